@@ -1,0 +1,90 @@
+// Package limits says which names and texts lubdub accepts.
+package limits
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Sizes in bytes.
+const (
+	MaxName       = 200      // agent, model, project, check, instance and task ids
+	MaxStep       = 1 << 10  // a step's label
+	MaxError      = 16 << 10 // longer error messages are cut, not refused
+	MaxCheckpoint = 64 << 10 // has to fit in an environment variable
+	MaxText       = 1 << 20  // a task's description or result
+)
+
+// Pool is the queue of tasks that any agent may take. No agent has this name.
+const Pool = "any"
+
+// ErrInvalid marks input that no retry will make acceptable.
+var ErrInvalid = errors.New("invalid input")
+
+type invalidError struct{ error }
+
+func (invalidError) Is(target error) bool { return target == ErrInvalid }
+func (e invalidError) Unwrap() error      { return e.error }
+
+// Invalidf returns an error that matches ErrInvalid and reads as formatted.
+func Invalidf(format string, args ...any) error {
+	return invalidError{fmt.Errorf(format, args...)}
+}
+
+// Name checks a name or an id; what says which kind, for the message.
+func Name(what, name string) error {
+	switch {
+	case strings.TrimSpace(name) == "":
+		return Invalidf("the %s is empty", what)
+	case len(name) > MaxName:
+		return Invalidf("the %s %.40q… has %d bytes; the limit is %d", what, name, len(name), MaxName)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, isInvisible):
+		return Invalidf("the %s %q has an invisible or invalid character; remove it", what, name)
+	case strings.TrimSpace(name) != name:
+		return Invalidf("the %s %q starts or ends with a space; remove it", what, name)
+	}
+	return nil
+}
+
+// OptionalName is Name for a value that may be left out.
+func OptionalName(what, name string) error {
+	if name == "" {
+		return nil
+	}
+	return Name(what, name)
+}
+
+// AgentName checks an agent's name, which also has to survive a comma-separated list.
+func AgentName(name string) error {
+	switch {
+	case strings.EqualFold(name, Pool):
+		return Invalidf("%q stands for the shared pool; give the agent another name", name)
+	case len(name) <= MaxName && strings.Contains(name, ","):
+		return Invalidf("the agent name %q has a comma; name one agent", name)
+	}
+	return Name("agent name", name)
+}
+
+// Text checks the size of free text.
+func Text(what, text string, limit int) error {
+	if len(text) > limit {
+		return Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference", what, len(text), limit)
+	}
+	return nil
+}
+
+// Cut shortens text to at most limit bytes, and marks the cut.
+func Cut(text string, limit int) string {
+	const mark = "…"
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
+
+func isInvisible(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\uFEFF' || r == '\u200B'
+}

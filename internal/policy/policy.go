@@ -1,0 +1,132 @@
+// Package policy holds the thresholds and per-agent settings that are stored
+// with a fleet, so that every process judges alike.
+package policy
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Policy is a whole fleet file with its defaults filled in. Treat it as read-only.
+type Policy struct {
+	BeatInterval        time.Duration
+	InfraThreshold      time.Duration
+	FunctionalThreshold time.Duration
+	BreakerFailures     int
+	BreakerPause        time.Duration
+	StuckWarn           time.Duration
+	StuckDead           time.Duration
+	StepWarn            time.Duration
+	StepRelease         time.Duration
+	FailbackAfter       time.Duration
+	MaxAttempts         int
+	DegradedAlert       int
+	MassFailureHold     time.Duration
+	QueueStalled        time.Duration
+	Retention           time.Duration
+	ManualFailback      bool
+	AutoResetFrozen     bool
+	ReassignOnFailover  bool
+
+	// Agents has only what the file says. Rules read Agent, which fills in the rest.
+	Agents map[string]Agent
+}
+
+// Agent is one agent's settings.
+type Agent struct {
+	Standby             []string // nil is the default; empty is none
+	Keywords            []string // the same
+	OnDemand            bool
+	Timeout             time.Duration
+	Expect              time.Duration
+	InfraThreshold      time.Duration
+	FunctionalThreshold time.Duration
+	Models              map[string][]string // by tier
+
+	// An orchestrator's own notes: kept and shown, never acted on.
+	Role         string
+	Dependencies []string
+	Produces     []string
+	Unlocks      []string
+}
+
+// The agents with a part to play when the fleet file gives them none.
+const (
+	MainAgent = "main" // gets the tasks that nothing else routes
+	OpsAgent  = "ops"  // stands by for main, and is told of broken checks
+)
+
+// DefaultAgents is the roster of a sidecar that is given none.
+func DefaultAgents() []string {
+	return []string{MainAgent, "researcher", "writer", "developer", "analyst", OpsAgent}
+}
+
+// Tiers lists the names of an agent's model pools.
+func Tiers() []string { return []string{"simple", "medium", "complex", "review"} }
+
+// Default is the policy of a fleet that has stored none.
+func Default() *Policy {
+	return &Policy{
+		BeatInterval:        30 * time.Second,
+		InfraThreshold:      120 * time.Second,
+		FunctionalThreshold: 90 * time.Second,
+		BreakerFailures:     3,
+		BreakerPause:        60 * time.Second,
+		StuckWarn:           5 * time.Minute,
+		StuckDead:           15 * time.Minute,
+		StepWarn:            time.Hour,
+		StepRelease:         2 * time.Hour,
+		FailbackAfter:       90 * time.Second,
+		MaxAttempts:         3,
+		DegradedAlert:       3,
+		MassFailureHold:     5 * time.Minute,
+		QueueStalled:        15 * time.Minute,
+		Retention:           720 * time.Hour,
+	}
+}
+
+// Agent returns the settings in force for any agent, named in the file or not.
+func (p *Policy) Agent(name string) Agent {
+	agent := p.Agents[name]
+	agent.InfraThreshold = cmp.Or(agent.InfraThreshold, p.InfraThreshold)
+	agent.FunctionalThreshold = cmp.Or(agent.FunctionalThreshold, p.FunctionalThreshold)
+	if agent.Standby == nil && name == MainAgent {
+		agent.Standby = []string{OpsAgent}
+	}
+	if agent.Keywords == nil {
+		agent.Keywords = defaultKeywords(name)
+	}
+	return agent
+}
+
+// Grace is how long clocks convict nobody after a blind gap: time for a breaker
+// to pause, miss once more, pause again and beat.
+func (p *Policy) Grace() time.Duration { return 2*p.BreakerPause + p.BeatInterval }
+
+// AllModels lists the models of every tier, sorted, each once.
+func (a Agent) AllModels() []string {
+	if len(a.Models) == 0 {
+		return nil
+	}
+	models := slices.Concat(slices.Collect(maps.Values(a.Models))...)
+	slices.Sort(models)
+	return slices.Compact(models)
+}
+
+func defaultKeywords(agent string) []string {
+	switch agent {
+	case "researcher":
+		return []string{"research", "investigate", "find", "search", "sources", "study"}
+	case "writer":
+		return []string{"write", "draft", "edit", "rewrite", "summarize", "summarise", "article", "blog"}
+	case "developer":
+		return []string{"code", "implement", "fix", "bug", "debug", "refactor", "develop"}
+	case "analyst":
+		return []string{"analyze", "analyse", "analysis", "metrics", "statistics", "forecast", "trend"}
+	case OpsAgent:
+		return []string{"deploy", "restart", "monitor", "incident", "outage", "backup", "infrastructure"}
+	}
+	return nil
+}
