@@ -1,0 +1,148 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+)
+
+// maxCount is beyond any real use, and fits an int everywhere.
+const maxCount = 1_000_000_000
+
+// scalar is a setting with one value, which parse gets as trimmed text.
+func scalar[T any](key string, field *T, parse func(string) (T, error), format func(T) any) Setting {
+	return Setting{
+		Key: key,
+		Get: func() any { return format(*field) },
+		Set: func(value any) error {
+			text, err := scalarText(value)
+			if err == nil {
+				*field, err = parse(text)
+			}
+			return err
+		},
+	}
+}
+
+func scalarText(value any) (string, error) {
+	switch value := value.(type) {
+	case string:
+		return strings.TrimSpace(value), nil
+	case json.Number:
+		return value.String(), nil
+	case bool:
+		return strconv.FormatBool(value), nil
+	case []any:
+		return "", errors.New("found a list; write a plain value")
+	}
+	return "", errors.New("found a section of keys; write a plain value")
+}
+
+func interval(key string, field *time.Duration) Setting {
+	return scalar(key, field, parseInterval, formatInterval)
+}
+
+// seconds is an interval that is written as a number, as its key promises.
+func seconds(key string, field *time.Duration) Setting {
+	return scalar(key, field, parseInterval, formatSeconds)
+}
+
+func parseInterval(text string) (time.Duration, error) {
+	plain := text
+	if number, ok := decimal(text); ok {
+		plain = strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	unsigned, negative := strings.CutPrefix(plain, "-")
+	d, err := duration.Parse(unsigned)
+	if err == nil && (negative || d == 0) {
+		return 0, fmt.Errorf("%.64q is not above zero; write a longer time, or leave the key out", text)
+	}
+	return d, err
+}
+
+func formatInterval(d time.Duration) any {
+	if d == 0 {
+		return nil
+	}
+	return duration.Format(d)
+}
+
+func formatSeconds(d time.Duration) any {
+	if d == 0 || duration.FromSeconds(d.Seconds()) != d {
+		return formatInterval(d) // a float cannot hold months to the nanosecond
+	}
+	return json.Number(strconv.FormatFloat(d.Seconds(), 'f', -1, 64))
+}
+
+// decimal reads numbers as programs write them (3.0, 1e3), but not Go's hex or NaN.
+func decimal(text string) (float64, bool) {
+	number, err := strconv.ParseFloat(text, 64)
+	return number, err == nil && strings.Trim(text, "0123456789.eE+-") == ""
+}
+
+func count(key string, field *int) Setting {
+	parse := func(text string) (int, error) {
+		number, ok := decimal(text)
+		if !ok || number != math.Trunc(number) || number < 1 || number > maxCount {
+			return 0, fmt.Errorf("%.64q is not a count; write a whole number from 1 to %d", text, maxCount)
+		}
+		return int(number), nil
+	}
+	return scalar(key, field, parse, func(n int) any { return json.Number(strconv.Itoa(n)) })
+}
+
+func flag(key string, field *bool) Setting {
+	parse := func(text string) (bool, error) {
+		switch strings.ToLower(text) {
+		case "true", "yes", "y", "on", "1":
+			return true, nil
+		case "false", "no", "n", "off", "0":
+			return false, nil
+		}
+		return false, fmt.Errorf("%.64q is not a choice; write true or false", text)
+	}
+	return scalar(key, field, parse, func(on bool) any { return on })
+}
+
+func omitFalse(s Setting) Setting {
+	get := s.Get
+	s.Get = func() any {
+		if get() == false {
+			return nil
+		}
+		return true
+	}
+	return s
+}
+
+// choice is a flag whose two states have names.
+func choice(key string, field *bool, off, on string) Setting {
+	parse := func(text string) (bool, error) {
+		if !strings.EqualFold(text, off) && !strings.EqualFold(text, on) {
+			return false, fmt.Errorf("%.64q is not a choice; write %s or %s", text, off, on)
+		}
+		return strings.EqualFold(text, on), nil
+	}
+	return scalar(key, field, parse, func(chosen bool) any {
+		if chosen {
+			return on
+		}
+		return off
+	})
+}
+
+func note(key string, field *string) Setting {
+	parse := func(text string) (string, error) { return text, nil }
+	return scalar(key, field, parse, func(text string) any {
+		if text == "" {
+			return nil
+		}
+		return text
+	})
+}
