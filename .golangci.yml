@@ -1,0 +1,37 @@
+version: "2"
+
+run:
+  tests: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - misspell
+    - nilerr
+    - revive
+    - unconvert
+    - unparam
+  settings:
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+  exclusions:
+    presets:
+      - std-error-handling # unchecked Close, Flush and printing
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/lubdub-go/lubdub]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Runs every test with the race detector, against a throwaway Neo4j of its own.
+# Arguments go to go test, after the default flags:
+#
+#   scripts/test.sh -run Claim -v ./pkg/heartbeat
+#
+# Without an argument that starts with "./", it tests ./...
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+readonly tool_missing=3 # from neo4j.sh
+
+unset LUBDUB_TEST_NEO4J_URI LUBDUB_TEST_NEO4J_PASSWORD LUBDUB_TEST_NEO4J_CA
+scratch=$(mktemp -d "${TMPDIR:-/tmp}/lubdub-test.XXXXXX")
+export LUBDUB_TEST_NEO4J_HOME=$scratch/neo4j
+skipped=false
+
+warn_of_skipped_tests() {
+	cat >&2 <<'WARNING'
+**************************************************************************
+*  SKIPPED: every test that needs Neo4j.                                 *
+*  To run them, install Java 17 or later, Maven and OpenSSL.             *
+**************************************************************************
+WARNING
+}
+
+finish() {
+	trap '' INT TERM HUP # a second Ctrl-C must not leave the server running
+	scripts/neo4j.sh stop
+	rm -rf "$scratch"
+	if $skipped; then warn_of_skipped_tests; fi
+}
+trap finish EXIT
+trap 'exit 129' HUP
+trap 'exit 130' INT
+trap 'exit 143' TERM
+
+if variables=$(scripts/neo4j.sh start); then
+	eval "$variables"
+elif (($? != tool_missing)); then
+	exit 1
+elif [[ ${CI:-} == true ]]; then
+	echo "test.sh: CI may not skip the Neo4j tests; run scripts/install-tools.sh first" >&2
+	exit 1
+else
+	skipped=true
+	warn_of_skipped_tests
+fi
+
+packages=./...
+for argument in "$@"; do
+	if [[ $argument == ./* ]]; then packages=; fi
+done
+
+# -count=1, because Go's test cache cannot see changes in programs that tests build.
+go test -race -count=1 -timeout 10m ${packages:+"$packages"} "$@"
+
+if [[ -f bench/go.mod ]]; then
+	go -C bench vet ./...
+fi
