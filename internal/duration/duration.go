@@ -64,7 +64,7 @@ func Parse(text string) (time.Duration, error) {
 			return 0, unreadable
 		}
 		nanos := math.Round(count * float64(unit(term[2])))
-		if nanos > float64(Max-total) {
+		if nanos > float64(Max) || time.Duration(nanos) > Max-total {
 			return 0, fmt.Errorf("%q is longer than the limit of 10 years", text)
 		}
 		total += time.Duration(nanos)
@@ -95,5 +95,8 @@ func Rough(d time.Duration) string {
 
 // FromSeconds converts a count of seconds, as JSON and the graph hold them.
 func FromSeconds(seconds float64) time.Duration {
+	if math.IsNaN(seconds) {
+		return 0
+	}
 	return time.Duration(math.Round(max(0, min(seconds, Max.Seconds())) * float64(time.Second)))
 }

@@ -63,7 +63,7 @@ func Decode(data []byte) (string, error) {
 	text = strings.TrimLeft(text, "\uFEFF")
 	for i, r := range text {
 		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			return "", limits.Invalidf("line %d: this is not UTF-8 or UTF-16 text; save the file as UTF-8", LineAt(text, i))
+			return "", limits.Invalidf("line %d: this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", LineAt(text, i))
 		}
 	}
 	return text, nil
