@@ -18,6 +18,7 @@ const MaxSize = 16 << 20
 var (
 	jsonStart  = regexp.MustCompile(`^\s*(\{\s*)?(//|/\*)|^\s*\{\s*"`)
 	braceStart = regexp.MustCompile(`^\s*\{`)
+	codeFence  = regexp.MustCompile("(?m)^```[a-z5]* *$")
 )
 
 // Parse reads a fleet file in YAML or JSON. Its errors match limits.ErrInvalid
@@ -30,7 +31,7 @@ func Parse(data []byte) (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := parseTree(text)
+	root, err := parseTree(codeFence.ReplaceAllString(text, "")) // as pasted from Markdown
 	if err != nil {
 		return nil, err
 	}

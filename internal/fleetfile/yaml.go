@@ -15,8 +15,6 @@ import (
 )
 
 var (
-	// Text copied from a web page is often indented with no-break spaces.
-	webIndent   = regexp.MustCompile(`(?m)^[ \x{A0}]*\x{A0}`)
 	blankLine   = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#|$)`)
 	tabIndent   = regexp.MustCompile(`(?m)^ *\t`)
 	controlChar = regexp.MustCompile(`[\x00-\x08\x0B-\x1F\x7F-\x84\x86-\x9F]`)
@@ -28,8 +26,8 @@ func parseYAML(text string) (*tree.Node, error) {
 	if err := checkBeforeParsing(text); err != nil {
 		return nil, err
 	}
-	text = webIndent.ReplaceAllStringFunc(text, func(indent string) string { return strings.ReplaceAll(indent, "\u00A0", " ") })
-	text = blankLine.ReplaceAllString(text, "$1")
+	// Web pages and editors leave no-break spaces and tabs that nobody sees, but YAML does.
+	text = blankLine.ReplaceAllString(strings.ReplaceAll(text, "\u00A0", " "), "$1")
 
 	var root *tree.Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))

@@ -17,6 +17,9 @@ var (
 // ParseJSON5 reads text whose lines end with "\n". Positions name file.
 func ParseJSON5(file, text string) (*Node, error) {
 	p := &parser{Position: Position{File: file, Line: 1}, rest: text}
+	if p.skipBlanks(); p.rest == "" {
+		return nil, p.Errorf("the file is empty; check that it is the right file")
+	}
 	root, err := p.value(0)
 	if err != nil {
 		return nil, err
