@@ -1,0 +1,94 @@
+package records
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// scanEvery keeps another program's task claimable within 5 s. A scan reads
+// every pending task, so the whole fleet shares one schedule.
+const scanEvery = 4 * time.Second
+
+const refileBatch = 500
+
+// DueTasks reads the tasks whose retry delay is over.
+func DueTasks(into *[]Task) Part {
+	return Some(into, seam.Select{
+		Where: []seam.Cond{seam.Is(seam.Status, seam.Pending), {Field: seam.NotBefore, Op: seam.Due}},
+		Limit: refileBatch, Omit: BulkyProps(),
+	})
+}
+
+// UnfiledTasks reads up to limit pending tasks that another program wrote or changed; 0 is all.
+func UnfiledTasks(into *[]Task, limit int) Part {
+	return Some(into, seam.Select{View: seam.Unfiled, Limit: limit, Omit: BulkyProps()})
+}
+
+// ScanDue reports whether it is time to look for other programs' tasks.
+func (v View) ScanDue() bool {
+	age := v.Now.Sub(v.Dispatch.ScannedAt)
+	return !v.Missing && (age >= scanEvery || age < -scanEvery)
+}
+
+// Ready files the due tasks and, when a scan is due, other programs' tasks.
+// It reports whether the queues may have changed since view was read.
+func (s Store) Ready(ctx context.Context, view View, due []Task) (changed bool, err error) {
+	if _, err := s.refile(ctx, view, due); err != nil || !view.ScanDue() {
+		return len(due) > 0, err
+	}
+	// Winning the schedule first means that one process scans, however many poll.
+	tx := NewTx(view)
+	tx.Dispatch.ScannedAt = view.Now
+	tx.Save(&tx.Dispatch)
+	if err := s.Commit(ctx, tx); errors.Is(err, seam.ErrConflict) {
+		return len(due) > 0, nil
+	} else if err != nil {
+		return false, err
+	}
+	adopted, err := s.Adopt(ctx, nil)
+	return len(due)+adopted > 0, err
+}
+
+// Adopt files every pending task that another program wrote or changed, in
+// batches, and tells progress, if not nil, how many so far.
+func (s Store) Adopt(ctx context.Context, progress func(adopted int)) (adopted int, err error) {
+	for {
+		var tasks []Task
+		view, err := s.Read(ctx, UnfiledTasks(&tasks, refileBatch))
+		if err != nil {
+			return adopted, err
+		}
+		filed, err := s.refile(ctx, view, tasks)
+		if adopted += filed; progress != nil && filed > 0 {
+			progress(adopted)
+		}
+		if err != nil || filed == 0 || len(tasks) < refileBatch {
+			return adopted, err
+		}
+	}
+}
+
+// refile halves a batch that conflicts, so that one contested task does not hold back the rest.
+func (s Store) refile(ctx context.Context, view View, tasks []Task) (filed int, err error) {
+	tx := NewTx(view)
+	for _, task := range tasks {
+		tx.Refile(&task)
+	}
+	switch err := s.Commit(ctx, tx); {
+	case err == nil:
+		return len(tasks), nil
+	case !errors.Is(err, seam.ErrConflict):
+		return 0, err
+	case len(tasks) == 1:
+		return 0, nil
+	}
+	first, err := s.refile(ctx, view, tasks[:len(tasks)/2])
+	if err != nil {
+		return first, err
+	}
+	second, err := s.refile(ctx, view, tasks[len(tasks)/2:])
+	return first + second, err
+}

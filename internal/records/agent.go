@@ -1,0 +1,167 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Agent is an Agent node, or several of one name read as one.
+type Agent struct {
+	stored
+	Name       string    `json:"name"`
+	Infra      time.Time `json:"infra_heartbeat,omitzero"`
+	Functional time.Time `json:"last_heartbeat,omitzero"`
+	Status     string    `json:"status,omitempty"`
+
+	SetMode    fleet.Mode `json:"lubdub_mode,omitempty"` // empty is active
+	DeclaredAt time.Time  `json:"lubdub_declared_at,omitzero"`
+	UpSince    time.Time  `json:"lubdub_up_since,omitzero"` // where the functional clock last restarted
+	Release    string     `json:"lubdub_release,omitempty"`
+
+	// The latest reported exit of any of its instances.
+	ExitAt      time.Time `json:"lubdub_exit_at,omitzero"`
+	ExitPlanned bool      `json:"lubdub_exit_planned,omitempty"`
+	ExitDetail  string    `json:"lubdub_exit_detail,omitempty"`
+
+	// What the monitor last found, which stands until the tier's heartbeat is no longer VerdictBeat.
+	Verdict      string    `json:"lubdub_verdict,omitempty"`
+	VerdictTier  string    `json:"lubdub_verdict_tier,omitempty"`
+	VerdictBeat  time.Time `json:"lubdub_verdict_beat,omitzero"`
+	VerdictAt    time.Time `json:"lubdub_verdict_at,omitzero"`
+	StatusBefore string    `json:"lubdub_status_before,omitempty"`
+
+	// Skew has, by property, a stamp from the future and when the monitor first saw it.
+	Skew map[string]Sighting `json:"lubdub_skew,omitempty"`
+
+	Cooldowns    []Cooldown       `json:"lubdub_cooldowns,omitempty"`
+	Ladders      Rungs            `json:"lubdub_ladders,omitempty"`
+	ModelLadders map[string]Rungs `json:"lubdub_model_ladders,omitempty"`
+	FailedTasks  []string         `json:"lubdub_failed_tasks,omitempty"` // since its last success
+	CrashedAt    time.Time        `json:"lubdub_crashed_at,omitzero"`    // since its last success
+
+	legacy time.Time // an AgentHeartbeat's last_seen
+}
+
+func (a *Agent) identity() (seam.Kind, *string) { return seam.Agent, &a.Name }
+
+// Sighting is a stamp and the store's time when it was first seen.
+type Sighting struct {
+	Stamp time.Time `json:"stamp"`
+	At    time.Time `json:"at"`
+}
+
+// The tiers that a verdict can rest on.
+const (
+	InfraTier      = "infra"
+	FunctionalTier = "functional"
+)
+
+// ModeFact is the property to guard when a decision rests on an agent's mode.
+const ModeFact = "lubdub_mode"
+
+// Mode returns what an operator last told the agent.
+func (a *Agent) Mode() fleet.Mode { return cmp.Or(a.SetMode, fleet.Active) }
+
+// HasBeaten reports whether either heartbeat has ever been written, readably or not.
+func (a *Agent) HasBeaten() bool {
+	return !a.legacy.IsZero() || a.raw[seam.InfraHeartbeat] != nil || a.raw[seam.LastHeartbeat] != nil
+}
+
+// SaveAgent stores an agent's changes, and registers it if it is new.
+func (tx *Tx) SaveAgent(a *Agent, facts ...string) {
+	if !a.Exists() {
+		a.Status = cmp.Or(a.Status, "active")
+	}
+	tx.Save(a, facts...)
+}
+
+// StampFunctional writes the agent's functional heartbeat with the rest of the Tx.
+func (tx *Tx) StampFunctional(agent string) {
+	tx.change(seam.Agent, agent).Stamp = []string{seam.LastHeartbeat}
+}
+
+// UnlinkAgent removes an agent's links to tasks that it no longer holds.
+func (tx *Tx) UnlinkAgent(agent string) { tx.change(seam.Agent, agent).Unlink = true }
+
+// Touch writes a functional heartbeat and nothing else, registering the agent if it is new.
+func (s Store) Touch(ctx context.Context, name string) error {
+	var agent Agent
+	return s.Update(ctx, func(tx *Tx) error {
+		tx.SaveAgent(&agent)
+		tx.StampFunctional(name)
+		return nil
+	}, One(&agent, name))
+}
+
+// mergeTwins reads the nodes of one name as one agent, with the newest of each heartbeat.
+func mergeTwins(found []seam.Record) []seam.Record {
+	first := make(map[string]int, len(found))
+	merged := make([]seam.Record, 0, len(found))
+	for _, record := range found {
+		i, seen := first[record.Key]
+		switch {
+		case record.Key == "": // no name, so nothing can beat for it
+		case !seen:
+			first[record.Key] = len(merged)
+			merged = append(merged, record)
+		default:
+			props := maps.Clone(merged[i].Props)
+			for name, value := range record.Props {
+				heartbeat := name == seam.InfraHeartbeat || name == seam.LastHeartbeat
+				if props[name] == nil || heartbeat && isLater(value, props[name]) {
+					props[name] = value
+				}
+			}
+			merged[i].Props = props
+		}
+	}
+	return merged
+}
+
+// isLater compares stored stamps. An unreadable one is the earliest.
+func isLater(a, b any) bool {
+	first, _ := stamp.Parse(a)
+	second, _ := stamp.Parse(b)
+	return first.After(second)
+}
+
+// AgentsForJudging reads the named agents, or with nil all of them, taking an
+// older monitor's AgentHeartbeat as an infra heartbeat.
+func AgentsForJudging(into *[]Agent, names []string) Part {
+	selects := []seam.Select{{Kind: seam.Agent, Keys: names}, {Kind: seam.LegacyBeat, Keys: names}}
+	return Part{selects, func(found [][]seam.Record) {
+		*into = withLegacyBeats(decodeAll[Agent](found[0]), found[1])
+	}}
+}
+
+func withLegacyBeats(agents []Agent, beats []seam.Record) []Agent {
+	if len(beats) == 0 {
+		return agents
+	}
+	position := make(map[string]int, len(agents))
+	for i := range agents {
+		position[agents[i].Name] = i
+	}
+	for _, beat := range beats {
+		seen, _ := stamp.Parse(beat.Props[seam.LastSeen])
+		if beat.Key == "" || seen.IsZero() {
+			continue
+		}
+		i, known := position[beat.Key]
+		if !known {
+			i, position[beat.Key] = len(agents), len(agents)
+			agents = append(agents, Agent{Name: beat.Key})
+		}
+		agents[i].legacy = Latest(agents[i].legacy, seen)
+	}
+	return agents
+}
+
+// InfraBeat returns the latest infra heartbeat, an older monitor's included.
+func (a *Agent) InfraBeat() time.Time { return Latest(a.Infra, a.legacy) }

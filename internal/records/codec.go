@@ -1,0 +1,190 @@
+package records
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/stamp"
+)
+
+// Record is a pointer to any stored record.
+type Record interface {
+	identity() (kind seam.Kind, key *string)
+	origin() *stored
+}
+
+// stored is what a record looked like when it was read.
+type stored struct {
+	raw seam.Props
+	err error
+}
+
+func (s *stored) origin() *stored { return s }
+
+// Exists reports whether the record was in the store.
+func (s *stored) Exists() bool { return s.raw != nil }
+
+// Unreadable returns why one of the record's properties could not be read, or nil.
+func (s *stored) Unreadable() error { return s.err }
+
+// property is a struct field that is stored.
+type property struct {
+	index    []int
+	omitZero bool
+}
+
+var propertiesByType sync.Map
+
+func propertiesOf(t reflect.Type) map[string]property {
+	if known, ok := propertiesByType.Load(t); ok {
+		return known.(map[string]property)
+	}
+	properties := map[string]property{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, options, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+			properties[name] = property{field.Index, options != ""}
+		}
+	}
+	propertiesByType.Store(t, properties)
+	return properties
+}
+
+// decode fills in what it can. Properties that it does not know stay in raw, untouched.
+func decode(into Record, from seam.Record) {
+	target := reflect.ValueOf(into).Elem()
+	properties := propertiesOf(target.Type())
+	origin := into.origin()
+	origin.raw = from.Props
+	failed := ""
+	for name, value := range from.Props {
+		p, known := properties[name]
+		if !known || value == nil {
+			continue
+		}
+		// The first name in order wins, so that the report does not change from one read to the next.
+		if err := decodeValue(target.FieldByIndex(p.index), value); err != nil && (failed == "" || name < failed) {
+			failed, origin.err = name, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	_, key := into.identity()
+	*key = from.Key
+}
+
+var timeType = reflect.TypeFor[time.Time]()
+
+func decodeValue(field reflect.Value, value any) error {
+	if field.Type() == timeType {
+		t, err := stamp.Parse(value)
+		*field.Addr().Interface().(*time.Time) = t
+		return err
+	}
+	switch field.Kind() {
+	case reflect.String:
+		field.SetString(asText(value))
+	case reflect.Bool:
+		field.SetBool(value == true)
+	case reflect.Int, reflect.Int64:
+		whole, ok := value.(int64)
+		if !ok {
+			number, err := asNumber(value)
+			field.SetInt(int64(number))
+			return err
+		}
+		field.SetInt(whole)
+	case reflect.Float64:
+		number, err := asNumber(value)
+		field.SetFloat(number)
+		return err
+	case reflect.Interface:
+		field.Set(reflect.ValueOf(value))
+	default:
+		if list, ok := field.Addr().Interface().(*[]string); ok {
+			*list = asList(value)
+			return nil
+		}
+		return json.Unmarshal([]byte(asText(value)), field.Addr().Interface())
+	}
+	return nil
+}
+
+func asText(value any) string {
+	if text, ok := value.(string); ok {
+		return text
+	}
+	return fmt.Sprint(value)
+}
+
+func asNumber(value any) (float64, error) {
+	number, err := strconv.ParseFloat(strings.TrimSpace(asText(value)), 64)
+	if err != nil || number-number != 0 { // NaN and the infinities too
+		return 0, fmt.Errorf("%.40q is not a number", asText(value))
+	}
+	return number, nil
+}
+
+func asList(value any) []string {
+	switch list := value.(type) {
+	case []string:
+		return list
+	case []any:
+		texts := make([]string, len(list))
+		for i, item := range list {
+			texts[i] = asText(item)
+		}
+		return texts
+	}
+	return []string{asText(value)}
+}
+
+// encodeValue returns a field as a store holds it, or nil for none.
+// Neo4j has no nested properties, so maps and lists of structs become JSON text.
+func encodeValue(field reflect.Value, omitZero bool) any {
+	kind := field.Kind()
+	if omitZero && (field.IsZero() || (kind == reflect.Slice || kind == reflect.Map) && field.Len() == 0) {
+		return nil
+	}
+	switch value := field.Interface().(type) {
+	case time.Time:
+		return value.UTC()
+	case []string:
+		return value
+	}
+	switch kind {
+	case reflect.String:
+		return validText(field.String())
+	case reflect.Int, reflect.Int64:
+		return field.Int()
+	case reflect.Bool, reflect.Float64, reflect.Interface:
+		return field.Interface()
+	default:
+		text, _ := json.Marshal(field.Interface()) // plain data, which cannot fail
+		return string(text)
+	}
+}
+
+// validText mends bytes that are not UTF-8, so that both stores keep the same text.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+// changedProps returns the properties in which r differs from what was read.
+func changedProps(r Record) seam.Props {
+	after := reflect.ValueOf(r).Elem()
+	before := reflect.New(after.Type())
+	_, key := r.identity()
+	raw := r.origin().raw
+	decode(before.Interface().(Record), seam.Record{Key: *key, Props: raw})
+
+	changed := seam.Props{}
+	for name, p := range propertiesOf(after.Type()) {
+		value := encodeValue(after.FieldByIndex(p.index), p.omitZero)
+		if raw == nil && value != nil || !reflect.DeepEqual(value, encodeValue(before.Elem().FieldByIndex(p.index), p.omitZero)) {
+			changed[name] = value
+		}
+	}
+	return changed
+}

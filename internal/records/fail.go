@@ -1,0 +1,37 @@
+package records
+
+import (
+	"slices"
+
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// streakLimit is how many different tasks may fail in a row before the agent is the likelier fault.
+const streakLimit = 3
+
+// Fail ends the owner's claim and applies the cooldowns that the failure calls for.
+func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
+	end.ByOwner = true
+	end.Free = end.Free || len(causes) > 0
+	for _, cause := range causes {
+		l, _ := ladderOf(cause.Reason)
+		end.Free = end.Free && l.free
+		// With no pool to fall back on, the agent would take the task again at once, at no cost.
+		if model := tx.Cool(a, cause).Model; model != "" && !slices.Contains(tx.Policy.Agent(a.Name).AllModels(), model) {
+			end.Delay = RetryDelay(1)
+		}
+	}
+	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && !slices.Contains(a.FailedTasks, t.ID) {
+		if a.FailedTasks = append(slices.Clone(a.FailedTasks), t.ID); len(a.FailedTasks) >= streakLimit {
+			a.FailedTasks = nil
+			tx.Cool(a, Cause{Reason: fleet.ReasonAgentError})
+		}
+	}
+	if end.Outcome == TimedOut {
+		tx.ReleaseWithEvent(t, end, fleet.CodeTaskTimeout, fleet.Critical)
+	} else {
+		tx.Release(t, end)
+	}
+	tx.SaveAgent(a)
+	tx.StampFunctional(a.Name)
+}

@@ -1,0 +1,118 @@
+package records
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Instance is one run of a process that a sidecar vouches for.
+type Instance struct {
+	stored
+	ID        string    `json:"-"`
+	Host      string    `json:"host,omitempty"`
+	PID       int       `json:"pid,omitempty"` // 0 if no process is watched
+	Release   string    `json:"release,omitempty"`
+	Agents    []string  `json:"agents,omitempty"` // sorted
+	StartedAt time.Time `json:"started_at,omitzero"`
+	LastSeen  time.Time `json:"last_seen,omitzero"`
+	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
+	IntervalSeconds float64 `json:"interval_seconds,omitempty"`
+
+	// An instance is closed by its exit, for good, or as lost, until it beats again.
+	Open        bool      `json:"open,omitempty"`
+	ClosedAt    time.Time `json:"closed_at,omitzero"`
+	ExitedAt    time.Time `json:"exited_at,omitzero"`
+	ExitPlanned bool      `json:"exit_planned,omitempty"`
+	ExitDetail  string    `json:"exit_detail,omitempty"`
+}
+
+func (i *Instance) identity() (seam.Kind, *string) { return seam.Instance, &i.ID }
+
+// Covers reports whether the instance beats for an agent.
+func (i *Instance) Covers(agent string) bool {
+	_, found := slices.BinarySearch(i.Agents, agent)
+	return found
+}
+
+// Label names the instance for people.
+func (i *Instance) Label() string {
+	if i.PID == 0 {
+		return fmt.Sprintf("instance %s on %s", i.ID, cmp.Or(i.Host, "an unknown host"))
+	}
+	return fmt.Sprintf("process %d on %s", i.PID, cmp.Or(i.Host, "an unknown host"))
+}
+
+// OpenInstances reads the instances that have neither exited nor been given up.
+func OpenInstances(into *[]Instance, conds ...seam.Cond) Part {
+	return Where(into, append([]seam.Cond{seam.Is(seam.Open, true)}, conds...)...)
+}
+
+// Arrive prepares for an instance's first beat, or its first after a silence:
+// it registers the instance and its agents, and restarts their functional
+// clocks where they have been away. known and agents are as read.
+func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
+	restarted := !known.Exists() && spec.PID != 0
+	if !known.Exists() {
+		known.StartedAt, known.LastSeen, known.Open = tx.Now, tx.Now, true
+	}
+	known.Host, known.PID, known.Release, known.Agents = spec.Host, spec.PID, spec.Release, spec.Agents
+	known.IntervalSeconds = spec.IntervalSeconds
+	tx.Save(known)
+
+	byName := make(map[string]Agent, len(agents))
+	for _, agent := range agents {
+		byName[agent.Name] = agent
+	}
+	for _, name := range spec.Agents {
+		agent := byName[name]
+		agent.Name = name
+		away := tx.Now.Sub(agent.Infra) > tx.Policy.Agent(name).InfraThreshold || agent.ExitAt.After(agent.Infra)
+		// A sidecar that is back from an outage says nothing for an agent already found hung.
+		if restarted || away && (agent.VerdictTier != FunctionalTier || !known.Exists()) {
+			agent.UpSince = tx.Now
+		}
+		if spec.Release != "" && !known.Exists() && spec.Release != agent.Release {
+			agent.Release = spec.Release
+			tx.forgiveOldRelease(&agent)
+		}
+		tx.SaveAgent(&agent)
+	}
+}
+
+// Exit closes an instance, notes the exit on its agents, and releases the tasks that it held.
+func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent, held []Task) {
+	if !instance.ExitedAt.IsZero() {
+		return
+	}
+	instance.Open, instance.ClosedAt, instance.ExitedAt = false, tx.Now, tx.Now
+	instance.ExitPlanned, instance.ExitDetail = planned, instance.Label()+" "+how
+	tx.Save(instance, seam.LastSeen)
+	tx.Redispatch() // a claim of its that is still on the way must not land
+	for _, task := range held {
+		tx.ReleaseAfterExit(&task, instance)
+	}
+	for _, agent := range agents {
+		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail
+		if !planned {
+			tx.noteCrash(&agent)
+		}
+		tx.Save(&agent)
+	}
+}
+
+// ReleaseAfterExit releases a task whose instance has exited.
+func (tx *Tx) ReleaseAfterExit(t *Task, instance *Instance) {
+	if !t.ClaimedHere() {
+		return
+	}
+	end, severity := Ending{Outcome: Crashed, Why: instance.ExitDetail}, fleet.Critical
+	if instance.ExitPlanned {
+		end.Outcome, severity = Returned, fleet.Info
+	}
+	tx.ReleaseWithEvent(t, end, fleet.CodeTaskOrphan, severity)
+}

@@ -1,0 +1,91 @@
+package records
+
+import (
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/handle"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// StoredPolicy is the fleet file, as applied.
+type StoredPolicy struct {
+	stored
+	Key      string `json:"-"`
+	Revision string `json:"revision,omitempty"`
+	Document string `json:"document,omitempty"`
+}
+
+func (p *StoredPolicy) identity() (seam.Kind, *string) { return seam.Meta, &p.Key }
+
+func (p *StoredPolicy) parse(store Store) (*handle.Policy, error) {
+	if p.Document == "" {
+		return &handle.Policy{Policy: policy.Default(), Version: p.Revision}, nil
+	}
+	loaded, err := policy.Load([]byte(p.Document))
+	if err != nil {
+		return nil, seam.Errorf(seam.ErrMisconfigured, "the policy in %s is unreadable: %s\nStore it again with `lubdub apply FILE`.", store, err.Error())
+	}
+	return &handle.Policy{Policy: loaded, Version: p.Revision}, nil
+}
+
+// SetPolicy replaces the stored policy, and reports whether it differed.
+func (tx *Tx) SetPolicy(current *StoredPolicy, document []byte) bool {
+	if current.Document == string(document) {
+		return false
+	}
+	current.Document, current.Revision = string(document), random.ID()
+	tx.Save(current)
+	tx.Redispatch()
+	return true
+}
+
+// Dispatch is what every claimer shares.
+type Dispatch struct {
+	stored
+	Key       string    `json:"-"`
+	Revision  string    `json:"revision,omitempty"`
+	ScannedAt time.Time `json:"scanned_at,omitzero"` // the last look for other programs' tasks
+}
+
+func (d *Dispatch) identity() (seam.Kind, *string) { return seam.Meta, &d.Key }
+
+// HoldKey is the key of the one Hold.
+const HoldKey = "hold"
+
+// Hold exists from when most instances fall silent until that is over.
+type Hold struct {
+	stored
+	Key   string    `json:"-"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+func (h *Hold) identity() (seam.Kind, *string) { return seam.Meta, &h.Key }
+
+// Metric is a value that other programs read.
+type Metric struct {
+	stored
+	Key   string `json:"-"`
+	Value string `json:"value"`
+}
+
+func (m *Metric) identity() (seam.Kind, *string) { return seam.Metric, &m.Key }
+
+// MuteAll is the key of a Mute on every subject.
+const MuteAll = "*"
+
+// Mute keeps the events about a subject from being sent as alerts, for a time.
+type Mute struct {
+	stored
+	Subject string    `json:"-"`
+	From    time.Time `json:"from,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
+}
+
+func (m *Mute) identity() (seam.Kind, *string) { return seam.Mute, &m.Subject }
+
+// Covers reports whether the mute silences subject at a time.
+func (m *Mute) Covers(subject string, at time.Time) bool {
+	return (m.Subject == MuteAll || m.Subject == subject) && !at.Before(m.From) && at.Before(m.Until)
+}

@@ -1,0 +1,162 @@
+package records
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Outcome is how a claim ended, other than by completion.
+type Outcome string
+
+// The outcomes.
+const (
+	Errored  Outcome = "error"
+	Crashed  Outcome = "crash"
+	Hung     Outcome = "hang"
+	TimedOut Outcome = "timeout"
+	Returned Outcome = "returned" // handed back, through no fault of the task
+)
+
+// Attempt is a claim that ended without completing its task.
+type Attempt struct {
+	Token   int64     `json:"token"`
+	Agent   string    `json:"agent"`
+	Outcome Outcome   `json:"outcome"`
+	ByOwner bool      `json:"by_owner,omitempty"`
+	Start   time.Time `json:"start"`
+	End     time.Time `json:"end"`
+}
+
+// Ending describes the end of a claim.
+type Ending struct {
+	Outcome   Outcome
+	Why       string
+	Free      bool // it uses no attempt
+	Permanent bool
+	ByOwner   bool
+	Delay     time.Duration // before the task is ready again, if it is not an error's own
+}
+
+// RetryDelay is the wait after an error that used the nth attempt.
+func RetryDelay(attempts int) time.Duration {
+	const longest = 5 * time.Minute
+	return min(time.Second<<min(attempts-1, 16), longest)
+}
+
+// Release ends a task's claim. The task goes back to its queue, with its
+// checkpoint, or ends as failed. It returns what became of it, in words.
+func (tx *Tx) Release(t *Task, end Ending) string {
+	tx.noteAttempt(t, end)
+	tx.dropClaim(t)
+	if end.Outcome != Returned {
+		t.ErrorMessage, t.Solo = limits.Cut(end.Why, limits.MaxError), end.Outcome == Crashed
+	}
+	charged := !end.Free && end.Outcome != Returned
+	if charged {
+		t.Attempts++
+	}
+	exhausted := charged && t.Attempts >= tx.Policy.MaxAttempts
+	if exhausted || end.Permanent {
+		tx.finish(t, fleet.Failed)
+		if !end.Permanent {
+			tx.raiseExhausted(t)
+		}
+		return "it has failed for good"
+	}
+
+	delay := end.Delay
+	if charged && end.Outcome == Errored {
+		delay = RetryDelay(t.Attempts)
+	}
+	tx.requeue(t, delay)
+	if !charged {
+		return "it is back in its queue, with no attempt used"
+	}
+	return fmt.Sprintf("it is back in its queue, with %d of %d attempts used", t.Attempts, tx.Policy.MaxAttempts)
+}
+
+func (tx *Tx) requeue(t *Task, delay time.Duration) {
+	t.Status, t.ReadyAt = fleet.Pending, tx.Now
+	t.ClaimedBy, t.ClaimedAt, t.StepStartedAt, t.CompletedAt = "", time.Time{}, time.Time{}, time.Time{}
+	tx.file(t, delay)
+}
+
+func (tx *Tx) noteAttempt(t *Task, end Ending) {
+	const maxHistory = 32
+	t.EndedAt = tx.Now
+	t.History = append(slices.Clone(t.History[max(0, len(t.History)-maxHistory+1):]), Attempt{
+		Token: t.Token, Agent: t.ClaimedBy, Outcome: end.Outcome, ByOwner: end.ByOwner, Start: cmp.Or(t.ClaimedAt, tx.Now), End: tx.Now,
+	})
+}
+
+// dropClaim fences the present owner out.
+func (tx *Tx) dropClaim(t *Task) {
+	t.Token++
+	t.ClaimID, t.Claimant, t.Instance, t.ExpectSeconds, t.Reports = "", "", "", 0, 0
+	t.ClaimStamp, t.ActiveAt, t.ExpectFrom = time.Time{}, time.Time{}, time.Time{}
+	tx.changeTo(t).Unlink = true
+	if t.ClaimedBy != "" {
+		tx.change(seam.Agent, t.ClaimedBy) // unlinking locks the agent, so it has to take its place in the order
+	}
+}
+
+func (tx *Tx) finish(t *Task, status fleet.TaskStatus) {
+	t.Status, t.CompletedAt, t.EndedAt = status, tx.Now, tx.Now
+	t.Rank, t.NotBefore, t.Solo, t.ReassignedFrom = nil, time.Time{}, false, ""
+	if t.Own == nil {
+		t.Own = false
+	}
+	tx.saveTask(t)
+}
+
+// raiseExhausted needs no read of the problem: the guard on the task lets only one writer here.
+func (tx *Tx) raiseExhausted(t *Task) {
+	detail := fmt.Sprintf("used all %s; the last ended with: %s. To run it again: lubdub task retry %s",
+		words.Count(t.Attempts, "attempt"), limits.Cut(t.ErrorMessage, 500), words.Quote(t.ID))
+	tx.Put(&Problem{Key: ProblemKey(fleet.CodeTaskExhausted, t.ID), Problem: fleet.Problem{
+		Code: fleet.CodeTaskExhausted, Severity: fleet.Critical, Subject: t.ID, Detail: detail, Since: tx.Now,
+	}})
+	tx.Record(fleet.CodeTaskExhausted, fleet.Critical, t.ID, fleet.Opened, detail)
+}
+
+// EndedByOwner reports whether the holder of token has already failed the task or handed it back.
+func (t *Task) EndedByOwner(token int64) bool {
+	return slices.ContainsFunc(t.History, func(a Attempt) bool { return a.Token == token && a.ByOwner })
+}
+
+// Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
+func (tx *Tx) Retry(t *Task) {
+	t.Attempts = 0
+	tx.dropClaim(t)
+	tx.requeue(t, 0)
+}
+
+// Cancel ends a task that is waiting, held or failed.
+func (tx *Tx) Cancel(t *Task) {
+	if t.Status == fleet.InProgress {
+		tx.noteAttempt(t, Ending{Outcome: Returned})
+	}
+	tx.dropClaim(t)
+	tx.finish(t, fleet.Cancelled)
+}
+
+// ReleaseWithEvent is Release for when somebody should hear of it.
+func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code, severity fleet.Severity) string {
+	holder := t.ClaimedBy
+	detail := fmt.Sprintf("released from %s: %s; %s", cmp.Or(holder, "nobody"), end.Why, tx.Release(t, end))
+	tx.Record(code, severity, t.ID, fleet.Action, detail)
+	return detail
+}
+
+// Overran says in words that a claim or run went past its timeout.
+func Overran(timeout time.Duration) string {
+	return "it ran past its timeout of " + duration.Format(timeout)
+}

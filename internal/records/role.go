@@ -1,0 +1,102 @@
+package records
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Role is stored from its first move on. Before that the primary holds it, in epoch 0.
+type Role struct {
+	stored
+	fleet.Role
+	Failovers      []time.Time `json:"failovers,omitempty"` // within the last hour
+	AvailableSince time.Time   `json:"available_since,omitzero"`
+	Died           bool        `json:"died,omitempty"` // the primary has been dead while the role was away
+	EventID        string      `json:"event_id,omitempty"`
+	LeftAt         time.Time   `json:"left_at,omitzero"`
+}
+
+func (r *Role) identity() (seam.Kind, *string) { return seam.Role, &r.Primary }
+
+// EpochFact is the property to guard when a decision rests on who holds a role.
+const EpochFact = "epoch"
+
+// Current returns the role as callers see it.
+func (r *Role) Current() fleet.Role {
+	role := r.Role
+	role.Holder = cmp.Or(role.Holder, role.Primary)
+	return role
+}
+
+// Away reports whether an agent other than the primary holds the role.
+func (r *Role) Away() bool { return r.Current().Holder != r.Primary }
+
+// Failover is a FailoverEvent node: one absence of a role from its primary.
+type Failover struct {
+	stored
+	ID          string    `json:"id"`
+	Status      string    `json:"status"`
+	IsActive    bool      `json:"is_active"`
+	ActivatedAt time.Time `json:"activated_at,omitzero"`
+	Reason      string    `json:"reason"`
+	TriggeredBy string    `json:"triggered_by"`
+	Primary     string    `json:"lubdub_primary"`
+	Standby     string    `json:"lubdub_standby"`
+}
+
+func (f *Failover) identity() (seam.Kind, *string) { return seam.Failover, &f.ID }
+
+// maxNotified bounds the notices of one move, which has to stay one small write.
+const maxNotified = 100
+
+// MoveRole hands a role to an agent, in a new epoch, and tells the fleet.
+func (tx *Tx) MoveRole(r *Role, to, reason string, manual bool, members []string) {
+	kind, summary := "failover", fmt.Sprintf("%s now serves the role of %s: %s", to, r.Primary, reason)
+	notified := []string{r.Primary, r.Current().Holder, to}
+	switch {
+	case to == r.Primary:
+		kind, summary = "failback", fmt.Sprintf("%s has its role back: %s", r.Primary, reason)
+		tx.endFailover(r)
+	case !r.Away():
+		tx.startFailover(r, to, reason, manual)
+	default:
+		tx.change(seam.Failover, r.EventID).Set["lubdub_standby"] = to
+	}
+	r.Holder, r.Since, r.Reason, r.Manual = to, tx.Now, reason, manual && to != r.Primary
+	r.Epoch++
+	tx.Save(r)
+	tx.Redispatch()
+
+	notified = append(notified, members[:min(len(members), maxNotified)]...)
+	slices.Sort(notified)
+	for _, agent := range slices.Compact(notified) {
+		tx.Notify(agent, kind, summary, "")
+	}
+}
+
+func (tx *Tx) startFailover(r *Role, to, reason string, manual bool) {
+	event := Failover{
+		ID: random.ID(), Status: "active", IsActive: true, ActivatedAt: tx.Now,
+		Reason: reason, TriggeredBy: "manual", Primary: r.Primary, Standby: to,
+	}
+	r.Failovers = slices.DeleteFunc(slices.Clone(r.Failovers), func(t time.Time) bool { return tx.Now.Sub(t) > time.Hour })
+	if !manual {
+		event.TriggeredBy, r.Failovers = "auto", append(r.Failovers, tx.Now)
+	}
+	tx.Save(&event)
+	r.EventID, r.LeftAt = event.ID, tx.Now
+}
+
+func (tx *Tx) endFailover(r *Role) {
+	tx.change(seam.Failover, r.EventID).Set = seam.Props{
+		seam.Status: "resolved", "is_active": false, "deactivated_at": tx.Now, seam.EndedAt: tx.Now,
+		"duration_seconds": int64(tx.Now.Sub(r.LeftAt).Round(time.Second).Seconds()),
+	}
+	r.EventID, r.LeftAt, r.AvailableSince, r.Died = "", time.Time{}, time.Time{}, false
+}

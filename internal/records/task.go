@@ -1,0 +1,196 @@
+package records
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Task is a Task node: what callers see, and lubdub's own book-keeping.
+type Task struct {
+	stored
+	fleet.Task
+
+	// Own is true if lubdub created the task, and false if it adopted it. Only its own are pruned.
+	Own any `json:"lubdub_own,omitempty"`
+
+	// A ready task has a Rank. One that waits out a delay has NotBefore instead.
+	Queue          string    `json:"lubdub_queue,omitempty"`
+	Rank           any       `json:"lubdub_rank,omitempty"`
+	Order          int64     `json:"lubdub_order,omitempty"`
+	FiledTo        any       `json:"lubdub_filed_to,omitempty"`
+	FiledPriority  any       `json:"lubdub_filed_priority,omitempty"`
+	NotBefore      time.Time `json:"lubdub_not_before,omitzero"`
+	ReadyAt        time.Time `json:"lubdub_ready_at,omitzero"` // if later than its creation
+	Solo           bool      `json:"lubdub_solo,omitempty"`    // it was held in a crash, so it runs alone
+	ReassignedFrom string    `json:"lubdub_reassigned_from,omitempty"`
+
+	// The claim, if lubdub made it.
+	ClaimID       string    `json:"lubdub_claim_id,omitempty"`
+	Claimant      string    `json:"lubdub_claimant,omitempty"`
+	ClaimStamp    time.Time `json:"lubdub_claim_stamp,omitzero"`
+	Instance      string    `json:"lubdub_instance,omitempty"`
+	ActiveAt      time.Time `json:"lubdub_active_at,omitzero"`
+	ExpectFrom    time.Time `json:"lubdub_expect_from,omitzero"`
+	ExpectSeconds float64   `json:"lubdub_expect_seconds,omitempty"`
+	Reports       int64     `json:"lubdub_reports,omitempty"` // of progress, so that a late one cannot undo a newer
+
+	History []Attempt `json:"lubdub_history,omitempty"` // the claims that did not complete it
+	EndedAt time.Time `json:"lubdub_ended_at,omitzero"` // the end of the latest claim
+
+	// A direct run.
+	IsRun    bool      `json:"lubdub_run,omitempty"`
+	Loop     int       `json:"lubdub_loop,omitempty"`
+	FrozenAt time.Time `json:"lubdub_frozen_at,omitzero"`
+}
+
+func (t *Task) identity() (seam.Kind, *string) { return seam.Task, &t.ID }
+
+// Properties of a task that callers select or guard on.
+const (
+	InstanceProp  = "lubdub_instance"
+	ActiveAtProp  = "lubdub_active_at"
+	ClaimedByProp = "claimed_by"
+)
+
+// standing names the facts that say whose a task is and where it waits.
+// Other programs change some of them without raising the token.
+func standing() []string {
+	return []string{seam.Status, seam.Token, seam.ClaimID, ClaimedByProp, "claimed_at", seam.AssignedTo, seam.Priority}
+}
+
+// GuardTask requires that a task still stands as it was read.
+func (tx *Tx) GuardTask(t *Task, facts ...string) { tx.Guard(t, append(standing(), facts...)...) }
+
+func (tx *Tx) saveTask(t *Task) { tx.Save(t, standing()...) }
+
+// ClaimedHere reports whether lubdub made the present claim. Another program
+// can reset a task and claim it again, leaving lubdub's properties behind.
+func (t *Task) ClaimedHere() bool {
+	return t.ClaimID != "" && t.Claimant == t.ClaimedBy && !t.ClaimedAt.After(t.ClaimStamp)
+}
+
+// HeldWith reports whether token is that of the present claim.
+func (t *Task) HeldWith(token int64) bool {
+	return t.Status == fleet.InProgress && t.Token == token && t.ClaimedHere()
+}
+
+// Timeout returns how long an agent may run the task, or 0 for no limit.
+func (t *Task) Timeout(p *policy.Policy) time.Duration {
+	return cmp.Or(duration.FromSeconds(t.TimeoutSeconds), p.Agents[t.ClaimedBy].Timeout)
+}
+
+// WaitingSince returns when a pending task became ready.
+func (t *Task) WaitingSince() time.Time { return Latest(t.CreatedAt, t.ReadyAt) }
+
+// QueueName returns the queue that the task's assignee stands for.
+func (t *Task) QueueName() string {
+	assignee := strings.TrimSpace(t.AssignedTo)
+	if assignee == "" || strings.EqualFold(assignee, limits.Pool) {
+		return limits.Pool
+	}
+	return assignee
+}
+
+// Priorities lists the priorities in the order in which they are served.
+func Priorities() []fleet.Priority {
+	return []fleet.Priority{fleet.PriorityCritical, fleet.PriorityHigh, fleet.PriorityNormal, fleet.PriorityLow}
+}
+
+func rankOf(priority fleet.Priority) int64 {
+	if rank := slices.Index(Priorities(), words.Tidy(priority)); rank >= 0 {
+		return int64(rank)
+	}
+	return seam.LastRank
+}
+
+// ClaimOrder compares ready tasks as a claim does.
+func ClaimOrder(a, b Task) int {
+	return cmp.Or(cmp.Compare(rankOf(a.Priority), rankOf(b.Priority)), cmp.Compare(a.Order, b.Order))
+}
+
+// Queue is where claimers of one queue line up, and when one last moved.
+type Queue struct {
+	stored
+	Name    string    `json:"-"`
+	TakenAt time.Time `json:"taken_at,omitzero"`
+	// Heads are the first tasks as the monitor saw them at NotedAt. When one
+	// has gone, the queue moved, even if another program took it.
+	Heads   []string  `json:"heads,omitempty"`
+	NotedAt time.Time `json:"noted_at,omitzero"`
+}
+
+func (q *Queue) identity() (seam.Kind, *string) { return seam.Queue, &q.Name }
+
+// AddTask queues a new task.
+func (tx *Tx) AddTask(spec fleet.Task) Task {
+	t := Task{Task: spec, Own: true}
+	t.Status, t.CreatedAt = fleet.Pending, tx.Now
+	t.Order = tx.Now.UnixNano() + int64(len(tx.changes)) // tasks added together keep their order
+	tx.file(&t, 0)
+	return t
+}
+
+// file puts a pending task in its queue, at once or after a delay.
+func (tx *Tx) file(t *Task, delay time.Duration) {
+	if t.Own == nil {
+		t.Own = false
+	}
+	if t.CreatedAt.IsZero() && t.ReadyAt.IsZero() {
+		t.ReadyAt = tx.Now
+	}
+	if t.Order == 0 {
+		t.Order = cmp.Or(t.CreatedAt, tx.Now).UnixNano()
+	}
+	t.Queue, t.Rank, t.NotBefore = t.QueueName(), rankOf(t.Priority), time.Time{}
+	if delay > 0 {
+		t.Rank, t.NotBefore = nil, tx.Now.Add(delay)
+		t.ReadyAt = t.NotBefore
+	}
+	t.FiledTo, t.FiledPriority = t.asStored(seam.AssignedTo, t.AssignedTo), t.asStored(seam.Priority, string(t.Priority))
+	tx.Put(&Queue{Name: t.Queue})
+	tx.saveTask(t)
+}
+
+// asStored returns a text property as the store will compare it: another program may have put a number there.
+func (t *Task) asStored(name, text string) any {
+	if raw := t.raw[name]; raw != nil && asText(raw) == text {
+		return raw
+	}
+	return text
+}
+
+// Refile queues a pending task that another program wrote, reassigned or reset, or whose delay is over.
+func (tx *Tx) Refile(t *Task) {
+	if t.ClaimID != "" {
+		tx.dropClaim(t)
+	}
+	if t.Queue != "" && t.Queue != t.QueueName() {
+		t.ReadyAt, t.ReassignedFrom = tx.Now, "" // its new agent has not kept it waiting
+	}
+	tx.file(t, t.NotBefore.Sub(tx.Now))
+}
+
+// Reassign moves a pending task to an agent's queue. from is the agent to give it back to, if any.
+func (tx *Tx) Reassign(t *Task, to, from string) {
+	t.AssignedTo, t.ReassignedFrom, t.ReadyAt = to, from, Latest(tx.Now, t.NotBefore)
+	tx.file(t, t.NotBefore.Sub(tx.Now))
+}
+
+// NoSuchTask is the error for an id that the store does not have.
+func NoSuchTask(id string) error {
+	return seam.Errorf(fleet.ErrNotFound, "there is no task %q\nRun `lubdub task list` to see the ids.", id)
+}
+
+// NoSuchAgent is the error for a name that the store does not have.
+func NoSuchAgent(name string) error {
+	return seam.Errorf(fleet.ErrNotFound, "there is no agent %q\nRun `lubdub status` to see the names.", name)
+}

@@ -1,0 +1,123 @@
+package records
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Tx collects the changes that were decided on one View. It does no I/O.
+type Tx struct {
+	View
+	Events  []fleet.Event
+	changes []seam.Change
+	index   map[address]int
+}
+
+type address struct {
+	kind seam.Kind
+	key  string
+}
+
+// NewTx starts an empty Tx.
+func NewTx(view View) *Tx { return &Tx{View: view} }
+
+// change returns the one change to a record. The pointer is good until the next call.
+func (tx *Tx) change(kind seam.Kind, key string) *seam.Change {
+	i, ok := tx.index[address{kind, key}]
+	if !ok {
+		if tx.index == nil {
+			tx.index = map[address]int{}
+		}
+		i = len(tx.changes)
+		tx.index[address{kind, key}] = i
+		tx.changes = append(tx.changes, seam.Change{Kind: kind, Key: key, Expect: seam.IfExists, Facts: seam.Props{}, Set: seam.Props{}})
+	}
+	return &tx.changes[i]
+}
+
+func (tx *Tx) changeTo(r Record) *seam.Change {
+	kind, key := r.identity()
+	return tx.change(kind, *key)
+}
+
+// Empty reports whether committing would write nothing.
+func (tx *Tx) Empty() bool {
+	return !slices.ContainsFunc(tx.changes, func(c seam.Change) bool {
+		return len(c.Set)+len(c.Stamp) > 0 || c.Delete || c.Unlink || c.Expect.Creates()
+	})
+}
+
+// Guard requires that r is still there, or still missing, and that the named properties are as read.
+func (tx *Tx) Guard(r Record, facts ...string) {
+	change, raw := tx.changeTo(r), r.origin().raw
+	switch {
+	case raw != nil:
+		change.Expect = seam.Exists
+		for _, name := range facts {
+			change.Facts[name] = raw[name]
+		}
+	case !change.Expect.Creates():
+		change.Expect = seam.Missing
+	}
+}
+
+// Save writes what has changed in r, if nobody else has changed the same properties or the facts.
+func (tx *Tx) Save(r Record, facts ...string) {
+	changed := changedProps(r)
+	if len(changed) == 0 && r.origin().Exists() {
+		return
+	}
+	tx.Guard(r, slices.AppendSeq(slices.Clip(facts), maps.Keys(changed))...)
+	change := tx.changeTo(r)
+	maps.Copy(change.Set, changed)
+	if !r.origin().Exists() {
+		change.Expect = seam.New
+	}
+}
+
+// Put writes r's changes whatever the store holds, creating it if need be. The last writer wins.
+func (tx *Tx) Put(r Record) {
+	change := tx.changeTo(r)
+	maps.Copy(change.Set, changedProps(r))
+	if change.Expect == seam.IfExists {
+		change.Expect = seam.Either
+	}
+}
+
+// Delete removes r, if the named properties are as read.
+func (tx *Tx) Delete(r Record, facts ...string) {
+	if r.origin().Exists() {
+		tx.Guard(r, facts...)
+		tx.changeTo(r).Delete = true
+	}
+}
+
+// Redispatch makes claimers look again before their next claim. Every change
+// to a mode, a cooldown, a role or the policy calls it.
+func (tx *Tx) Redispatch() {
+	tx.Put(&Dispatch{Key: seam.DispatchKey, Revision: random.ID()})
+}
+
+const maxDetail = 8 << 10
+
+// Record adds an event to the log.
+func (tx *Tx) Record(code fleet.Code, severity fleet.Severity, subject string, change fleet.Change, detail string) {
+	event := Event{Key: random.ID(), Event: fleet.Event{
+		At: tx.Now, Code: code, Severity: severity, Subject: subject, Change: change, Detail: limits.Cut(detail, maxDetail),
+	}}
+	tx.Save(&event)
+	delete(tx.changeTo(&event).Set, seam.Seq) // the store numbers it
+	tx.Events = append(tx.Events, event.Event)
+}
+
+// Notify puts a message in an agent's inbox.
+func (tx *Tx) Notify(agent, kind, summary, taskID string) {
+	tx.Save(&Notification{EndedAt: tx.Now, Notification: fleet.Notification{
+		ID: random.ID(), Agent: agent, Type: kind, Summary: summary, TaskID: taskID, CreatedAt: tx.Now,
+	}})
+}

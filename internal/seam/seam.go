@@ -1,0 +1,120 @@
+// Package seam is the boundary between lubdub's rules and its stores.
+//
+// A store reads and conditionally writes records; it decides nothing. It is the
+// authority on time. An error that matches ErrUnavailable leaves the outcome of
+// a write unknown; every other error means that nothing was written.
+package seam
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Format is the number of the stored format that this release reads and writes.
+const Format = 1
+
+// Store is what both Neo4j and SQLite offer. Every context has a deadline.
+// The three writing methods set up an empty store; Load never writes.
+type Store interface {
+	Beat(ctx context.Context, beat Beat) (Beaten, error)
+	Take(ctx context.Context, take Take) (Taken, error)
+	Load(ctx context.Context, selects ...Select) (Snapshot, error)
+	// Commit applies every change or none, and returns the store's time.
+	Commit(ctx context.Context, commit Commit) (time.Time, error)
+	Close() error
+	// String names the store for people, without its secrets.
+	String() string
+}
+
+// The ways in which a call fails.
+var (
+	ErrConflict      = errors.New("the facts changed before the write")
+	ErrUnavailable   = errors.New("the store is unavailable")
+	ErrMisconfigured = errors.New("the store cannot be used as configured")
+)
+
+type classified struct {
+	error
+	class error
+}
+
+func (c classified) Is(target error) bool { return target == c.class }
+func (c classified) Unwrap() error        { return c.error }
+
+// Errorf returns an error that reads as formatted and matches class.
+func Errorf(class error, format string, args ...any) error {
+	return classified{fmt.Errorf(format, args...), class}
+}
+
+// CheckFormat refuses data that a later release wrote.
+func CheckFormat(store Store, found int64) error {
+	if found > Format {
+		return Errorf(ErrMisconfigured, "%s has format %d, and this release reads up to format %d\nUpgrade lubdub; nothing was changed.", store, found, Format)
+	}
+	return nil
+}
+
+// Beat stamps InfraHeartbeat on agents and LastSeen on their instance, which it
+// also reopens. It stamps nothing if the instance is missing or has exited.
+type Beat struct {
+	Instance string
+	Agents   []string // sorted
+}
+
+// Beaten is what a Beat found.
+type Beaten struct {
+	Now           time.Time
+	Stamped       int // how many of the names were stamped
+	PolicyVersion string
+}
+
+// Take claims the first ready task of some queues: lowest Rank, then lowest
+// Order. It raises the task's Token, sets ClaimID, links it to the agent, and
+// stamps the agent's LastHeartbeat and the queue's TakenAt. A task that already
+// has ClaimID is returned again, unchanged.
+type Take struct {
+	Agent   string
+	Queues  []string
+	ClaimID string
+	Set     Props
+	Stamp   []string // properties of the task to set to the store's time
+
+	// Revision is that of DispatchKey when the caller decided that it may claim.
+	Revision string
+	Deadline time.Time
+}
+
+// Taken is the result of a Take.
+type Taken struct {
+	Now     time.Time
+	Outcome Outcome
+	Task    Record
+}
+
+// Outcome tells a lost race from an empty queue.
+type Outcome string
+
+// The outcomes of a Take.
+const (
+	Took  Outcome = "took"
+	Empty Outcome = "empty" // the agent was stamped all the same
+	// LookAgain means that the revision or the deadline no longer holds, the
+	// agent is missing, another claimer won, or the first task is marked Solo.
+	LookAgain Outcome = "again"
+)
+
+type timeKey struct{}
+
+// WithTime makes calls under ctx use t as the store's time. It is how a
+// database server is run on a simulated clock.
+func WithTime(ctx context.Context, t time.Time) context.Context {
+	return context.WithValue(ctx, timeKey{}, t.UTC())
+}
+
+// TimeFrom returns the time given to WithTime, if any.
+func TimeFrom(ctx context.Context) (time.Time, bool) {
+	t, ok := ctx.Value(timeKey{}).(time.Time)
+	return t, ok
+}

@@ -1,0 +1,149 @@
+// Package storeenv chooses and opens a store from the environment.
+package storeenv
+
+import (
+	"cmp"
+	"crypto/x509"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/kelseyhightower/envconfig"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/textfile"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
+	"github.com/lubdub-go/lubdub/pkg/store/sqlitestore"
+)
+
+// Setting is a variable's value without the spaces, carriage return or quotes
+// that an env file leaves around it.
+type Setting string
+
+// Decode implements envconfig.Decoder.
+func (s *Setting) Decode(value string) error {
+	*s = Setting(Clean(value))
+	return nil
+}
+
+// Clean tidies a variable's value as Setting does.
+func Clean(value string) string {
+	value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
+	if n := len(value); n >= 2 && value[0] == value[n-1] && (value[0] == '"' || value[0] == '\'') {
+		return strings.TrimSpace(value[1 : n-1])
+	}
+	return value
+}
+
+// variables has full names and no prefix, since envconfig would fall back to bare names such as USER.
+type variables struct {
+	URI          Setting `envconfig:"NEO4J_URI"`
+	User         Setting `envconfig:"NEO4J_USER"`
+	Username     Setting `envconfig:"NEO4J_USERNAME"`
+	Password     string  `envconfig:"NEO4J_PASSWORD"` // spaces and quotes may be part of it
+	PasswordFile Setting `envconfig:"NEO4J_PASSWORD_FILE"`
+	Database     Setting `envconfig:"NEO4J_DATABASE"`
+	CAFile       Setting `envconfig:"NEO4J_CA_FILE"`
+	File         Setting `envconfig:"LUBDUB_DB"`
+	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
+}
+
+func read() (env variables, err error) {
+	err = envconfig.Process("", &env)
+	env.Password = strings.TrimRight(env.Password, "\r\n")
+	return env, err
+}
+
+func (env variables) namesNeo4j() bool {
+	return env.URI != "" || env.Password != "" || env.PasswordFile != ""
+}
+
+// Open opens the embedded store at file, whatever the environment says, or with no file what the environment names.
+func Open(file string) (*fleet.DB, error) {
+	env, err := read()
+	switch {
+	case err != nil:
+		return nil, err
+	case file != "":
+		return openFile(file)
+	case env.namesNeo4j() && env.File != "":
+		return nil, misconfigured("both LUBDUB_DB and NEO4J_URI or NEO4J_PASSWORD are set, so the store is unclear\nUnset one, or choose the file with --db.")
+	case env.namesNeo4j():
+		return env.openNeo4j()
+	case env.File != "":
+		return openFile(string(env.File))
+	case filepath.IsAbs(string(env.StateHome)):
+		return openFile(filepath.Join(string(env.StateHome), "lubdub", "fleet.db"))
+	default:
+		return openFile("~/.local/state/lubdub/fleet.db")
+	}
+}
+
+// OpenNeo4j opens the Neo4j that the environment names, or the default one.
+func OpenNeo4j() (*fleet.DB, error) {
+	env, err := read()
+	if err != nil {
+		return nil, err
+	}
+	return env.openNeo4j()
+}
+
+// openFile expands a leading ~, which env files and service units leave as it is.
+func openFile(path string) (*fleet.DB, error) {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, misconfigured("cannot place the embedded store: %w\nName a file with --db or LUBDUB_DB.", err)
+		}
+		path = filepath.Join(home, rest)
+	}
+	return sqlitestore.Open(path)
+}
+
+func (env variables) openNeo4j() (*fleet.DB, error) {
+	cfg := neo4jstore.Config{
+		URI: string(env.URI), User: string(cmp.Or(env.User, env.Username)), Password: env.Password, Database: string(env.Database),
+	}
+	if env.PasswordFile != "" {
+		if env.Password != "" {
+			return nil, misconfigured("both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE are set\nUnset one.")
+		}
+		text, err := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
+		if err != nil {
+			return nil, err
+		}
+		if cfg.Password = strings.TrimRight(text, "\r\n"); cfg.Password == "" {
+			return nil, misconfigured("NEO4J_PASSWORD_FILE names an empty file\nPut the password in it.")
+		}
+	}
+	if env.CAFile != "" {
+		text, err := readText("NEO4J_CA_FILE", env.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM([]byte(text)) {
+			return nil, misconfigured("NEO4J_CA_FILE names a file with no certificate\nUse a PEM file.")
+		}
+	}
+	return neo4jstore.Open(cfg)
+}
+
+// readText leaves the path out of its errors: a password set in the wrong variable would be in it.
+func readText(variable string, path Setting) (string, error) {
+	const maxSize = 4 << 20
+	data, err := textfile.Read(string(path), maxSize)
+	text := ""
+	if err == nil {
+		text, err = textfile.Decode(data)
+	}
+	if err != nil {
+		cause, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), string(path), "the file"), "\n")
+		return "", misconfigured("cannot use %s: %s\nCheck its path and permissions.", variable, cause)
+	}
+	return text, nil
+}
+
+func misconfigured(format string, args ...any) error {
+	return seam.Errorf(fleet.ErrMisconfigured, format, args...)
+}

@@ -1,0 +1,63 @@
+// Package words reads and writes the small pieces of text that people see.
+package words
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Tidy trims and lowers a word that a person typed.
+func Tidy[T ~string](word T) T { return T(strings.ToLower(strings.TrimSpace(string(word)))) }
+
+// Join lists words with commas.
+func Join[T ~string](list []T) string {
+	texts := make([]string, len(list))
+	for i, word := range list {
+		texts[i] = string(word)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Count writes "1 task" or "2 tasks".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// Quote makes a name safe to paste into a shell, for messages that suggest a command.
+func Quote(name string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:", r)
+	}
+	if name != "" && !strings.ContainsFunc(name, special) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// Line makes users' text safe on one line of a terminal: whatever could move
+// the cursor or reorder the line is shown as an escape.
+func Line(text string) string {
+	var line strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return line.String()
+}
+
+// Lines is Line for text that may keep its line breaks.
+func Lines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = Line(line)
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,56 @@
+package fleet
+
+import "time"
+
+// Mode is what an operator has told an agent to do.
+type Mode string
+
+// The modes.
+const (
+	Active   Mode = "active"   // claims work
+	Draining Mode = "draining" // finishes what it holds, and is still judged
+	Paused   Mode = "paused"   // raises no problem and does not affect the check
+	Retired  Mode = "retired"  // its tasks are released and it leaves the reports
+)
+
+// Role says who serves an agent's queue.
+type Role struct {
+	Primary string `json:"primary"`
+	Holder  string `json:"holder"`
+	// Epoch rises each time the holder changes. Use it to fence outside resources.
+	Epoch  int64     `json:"epoch"`
+	Since  time.Time `json:"since,omitzero"`
+	Reason string    `json:"reason,omitempty"`
+	// Manual is true when an operator moved the role; it then stays until one moves it back.
+	Manual bool `json:"manual"`
+}
+
+// Cooldown is a rest for an agent, or for one of its models.
+type Cooldown struct {
+	Agent  string    `json:"agent"`
+	Model  string    `json:"model"` // empty: the agent itself
+	Reason Reason    `json:"reason"`
+	Until  time.Time `json:"until"`
+}
+
+// Reason is why something cools down. It sets what cools, and for how long.
+type Reason string
+
+// The reasons that a failure can name. docs/concepts.md has their ladders.
+const (
+	ReasonAgentError   Reason = "agent_error"
+	ReasonModelError   Reason = "model_error"
+	ReasonAgentSilence Reason = "silence_agent_cooldown"
+	ReasonModelSilence Reason = "silence_detected"
+	ReasonCrashLoop    Reason = "crash_loop"
+	ReasonRateLimit    Reason = "rate_limit"
+	ReasonOutOfCredits Reason = "credit_exhaustion_out_of_credits"
+	ReasonOrgDisabled  Reason = "credit_exhaustion_org_level_disabled"
+	ReasonBillingCycle Reason = "billing_cycle_exhausted"
+)
+
+// The reasons that only reports give.
+const (
+	ReasonPersisted Reason = "persisted"          // stored without a reason
+	ReasonNoModel   Reason = "no_available_model" // every model of the agent is cooling
+)

@@ -1,0 +1,20 @@
+// Package fleet has the values that callers hold: a store's handle, tasks,
+// events, and the errors that the other packages return.
+//
+// The store is the authority on every fact and on time. Open one with package
+// store, neo4jstore or sqlitestore. Structs here gain fields over time, so
+// write their literals with field names.
+package fleet
+
+import "github.com/lubdub-go/lubdub/internal/handle"
+
+// DB is a handle on a fleet's store. It connects at first use, reconnects by
+// itself, and is safe for concurrent use. No call to the store outlasts its
+// context, or 10 seconds.
+type DB handle.Handle
+
+// Close releases the store's connections.
+func (db *DB) Close() error { return (*handle.Handle)(db).Store().Close() }
+
+// String names the store, without its secrets.
+func (db *DB) String() string { return (*handle.Handle)(db).Store().String() }

@@ -1,0 +1,122 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Agent acts for one named agent. It is safe for concurrent use.
+type Agent struct {
+	store records.Store
+	name  string
+	settings
+	// invalid is what NewAgent could not return. Every verb does.
+	invalid error
+
+	mu         sync.Mutex
+	queues     []string     // as of the last look
+	busyLook   *look        // the last look, while claims keep finding tasks
+	unanswered []unanswered // claims that may have landed
+}
+
+// NewAgent returns an Agent. It does not contact the store: an agent is
+// registered by its first act. A bad name or option fails every verb with [fleet.ErrInvalid].
+func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
+	s := newSettings(options)
+	if !s.instanceSet {
+		s.instance = getenv("LUBDUB_INSTANCE")
+	}
+	s.tier = words.Tidy(s.tier)
+	return newAgent(records.From(db), name, s)
+}
+
+func newAgent(store records.Store, name string, s settings) *Agent {
+	invalid := cmp.Or(limits.AgentName(name), limits.OptionalName("instance id", s.instance), checkExpect(s.expect))
+	if s.tier != "" {
+		invalid = cmp.Or(invalid, checkTier(s.tier))
+	}
+	return &Agent{store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil)}
+}
+
+// Beat writes a functional heartbeat for work that is not a task.
+// Call it when something has been done, never from a timer.
+func (a *Agent) Beat(ctx context.Context) error {
+	if a.invalid != nil {
+		return a.invalid
+	}
+	return a.store.Touch(ctx, a.name)
+}
+
+// PickModel returns the first of the agent's models in a tier (simple, medium,
+// complex or review) that is not cooling down, or [fleet.ErrNoModel].
+func (a *Agent) PickModel(ctx context.Context, tier string) (string, error) {
+	tier = words.Tidy(tier)
+	if err := cmp.Or(a.invalid, checkTier(tier)); err != nil {
+		return "", err
+	}
+	var agent records.Agent
+	view, err := a.store.Read(ctx, records.One(&agent, a.name))
+	if err != nil {
+		return "", err
+	}
+	return pickModel(view, &agent, tier)
+}
+
+func pickModel(view records.View, agent *records.Agent, tier string) (string, error) {
+	pool := view.Policy.Agent(agent.Name).Models[tier]
+	if len(pool) == 0 {
+		return "", limits.Invalidf("%s has no %s models\nList them under the agent's `models` in the fleet file.", agent.Name, tier)
+	}
+	model, ok := agent.FirstModel(pool, view.Now)
+	if !ok {
+		return "", seam.Errorf(fleet.ErrNoModel, "every %s model of %s is cooling down", tier, agent.Name)
+	}
+	return model, nil
+}
+
+func checkTier(tier string) error {
+	if !slices.Contains(policy.Tiers(), tier) {
+		return limits.Invalidf("%.64q is not a tier; use one of %s", tier, words.Join(policy.Tiers()))
+	}
+	return nil
+}
+
+// Inbox returns up to 1,000 of the agent's unread notifications, oldest first.
+func (a *Agent) Inbox(ctx context.Context) ([]fleet.Notification, error) {
+	if a.invalid != nil {
+		return nil, a.invalid
+	}
+	var unread []records.Notification
+	_, err := a.store.Read(ctx, records.Some(&unread, seam.Select{
+		Where: []seam.Cond{seam.Is("agent", a.name), seam.Is("read", false)}, OrderBy: "created_at", Limit: 1000,
+	}))
+	inbox := make([]fleet.Notification, len(unread))
+	for i := range unread {
+		inbox[i] = unread[i].Notification
+	}
+	return inbox, err
+}
+
+// MarkRead takes notifications out of the agent's inbox. It passes over ids that are not there.
+func (a *Agent) MarkRead(ctx context.Context, ids ...string) error {
+	if a.invalid != nil {
+		return a.invalid
+	}
+	var found []records.Notification
+	return a.store.Update(ctx, func(tx *records.Tx) error {
+		for _, notification := range found {
+			notification.Read = true
+			tx.Save(&notification)
+		}
+		return nil
+	}, records.Some(&found, seam.Select{Keys: records.Keys(ids), Where: []seam.Cond{seam.Is("agent", a.name)}}))
+}

@@ -1,0 +1,173 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Claim is an agent's hold on a task. Each of its methods presents the token,
+// stamps the agent's functional heartbeat in the same write, and is safe to
+// repeat. With a stale token it returns [fleet.ErrClaimLost] and changes nothing.
+// The methods are safe for concurrent use.
+type Claim struct {
+	// Task is the task as it was when claimed, with the checkpoint of its last owner.
+	fleet.Task
+	// Model is the model that the work uses, if known. [WithTier] sets it, and so
+	// may a handler. A failure that names no model cools this one, and a success
+	// resets only its ladders instead of every model's.
+	Model string `json:"model,omitempty"`
+
+	store records.Store
+	id    string
+	token int64
+	turn  chan struct{} // guards record
+	// record is the task as last read or written.
+	record records.Task
+	ended  atomic.Bool
+}
+
+func newClaim(store records.Store, task records.Task, token int64) *Claim {
+	return &Claim{Task: task.Task, store: store, id: task.ID, token: token, turn: make(chan struct{}, 1), record: task}
+}
+
+// Resume returns the claim that a task's id and token stand for, so that a
+// process other than the claimer can go on with it. A stale token shows when the claim is used.
+func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Claim, error) {
+	if err := limits.Name("task id", taskID); err != nil {
+		return nil, err
+	}
+	store := records.From(db)
+	var task records.Task
+	if _, err := store.Read(ctx, records.One(&task, taskID)); err != nil {
+		return nil, err
+	}
+	if !task.Exists() {
+		return nil, records.NoSuchTask(taskID)
+	}
+	return newClaim(store, task, token), nil
+}
+
+// Progress is what a handler reports. Empty fields change nothing.
+type Progress struct {
+	// Step names what the handler is doing. A task that stays on one step, with
+	// one checkpoint, is released at the policy's step_release.
+	Step string
+	// Checkpoint is handed to the next owner if this one fails. At most 64 KiB.
+	Checkpoint string
+	// Expect declares a silence from now on, such as a long model call.
+	Expect time.Duration
+}
+
+// Progress shows that the work goes on, in one write.
+func (c *Claim) Progress(ctx context.Context, p Progress) error {
+	err := cmp.Or(limits.Text("step", p.Step, limits.MaxStep), limits.Text("checkpoint", p.Checkpoint, limits.MaxCheckpoint), checkExpect(p.Expect))
+	if err != nil {
+		return err
+	}
+	return c.asOwner(ctx, func() bool { return false }, func() error {
+		return c.store.Progress(ctx, &c.record, records.Report(p))
+	})
+}
+
+// Complete finishes the task with a result of at most 1 MiB, in one write.
+func (c *Claim) Complete(ctx context.Context, result string) error {
+	if err := cmp.Or(limits.Text("result", result, limits.MaxText), limits.OptionalName("model", c.Model)); err != nil {
+		return err
+	}
+	done := func() bool { return c.record.CompletedWith(c.token, result) }
+	return c.end(c.asOwner(ctx, done, func() error {
+		var agent records.Agent
+		if c.Model != "" {
+			if _, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy)); err != nil {
+				return err
+			}
+		}
+		return c.store.Complete(ctx, &c.record, result, c.Model, &agent)
+	}))
+}
+
+// Fail gives the task up because of cause. It uses an attempt, and the task is
+// tried again after a delay, unless it was the last or a [Failure] says otherwise.
+func (c *Claim) Fail(ctx context.Context, cause error) error {
+	end, causes, err := readFailure(cause, c.Model)
+	if err != nil {
+		return err
+	}
+	return c.giveUp(ctx, end, causes)
+}
+
+// Release hands the task back unfinished, with its checkpoint. It uses no attempt.
+func (c *Claim) Release(ctx context.Context) error {
+	return c.giveUp(ctx, records.Ending{Outcome: records.Returned}, nil)
+}
+
+func (c *Claim) giveUp(ctx context.Context, end records.Ending, causes []records.Cause) error {
+	done := func() bool { return c.record.EndedByOwner(c.token) }
+	return c.end(c.asOwner(ctx, done, func() error {
+		var agent records.Agent
+		var watch records.Watch
+		view, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy), records.One(&watch, records.WatchKey))
+		if err != nil {
+			return err
+		}
+		task, tx := c.record, records.NewTx(view)
+		end.Free = end.Outcome == records.TimedOut && watch.Gaps.Since(task.ClaimedAt)
+		tx.Fail(&task, &agent, end, causes)
+		return c.store.Commit(ctx, tx)
+	}))
+}
+
+func (c *Claim) end(err error) error {
+	if err == nil {
+		c.ended.Store(true)
+	}
+	return err
+}
+
+// asOwner writes on the strength of what it last knew of the task, and reads
+// only if that has changed. done recognises a write whose reply was lost.
+func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() error) error {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return seam.Errorf(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
+	}
+	return c.store.UntilSettled(ctx, func() error {
+		switch {
+		case done():
+			return nil
+		case !c.record.HeldWith(c.token):
+			return lossOf(&c.record, c.token)
+		}
+		err := write()
+		if errors.Is(err, seam.ErrConflict) {
+			_, failed := c.store.Read(ctx, records.One(&c.record, c.id))
+			return cmp.Or(failed, err)
+		}
+		return err
+	})
+}
+
+// lossOf says why a token no longer holds its task.
+func lossOf(task *records.Task, token int64) error {
+	const advice = "\nStop working on it; nothing was changed."
+	switch {
+	case !task.Exists():
+		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s no longer exists"+advice, task.ID)
+	case task.Status == fleet.Cancelled:
+		return seam.Errorf(fleet.ErrClaimLost, "claim lost: %w: %s"+advice, fleet.ErrCancelled, task.ID)
+	case task.Status == fleet.InProgress:
+		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s is held by %s, and not with token %d"+advice, task.ID, task.ClaimedBy, token)
+	default:
+		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s is %s"+advice, task.ID, task.Status)
+	}
+}

@@ -1,0 +1,159 @@
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// outcome is what a handler returned, and why its context had ended by then, if it had.
+type outcome struct {
+	result  string
+	err     error
+	stopped error
+}
+
+// handle runs the handler. It waits for one that ignores a timeout or a lost
+// claim, so that a hung agent stops polling and is seen to be stuck. Only a shutdown leaves one behind.
+func (w *worker) handle(handling context.Context, c *Claim) outcome {
+	ctx, cancel := context.WithCancelCause(handling)
+	defer cancel(nil)
+	if timeout := c.record.Timeout(w.store.Policy().Policy); timeout > 0 {
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeoutCause(ctx, timeout, seam.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout)))
+		defer stop()
+	}
+	w.heldMu.Lock()
+	w.held[c] = cancel
+	w.heldMu.Unlock()
+	defer func() {
+		w.heldMu.Lock()
+		defer w.heldMu.Unlock()
+		delete(w.held, c)
+	}()
+
+	done := make(chan outcome, 1)
+	go func() {
+		out := outcome{err: errors.New("the handler ended its goroutine without returning")}
+		defer func() {
+			if value := recover(); value != nil {
+				out.err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+			}
+			out.stopped = context.Cause(ctx)
+			done <- out
+		}()
+		out.result, out.err = w.handler(ctx, c)
+	}()
+	select {
+	case out := <-done:
+		return out
+	case <-handling.Done():
+	}
+	select {
+	case out := <-done:
+		return out
+	case <-time.After(lastWords):
+		w.log.Warn("a handler ignored the shutdown and was left behind", "agent", w.name, "task", c.id)
+		return outcome{err: fleet.ErrShutdown, stopped: context.Cause(ctx)}
+	}
+}
+
+// report tells the store of an outcome, once.
+func (o outcome) report(ctx context.Context, c *Claim) error {
+	switch {
+	case errors.Is(o.stopped, fleet.ErrTimeout):
+		return c.Fail(ctx, o.stopped)
+	case o.err == nil:
+		return c.Complete(ctx, o.result)
+	case errors.Is(o.err, fleet.ErrNoModel) && len(failuresIn(o.err)) == 0:
+		const untilModelsMayBeBack = 30 * time.Second
+		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: untilModelsMayBeBack}, nil)
+	case o.stopped != nil, errors.Is(o.err, fleet.ErrUnavailable): // not the task's fault
+		return c.Release(ctx)
+	default:
+		return c.Fail(ctx, o.err)
+	}
+}
+
+// deliver holds an outcome until the store has it, or has given the task to another.
+func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
+	log := w.log.With("agent", w.name, "task", c.id)
+	if out.err != nil && out.stopped == nil {
+		log.Warn("task failed", "error", limits.Cut(out.err.Error(), limits.MaxError))
+	}
+	delivery := trouble.New(log, "holding a task's outcome until the store is back", "outcome delivered")
+	for !c.ended.Load() { // the handler may have ended the claim itself
+		switch err := out.report(ctx, c); {
+		case errors.Is(err, fleet.ErrClaimLost):
+			log.Warn("outcome dropped", trouble.Attrs(err)[:2]...)
+			return
+		case errors.Is(err, fleet.ErrInvalid):
+			// An oversized result or an unknown reason must not leave the task held.
+			out, c.Model = outcome{err: errors.New(errors.Join(err, out.err).Error())}, ""
+			log.Warn("task failed", trouble.Attrs(err)...)
+		default:
+			if delivery.Note(ctx, err); err != nil && !wait.For(ctx, random.Around(time.Second)) {
+				log.Warn("stopped before the outcome was stored: the task will run again")
+				return
+			}
+		}
+	}
+}
+
+// watchClaims ends the context of each handler whose claim is gone. It only
+// reads: that a process can run a timer says nothing about its work.
+func (w *worker) watchClaims(ctx context.Context) {
+	for reached := time.Now(); wait.For(ctx, random.Around(w.poll)); {
+		w.heldMu.Lock()
+		held := maps.Clone(w.held)
+		w.heldMu.Unlock()
+		if err := w.checkClaims(ctx, held); err == nil {
+			reached = time.Now()
+		} else if w.outageLimit > 0 && time.Since(reached) >= w.outageLimit {
+			for _, cancel := range held {
+				cancel(seam.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
+			}
+		}
+	}
+}
+
+func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.CancelCauseFunc) error {
+	if len(held) == 0 {
+		return nil
+	}
+	if w.outageLimit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.outageLimit)
+		defer cancel()
+	}
+	var ids []string
+	for c := range held {
+		ids = append(ids, c.id)
+	}
+	var tasks []records.Task
+	if _, err := w.store.Read(ctx, records.Some(&tasks, seam.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
+		return err
+	}
+	for c, cancel := range held {
+		task := records.Task{Task: fleet.Task{ID: c.id}}
+		if i := slices.IndexFunc(tasks, func(t records.Task) bool { return t.ID == c.id }); i >= 0 {
+			task = tasks[i]
+		}
+		if !task.HeldWith(c.token) && !c.ended.Load() {
+			cancel(lossOf(&task, c.token))
+		}
+	}
+	return nil
+}

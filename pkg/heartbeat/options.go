@@ -1,0 +1,69 @@
+package heartbeat
+
+import (
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+)
+
+// Option configures an [Agent] or a [Writer].
+type Option func(*settings)
+
+type settings struct {
+	log     *slog.Logger
+	host    string
+	pid     int
+	release string
+	probe   Probe
+
+	instance    string
+	instanceSet bool
+
+	expect time.Duration
+	tier   string
+}
+
+func newSettings(options []Option) settings {
+	host, _ := os.Hostname() // an unknown host only keeps claims from finding their instance by it
+	s := settings{log: slog.Default(), host: host, pid: os.Getpid(), release: getenv("LUBDUB_RELEASE")}
+	for _, option := range options {
+		option(&s)
+	}
+	return s
+}
+
+func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// WithLogger sets where trouble and recovery are logged. The default is [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = log } }
+
+// WithInstance names the instance: one run of one process.
+//
+// A Writer beats as that instance; its default is a new id. An Agent's claims
+// belong to it, and are released when it exits; its default is LUBDUB_INSTANCE,
+// else the agent's only live instance on this host. An empty id means that an
+// Agent's claims belong to no instance.
+func WithInstance(id string) Option {
+	return func(s *settings) { s.instance, s.instanceSet = id, true }
+}
+
+// WithProcess says which process a Writer vouches for. The default is this one.
+// A pid of 0 is none, so that a new instance does not count as a restart.
+func WithProcess(host string, pid int) Option {
+	return func(s *settings) { s.host, s.pid = host, pid }
+}
+
+// WithRelease labels the instance with a version, for deploy gates. The default is LUBDUB_RELEASE.
+func WithRelease(release string) Option { return func(s *settings) { s.release = release } }
+
+// WithProbe withholds infra heartbeats while probe fails.
+func WithProbe(probe Probe) Option { return func(s *settings) { s.probe = probe } }
+
+// WithExpect declares, at every claim of an Agent, that it may then be silent
+// for d. It replaces the agent's expect setting in the fleet file.
+func WithExpect(d time.Duration) Option { return func(s *settings) { s.expect = d } }
+
+// WithTier makes an Agent claim only while one of the tier's models is not
+// cooling, and puts the first such model in [Claim.Model].
+func WithTier(tier string) Option { return func(s *settings) { s.tier = tier } }

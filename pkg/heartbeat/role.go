@@ -1,0 +1,70 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// HoldsRole reports whether the agent holds primary's role now, and who does, in which epoch.
+func (a *Agent) HoldsRole(ctx context.Context, primary string) (fleet.Role, bool, error) {
+	if err := cmp.Or(a.invalid, limits.AgentName(primary)); err != nil {
+		return fleet.Role{}, false, err
+	}
+	var stored records.Role
+	if _, err := a.store.Read(ctx, records.One(&stored, primary)); err != nil {
+		return fleet.Role{}, false, err
+	}
+	role := stored.Current()
+	return role, role.Holder == a.name, nil
+}
+
+// RoleContext returns a context that ends, with the cause [fleet.ErrRoleLost],
+// within a second of the role's next move, or when the store has been out of
+// reach for so long that it may have moved. It fails with that error if the
+// agent does not hold the role now. Call cancel when done.
+//
+// For that second two agents can act as the holder. Where that matters, fence
+// the outside resource with the epoch from [Agent.HoldsRole].
+func (a *Agent) RoleContext(ctx context.Context, primary string) (_ context.Context, cancel context.CancelFunc, _ error) {
+	role, holds, err := a.HoldsRole(ctx, primary)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !holds {
+		return nil, nil, roleLost(role)
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	go func() { end(a.awaitRoleLoss(ctx, role)) }()
+	return ctx, func() { end(nil) }, nil
+}
+
+func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
+	for confirmed := time.Now(); wait.For(ctx, random.Around(defaultPoll)); {
+		settings := a.store.Policy().Agent(a.name)
+		doubt := confirmed.Add(min(settings.InfraThreshold, settings.FunctionalThreshold))
+		bounded, cancel := context.WithDeadline(ctx, doubt)
+		role, _, err := a.HoldsRole(bounded, held.Primary)
+		cancel()
+		switch {
+		case err == nil && role.Epoch != held.Epoch:
+			return roleLost(role)
+		case err == nil:
+			confirmed = time.Now()
+		case !time.Now().Before(doubt):
+			return seam.Errorf(fleet.ErrRoleLost, "the role of %s may have moved: %w", held.Primary, err)
+		}
+	}
+	return nil
+}
+
+func roleLost(role fleet.Role) error {
+	return seam.Errorf(fleet.ErrRoleLost, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
+}

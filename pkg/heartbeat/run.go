@@ -1,0 +1,83 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// StartRun records that the agent has begun a run in a project, for an
+// orchestrator with no queue. A run needs no heartbeats and is never handed to
+// another agent. Past the agent's timeout it is frozen until someone resets it.
+// Each call starts a new run.
+func (a *Agent) StartRun(ctx context.Context, project string, loop int) (run fleet.Run, err error) {
+	if err := cmp.Or(a.invalid, limits.Name("project", project)); err != nil {
+		return run, err
+	}
+	if loop < 0 {
+		return run, limits.Invalidf("the loop is %d; it cannot be negative", loop)
+	}
+	var agent records.Agent
+	err = a.store.Update(ctx, func(tx *records.Tx) error {
+		run = tx.Run(new(tx.StartRun(&agent, project, loop)))
+		return nil
+	}, records.One(&agent, a.name))
+	return run, err
+}
+
+// CompleteRun ends the agent's latest unfinished run in a project, as
+// [fleet.Completed], [fleet.Failed] or [fleet.Cancelled]. A run that is past its
+// timeout stays frozen. With no run started, it records one of no length.
+func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.TaskStatus) (run fleet.Run, err error) {
+	if err := cmp.Or(a.invalid, limits.Name("project", project)); err != nil {
+		return run, err
+	}
+	if status = words.Tidy(status); status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
+		return run, limits.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
+	}
+	var agent records.Agent
+	var runs []records.Task
+	err = a.store.Update(ctx, func(tx *records.Tx) error {
+		run = tx.Run(new(tx.CompleteRun(&agent, project, runs, status)))
+		return nil
+	}, records.One(&agent, a.name), records.RunsOf(&runs, project, seam.Is(records.ClaimedByProp, a.name), records.UnfinishedRun()))
+	return run, err
+}
+
+// Run records work as a run, from start to end. The context given to work ends
+// at the agent's timeout, with the cause [fleet.ErrTimeout], which Run then
+// returns. Otherwise it returns work's error, or the store's.
+func (a *Agent) Run(ctx context.Context, project string, loop int, work func(context.Context) error) error {
+	run, err := a.StartRun(ctx, project, loop)
+	if err != nil {
+		return err
+	}
+	bounded := ctx
+	if timeout := duration.FromSeconds(run.TimeoutSeconds); timeout > 0 {
+		var cancel context.CancelFunc
+		bounded, cancel = context.WithTimeoutCause(ctx, timeout, seam.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout)))
+		defer cancel()
+	}
+	status, workErr := fleet.Completed, work(bounded)
+	timedOut := ctx.Err() == nil && bounded.Err() != nil
+	if timedOut {
+		workErr = context.Cause(bounded)
+	}
+	if workErr != nil {
+		status = fleet.Failed
+	}
+	var task records.Task
+	return cmp.Or(workErr, a.store.Update(context.WithoutCancel(ctx), func(tx *records.Tx) error {
+		if timedOut && task.Status == fleet.InProgress {
+			tx.Freeze(&task)
+		}
+		tx.EndRun(&task, status)
+		return nil
+	}, records.One(&task, run.ID)))
+}

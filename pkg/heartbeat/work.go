@@ -1,0 +1,194 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Handler does a task and returns its result. Its context ends when the work
+// should stop, and [context.Cause] says why: [fleet.ErrTimeout],
+// [fleet.ErrClaimLost] (with [fleet.ErrCancelled] if an operator cancelled the
+// task), [fleet.ErrShutdown] or, under [WithOutageLimit], [fleet.ErrUnavailable].
+type Handler func(ctx context.Context, c *Claim) (result string, err error)
+
+// WorkOption configures [Agent.Work].
+type WorkOption func(*workSettings)
+
+type workSettings struct {
+	concurrency              int
+	poll, drain, outageLimit time.Duration
+}
+
+// WithConcurrency runs up to n handlers at once. The default is 1.
+func WithConcurrency(n int) WorkOption { return func(s *workSettings) { s.concurrency = n } }
+
+// WithPollInterval sets how often an idle worker looks for a task. The default is 500 ms.
+func WithPollInterval(d time.Duration) WorkOption { return func(s *workSettings) { s.poll = d } }
+
+// WithDrain sets how long handlers may run on after Work's context has ended. The default is 20 s.
+func WithDrain(d time.Duration) WorkOption { return func(s *workSettings) { s.drain = d } }
+
+// WithOutageLimit ends handlers' contexts when the store has been out of reach
+// for d, for work that must not go on unless it is sure of its claim.
+func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) { s.outageLimit = d } }
+
+// Work claims tasks and runs handler on each, until ctx ends. It completes or
+// fails each task by what the handler returns; a panic is a failure.
+//
+// Unless a sidecar beats for this agent and process, Work runs a [Writer] of
+// its own. When ctx ends it stops claiming, lets handlers drain, hands back
+// what is unfinished, and returns nil. It returns early only for
+// [fleet.ErrInvalid] or [fleet.ErrMisconfigured] at its start, and otherwise
+// rides out trouble with the store.
+func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption) error {
+	s := workSettings{concurrency: 1, poll: defaultPoll, drain: 20 * time.Second}
+	for _, option := range options {
+		option(&s)
+	}
+	if err := cmp.Or(a.invalid, s.check(handler)); err != nil {
+		return err
+	}
+	w := &worker{Agent: a, workSettings: s, handler: handler, held: map[*Claim]context.CancelCauseFunc{}}
+	if a.covered(ctx) {
+		return w.run(ctx)
+	}
+
+	own := a.settings
+	own.instance, own.instanceSet = random.ID(), true
+	writer, err := newWriter(a.store, []string{a.name}, own)
+	if err != nil {
+		return err
+	}
+	w.Agent = newAgent(a.store, a.name, own)
+	stop := background(ctx, func(ctx context.Context) { _ = writer.Run(ctx) }) // claims meet the same error, and return it
+	err = w.run(ctx)
+	stop()
+	if errors.Is(err, fleet.ErrMisconfigured) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+	defer cancel()
+	if failed := writer.ReportExit(ctx, Exit{Planned: true, Detail: "stopped working"}); failed != nil {
+		a.log.Warn("exit not reported: the agent will age out instead", trouble.Attrs(failed)...)
+	}
+	return err
+}
+
+// lastWords bounds each of the waits after the drain period.
+const lastWords = 3 * time.Second
+
+func (s workSettings) check(handler Handler) error {
+	const maxConcurrency = 10_000
+	switch {
+	case handler == nil:
+		return limits.Invalidf("the handler is nil")
+	case s.concurrency < 1 || s.concurrency > maxConcurrency:
+		return limits.Invalidf("the concurrency is %d; use 1 to %d", s.concurrency, maxConcurrency)
+	case s.poll <= 0 || s.drain < 0 || s.outageLimit < 0:
+		return limits.Invalidf("the poll interval has to be positive, and the drain period and outage limit not negative")
+	}
+	return nil
+}
+
+// covered reports whether a sidecar already beats for this agent and process.
+func (a *Agent) covered(ctx context.Context) bool {
+	if a.instance == "" {
+		return false
+	}
+	if a.instanceSet {
+		return true // the caller runs its Writer
+	}
+	// The sidecar says so itself, because its child starts before its first beat.
+	if agents := getenv("LUBDUB_INSTANCE_AGENTS"); agents != "" {
+		return slices.Contains(strings.Split(agents, ","), a.name)
+	}
+	var instance records.Instance
+	_, err := a.store.Read(ctx, records.One(&instance, a.instance))
+	return err == nil && instance.Open && instance.Covers(a.name)
+}
+
+// background runs task until stop is called, even if ctx ends before. stop waits for it.
+func background(ctx context.Context, task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var done sync.WaitGroup
+	done.Go(func() { task(ctx) })
+	return func() {
+		cancel()
+		done.Wait()
+	}
+}
+
+// worker is one call of Work.
+type worker struct {
+	*Agent
+	workSettings
+	handler Handler
+
+	heldMu sync.Mutex
+	held   map[*Claim]context.CancelCauseFunc
+}
+
+func (w *worker) run(ctx context.Context) error {
+	defer background(ctx, w.watchClaims)()
+	// Three stages of stopping: no more claims, no more handling, no more delivering.
+	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
+	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopHandling(nil)
+	defer stopDelivering()
+
+	var jobs sync.WaitGroup
+	slots := make(chan struct{}, w.concurrency)
+	err := w.claimInto(ctx, slots, func(c *Claim) {
+		jobs.Go(func() {
+			w.deliver(delivering, c, w.handle(handling, c))
+			<-slots
+		})
+	})
+
+	drained := time.AfterFunc(w.drain, func() { stopHandling(fleet.ErrShutdown) })
+	defer drained.Stop()
+	givenUp := time.AfterFunc(w.drain+2*lastWords, stopDelivering)
+	defer givenUp.Stop()
+	jobs.Wait()
+	return err
+}
+
+// claimInto starts a job for each claim, while there is a slot for it.
+func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*Claim)) error {
+	claims := trouble.New(w.log.With("agent", w.name), "cannot claim", "claiming again")
+	for reached := false; ctx.Err() == nil; {
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+			return nil
+		}
+		claim, err := w.Claim(ctx)
+		if !reached && (errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)) {
+			return err
+		}
+		pause := max(w.poll, time.Second)
+		if err == nil || errors.Is(err, fleet.ErrNoTask) {
+			reached, pause, err = true, w.poll, nil
+		}
+		claims.Note(ctx, err)
+		if claim != nil {
+			start(claim)
+			continue
+		}
+		<-slots
+		wait.For(ctx, random.Around(pause))
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Writer writes infra heartbeats for the agents of one instance, all in one
+// statement. It is safe for concurrent use.
+type Writer struct {
+	store records.Store
+	spec  records.Instance
+	probe Probe
+	log   *slog.Logger
+
+	mu     sync.Mutex
+	status WriterStatus
+	// arrivedUnder is the policy version under which the instance was last registered.
+	arrivedUnder string
+}
+
+// WriterStatus says how a Writer is doing, by the local clock.
+type WriterStatus struct {
+	LastBeat time.Time // the latest stored beat; zero if none
+	NextBeat time.Time // when Run tries next; zero if it is not running
+	Err      error     // why the latest try stored no beat; nil if it did
+}
+
+// NewWriter returns a Writer for at least one agent. It does not contact the store.
+func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error) {
+	return newWriter(records.From(db), agents, newSettings(options))
+}
+
+func newWriter(store records.Store, agents []string, s settings) (*Writer, error) {
+	if len(agents) == 0 {
+		return nil, limits.Invalidf("there are no agents to beat for; name at least one")
+	}
+	spec := records.Instance{
+		ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release,
+		Agents: slices.Compact(slices.Sorted(slices.Values(agents))),
+	}
+	err := cmp.Or(limits.Name("instance id", spec.ID), limits.OptionalName("release", spec.Release), limits.OptionalName("host", spec.Host))
+	for _, name := range spec.Agents {
+		err = cmp.Or(err, limits.AgentName(name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Writer{store: store, spec: spec, probe: s.probe, log: s.log}, nil
+}
+
+// Instance returns the instance's id. Give it to the watched process as LUBDUB_INSTANCE.
+func (w *Writer) Instance() string { return w.spec.ID }
+
+// Status returns the outcome of the latest try.
+func (w *Writer) Status() WriterStatus {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.status
+}
+
+// Beat runs the probe, if there is one, and stores one beat. It bypasses the breaker.
+func (w *Writer) Beat(ctx context.Context) error {
+	err := w.runProbe(ctx)
+	if err == nil {
+		err = w.beat(ctx, false)
+	}
+	w.note(err)
+	return err
+}
+
+func (w *Writer) note(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.status.Err = err; err == nil {
+		w.status.LastBeat = time.Now().Round(0) // the wall clock, which runs on while the host sleeps
+	}
+}
+
+var errProbe = errors.New("the probe failed")
+
+func (w *Writer) runProbe(ctx context.Context) error {
+	if w.probe == nil {
+		return nil
+	}
+	const probeTimeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, min(probeTimeout, w.store.Policy().BeatInterval))
+	defer cancel()
+	if err := w.probe(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errProbe, err)
+	}
+	return nil
+}
+
+// beat is one write while all is well. It registers the instance first when it
+// starts, returns from a silence, or finds its records or the policy changed.
+func (w *Writer) beat(ctx context.Context, looping bool) error {
+	w.mu.Lock()
+	last, arrivedUnder := w.status.LastBeat, w.arrivedUnder
+	w.mu.Unlock()
+	p := w.store.Policy()
+	if !last.IsZero() { // the first may have a schema to set up
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, p.BeatInterval)
+		defer cancel()
+	}
+	if !last.IsZero() && time.Since(last) < 2*p.BeatInterval {
+		beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
+		if err != nil || beaten.Stamped == len(w.spec.Agents) && beaten.PolicyVersion == arrivedUnder {
+			return err
+		}
+	}
+	if err := w.arrive(ctx, looping); err != nil {
+		return err
+	}
+	beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
+	if err == nil && beaten.Stamped != len(w.spec.Agents) {
+		return seam.Errorf(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
+	}
+	return err
+}
+
+func (w *Writer) arrive(ctx context.Context, looping bool) error {
+	var known records.Instance
+	var agents []records.Agent
+	var version string
+	err := w.store.Update(ctx, func(tx *records.Tx) error {
+		if !known.ExitedAt.IsZero() {
+			return seam.Errorf(fleet.ErrWrongState, "the exit of instance %s has been reported\nBeat as a new instance.", w.spec.ID)
+		}
+		spec := w.spec
+		if looping {
+			spec.IntervalSeconds = tx.Policy.BeatInterval.Seconds()
+		}
+		version = tx.PolicyVersion
+		tx.Arrive(&known, spec, agents)
+		return nil
+	}, records.One(&known, w.spec.ID), records.Some(&agents, seam.Select{Keys: w.spec.Agents}))
+	if err == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.arrivedUnder = version
+	}
+	return err
+}
+
+// Exit says how a watched process ended.
+type Exit struct {
+	// Planned is true for a clean exit or a requested stop. Its tasks then use
+	// no attempt, and no problem opens for one infra threshold.
+	Planned bool
+	// Detail completes "process 12 on web-1 …", such as "exited with status 3".
+	Detail string
+}
+
+// ReportExit ends the instance and releases its tasks, in one write. Call it
+// after Run has returned. Repeating it changes nothing.
+func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
+	var instance records.Instance
+	var agents []records.Agent
+	var held []records.Task
+	return w.store.Update(ctx, func(tx *records.Tx) error {
+		if !instance.Exists() {
+			instance = w.spec
+		}
+		tx.Exit(&instance, exit.Planned, limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep), agents, held)
+		return nil
+	},
+		records.One(&instance, w.spec.ID),
+		records.HeldTasks(&held, seam.Is(records.InstanceProp, w.spec.ID)),
+		records.Some(&agents, seam.Select{Keys: w.spec.Agents}))
+}

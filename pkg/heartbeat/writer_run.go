@@ -1,0 +1,102 @@
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Run beats at once and then every beat interval, behind a circuit breaker,
+// until ctx ends; it then returns nil, and reports nothing. It rides out any
+// trouble with the store, except that it returns [fleet.ErrMisconfigured] if no
+// beat has been stored yet, and [fleet.ErrWrongState] if its exit was reported.
+func (w *Writer) Run(ctx context.Context) error {
+	loop := beatLoop{
+		Writer: w,
+		stored: trouble.New(w.log, "heartbeat not stored", "heartbeats are stored again"),
+		probed: trouble.New(w.log, "heartbeats withheld", "the probe passes again"),
+	}
+	defer w.schedule(time.Time{})
+	for {
+		next, err := loop.turn(ctx)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // stopping is what failed the beat
+		}
+		if err != nil {
+			return err
+		}
+		w.schedule(next)
+		if !wait.For(ctx, time.Until(next)) {
+			return nil
+		}
+	}
+}
+
+func (w *Writer) schedule(next time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.status.NextBeat = next
+}
+
+type beatLoop struct {
+	*Writer
+	stored, probed *trouble.Log
+
+	breaker       *gobreaker.CircuitBreaker[struct{}]
+	breakerPolicy *policy.Policy
+	paused        bool
+}
+
+// turn tries one beat and says when to try the next.
+func (l *beatLoop) turn(ctx context.Context) (next time.Time, fatal error) {
+	start := time.Now()
+	l.schedule(start)
+	err := l.runProbe(ctx)
+	if l.probed.Note(ctx, err); err != nil {
+		l.note(err)
+		return start.Add(min(time.Second, l.store.Policy().BeatInterval)), nil
+	}
+
+	l.followPolicy()
+	_, err = l.breaker.Execute(func() (struct{}, error) { return struct{}{}, l.beat(ctx, true) })
+	if ctx.Err() != nil {
+		return start, nil //nolint:nilerr // a beat cut short says nothing about the store
+	}
+	l.note(err)
+	if errors.Is(err, fleet.ErrWrongState) || errors.Is(err, fleet.ErrMisconfigured) && l.Status().LastBeat.IsZero() {
+		return start, err
+	}
+	l.stored.Note(ctx, err)
+
+	wasPaused := l.paused
+	if l.paused = l.breaker.State() == gobreaker.StateOpen; !l.paused {
+		return start.Add(l.store.Policy().BeatInterval), nil
+	}
+	pause := l.breakerPolicy.BreakerPause
+	if !wasPaused {
+		l.log.Error("circuit breaker open: pausing between tries until a beat is stored",
+			"failures", l.breakerPolicy.BreakerFailures, "pause", duration.Format(pause))
+	}
+	// Timed from the trip, and just past it: at exactly its timeout the breaker is still open.
+	return time.Now().Add(pause + time.Millisecond), nil
+}
+
+func (l *beatLoop) followPolicy() {
+	p := l.store.Policy().Policy
+	if was := l.breakerPolicy; was != nil && was.BreakerFailures == p.BreakerFailures && was.BreakerPause == p.BreakerPause {
+		return
+	}
+	l.breakerPolicy = p
+	l.breaker = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
+		Timeout:     p.BreakerPause,
+		ReadyToTrip: func(counts gobreaker.Counts) bool { return int(counts.ConsecutiveFailures) >= p.BreakerFailures },
+	})
+}

@@ -1,0 +1,90 @@
+package neo4jstore
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+func serverCode(err error) string {
+	if failure, ok := errors.AsType[*neo4j.Neo4jError](err); ok {
+		return failure.Code
+	}
+	return ""
+}
+
+// rolledBack reports a failure that wrote nothing and may not happen again.
+func rolledBack(err error) bool {
+	switch serverCode(err) {
+	case "Neo.TransientError.Transaction.DeadlockDetected",
+		"Neo.TransientError.Transaction.Outdated",
+		"Neo.TransientError.Transaction.ConstraintsChanged",
+		"Neo.ClientError.Statement.EntityNotFound",          // deleted under us
+		"Neo.ClientError.Schema.ConstraintValidationFailed", // created under us
+		"Neo.ClientError.Cluster.NotALeader":
+		return true
+	}
+	return false
+}
+
+func refusedLogin(err error) bool {
+	switch serverCode(err) {
+	case "Neo.ClientError.Security.Unauthorized",
+		"Neo.ClientError.Security.AuthenticationRateLimit",
+		"Neo.ClientError.Security.CredentialsExpired":
+		return true
+	}
+	return false
+}
+
+// explain turns a driver's error into one that names the store, the cause and the next step.
+func (s *store) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	code, cause := serverCode(err), causeOf(err)
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return seam.Errorf(seam.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+	case ctx.Err() != nil:
+		// The driver's errors do not unwrap to the context's.
+		return seam.Errorf(seam.ErrUnavailable, "%s did not answer in time: %w\nCheck the server and the network, or run `lubdub doctor`.", s, ctx.Err())
+	case refusedLogin(err):
+		return seam.Errorf(seam.ErrMisconfigured, "%s refused the login: %s\nCheck NEO4J_USER and NEO4J_PASSWORD.", s, cause)
+	case code == "Neo.ClientError.Security.Forbidden":
+		return seam.Errorf(seam.ErrMisconfigured, "%s refused the statement: %s\nGive the user the right to write, and to create indexes and constraints.", s, cause)
+	case code == "Neo.ClientError.Database.DatabaseNotFound":
+		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: there is no such database\nCheck NEO4J_DATABASE, or unset it.", s)
+	case code == "Neo.ClientError.Statement.SyntaxError":
+		return seam.Errorf(seam.ErrMisconfigured, "%s refused the statement: %s\nlubdub needs Neo4j 5.26 or later; run `lubdub doctor`.", s, cause)
+	case code == "Neo.ClientError.Schema.ConstraintValidationFailed":
+		return seam.Errorf(seam.ErrMisconfigured, "a constraint in %s refused the write: %s\nRun `lubdub doctor`.", s, cause)
+	case code != "":
+		return seam.Errorf(seam.ErrUnavailable, "%s failed: %s (%s)\nSee the server's log, or run `lubdub doctor`.", s, cause, code)
+	case strings.Contains(err.Error(), "x509:"):
+		return seam.Errorf(seam.ErrMisconfigured, "cannot trust the certificate of %s: %s\nFor a private authority, set NEO4J_CA_FILE.", s, cause)
+	default:
+		return seam.Errorf(seam.ErrUnavailable, "cannot reach %s: %s\nCheck NEO4J_URI, or run `lubdub doctor`.", s, cause)
+	}
+}
+
+func causeOf(err error) string {
+	text := strings.TrimPrefix(err.Error(), "ConnectivityError: ")
+	if failure, ok := errors.AsType[*neo4j.Neo4jError](err); ok {
+		text = failure.Msg
+	}
+	for _, short := range []string{"connection refused", "connection reset by peer", "no such host"} {
+		if strings.Contains(text, short) {
+			return short
+		}
+	}
+	if strings.HasSuffix(text, "EOF") {
+		return "the connection was closed"
+	}
+	line, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSuffix(line, ".")
+}

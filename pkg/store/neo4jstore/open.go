@@ -1,0 +1,95 @@
+// Package neo4jstore keeps a fleet in Neo4j 5.26 or later: one server, a cluster or Aura.
+//
+// Every call is one auto-commit statement on the writer, so a frozen client
+// holds no lock and replica lag is never taken for death. The first write sets
+// up indexes and constraints. Reads change nothing.
+package neo4jstore
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // without it, a stamp in a named zone is unreadable
+
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j/config"
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j/notifications"
+
+	"github.com/lubdub-go/lubdub/internal/handle"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Config says where the server is and how to log in.
+type Config struct {
+	URI      string // default bolt://localhost:7687
+	User     string // default neo4j
+	Password string // empty: no authentication
+	Database string // default: the user's home database
+	// RootCAs replaces the system's authorities for a bolt+s or neo4j+s URI.
+	RootCAs *x509.CertPool
+}
+
+// idleBeforeProbe is how long a pooled connection may sit before it is tested on reuse.
+const idleBeforeProbe = 45 * time.Second
+
+// Open checks cfg and returns a handle that connects at first use.
+func Open(cfg Config) (*fleet.DB, error) {
+	uri, err := parseURI(cmp.Or(cfg.URI, "bolt://localhost:7687"))
+	if err != nil {
+		return nil, err
+	}
+	if cfg.RootCAs != nil && !strings.HasSuffix(uri.Scheme, "+s") {
+		return nil, seam.Errorf(seam.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates\nUse bolt+s:// or neo4j+s://.", uri.Scheme)
+	}
+	auth := neo4j.NoAuth()
+	if cfg.Password != "" {
+		auth = neo4j.BasicAuth(cmp.Or(cfg.User, "neo4j"), cfg.Password, "")
+	}
+	driver, err := neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
+		c.UserAgent = "lubdub"
+		c.TelemetryDisabled = true
+		c.NotificationsMinSeverity = notifications.DisabledLevel
+		c.ConnectionLivenessCheckTimeout = idleBeforeProbe
+		c.TlsConfig = &tls.Config{RootCAs: cfg.RootCAs, MinVersion: tls.VersionTLS12}
+	})
+	if err != nil {
+		return nil, badURI("the driver refuses its options")
+	}
+	s := newStore(driver, cfg.Database)
+	s.ownsDriver = true
+	return (*fleet.DB)(handle.New(s)), nil
+}
+
+// FromDriver uses a driver that the application already has. An empty database
+// is the user's home database. Closing the handle leaves the driver open.
+func FromDriver(driver neo4j.DriverWithContext, database string) *fleet.DB {
+	return (*fleet.DB)(handle.New(newStore(driver, database)))
+}
+
+// parseURI never repeats the text, which may have a password in it.
+func parseURI(text string) (*url.URL, error) {
+	schemes := []string{"bolt", "bolt+s", "bolt+ssc", "neo4j", "neo4j+s", "neo4j+ssc"}
+	uri, err := url.Parse(text)
+	switch {
+	case strings.Contains(text, "@"):
+		return nil, badURI("it has a login in it, which belongs in NEO4J_USER and NEO4J_PASSWORD")
+	case err != nil:
+		return nil, badURI("it is not a URI")
+	case !slices.Contains(schemes, uri.Scheme):
+		return nil, badURI("it starts with none of " + strings.Join(schemes, "://, ") + "://")
+	case uri.Hostname() == "":
+		return nil, badURI("it names no host")
+	case strings.Trim(uri.Path, "/") != "":
+		return nil, badURI("it has a path; a database's name belongs in NEO4J_DATABASE")
+	}
+	return uri, nil
+}
+
+func badURI(cause string) error {
+	return seam.Errorf(seam.ErrMisconfigured, "cannot use the Neo4j URI: %s\nSet NEO4J_URI to something like bolt://localhost:7687.", cause)
+}

@@ -1,0 +1,169 @@
+package neo4jstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// clock is the store's time. Unlike datetime(), it is read where it stands in
+// a statement, so after a wait for a lock it is still the present.
+const clock = "coalesce($now, datetime.realtime())"
+
+type params = map[string]any
+
+type store struct {
+	driver     neo4j.DriverWithContext
+	database   string
+	ownsDriver bool
+
+	// gate lets one call through at a time until the store is known, because
+	// the driver races with itself when it opens its first connections at once.
+	gate      chan struct{}
+	connected atomic.Bool
+	setUp     atomic.Bool
+	refused   refusal // guarded by gate
+}
+
+// refusal spaces out failed logins: three in a row lock the user for everyone.
+type refusal struct {
+	err   error
+	until time.Time
+}
+
+const loginPause = 6 * time.Second
+
+func newStore(driver neo4j.DriverWithContext, database string) *store {
+	return &store{driver: driver, database: database, gate: make(chan struct{}, 1)}
+}
+
+func (s *store) String() string {
+	target := s.driver.Target()
+	name := fmt.Sprintf("Neo4j at %s://%s", target.Scheme, target.Host)
+	if s.database != "" {
+		name += fmt.Sprintf(" (database %s)", s.database)
+	}
+	return name
+}
+
+func (s *store) Close() error {
+	if !s.ownsDriver {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+	defer cancel()
+	return s.driver.Close(ctx)
+}
+
+// access is what a statement does, which says how it is prepared and retried.
+type access int
+
+const (
+	reads      access = iota
+	repeatable        // writes, and may be sent again after a broken connection
+	once              // writes, and must not be
+)
+
+// call runs a statement that returns one row.
+func (s *store) call(ctx context.Context, access access, cypher string, args params) ([]any, error) {
+	rows, err := s.query(ctx, access, cypher, args)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) != 1 {
+		return nil, fmt.Errorf("%s returned %d rows where one was due", s, len(rows))
+	}
+	return rows[0].Values, nil
+}
+
+func (s *store) query(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
+	if err := s.prepare(ctx, access); err != nil {
+		return nil, err
+	}
+	args["now"] = nil
+	if now, ok := seam.TimeFrom(ctx); ok {
+		args["now"] = now
+	}
+	rows, err := s.retry(ctx, access, cypher, args)
+	if refusedLogin(err) {
+		s.connected.Store(false) // back behind the gate, which spaces out logins
+	}
+	return rows, s.explain(ctx, err)
+}
+
+// prepare checks the format once, and sets up the schema before the first write.
+func (s *store) prepare(ctx context.Context, access access) error {
+	ready := func() bool { return s.connected.Load() && (access == reads || s.setUp.Load()) }
+	if ready() {
+		return nil
+	}
+	select {
+	case s.gate <- struct{}{}:
+		defer func() { <-s.gate }()
+	case <-ctx.Done():
+		return s.explain(ctx, ctx.Err())
+	}
+	if ready() {
+		return nil
+	}
+	if time.Now().Before(s.refused.until) {
+		return s.refused.err
+	}
+	format, err := s.readFormat(ctx)
+	if refusedLogin(err) {
+		s.refused = refusal{s.explain(ctx, err), time.Now().Add(loginPause)}
+	}
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	if err := seam.CheckFormat(s, format); err != nil {
+		return err
+	}
+	s.connected.Store(true)
+	if format == 0 && access != reads {
+		if err := s.createSchema(ctx); err != nil {
+			return s.explain(ctx, err)
+		}
+		format = seam.Format
+	}
+	s.setUp.Store(format == seam.Format)
+	return nil
+}
+
+// retry stands in for the driver's own retries, which wait seconds and ignore deadlines.
+func (s *store) retry(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
+	const maxTries, maxReconnects = 8, 2
+	for try := 1; ; try++ {
+		rows, err := s.run(ctx, cypher, args)
+		var broken *neo4j.ConnectivityError
+		reconnect := errors.As(err, &broken) && access != once && try <= maxReconnects
+		if err == nil || ctx.Err() != nil || try == maxTries || !reconnect && !rolledBack(err) {
+			return rows, err
+		}
+		select {
+		case <-time.After(rand.N(time.Millisecond << try)):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+func (s *store) run(ctx context.Context, cypher string, args params) ([]*neo4j.Record, error) {
+	session := s.driver.NewSession(ctx, neo4j.SessionConfig{DatabaseName: s.database, FetchSize: neo4j.FetchAll})
+	defer func() { _ = session.Close(ctx) }() // the result below carries any error
+	// The server's own timeouts are off by default.
+	deadline, _ := ctx.Deadline()
+	timeout := max(time.Until(deadline), time.Millisecond).Round(time.Millisecond)
+	result, err := session.Run(ctx, cypher, args, neo4j.WithTxTimeout(timeout))
+	if err != nil {
+		return nil, err
+	}
+	return result.Collect(ctx)
+}

@@ -1,0 +1,87 @@
+package neo4jstore
+
+import (
+	"context"
+	"strings"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// seekHead is Cypher that binds t to the first ready task of queue whose rank
+// passes a test. It takes a condition on each column of the index, and all
+// four in ORDER BY, for the planner to read one entry and sort nothing.
+// A task that another program has reassigned waits to be filed again.
+func seekHead(rankTest string) string {
+	return `MATCH (t:Task) USING INDEX t:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
+    WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank ` + rankTest + ` AND t.lubdub_order IS NOT NULL
+      AND coalesce(t.assigned_to, '') = t.lubdub_filed_to
+    WITH t ORDER BY t.status, t.lubdub_queue, t.lubdub_rank, t.lubdub_order LIMIT 1`
+}
+
+// takeStatement peeks at each queue without a lock, then locks only the best
+// one, so that its claimers line up instead of racing for the same head. Under
+// that lock it seeks the head again, locks it, and tests it once more, since
+// other programs take tasks without asking the queue.
+func takeStatement(stamps []string) string {
+	var stampTask strings.Builder
+	for _, field := range stamps {
+		stampTask.WriteString(", t." + field + " = now")
+	}
+	return `
+OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'})
+WITH coalesce(m.revision, '') = $revision AND ($deadline IS NULL OR ` + clock + ` <= $deadline) AS current,
+     COLLECT { MATCH (a:Agent {name: $agent}) RETURN a } AS agents
+WITH agents, current AND size(agents) > 0 AS current
+CALL {
+  WITH current
+  UNWIND CASE WHEN current THEN $queues ELSE [] END AS queue
+  CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t.lubdub_rank AS rank, t.lubdub_order AS position }
+  RETURN min([rank, position, queue])[2] AS queue
+}
+CALL {
+  WITH queue
+  WITH queue WHERE queue IS NOT NULL
+  MERGE (q:LubdubQueue {key: queue})
+  ` + lock("q") + `
+  RETURN collect(q) AS queues
+}
+OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $claim})
+CALL {
+  WITH queue, queues, agents, replayed
+  WITH queue, queues, agents WHERE queue IS NOT NULL AND replayed IS NULL
+  CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t }
+  ` + lock("t") + `
+  WITH t, queue, queues, agents, ` + clock + ` AS now
+  WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank IS NOT NULL
+    AND coalesce(t.assigned_to, '') = t.lubdub_filed_to AND t.lubdub_solo IS NULL
+  SET t += $set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $claim` + stampTask.String() + `
+  FOREACH (q IN queues | SET q.taken_at = now)
+  FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t))
+  RETURN collect(t) AS won
+}
+FOREACH (a IN CASE WHEN current THEN agents ELSE [] END | ` + lock("a") + ` SET a.last_heartbeat = ` + clock + `)
+WITH coalesce(replayed, won[0]) AS t, current AND queue IS NULL AS empty
+RETURN ` + clock + `, ` + projection("t", seam.Task, nil) + `, empty`
+}
+
+func takeParams(take seam.Take) params {
+	return params{
+		"agent": take.Agent, "queues": take.Queues, "claim": take.ClaimID, "set": toParams(take.Set),
+		"revision": take.Revision, "deadline": deadlineParam(take.Deadline),
+	}
+}
+
+func (s *store) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+	row, err := s.call(ctx, repeatable, takeStatement(take.Stamp), takeParams(take))
+	if err != nil {
+		return seam.Taken{}, err
+	}
+	taken := seam.Taken{Now: toTime(row[0]), Outcome: seam.LookAgain}
+	switch {
+	case row[1] != nil:
+		taken.Outcome, taken.Task = seam.Took, toRecord(seam.Task, row[1])
+	case row[2] == true:
+		taken.Outcome = seam.Empty
+	}
+	return taken, nil
+}

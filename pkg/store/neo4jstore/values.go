@@ -1,0 +1,67 @@
+package neo4jstore
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// zoned is Cypher for a value, with a LocalDateTime placed in UTC. The driver
+// would place it in the process's zone, where some times of day do not exist.
+func zoned(value string) string {
+	return fmt.Sprintf("CASE WHEN %[1]s IS :: LOCAL DATETIME NOT NULL THEN datetime({datetime: %[1]s, timezone: 'UTC'}) ELSE %[1]s END", value)
+}
+
+// projection is Cypher for the properties of the node in a variable.
+func projection(variable string, kind seam.Kind, omit []string) string {
+	parts := []string{".*"}
+	for _, field := range nodeOf(kind).stamps {
+		parts = append(parts, field+": "+zoned(variable+"."+field))
+	}
+	for _, field := range omit {
+		parts = append(parts, field+": null")
+	}
+	return variable + " {" + strings.Join(parts, ", ") + "}"
+}
+
+func toRecord(kind seam.Kind, value any) seam.Record {
+	props, _ := value.(map[string]any)
+	key, _ := props[nodeOf(kind).key].(string)
+	return seam.Record{Key: key, Props: props}
+}
+
+func toTime(value any) time.Time {
+	t, _ := value.(time.Time)
+	return t.UTC()
+}
+
+// toParam prepares a value for the driver, which cannot send the zone "Local".
+func toParam(value any) any {
+	if t, ok := value.(time.Time); ok {
+		return t.UTC()
+	}
+	return value
+}
+
+func toParams(props seam.Props) params {
+	out := make(params, len(props))
+	for name, value := range props {
+		out[name] = toParam(value)
+	}
+	return out
+}
+
+func deadlineParam(deadline time.Time) any {
+	if deadline.IsZero() {
+		return nil
+	}
+	return deadline.UTC()
+}
+
+// lock is Cypher that takes a node's write lock and changes nothing. Neo4j is
+// read-committed, so a test is worth something only after it.
+func lock(variable string) string {
+	return fmt.Sprintf("SET %[1]s.lubdub_lock = true REMOVE %[1]s.lubdub_lock", variable)
+}

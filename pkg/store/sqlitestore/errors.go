@@ -1,0 +1,57 @@
+package sqlitestore
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"syscall"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+var (
+	errClosed  = errors.New("the handle is closed")
+	errFolder  = errors.New("it is a folder")
+	errForeign = errors.New("it is another program's database")
+)
+
+func resultCode(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff // the upper bits only refine it
+	}
+	return sqlite3.SQLITE_OK
+}
+
+func isBusy(err error) bool {
+	code := resultCode(err)
+	return code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_PROTOCOL
+}
+
+// explain turns an error into one that names the file, the cause and the next step.
+func (s *store) explain(ctx context.Context, err error) error {
+	const elsewhere = "choose another file with --db or LUBDUB_DB."
+	_, onPath := errors.AsType[*fs.PathError](err)
+	switch code := resultCode(err); {
+	case err == nil, errors.Is(err, seam.ErrConflict), errors.Is(err, seam.ErrMisconfigured):
+		return err
+	case errors.Is(ctx.Err(), context.Canceled):
+		return seam.Errorf(seam.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+	case ctx.Err() != nil:
+		return seam.Errorf(seam.ErrUnavailable, "%s did not answer in time: %w\nLook for a stopped process that holds the file's lock.", s, ctx.Err())
+	case errors.Is(err, errClosed):
+		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w", s, err)
+	case errors.Is(err, errFolder), errors.Is(err, errForeign):
+		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w\nLeave it as it is, and %s", s, err, elsewhere)
+	case code == sqlite3.SQLITE_NOTADB, code == sqlite3.SQLITE_CORRUPT:
+		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: the file is corrupt, or not a database\nRestore it from a backup, or %s", s, elsewhere)
+	case code == sqlite3.SQLITE_FULL, errors.Is(err, syscall.ENOSPC):
+		return seam.Errorf(seam.ErrUnavailable, "cannot write to %s: the disk is full\nFree some space.", s)
+	case onPath, code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_CANTOPEN, code == sqlite3.SQLITE_PERM:
+		return seam.Errorf(seam.ErrMisconfigured, "cannot open %s: %w\nMake the file and its folder writable for this user, or %s", s, err, elsewhere)
+	default:
+		return seam.Errorf(seam.ErrUnavailable, "%s failed: %w\nCheck the disk, or run `lubdub doctor`.", s, err)
+	}
+}

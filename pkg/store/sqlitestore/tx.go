@@ -1,0 +1,162 @@
+package sqlitestore
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// tx is one transaction, and the store's time at its start.
+type tx struct {
+	ctx  context.Context
+	pool *pool
+	sql  *sql.Tx
+	now  time.Time
+	// unprepared are the statements to prepare once the connection is free again.
+	unprepared []string
+}
+
+func begin(ctx context.Context, p *pool) (*tx, error) {
+	inner, err := p.db.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &tx{ctx: ctx, pool: p, sql: inner, now: storeTime(ctx)}, nil
+}
+
+func storeTime(ctx context.Context) time.Time {
+	if now, ok := seam.TimeFrom(ctx); ok {
+		return now
+	}
+	return time.Now().UTC()
+}
+
+// finish commits, or rolls back and returns the work's error.
+func (t *tx) finish(workErr error) error {
+	if workErr != nil {
+		_ = t.sql.Rollback() // the work's error says more
+		return workErr
+	}
+	if err := t.sql.Commit(); err != nil {
+		return err
+	}
+	for _, query := range t.unprepared {
+		if statement, err := t.pool.db.PrepareContext(t.ctx, query); err == nil {
+			if _, raced := t.pool.statements.LoadOrStore(query, statement); raced {
+				_ = statement.Close()
+			}
+		}
+	}
+	return nil
+}
+
+func (t *tx) statement(query string) (*sql.Stmt, error) {
+	if prepared, ok := t.pool.statements.Load(query); ok {
+		return t.sql.StmtContext(t.ctx, prepared.(*sql.Stmt)), nil
+	}
+	if len(t.unprepared) < 32 {
+		t.unprepared = append(t.unprepared, query)
+	}
+	return t.sql.PrepareContext(t.ctx, query)
+}
+
+func (t *tx) exec(query string, args ...any) (changed int64, err error) {
+	statement, err := t.statement(query)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = statement.Close() }()
+	result, err := statement.ExecContext(t.ctx, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// records runs a query whose columns are a key and its properties.
+func (t *tx) records(query string, args ...any) ([]seam.Record, error) {
+	statement, err := t.statement(query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = statement.Close() }()
+	rows, err := statement.QueryContext(t.ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	var found []seam.Record
+	for rows.Next() {
+		var key string
+		var text sql.RawBytes
+		if err := rows.Scan(&key, &text); err != nil {
+			return nil, errors.Join(err, rows.Close())
+		}
+		found = append(found, seam.Record{Key: key, Props: decodeProps(text)})
+	}
+	return found, rows.Err()
+}
+
+// get returns a record's properties, or nil.
+func (t *tx) get(kind seam.Kind, key string) (seam.Props, error) {
+	found, err := t.records("SELECT key, props FROM "+table(kind)+" WHERE key = ?", key)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0].Props, err
+}
+
+// patch stores props with set and stamp applied, and leaves props as stored.
+func (t *tx) patch(kind seam.Kind, key string, props, set seam.Props, stamp ...string) error {
+	for name, value := range set {
+		if value == nil {
+			delete(props, name)
+		} else {
+			props[name] = storable(value)
+		}
+	}
+	for _, name := range stamp {
+		props[name] = storable(t.now)
+	}
+	_, err := t.exec("INSERT INTO "+table(kind)+" (key, props) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET props = excluded.props", key, toJSON(props))
+	return err
+}
+
+// storable writes a time at a fixed width, so that text order is time order.
+func storable(value any) any {
+	if t, ok := value.(time.Time); ok {
+		return t.UTC().Format("2006-01-02T15:04:05.000000000Z")
+	}
+	return value
+}
+
+// toJSON cannot fail on the types that seam.Props holds.
+func toJSON(value any) string {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return string(bytes.TrimSpace(text.Bytes()))
+}
+
+// decodeProps keeps whole numbers whole. The table's CHECK guarantees an object.
+func decodeProps(text []byte) seam.Props {
+	props := seam.Props{}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	_ = decoder.Decode(&props)
+	for name, value := range props {
+		if number, ok := value.(json.Number); ok {
+			if whole, err := number.Int64(); err == nil {
+				props[name] = whole
+			} else {
+				props[name], _ = number.Float64()
+			}
+		}
+	}
+	return props
+}

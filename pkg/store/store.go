@@ -1,0 +1,26 @@
+// Package store opens the store that the environment names.
+//
+// It links both stores. A program that needs only one imports neo4jstore or sqlitestore instead.
+package store
+
+import (
+	"context"
+
+	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// FromEnv returns a handle on Neo4j if NEO4J_URI, NEO4J_PASSWORD or
+// NEO4J_PASSWORD_FILE is set, and otherwise on the embedded store: LUBDUB_DB, or
+// $XDG_STATE_HOME/lubdub/fleet.db. It never falls back from one to the other.
+// It also reads NEO4J_USER (or NEO4J_USERNAME), NEO4J_DATABASE and NEO4J_CA_FILE.
+// An empty variable counts as unset.
+//
+// The handle connects at first use, so a program can start while its store is
+// away. Settings that cannot be right fail here, with [fleet.ErrMisconfigured].
+func FromEnv(ctx context.Context) (*fleet.DB, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return storeenv.Open("")
+}
