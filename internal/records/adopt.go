@@ -12,7 +12,11 @@ import (
 // every pending task, so the whole fleet shares one schedule.
 const scanEvery = 4 * time.Second
 
-const refileBatch = 500
+const (
+	refileBatch = 500
+	// adoptAtOnce keeps a huge backlog from holding up one claim or pass. The next scan goes on.
+	adoptAtOnce = 10 * refileBatch
+)
 
 // DueTasks reads the tasks whose retry delay is over.
 func DueTasks(into *[]Task) Part {
@@ -48,13 +52,13 @@ func (s Store) Ready(ctx context.Context, view View, due []Task) (changed bool, 
 	} else if err != nil {
 		return false, err
 	}
-	adopted, err := s.Adopt(ctx, nil)
+	adopted, err := s.Adopt(ctx, func(adopted int) bool { return adopted < adoptAtOnce })
 	return len(due)+adopted > 0, err
 }
 
 // Adopt files every pending task that another program wrote or changed, in
-// batches, and tells progress, if not nil, how many so far.
-func (s Store) Adopt(ctx context.Context, progress func(adopted int)) (adopted int, err error) {
+// batches, for as long as more says so, given how many so far.
+func (s Store) Adopt(ctx context.Context, more func(adopted int) bool) (adopted int, err error) {
 	for {
 		var tasks []Task
 		view, err := s.Read(ctx, UnfiledTasks(&tasks, refileBatch))
@@ -62,10 +66,7 @@ func (s Store) Adopt(ctx context.Context, progress func(adopted int)) (adopted i
 			return adopted, err
 		}
 		filed, err := s.refile(ctx, view, tasks)
-		if adopted += filed; progress != nil && filed > 0 {
-			progress(adopted)
-		}
-		if err != nil || filed == 0 || len(tasks) < refileBatch {
+		if adopted += filed; err != nil || filed == 0 || !more(adopted) || len(tasks) < refileBatch {
 			return adopted, err
 		}
 	}

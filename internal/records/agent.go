@@ -81,6 +81,22 @@ func (tx *Tx) SaveAgent(a *Agent, facts ...string) {
 	tx.Save(a, facts...)
 }
 
+// AgentsNamed returns an agent for each name: the one that was found, or a new one.
+func AgentsNamed(names []string, found []Agent) []Agent {
+	position := make(map[string]int, len(found))
+	for i := range found {
+		position[found[i].Name] = i
+	}
+	agents := make([]Agent, len(names))
+	for i, name := range names {
+		if j, ok := position[name]; ok {
+			agents[i] = found[j]
+		}
+		agents[i].Name = name
+	}
+	return agents
+}
+
 // StampFunctional writes the agent's functional heartbeat with the rest of the Tx.
 func (tx *Tx) StampFunctional(agent string) {
 	tx.change(seam.Agent, agent).Stamp = []string{seam.LastHeartbeat}

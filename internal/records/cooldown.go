@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -227,4 +228,9 @@ func (a *Agent) Degraded(settings policy.Agent, now time.Time) fleet.Reason {
 		return fleet.ReasonNoModel
 	}
 	return ""
+}
+
+// CoolingAgents reads the agents that have, or lately had, a cooldown.
+func CoolingAgents(into *[]Agent) Part {
+	return Where(into, seam.Cond{Field: "lubdub_cooldowns", Op: seam.Present})
 }

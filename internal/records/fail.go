@@ -28,7 +28,7 @@ func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
 		}
 	}
 	if end.Outcome == TimedOut {
-		tx.ReleaseWithEvent(t, end, fleet.CodeTaskTimeout, fleet.Critical)
+		tx.ReleaseWithEvent(t, end, fleet.CodeTaskTimeout)
 	} else {
 		tx.Release(t, end)
 	}

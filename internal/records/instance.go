@@ -64,14 +64,8 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 	known.IntervalSeconds = spec.IntervalSeconds
 	tx.Save(known)
 
-	byName := make(map[string]Agent, len(agents))
-	for _, agent := range agents {
-		byName[agent.Name] = agent
-	}
-	for _, name := range spec.Agents {
-		agent := byName[name]
-		agent.Name = name
-		away := tx.Now.Sub(agent.Infra) > tx.Policy.Agent(name).InfraThreshold || agent.ExitAt.After(agent.Infra)
+	for _, agent := range AgentsNamed(spec.Agents, agents) {
+		away := tx.Now.Sub(agent.Infra) > tx.Policy.Agent(agent.Name).InfraThreshold || agent.ExitAt.After(agent.Infra)
 		// A sidecar that is back from an outage says nothing for an agent already found hung.
 		if restarted || away && (agent.VerdictTier != FunctionalTier || !known.Exists()) {
 			agent.UpSince = tx.Now
@@ -94,7 +88,9 @@ func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent,
 	tx.Save(instance, seam.LastSeen)
 	tx.Redispatch() // a claim of its that is still on the way must not land
 	for _, task := range held {
-		tx.ReleaseAfterExit(&task, instance)
+		if task.ClaimedHere() {
+			tx.ReleaseWithEvent(&task, AfterExit(planned, instance.ExitDetail), fleet.CodeTaskOrphan)
+		}
 	}
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail
@@ -105,14 +101,10 @@ func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent,
 	}
 }
 
-// ReleaseAfterExit releases a task whose instance has exited.
-func (tx *Tx) ReleaseAfterExit(t *Task, instance *Instance) {
-	if !t.ClaimedHere() {
-		return
+// AfterExit is how a claim ends when its process has exited.
+func AfterExit(planned bool, detail string) Ending {
+	if planned {
+		return Ending{Outcome: Returned, Why: detail}
 	}
-	end, severity := Ending{Outcome: Crashed, Why: instance.ExitDetail}, fleet.Critical
-	if instance.ExitPlanned {
-		end.Outcome, severity = Returned, fleet.Info
-	}
-	tx.ReleaseWithEvent(t, end, fleet.CodeTaskOrphan, severity)
+	return Ending{Outcome: Crashed, Why: detail}
 }

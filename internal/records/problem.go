@@ -18,7 +18,7 @@ type Problem struct {
 	Key string `json:"-"`
 	// Facet is the part of the condition whose change is news, as a change of severity is.
 	Facet string `json:"facet,omitempty"`
-	// SeenAt is when a custom check last confirmed it.
+	// SeenAt is when it was last written. A monitor with an older snapshot leaves it alone.
 	SeenAt time.Time `json:"seen_at,omitzero"`
 }
 
@@ -43,17 +43,18 @@ func (tx *Tx) Raise(p *Problem, f Finding) {
 	switch {
 	case !p.Exists():
 		change, p.Key, p.Since = fleet.Opened, ProblemKey(f.Code, f.Subject), tx.Now
-	case p.Severity == f.Severity && p.Facet == f.Facet:
+	case p.Severity == f.Severity && p.Facet == f.Facet, p.SeenAt.After(tx.Now):
 		return
 	}
 	p.Code, p.Subject, p.Severity, p.Facet, p.Detail = f.Code, f.Subject, f.Severity, f.Facet, limits.Cut(f.Detail, maxDetail)
+	p.SeenAt = tx.Now
 	tx.Save(p, "since")
 	tx.Record(f.Code, f.Severity, f.Subject, change, f.Detail)
 }
 
 // Resolve closes a problem if it is open. The event keeps its severity, so that a filter passes both ends.
 func (tx *Tx) Resolve(p *Problem, detail string) {
-	if p.Exists() {
+	if p.Exists() && !p.SeenAt.After(tx.Now) {
 		tx.Delete(p, "code", "since")
 		tx.Record(p.Code, p.Severity, p.Subject, fleet.Resolved, detail)
 	}

@@ -13,19 +13,20 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Outcome is how a claim ended, other than by completion.
+// Outcome is how a claim ended.
 type Outcome string
 
 // The outcomes.
 const (
-	Errored  Outcome = "error"
-	Crashed  Outcome = "crash"
-	Hung     Outcome = "hang"
-	TimedOut Outcome = "timeout"
-	Returned Outcome = "returned" // handed back, through no fault of the task
+	Succeeded Outcome = "success"
+	Errored   Outcome = "error"
+	Crashed   Outcome = "crash"
+	Hung      Outcome = "hang"
+	TimedOut  Outcome = "timeout"
+	Returned  Outcome = "returned" // handed back, through no fault of the task
 )
 
-// Attempt is a claim that ended without completing its task.
+// Attempt is a claim that has ended.
 type Attempt struct {
 	Token   int64     `json:"token"`
 	Agent   string    `json:"agent"`
@@ -132,6 +133,22 @@ func (t *Task) EndedByOwner(token int64) bool {
 	return slices.ContainsFunc(t.History, func(a Attempt) bool { return a.Token == token && a.ByOwner })
 }
 
+// Attempted lists the claims on the task that have ended, the one that completed it included.
+func (t *Task) Attempted() []Attempt {
+	last := Attempt{Agent: t.ClaimedBy, Start: t.ClaimedAt, End: cmp.Or(t.FrozenAt, t.CompletedAt)}
+	switch {
+	case t.Status == fleet.Completed:
+		last.Outcome = Succeeded
+	case t.IsRun && !t.FrozenAt.IsZero():
+		last.Outcome = TimedOut
+	case t.IsRun && t.Status == fleet.Failed:
+		last.Outcome = Errored
+	default:
+		return t.History
+	}
+	return append(slices.Clip(t.History), last)
+}
+
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
 func (tx *Tx) Retry(t *Task) {
 	t.Attempts = 0
@@ -148,9 +165,12 @@ func (tx *Tx) Cancel(t *Task) {
 	tx.finish(t, fleet.Cancelled)
 }
 
-// ReleaseWithEvent is Release for when somebody should hear of it.
-func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code, severity fleet.Severity) string {
-	holder := t.ClaimedBy
+// ReleaseWithEvent is Release for when somebody should hear of it. It returns the event's detail.
+func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code) string {
+	holder, severity := t.ClaimedBy, fleet.Critical
+	if end.Outcome == Returned {
+		severity = fleet.Info
+	}
 	detail := fmt.Sprintf("released from %s: %s; %s", cmp.Or(holder, "nobody"), end.Why, tx.Release(t, end))
 	tx.Record(code, severity, t.ID, fleet.Action, detail)
 	return detail

@@ -11,10 +11,15 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// RunsOf reads a project's direct runs that meet the conditions, oldest first.
+// RunsOf reads the latest of a project's direct runs that meet the conditions, oldest first.
 func RunsOf(into *[]Task, project string, conds ...seam.Cond) Part {
 	where := append([]seam.Cond{seam.Is(seam.Run, true), seam.Is(seam.Project, project)}, conds...)
-	return Some(into, seam.Select{Where: where, OrderBy: seam.Order})
+	const maxRuns = 10_000
+	newest := Some(into, seam.Select{Where: where, OrderBy: seam.Order, Descending: true, Limit: maxRuns})
+	return Part{newest.selects, func(found [][]seam.Record) {
+		newest.fill(found)
+		slices.Reverse(*into)
+	}}
 }
 
 // UnfinishedRun is the condition for a run that is running or frozen.

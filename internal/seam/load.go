@@ -54,7 +54,8 @@ type Op int
 // The comparisons.
 const (
 	Equal Op = iota
-	OneOf    // Value is a []string
+	Unequal
+	OneOf // Value is a []string
 	AtMost
 	AtLeast
 	Due // at or before the store's time

@@ -107,7 +107,7 @@ func plainMatch(sel seam.Select, param func(name string, value any) string) stri
 
 func operator(op seam.Op) string {
 	return [...]string{
-		seam.Equal: "=", seam.OneOf: "IN", seam.AtMost: "<=", seam.AtLeast: ">=",
+		seam.Equal: "=", seam.Unequal: "<>", seam.OneOf: "IN", seam.AtMost: "<=", seam.AtLeast: ">=",
 		seam.Due: "<= now", seam.Present: "IS NOT NULL", seam.Absent: "IS NULL",
 	}[op]
 }

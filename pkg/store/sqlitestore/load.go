@@ -83,6 +83,8 @@ func plainSelect(sel seam.Select, now any) (query string, args []any) {
 		switch property := field(cond.Field); cond.Op {
 		case seam.Equal:
 			test(property+" = ?", storable(cond.Value))
+		case seam.Unequal:
+			test(property+" <> ?", storable(cond.Value))
 		case seam.OneOf:
 			test(property+" IS NOT NULL AND "+property+inList, toJSON(cond.Value))
 		case seam.AtMost:

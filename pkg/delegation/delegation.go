@@ -1,0 +1,143 @@
+// Package delegation hands work to agents.
+//
+// [Enqueue] queues a task as asked. [Route] works out who should take it, and why
+// not the others; [Delegate] does both. A task is never refused because nobody
+// is available: it waits for its first choice, and the result says so.
+//
+// A request with an ID is safe to repeat after a lost reply.
+package delegation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Request describes a task. Only Description is needed.
+type Request struct {
+	Description string // at most 1 MiB
+	// To names the agent. With none, Enqueue uses the pool and Route chooses.
+	To string
+	// ID is the task's id; a known one adds nothing. The default is a new one.
+	ID          string
+	Priority    fleet.Priority // default normal
+	Type        string
+	Project     string
+	DelegatedBy string
+	// Timeout overrides the agent's.
+	Timeout time.Duration
+}
+
+// task checks a request and returns the task that it asks for.
+func (r Request) task() (fleet.Task, error) {
+	task := fleet.Task{
+		ID: cmp.Or(r.ID, random.ID()), Type: cmp.Or(r.Type, "task"), Description: r.Description, AssignedTo: r.To,
+		Priority: cmp.Or(words.Tidy(r.Priority), fleet.PriorityNormal), Project: r.Project, DelegatedBy: r.DelegatedBy,
+		TimeoutSeconds: r.Timeout.Seconds(),
+	}
+	if strings.EqualFold(r.To, limits.Pool) {
+		task.AssignedTo = ""
+	}
+	switch {
+	case strings.TrimSpace(r.Description) == "":
+		return task, limits.Invalidf("the task's description is empty")
+	case !slices.Contains(records.Priorities(), task.Priority):
+		return task, limits.Invalidf("%.64q is not a priority; use one of %s", r.Priority, words.Join(records.Priorities()))
+	case r.Timeout < 0 || r.Timeout > duration.Max:
+		return task, limits.Invalidf("the timeout %s is out of range", r.Timeout)
+	case task.AssignedTo != "":
+		if err := limits.AgentName(task.AssignedTo); err != nil {
+			return task, err
+		}
+	}
+	return task, cmp.Or(limits.Text("description", r.Description, limits.MaxText), limits.Name("task id", task.ID),
+		limits.Name("task type", task.Type), limits.OptionalName("project", r.Project), limits.OptionalName("delegator", r.DelegatedBy))
+}
+
+// Queued is the result of [Enqueue].
+type Queued struct {
+	Task fleet.Task
+	// Created is false if a task with that id was there already. Task is then that one.
+	Created bool
+	// UnknownAgent is true if the task is for an agent that has not registered, perhaps a typing mistake.
+	UnknownAgent bool
+}
+
+// Enqueue adds a task to an agent's queue, or to the pool that every agent takes from.
+func Enqueue(ctx context.Context, db *fleet.DB, request Request) (Queued, error) {
+	spec, err := request.task()
+	if err != nil {
+		return Queued{}, err
+	}
+	var queued Queued
+	var known records.Task
+	var agent records.Agent
+	err = records.From(db).Update(ctx, func(tx *records.Tx) error {
+		queued = Queued{Task: known.Task, Created: !known.Exists(), UnknownAgent: spec.AssignedTo != "" && !agent.Exists()}
+		if queued.Created {
+			queued.Task = tx.AddTask(spec).Task
+		}
+		return nil
+	}, records.One(&known, spec.ID), records.One(&agent, spec.AssignedTo))
+	if err != nil {
+		return Queued{}, err
+	}
+	return queued, nil
+}
+
+// Delegate routes a task and queues it for the chosen agent.
+func Delegate(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
+	decision, err := Route(ctx, db, request)
+	if err != nil {
+		return Decision{}, err
+	}
+	request.To = decision.Agent
+	queued, err := Enqueue(ctx, db, request)
+	if err != nil {
+		return Decision{}, err
+	}
+	if decision.Task = &queued.Task; !queued.Created && queued.Task.AssignedTo != decision.Agent {
+		decision = Decision{Agent: queued.Task.AssignedTo, Reason: "a task with this id was already queued", Skipped: []Skip{}, Task: decision.Task}
+	}
+	return decision, nil
+}
+
+// Wait polls until a task has ended, or ctx has, and returns the task. Its
+// error is nil only if the task completed; otherwise it is [fleet.ErrTaskFailed],
+// [fleet.ErrCancelled] or the reason for giving up. It rides out a store that is away.
+func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) {
+	if err := limits.Name("task id", taskID); err != nil {
+		return fleet.Task{}, err
+	}
+	var task records.Task
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		switch _, err := records.From(db).Read(ctx, records.One(&task, taskID)); {
+		case errors.Is(err, fleet.ErrUnavailable):
+		case err != nil:
+			return task.Task, err
+		case !task.Exists():
+			return fleet.Task{}, records.NoSuchTask(taskID)
+		case task.Status == fleet.Completed:
+			return task.Task, nil
+		case task.Status == fleet.Cancelled:
+			return task.Task, seam.Errorf(fleet.ErrCancelled, "task %s was cancelled", taskID)
+		case task.Status == fleet.Failed, !task.FrozenAt.IsZero():
+			return task.Task, seam.Errorf(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
+		}
+		if !wait.For(ctx, pause) {
+			return task.Task, context.Cause(ctx)
+		}
+	}
+}

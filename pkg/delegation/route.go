@@ -1,0 +1,124 @@
+package delegation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Decision says who gets a task, and why.
+type Decision struct {
+	Agent string `json:"agent"`
+	// Available is false if nobody could take it now, so that it waits for the first choice.
+	Available bool   `json:"available"`
+	Reason    string `json:"reason"`
+	Skipped   []Skip `json:"skipped"`
+	// Task is the queued task. It is nil from Route.
+	Task *fleet.Task `json:"task"`
+}
+
+// Skip is an agent that was passed over.
+type Skip struct {
+	Agent  string `json:"agent"`
+	Reason string `json:"reason"`
+}
+
+// Route chooses an agent, and writes nothing. The first choice is the agent
+// that the request names, else the first that its text @mentions, else the one
+// with the most keywords in it, else "main". If that one is not available, its
+// standbys are tried in order.
+func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
+	task, err := request.task()
+	if err != nil {
+		return Decision{}, err
+	}
+	report, err := failover.Check(ctx, db, failover.CheckOptions{})
+	if err != nil && !errors.Is(err, failover.ErrNoAgents) {
+		return Decision{}, err
+	}
+	return route(task, report.Agents, records.From(db).Policy().Policy), nil
+}
+
+func route(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) Decision {
+	first, reason := firstChoice(task, agents, p)
+	decision := Decision{Agent: first, Reason: reason, Skipped: []Skip{}}
+	for _, name := range append([]string{first}, p.Agent(first).Standby...) {
+		why := "is not in the fleet"
+		if i := slices.IndexFunc(agents, func(a failover.AgentReport) bool { return a.Name == name }); i >= 0 {
+			why = agents[i].Unavailable
+		}
+		if why != "" {
+			decision.Skipped = append(decision.Skipped, Skip{name, name + " " + why})
+			continue
+		}
+		if decision.Agent, decision.Available = name, true; name != first {
+			decision.Reason = fmt.Sprintf("it stands by for %s, the first choice: %s", first, reason)
+		}
+		break
+	}
+	return decision
+}
+
+func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) (agent, reason string) {
+	if task.AssignedTo != "" {
+		return task.AssignedTo, "the request names it"
+	}
+	if agent = mentioned(task.Description, agents); agent != "" {
+		return agent, "the text mentions it"
+	}
+	text := wordsOf(task.Description)
+	var best []string
+	for _, candidate := range agents {
+		matched := slices.DeleteFunc(slices.Clone(p.Agent(candidate.Name).Keywords), func(keyword string) bool {
+			return !strings.Contains(text, wordsOf(keyword))
+		})
+		if len(matched) > len(best) {
+			agent, best = candidate.Name, matched
+		}
+	}
+	if agent != "" {
+		return agent, "its keywords match: " + words.Join(best)
+	}
+	return policy.MainAgent, "it is the default agent"
+}
+
+// wordsOf folds text to lowercase words with a space on each side, so that only whole words and phrases match.
+func wordsOf(text string) string {
+	return " " + strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !inWord(r) && r != '+' && r != '#' }), " ") + " "
+}
+
+func inWord(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || r == '_'
+}
+
+// mentioned returns the first agent named as @name. An e-mail address is no mention, and the longest name wins.
+func mentioned(text string, agents []failover.AgentReport) string {
+	const maxMentions = 100
+	pieces := strings.SplitN(strings.ToLower(text), "@", maxMentions+2)
+	for i := 1; i < len(pieces); i++ {
+		if before := pieces[i-1]; strings.TrimRightFunc(before, inWord) != before {
+			continue
+		}
+		found := ""
+		for _, agent := range agents {
+			rest, ok := strings.CutPrefix(pieces[i], strings.ToLower(agent.Name))
+			rest = strings.TrimPrefix(rest, "-")
+			if ok && strings.TrimLeftFunc(rest, inWord) == rest && len(agent.Name) > len(found) {
+				found = agent.Name
+			}
+		}
+		if found != "" {
+			return found
+		}
+	}
+	return ""
+}

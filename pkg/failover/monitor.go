@@ -1,0 +1,193 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// MonitorOptions configures a [Monitor]. The zero value works.
+type MonitorOptions struct {
+	// Interval is the time between passes: by default 1 s under Run, and 60 s
+	// for a caller of Pass, such as cron. A longer wait counts as a blind gap.
+	Interval time.Duration
+	// DryRun reports what a pass would do, and writes nothing.
+	DryRun bool
+	// Checks are run beside the passes.
+	Checks []CustomCheck
+	// Logger gets each event, and trouble with the store. The default is [slog.Default].
+	Logger *slog.Logger
+	// AfterPass is called after each pass of Run, failed or not. It must not block.
+	AfterPass func(PassReport, error)
+}
+
+// PassReport says what one pass did.
+type PassReport struct {
+	At time.Time `json:"at"` // by the store's clock
+	// Events are those that it stored or, in a dry run, would have. They have no Seq.
+	Events []fleet.Event `json:"events"`
+}
+
+// Monitor releases failed agents' tasks, moves roles, stops overlong runs and
+// keeps problems current. Any number may run on one fleet.
+type Monitor struct {
+	store   records.Store
+	options MonitorOptions
+	checks  []*checkRunner
+
+	mu          sync.Mutex // one pass at a time
+	degradation degradationLog
+	tidiedAt    time.Time
+}
+
+// NewMonitor returns a Monitor. It does not contact the store.
+func NewMonitor(db *fleet.DB, options MonitorOptions) (*Monitor, error) {
+	if options.Interval < 0 {
+		return nil, limits.Invalidf("the monitor's interval is %s; it cannot be negative", options.Interval)
+	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	checks, err := newCheckRunners(options.Checks)
+	if err != nil {
+		return nil, err
+	}
+	return &Monitor{store: records.From(db), options: options, checks: checks}, nil
+}
+
+// Run makes passes until ctx ends, and then returns nil. It rides out trouble
+// with the store, except that it returns [fleet.ErrMisconfigured] from its first pass.
+func (m *Monitor) Run(ctx context.Context) error {
+	interval := cmp.Or(m.options.Interval, time.Second)
+	var checks sync.WaitGroup
+	defer checks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for _, check := range m.checks {
+		checks.Go(func() { m.repeatCheck(ctx, check, interval) })
+	}
+
+	passes := trouble.New(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
+	for first := true; ; first = false {
+		start := time.Now()
+		report, err := m.pass(ctx, interval)
+		if first && report.At.IsZero() && errors.Is(err, fleet.ErrMisconfigured) {
+			return err
+		}
+		if passes.Note(ctx, err); m.options.AfterPass != nil && ctx.Err() == nil {
+			m.options.AfterPass(report, err)
+		}
+		// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
+		took := time.Since(start)
+		if !wait.For(ctx, max(interval-took, min(took, m.store.Policy().BeatInterval/4))) {
+			return nil
+		}
+	}
+}
+
+// Pass makes one pass, and runs each custom check once.
+func (m *Monitor) Pass(ctx context.Context) (PassReport, error) {
+	events, errs := make([][]fleet.Event, len(m.checks)), make([]error, len(m.checks))
+	var checks sync.WaitGroup
+	for i, check := range m.checks {
+		checks.Go(func() { events[i], errs[i] = m.runCheck(ctx, check) })
+	}
+	report, err := m.pass(ctx, cmp.Or(m.options.Interval, time.Minute))
+	checks.Wait()
+	for i := range m.checks {
+		report.Events, err = append(report.Events, events[i]...), cmp.Or(err, errs[i])
+	}
+	return report, err
+}
+
+func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	report := PassReport{Events: []fleet.Event{}}
+	var s snapshot
+	if err := m.store.UntilSettled(ctx, func() error { return m.observe(ctx, &s, interval, &report) }); err != nil {
+		return report, err
+	}
+	report.At = s.Now
+	steps, degraded := plan(&s)
+	m.degradation.note(m.options.Logger, degraded, s.Now)
+	if err := m.commitAll(ctx, steps, &report); err != nil || m.options.DryRun {
+		return report, err
+	}
+	return report, m.tidy(ctx, &s, &report)
+}
+
+// observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.
+func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Duration, report *PassReport) error {
+	if err := s.loadForPass(ctx, m.store); err != nil {
+		return err
+	}
+	tx := records.NewTx(s.View)
+	if gap, found := tx.NotePass(&s.watch, interval); found {
+		tx.Record(fleet.CodeBlindGap, fleet.Info, records.FleetSubject, fleet.Action, fmt.Sprintf(
+			"no pass ran for %s, so for %s no clock convicts anybody", duration.Rough(gap.End.Sub(gap.Start)), duration.Format(s.Policy.Grace())))
+	}
+	events, err := m.commit(ctx, tx)
+	if report.Events = append(report.Events, events...); err != nil {
+		return err
+	}
+	if m.options.DryRun {
+		return s.loadUnfiled(ctx, m.store)
+	}
+	if changed, err := m.store.Ready(ctx, s.View, s.due); !changed || err != nil {
+		return err
+	}
+	_, err = m.store.Read(ctx, records.Heads(&s.heads, nil), records.Where(&s.queues))
+	return err
+}
+
+// commitAll stores each step by itself, so that one bad record does not stop the rest.
+func (m *Monitor) commitAll(ctx context.Context, steps []*records.Tx, report *PassReport) (firstErr error) {
+	const maxFailuresInARow = 3
+	start, failures := time.Now(), 0
+	for _, tx := range steps {
+		// The rest is out of date, or the store is away. The next pass plans it again.
+		if time.Since(start) > records.CallTimeout || failures == maxFailuresInARow {
+			break
+		}
+		events, err := m.commit(ctx, tx)
+		if report.Events = append(report.Events, events...); err == nil || errors.Is(err, seam.ErrConflict) {
+			failures = 0
+			continue
+		}
+		failures, firstErr = failures+1, cmp.Or(firstErr, err)
+	}
+	return firstErr
+}
+
+// commit stores a Tx, unless this is a dry run, and logs its events.
+func (m *Monitor) commit(ctx context.Context, tx *records.Tx) ([]fleet.Event, error) {
+	log := m.options.Logger
+	if m.options.DryRun {
+		log = log.With("dry_run", true)
+	} else if err := m.store.Commit(ctx, tx); err != nil {
+		return nil, err
+	}
+	for _, e := range tx.Events {
+		level := slog.LevelInfo
+		switch {
+		case e.Change == fleet.Resolved:
+		case e.Severity == fleet.Critical:
+			level = slog.LevelError
+		case e.Severity == fleet.Warning:
+			level = slog.LevelWarn
+		}
+		log.Log(ctx, level, e.Detail, "code", e.Code, "subject", e.Subject, "change", e.Change)
+	}
+	return tx.Events, nil
+}

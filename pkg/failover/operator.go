@@ -1,0 +1,170 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/fleetfile"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Operator does what a person asks of a fleet. Each change is one write, with
+// an event. One that names an unknown agent or task fails with [fleet.ErrNotFound].
+// It is safe for concurrent use.
+type Operator struct{ store records.Store }
+
+// NewOperator returns an Operator. It does not contact the store.
+func NewOperator(db *fleet.DB) *Operator { return &Operator{records.From(db)} }
+
+func recordAction(tx *records.Tx, subject, format string, args ...any) {
+	tx.Record(fleet.CodeOperator, fleet.Info, subject, fleet.Action, fmt.Sprintf(format, args...))
+}
+
+// updateAgent is an update that needs an agent to exist.
+func (o *Operator) updateAgent(ctx context.Context, name string, decide func(*records.Tx, *records.Agent) error, more ...records.Part) error {
+	if err := limits.AgentName(name); err != nil {
+		return err
+	}
+	var agent records.Agent
+	return o.store.Update(ctx, func(tx *records.Tx) error {
+		if !agent.Exists() {
+			return records.NoSuchAgent(name)
+		}
+		err := decide(tx, &agent)
+		tx.Save(&agent)
+		return err
+	}, append(more, records.One(&agent, name))...)
+}
+
+// Applied says what [Operator.Apply] did.
+type Applied struct {
+	Changed bool     `json:"changed"`
+	Agents  []string `json:"agents"` // those that the file names
+}
+
+// Apply replaces the fleet's policy with a fleet file, in YAML or JSON, and
+// registers the agents that it names. Running programs pick it up.
+func (o *Operator) Apply(ctx context.Context, file []byte) (Applied, error) {
+	p, err := fleetfile.Parse(file)
+	if err != nil {
+		return Applied{}, err
+	}
+	applied := Applied{Agents: records.Keys(slices.Sorted(maps.Keys(p.Agents)))}
+	err = o.store.UntilSettled(ctx, func() error {
+		var current records.StoredPolicy
+		var agents []records.Agent
+		view, err := o.store.ReadWithoutPolicy(ctx, records.One(&current, seam.PolicyKey), records.Some(&agents, seam.Select{Keys: applied.Agents}))
+		if err != nil {
+			return err
+		}
+		tx := records.NewTx(view)
+		if applied.Changed = tx.SetPolicy(&current, p.Document()); applied.Changed {
+			recordAction(tx, records.FleetSubject, "a fleet file with %s was applied", words.Count(len(p.Agents), "agent"))
+		}
+		for _, agent := range records.AgentsNamed(applied.Agents, agents) {
+			agent.DeclaredAt = cmp.Or(agent.DeclaredAt, tx.Now)
+			tx.SaveAgent(&agent)
+		}
+		return o.store.Commit(ctx, tx)
+	})
+	return applied, err
+}
+
+// Policy returns the policy in force, as a fleet file in JSON.
+func (o *Operator) Policy(ctx context.Context) (json.RawMessage, error) {
+	view, err := o.store.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return view.Policy.Document(), nil
+}
+
+// SetTimeout changes an agent's timeout_seconds in the stored policy, until the next Apply. Zero removes it.
+func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Duration) error {
+	if timeout < 0 || timeout > duration.Max {
+		return limits.Invalidf("the timeout %s is out of range", timeout)
+	}
+	var current records.StoredPolicy
+	return o.updateAgent(ctx, agent, func(tx *records.Tx, _ *records.Agent) error {
+		document, err := policy.SetTimeout([]byte(current.Document), agent, timeout)
+		if err == nil && tx.SetPolicy(&current, document) {
+			recordAction(tx, agent, "its timeout was set to %s", duration.Format(timeout))
+		}
+		return err
+	}, records.One(&current, seam.PolicyKey))
+}
+
+// SetMode pauses, drains, resumes or retires an agent. Retiring releases its tasks, with no attempt used.
+func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) error {
+	modes := []fleet.Mode{fleet.Active, fleet.Draining, fleet.Paused, fleet.Retired}
+	if mode = words.Tidy(mode); !slices.Contains(modes, mode) {
+		return limits.Invalidf("%.64q is not a mode; use one of %s", mode, words.Join(modes))
+	}
+	var held []records.Task
+	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
+		if a.Mode() == mode {
+			return nil
+		}
+		if a.Mode() == fleet.Paused || a.Mode() == fleet.Retired {
+			a.UpSince = tx.Now // it was not expected to work meanwhile
+		}
+		a.SetMode = mode
+		tx.Redispatch()
+		recordAction(tx, agent, "it was set to %s", mode)
+		for _, task := range held {
+			if mode == fleet.Retired && !task.IsRun {
+				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"}, fleet.CodeOperator)
+			}
+		}
+		return nil
+	}, records.HeldTasks(&held, seam.Is(records.ClaimedByProp, agent)))
+}
+
+// EndHold ends a FLEET_SILENT hold, so that the next pass acts on the silent instances. It reports whether there was one.
+func (o *Operator) EndHold(ctx context.Context) (ended bool, err error) {
+	var hold records.Hold
+	var problem records.Problem
+	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		if ended = hold.Until.After(tx.Now); ended {
+			hold.Until = tx.Now
+			tx.Save(&hold)
+			tx.Resolve(&problem, "an operator ended the hold")
+		}
+		return nil
+	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent, records.FleetSubject)), records.One(&hold, records.HoldKey))
+	return ended, err
+}
+
+// Mute keeps events about a subject, or with none about anything, from being
+// sent to webhooks for d, and returns when that ends. Zero ends a mute. Recovery
+// goes on, and a receiver that saw a problem open still sees it resolve.
+func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (until time.Time, err error) {
+	if err := limits.OptionalName("subject", subject); err != nil {
+		return until, err
+	}
+	if d < 0 || d > duration.Max {
+		return until, limits.Invalidf("the time to mute for, %s, is out of range", d)
+	}
+	var mute records.Mute
+	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		if !mute.Until.After(tx.Now) {
+			mute.From = tx.Now
+		}
+		mute.Until = tx.Now.Add(d)
+		tx.Save(&mute)
+		recordAction(tx, cmp.Or(subject, records.FleetSubject), "alerts are muted for %s", duration.Format(d))
+		return nil
+	}, records.One(&mute, cmp.Or(subject, records.MuteAll)))
+	return mute.Until, err
+}

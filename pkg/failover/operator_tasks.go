@@ -1,0 +1,173 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// TaskFilter selects tasks. Empty fields select all.
+type TaskFilter struct {
+	Status     fleet.TaskStatus
+	AssignedTo string
+	ClaimedBy  string
+	Project    string
+	// Limit is how many of the newest to take. Zero is no limit.
+	Limit int
+}
+
+func (f TaskFilter) selection() (seam.Select, error) {
+	sel := seam.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
+	var err error
+	for _, cond := range [][2]string{
+		{seam.Status, string(words.Tidy(f.Status))}, {seam.AssignedTo, f.AssignedTo}, {records.ClaimedByProp, f.ClaimedBy}, {seam.Project, f.Project},
+	} {
+		if cond[1] != "" {
+			sel.Where, err = append(sel.Where, seam.Is(cond[0], cond[1])), cmp.Or(err, limits.Name(cond[0]+" filter", cond[1]))
+		}
+	}
+	return sel, cmp.Or(err, checkLimit(f.Limit))
+}
+
+func checkLimit(limit int) error {
+	if limit < 0 {
+		return limits.Invalidf("the limit is %d; it cannot be negative", limit)
+	}
+	return nil
+}
+
+// Tasks lists the newest tasks that match, oldest first.
+func (o *Operator) Tasks(ctx context.Context, filter TaskFilter) ([]fleet.Task, error) {
+	sel, err := filter.selection()
+	if err != nil {
+		return nil, err
+	}
+	return o.tasks(ctx, sel)
+}
+
+func (o *Operator) tasks(ctx context.Context, sel seam.Select) ([]fleet.Task, error) {
+	var found []records.Task
+	_, err := o.store.Read(ctx, records.Some(&found, sel))
+	slices.SortStableFunc(found, func(a, b records.Task) int {
+		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Order, b.Order))
+	})
+	tasks := make([]fleet.Task, len(found))
+	for i := range found {
+		tasks[i] = found[i].Task
+	}
+	return tasks, err
+}
+
+// Task returns one task.
+func (o *Operator) Task(ctx context.Context, id string) (fleet.Task, error) {
+	if err := limits.Name("task id", id); err != nil {
+		return fleet.Task{}, err
+	}
+	var task records.Task
+	if _, err := o.store.Read(ctx, records.One(&task, id)); err != nil {
+		return fleet.Task{}, err
+	}
+	if !task.Exists() {
+		return fleet.Task{}, records.NoSuchTask(id)
+	}
+	return task.Task, nil
+}
+
+// Queues returns how many tasks are pending in each queue that has any. The pool is "any".
+func (o *Operator) Queues(ctx context.Context) (pending map[string]int, err error) {
+	_, err = o.store.Read(ctx, records.Depths(&pending))
+	return pending, err
+}
+
+// TaskAction is something that an operator does to a task.
+type TaskAction string
+
+// The actions.
+const (
+	Retry   TaskAction = "retry"   // a failed or cancelled task gets a fresh set of attempts
+	Release TaskAction = "release" // a held task goes back to its queue, with no attempt used
+	Cancel  TaskAction = "cancel"  // a pending, held or failed task ends
+)
+
+func (a TaskAction) appliesTo() ([]string, error) {
+	switch a {
+	case Retry:
+		return []string{string(fleet.Failed), string(fleet.Cancelled)}, nil
+	case Release:
+		return []string{seam.InProgress}, nil
+	case Cancel:
+		return []string{seam.Pending, seam.InProgress, string(fleet.Failed)}, nil
+	}
+	return nil, limits.Invalidf("%.64q is not an action on a task; use retry, release or cancel", a)
+}
+
+// ChangeTask retries, releases or cancels a task, and returns it. It fails with
+// [fleet.ErrWrongState] if the task's status does not allow that.
+func (o *Operator) ChangeTask(ctx context.Context, action TaskAction, id string) (fleet.Task, error) {
+	statuses, err := action.appliesTo()
+	if err := cmp.Or(err, limits.Name("task id", id)); err != nil {
+		return fleet.Task{}, err
+	}
+	var task records.Task
+	var exhausted records.Problem
+	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		switch {
+		case !task.Exists():
+			return records.NoSuchTask(id)
+		case task.IsRun && action != Cancel:
+			return seam.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
+		case !slices.Contains(statuses, string(task.Status)):
+			return seam.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, words.Join(statuses))
+		case action == Release:
+			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"}, fleet.CodeOperator)
+			return nil
+		case action == Retry:
+			tx.Retry(&task)
+		default:
+			tx.Cancel(&task)
+		}
+		recordAction(tx, id, "an operator asked to %s it", action)
+		tx.Resolve(&exhausted, "an operator asked to "+string(action)+" it")
+		return nil
+	}, records.One(&exhausted, records.ProblemKey(fleet.CodeTaskExhausted, id)), records.One(&task, id))
+	if err != nil {
+		return fleet.Task{}, err
+	}
+	return task.Task, nil
+}
+
+// ChangeTasks is ChangeTask for every task that matches and allows it, one at
+// a time. It returns the ids of those that it changed, even with an error. With
+// no status in the filter, a retry takes failed tasks and a cancel leaves them.
+func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter TaskFilter) ([]string, error) {
+	changed := []string{}
+	statuses, err := action.appliesTo()
+	sel, invalid := filter.selection()
+	if err := cmp.Or(err, invalid); err != nil {
+		return changed, err
+	}
+	if filter.Status == "" && action != Release {
+		statuses = statuses[:len(statuses)-1]
+	}
+	sel.Where, sel.Omit = append(sel.Where, seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: statuses}), records.BulkyProps()
+	tasks, err := o.tasks(ctx, sel)
+	if err != nil {
+		return changed, err
+	}
+	for _, task := range tasks {
+		switch _, err := o.ChangeTask(ctx, action, task.ID); {
+		case err == nil:
+			changed = append(changed, task.ID)
+		case errors.Is(err, fleet.ErrUnavailable), errors.Is(err, fleet.ErrMisconfigured):
+			return changed, err
+		}
+	}
+	return changed, nil
+}

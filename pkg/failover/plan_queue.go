@@ -1,0 +1,77 @@
+package failover
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// planQueues looks at each queue that has ready tasks.
+func (p *planner) planQueues() {
+	heads := map[string][]*records.Task{}
+	for i := range p.heads {
+		name := p.heads[i].QueueName()
+		heads[name] = append(heads[name], &p.heads[i])
+	}
+	stored := make(map[string]records.Queue, len(heads))
+	for _, queue := range p.queues {
+		if heads[queue.Name] != nil {
+			stored[queue.Name] = queue
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(heads)) {
+		queue := stored[name]
+		queue.Name = name
+		p.step(func(tx *records.Tx) { p.planQueue(tx, queue, heads[name]) })
+	}
+}
+
+// planQueue warns of ready tasks that nobody takes.
+func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*records.Task) {
+	limit := p.Policy.QueueStalled
+	waiting, ids := p.Now, make([]string, len(heads))
+	for i, head := range heads {
+		if ids[i] = head.ID; cmp.Or(head.WaitingSince(), p.Now).Before(waiting) {
+			waiting = head.WaitingSince()
+		}
+	}
+	slices.Sort(ids)
+
+	// Other programs take tasks without stamping the queue, so watch the heads of one that seems slow.
+	const notesPerLimit = 15
+	open := p.open[records.ProblemKey(fleet.CodeQueueStalled, queue.Name)] != nil
+	if slow := p.Now.Sub(records.Latest(waiting, queue.TakenAt)) > limit/notesPerLimit; queue.Exists() && (open || slow) {
+		watched := !queue.NotedAt.Before(queue.TakenAt)
+		if watched && slices.ContainsFunc(queue.Heads, func(id string) bool { return !slices.Contains(ids, id) }) {
+			queue.TakenAt = p.Now
+		}
+		if !watched || !slices.Equal(queue.Heads, ids) {
+			queue.Heads, queue.NotedAt = ids, p.Now
+			tx.Save(&queue)
+		}
+	}
+
+	since := records.Latest(waiting, queue.TakenAt)
+	if owner := p.byName[queue.Name]; owner != nil && owner.agent.Mode() == fleet.Paused {
+		return
+	}
+	if p.clock.gaps.Awake(since, p.Now) > limit && (open || p.clock.convicts(since, limit)) {
+		p.raise(tx, records.Finding{
+			Code: fleet.CodeQueueStalled, Severity: fleet.Warning, Subject: queue.Name,
+			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`", queueLabel(queue.Name), duration.Rough(p.Now.Sub(since))),
+		})
+	}
+}
+
+func queueLabel(name string) string {
+	if name == limits.Pool {
+		return "the pool"
+	}
+	return "the queue of " + name
+}

@@ -1,0 +1,161 @@
+package failover
+
+import (
+	"context"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+const (
+	// tidyBatch bounds each kind of chore in one pass. A full batch is followed up by the next.
+	tidyBatch = 500
+	// exhaustedShownFor is how long a failed task stays among the open problems if nobody acts.
+	exhaustedShownFor = 24 * time.Hour
+)
+
+// tidy does the chores that need reads of their own.
+func (m *Monitor) tidy(ctx context.Context, s *snapshot, report *PassReport) error {
+	if s.Policy.ReassignOnFailover {
+		if err := m.reassign(ctx, report); err != nil {
+			return err
+		}
+	}
+	if s.Now.Sub(m.tidiedAt).Abs() < min(time.Minute, s.Policy.Retention) {
+		return nil
+	}
+	var c chores
+	view, err := m.store.Read(ctx, c.parts(s)...)
+	if err != nil {
+		return err
+	}
+	steps, more := c.plan(view)
+	if !more {
+		m.tidiedAt = s.Now
+	}
+	return m.commitAll(ctx, steps, report)
+}
+
+// chores is what has outlived the retention, and the tasks that open problems are about.
+type chores struct {
+	tasks         []records.Task
+	events        []records.Event
+	notifications []records.Notification
+	failovers     []records.Failover
+	instances     []records.Instance
+	mutes         []records.Mute
+
+	problems []records.Problem
+	subjects []records.Task
+}
+
+func (c *chores) parts(s *snapshot) []records.Part {
+	expired := func(field string, more ...seam.Cond) seam.Select {
+		return seam.Select{Where: append(more, seam.Cond{Field: field, Op: seam.AtMost, Value: s.Now.Add(-s.Policy.Retention)}), Limit: tidyBatch}
+	}
+	ended := []string{string(fleet.Completed), string(fleet.Failed), string(fleet.Cancelled), string(fleet.ResetAfterTimeout)}
+	tasks := expired(seam.EndedAt, seam.Is(seam.Own, true), seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: ended})
+	tasks.Omit = records.BulkyProps()
+
+	var subjects []string
+	for _, problem := range s.problems {
+		if problem.Code == fleet.CodeTaskExhausted || problem.Code == fleet.CodeTaskTimeout {
+			c.problems, subjects = append(c.problems, problem), append(subjects, problem.Subject)
+		}
+	}
+	return []records.Part{
+		records.Some(&c.tasks, tasks),
+		records.Some(&c.events, expired(seam.At)),
+		records.Some(&c.notifications, expired(seam.EndedAt)),
+		records.Some(&c.failovers, expired(seam.EndedAt)),
+		records.Some(&c.instances, expired(seam.ClosedAt)),
+		records.Some(&c.mutes, expired("until")),
+		records.Some(&c.subjects, seam.Select{Keys: records.Keys(subjects), Omit: records.BulkyProps()}),
+	}
+}
+
+// plan returns the changes, and whether there is more to prune than they cover.
+func (c *chores) plan(view records.View) (steps []*records.Tx, more bool) {
+	steps = []*records.Tx{
+		deleteAll(view, c.tasks, seam.Status, seam.EndedAt), deleteAll(view, c.events), deleteAll(view, c.notifications),
+		deleteAll(view, c.failovers), deleteAll(view, c.instances, seam.ClosedAt), deleteAll(view, c.mutes, "until"),
+	}
+	tasks := make(map[string]records.Task, len(c.subjects))
+	for _, task := range c.subjects {
+		tasks[task.ID] = task
+	}
+	for _, problem := range c.problems {
+		tx, task := records.NewTx(view), tasks[problem.Subject]
+		switch {
+		case task.Status != fleet.Failed && task.Status != fleet.Frozen:
+			tx.Resolve(&problem, "the task has been changed or removed")
+		case task.Status == fleet.Frozen && view.Policy.AutoResetFrozen:
+			tx.ResetRun(&task, &problem)
+		case task.Status == fleet.Failed && view.Now.Sub(problem.Since) > exhaustedShownFor:
+			tx.Resolve(&problem, "nobody retried it within a day; it stays failed")
+		}
+		steps = append(steps, tx)
+	}
+	return steps, max(len(c.tasks), len(c.events), len(c.notifications), len(c.failovers), len(c.instances)) == tidyBatch
+}
+
+func deleteAll[T any, P interface {
+	*T
+	records.Record
+}](view records.View, all []T, facts ...string) *records.Tx {
+	tx := records.NewTx(view)
+	for i := range all {
+		tx.Delete(P(&all[i]), facts...)
+	}
+	return tx
+}
+
+// reassign keeps assigned_to in step with the roles, for claimers that know nothing of them.
+func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
+	var roles []records.Role
+	if _, err := m.store.Read(ctx, records.Where(&roles)); err != nil { // this pass may have moved one
+		return err
+	}
+	for _, role := range roles {
+		holder := role.Current().Holder
+		var lent, left []records.Task
+		pending := seam.Is(seam.Status, seam.Pending)
+		parts := []records.Part{records.Some(&lent, seam.Select{
+			Where: []seam.Cond{pending, seam.Is(seam.ReassignedFrom, role.Primary), {Field: seam.AssignedTo, Op: seam.Unequal, Value: holder}},
+			Limit: tidyBatch, Omit: records.BulkyProps(),
+		})}
+		if role.Away() {
+			parts = append(parts, records.Some(&left, seam.Select{
+				Where: []seam.Cond{pending, seam.Is(seam.QueueName, role.Primary), {Field: seam.Rank, Op: seam.Present}, {Field: seam.Order, Op: seam.Present}},
+				Limit: tidyBatch, Omit: records.BulkyProps(),
+			}))
+		}
+		view, err := m.store.Read(ctx, parts...)
+		if err != nil {
+			return err
+		}
+		if err := m.commitAll(ctx, planReassign(view, &role, append(lent, left...)), report); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func planReassign(view records.View, role *records.Role, tasks []records.Task) (steps []*records.Tx) {
+	lender := ""
+	if role.Away() {
+		lender = role.Primary
+	}
+	for _, task := range tasks {
+		if task.Queue != task.QueueName() {
+			continue // another program has reassigned it
+		}
+		tx := records.NewTx(view)
+		tx.Guard(role, records.EpochFact)
+		tx.Reassign(&task, role.Current().Holder, lender)
+		steps = append(steps, tx)
+	}
+	return steps
+}
