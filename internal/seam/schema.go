@@ -80,27 +80,29 @@ type Index struct {
 	Name   string
 	Kind   Kind
 	Fields []string
+	Unique bool
 }
 
-// Indexes lists what every store indexes, besides keys and ClaimID.
+// Indexes lists what every store indexes, besides keys.
 // Heartbeats are left out: a scan can miss a record whose value is changing.
 func Indexes() []Index {
 	return []Index{
-		{"task_ready", Task, []string{Status, QueueName, Rank, Order}},
-		{"task_delayed", Task, []string{Status, NotBefore}},
-		{"task_solo", Task, []string{Status, Solo}},
-		{"task_reassigned", Task, []string{Status, ReassignedFrom}},
-		{"task_ended", Task, []string{Own, EndedAt}},
-		{"task_run", Task, []string{Run, Project}},
-		{"task_status", Task, []string{Status}},
-		{"instance_open", Instance, []string{Open}},
-		{"instance_closed", Instance, []string{ClosedAt}},
-		{"role_holder", Role, []string{Holder}},
-		{"failover_ended", Failover, []string{EndedAt}},
-		{"notification_agent", Notification, []string{"agent"}},
-		{"notification_ended", Notification, []string{EndedAt}},
-		{"event_seq", Event, []string{Seq}},
-		{"event_at", Event, []string{At}},
+		{Name: "task_claim", Kind: Task, Fields: []string{ClaimID}, Unique: true},
+		{Name: "task_ready", Kind: Task, Fields: []string{Status, QueueName, Rank, Order}},
+		{Name: "task_delayed", Kind: Task, Fields: []string{Status, NotBefore}},
+		{Name: "task_solo", Kind: Task, Fields: []string{Status, Solo}},
+		{Name: "task_reassigned", Kind: Task, Fields: []string{Status, ReassignedFrom}},
+		{Name: "task_ended", Kind: Task, Fields: []string{Own, EndedAt}},
+		{Name: "task_run", Kind: Task, Fields: []string{Run, Project}},
+		{Name: "task_status", Kind: Task, Fields: []string{Status}},
+		{Name: "instance_open", Kind: Instance, Fields: []string{Open}},
+		{Name: "instance_closed", Kind: Instance, Fields: []string{ClosedAt}},
+		{Name: "role_holder", Kind: Role, Fields: []string{Holder}},
+		{Name: "failover_ended", Kind: Failover, Fields: []string{EndedAt}},
+		{Name: "notification_agent", Kind: Notification, Fields: []string{"agent"}},
+		{Name: "notification_ended", Kind: Notification, Fields: []string{EndedAt}},
+		{Name: "event_seq", Kind: Event, Fields: []string{Seq}},
+		{Name: "event_at", Kind: Event, Fields: []string{At}},
 	}
 }
 

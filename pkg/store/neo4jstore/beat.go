@@ -10,14 +10,14 @@ import (
 // later stamp stays, unless it is from the future.
 var beatStatement = `
 CALL {
-  MATCH (i:LubdubInstance {key: $instance})
+  MATCH (i:LubdubInstance {key: $p.instance}) USING INDEX i:LubdubInstance(key)
   ` + lock("i") + `
   WITH i WHERE i.exited_at IS NULL
   WITH i, ` + clock + ` AS now
   SET i.last_seen = now, i.open = true, i.closed_at = null
   WITH now
-  UNWIND $agents AS name
-  MATCH (a:Agent {name: name})
+  UNWIND $p.agents AS name
+  MATCH (a:Agent {name: name}) USING INDEX a:Agent(name)
   SET a.infra_heartbeat = CASE WHEN a.infra_heartbeat > now AND a.infra_heartbeat <= ` + clock + `
                                THEN a.infra_heartbeat ELSE now END
   RETURN count(DISTINCT name) AS stamped

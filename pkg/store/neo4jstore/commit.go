@@ -11,9 +11,69 @@ import (
 	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
+// commitStatement locks every record in order, tests every fact, and only then
+// writes. It is one text for every commit, so the server has planned it long
+// before a failure needs it: planning takes up to a second.
+//
+// A fact is [name, value], or for a time [name, null, seconds, nanoseconds],
+// because two DateTimes of one instant are unequal if their zones differ.
+var commitStatement = `
+FOREACH (key IN $p.locks | MERGE (l:LubdubLock {key: key}) ` + lock("l") + `)
+WITH ` + findChanged() + ` AS changes
+FOREACH (x IN changes | FOREACH (n IN x.nodes | ` + lock("n") + `))
+WITH changes
+CALL {
+  UNWIND $p.sequence AS key
+  MERGE (s:LubdubMeta {key: key}) ` + lock("s") + `
+  RETURN collect(s)[0] AS sequence
+}
+WITH sequence, coalesce(sequence.seq, 0) AS last, ` + clock + ` AS now, [x IN changes | x {.*, broken: [n IN x.nodes | [f IN x.row.facts WHERE NOT
+  CASE WHEN size(f) = 2 THEN coalesce(n[f[0]] = f[1], n[f[0]] IS NULL AND f[1] IS NULL)
+       ELSE any(t IN [` + zoned("n[f[0]]") + `] WHERE
+         CASE WHEN t IS :: ZONED DATETIME NOT NULL THEN t.epochSeconds = f[2] AND t.nanosecond = f[3] ELSE false END)
+  END | f[0]]]}] AS changes
+WITH sequence, last, now, changes, now <= $p.deadline AND all(x IN changes WHERE
+  CASE WHEN size(x.nodes) = 0 THEN x.row.absent
+       WHEN x.row.twins THEN x.row.present AND none(name IN x.broken[0] WHERE all(names IN x.broken WHERE name IN names))
+       ELSE x.row.present AND [] IN x.broken END) AS ok
+CALL {
+  WITH sequence, last, now, changes, ok
+  UNWIND CASE WHEN ok THEN changes ELSE [] END AS x
+  WITH sequence, last, now, x, x.row AS row
+  CALL {
+    WITH x, row
+    WITH row WHERE row.label IS NOT NULL AND size(x.nodes) = 0
+    CREATE (new:$(row.label))
+    RETURN collect(new) AS created
+  }
+  UNWIND created + [i IN range(0, size(x.nodes) - 1) WHERE row.twins OR x.broken[i] = [] | x.nodes[i]] AS n
+  SET n += row.set
+  FOREACH (name IN row.stamp | SET n[name] = now)
+  FOREACH (number IN row.number | SET n.seq = last + number, sequence.seq = last + number)
+  FOREACH (link IN CASE WHEN row.unlink THEN [(n)-[r:CLAIMED_BY|WORKS_ON]-(other)
+    WHERE other:Agent AND NOT row.twins OR other:Task AND row.twins AND coalesce(other.status, '') <> 'in_progress' | r] END | DELETE link)
+  FOREACH (holder IN [name IN row.link | COLLECT { MATCH (a:Agent {name: name}) USING INDEX a:Agent(name) RETURN a }[0]] |
+    FOREACH (a IN CASE WHEN holder IS NOT NULL THEN [holder] END | CREATE (n)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(n)))
+  FOREACH (_ IN row.delete | DETACH DELETE n)
+}
+RETURN now, ok`
+
+// findChanged is Cypher for a list of each change with its nodes, in lock order.
+func findChanged() string {
+	var lists []string
+	for _, kind := range writableKinds() {
+		n := nodeOf(kind)
+		lists = append(lists, fmt.Sprintf("[row IN $p.%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key}) USING INDEX n:%[2]s(%[3]s) RETURN n }}]", kind, n.label, n.key))
+	}
+	return strings.Join(lists, "\n   + ")
+}
+
+func writableKinds() []seam.Kind {
+	return slices.DeleteFunc(seam.Kinds(), func(kind seam.Kind) bool { return kind == seam.LegacyBeat })
+}
+
 func (s *store) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
-	cypher, args := commitStatement(commit)
-	row, err := s.call(ctx, once, cypher, args)
+	row, err := s.call(ctx, once, commitStatement, commitParams(commit))
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -23,172 +83,55 @@ func (s *store) Commit(ctx context.Context, commit seam.Commit) (time.Time, erro
 	return toTime(row[0]), nil
 }
 
-// group is the changes to one kind. Its flags say which clauses they need, so
-// that a small commit is a small statement, and the server has few to plan.
-type group struct {
-	kind   seam.Kind
-	rows   []any
-	stamps []string
-
-	guards, creates, deletes, unlinks, links bool
-}
-
-// commitStatement locks every record in order, tests every fact, and only then writes.
-func commitStatement(commit seam.Commit) (string, params) {
+func commitParams(commit seam.Commit) params {
 	changes := commit.InLockOrder()
-	groups, appended := groupChanges(changes)
-	args := params{"deadline": deadlineParam(commit.Deadline)}
-	var cypher strings.Builder
-	line := func(format string, a ...any) { fmt.Fprintf(&cypher, format+"\n", a...) }
-
-	if locks := creationLocks(changes); len(locks) > 0 {
-		args["locks"] = locks
-		line("FOREACH (key IN $locks | MERGE (l:LubdubLock {key: key}) %s)", lock("l"))
-	}
-	carried, tests := "", []string{"($deadline IS NULL OR now <= $deadline)"}
-	for _, g := range groups {
-		n := nodeOf(g.kind)
-		args[string(g.kind)] = g.rows
-		line("WITH %s[row IN $%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key}) RETURN n }}] AS %[2]ss", carried, g.kind, n.label, n.key)
-		line("FOREACH (x IN %ss | FOREACH (n IN x.nodes | %s))", g.kind, lock("n"))
-		carried += string(g.kind) + "s, "
-		tests = append(tests, fmt.Sprintf("all(x IN %ss WHERE %s)", g.kind, g.test()))
-	}
-	if appended > 0 {
-		args["appended"] = appended
-		line("MERGE (sequence:LubdubMeta {key: 'sequence'}) %s", lock("sequence"))
-		line("WITH %ssequence", carried)
-		line("WITH %ssequence, coalesce(sequence.seq, 0) AS last", carried)
-		carried += "sequence, last, "
-	}
-	line("WITH %s%s AS now", carried, clock)
-	line("WITH %snow, %s AS ok", carried, strings.Join(tests, "\n  AND "))
-	line("FOREACH (_ IN CASE WHEN ok THEN [1] ELSE [] END |")
-	for _, g := range groups {
-		line("  FOREACH (x IN %ss |%s)", g.kind, g.writes())
-	}
-	if appended > 0 {
-		line("  SET sequence.seq = last + $appended")
-	}
-	line(")\nRETURN now, ok")
-	return cypher.String(), args
-}
-
-func groupChanges(sorted []seam.Change) (groups []*group, appended int) {
-	for _, change := range sorted {
-		if len(groups) == 0 || groups[len(groups)-1].kind != change.Kind {
-			groups = append(groups, &group{kind: change.Kind})
-		}
-		row := groups[len(groups)-1].add(change)
+	rows, appended := map[seam.Kind][]any{}, 0
+	args := params{"deadline": deadlineParam(commit.Deadline), "locks": creationLocks(changes), "sequence": []any{}}
+	for _, change := range changes {
+		row := changeParam(change)
 		if change.Kind == seam.Event && change.Expect == seam.New {
 			appended++
-			row["number"] = appended
+			row["number"], args["sequence"] = []any{appended}, []any{seam.SequenceKey}
 		}
+		rows[change.Kind] = append(rows[change.Kind], row)
 	}
-	return groups, appended
+	for _, kind := range writableKinds() {
+		args[string(kind)] = append([]any{}, rows[kind]...)
+	}
+	return args
 }
 
-func (g *group) add(change seam.Change) params {
+func changeParam(change seam.Change) params {
 	facts := make([]any, 0, len(change.Facts))
 	for name, value := range change.Facts {
-		facts = append(facts, factParam(name, value))
+		if t, ok := value.(time.Time); ok {
+			facts = append(facts, []any{name, nil, t.Unix(), t.Nanosecond()})
+		} else {
+			facts = append(facts, []any{name, value})
+		}
 	}
+	set := toParams(change.Set)
 	row := params{
-		"key": change.Key, "facts": facts, "set": toParams(change.Set), "stamp": change.Stamp,
-		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false),
+		"key": change.Key, "facts": facts, "set": set, "stamp": change.Stamp, "unlink": change.Unlink,
+		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == seam.Agent,
 	}
-	flag := func(name string, value any, on bool, needed *bool) {
-		if on {
-			row[name], *needed = value, true
-		}
+	if n := nodeOf(change.Kind); change.Expect.Creates() {
+		row["label"], set[n.key] = n.label, change.Key
 	}
-	flag("create", true, change.Expect.Creates(), &g.creates)
-	flag("delete", true, change.Delete, &g.deletes)
-	flag("unlink", true, change.Unlink, &g.unlinks)
-	flag("link", change.LinkTo, change.LinkTo != "", &g.links)
-	g.guards = g.guards || len(facts) > 0
-	for _, field := range change.Stamp {
-		if !slices.Contains(g.stamps, field) {
-			g.stamps = append(g.stamps, field)
-		}
+	if change.LinkTo != "" {
+		row["link"] = []any{change.LinkTo}
 	}
-	g.rows = append(g.rows, row)
+	if change.Delete {
+		row["delete"] = []any{true}
+	}
 	return row
-}
-
-// factParam is [name, value], or for a time [name, null, seconds, nanoseconds]:
-// two DateTimes of one instant are unequal if their zones differ.
-func factParam(name string, value any) []any {
-	if t, ok := value.(time.Time); ok {
-		return []any{name, nil, t.Unix(), t.Nanosecond()}
-	}
-	return []any{name, value}
-}
-
-// factHolds is Cypher for whether the fact f is true of the node n.
-var factHolds = `any(v IN [n[f[0]]] WHERE CASE
-      WHEN v IS :: ZONED DATETIME NOT NULL OR v IS :: LOCAL DATETIME NOT NULL
-        THEN any(t IN [` + zoned("v") + `] WHERE coalesce(t.epochSeconds = f[2] AND t.nanosecond = f[3], false))
-      WHEN v IS NULL THEN f[1] IS NULL AND size(f) = 2
-      ELSE coalesce(v = f[1], false) END)`
-
-var allFactsHold = "all(f IN x.row.facts WHERE " + factHolds + ")"
-
-func (g *group) test() string {
-	test := "CASE WHEN size(x.nodes) = 0 THEN x.row.absent ELSE x.row.present"
-	switch {
-	case !g.guards:
-	case g.kind == seam.Agent:
-		test += " AND all(f IN x.row.facts WHERE any(n IN x.nodes WHERE " + factHolds + "))"
-	default:
-		test += " AND any(n IN x.nodes WHERE " + allFactsHold + ")"
-	}
-	return test + " END"
-}
-
-// writes is the clauses that apply the change x.
-func (g *group) writes() string {
-	when := func(test, clauses string) string {
-		return "\n    FOREACH (_ IN CASE WHEN " + test + " THEN [1] ELSE [] END | " + clauses + ")"
-	}
-	patch := "SET n += x.row.set"
-	for _, field := range g.stamps {
-		patch += when("'"+field+"' IN x.row.stamp", "SET n."+field+" = now")
-	}
-	if g.unlinks {
-		links := "(n)-[r:CLAIMED_BY|WORKS_ON]-(:Agent)"
-		if g.kind == seam.Agent {
-			links = "(n)-[r:CLAIMED_BY|WORKS_ON]-(t:Task) WHERE coalesce(t.status, '') <> 'in_progress'"
-		}
-		patch += "\n    FOREACH (link IN CASE WHEN x.row.unlink THEN [" + links + " | r] ELSE [] END | DELETE link)"
-	}
-	if g.links {
-		patch += "\n    FOREACH (holder IN COLLECT { MATCH (a:Agent {name: x.row.link}) RETURN a LIMIT 1 } | CREATE (n)-[:CLAIMED_BY]->(holder)-[:WORKS_ON]->(n))"
-	}
-
-	targets, existing := "x.nodes", patch
-	if g.guards && g.kind != seam.Agent && nodeOf(g.kind).shared() {
-		targets = "[n IN x.nodes WHERE size(x.nodes) = 1 OR " + allFactsHold + "]"
-	}
-	if g.deletes {
-		existing += when("x.row.delete", "DETACH DELETE n")
-	}
-	clauses := "\n    FOREACH (n IN " + targets + " | " + existing + ")"
-	if g.creates {
-		n := nodeOf(g.kind)
-		if g.kind == seam.Event {
-			patch += " SET n.seq = last + x.row.number"
-		}
-		clauses += when("x.row.create AND size(x.nodes) = 0", fmt.Sprintf("CREATE (n:%s {%s: x.row.key}) %s", n.label, n.key, patch))
-	}
-	return clauses
 }
 
 // creationLocks names the nodes of lubdub's own under which agents and tasks are
 // created. Their graph may have no constraint that would stop a duplicate.
 func creationLocks(changes []seam.Change) []string {
 	const taskStripes = 16
-	var locks []string
+	locks := []string{}
 	for _, change := range changes {
 		switch {
 		case !change.Expect.Creates():

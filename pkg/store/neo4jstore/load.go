@@ -44,7 +44,7 @@ func loadStatement(selects []seam.Select) (string, params) {
 func selectClauses(sel seam.Select, prefix string, args params) string {
 	param := func(name string, value any) string {
 		args[prefix+name] = toParam(value)
-		return "$" + prefix + name
+		return "$p." + prefix + name
 	}
 	var match string
 	switch sel.View {
@@ -78,7 +78,11 @@ func selectClauses(sel seam.Select, prefix string, args params) string {
 func plainMatch(sel seam.Select, param func(name string, value any) string) string {
 	n := nodeOf(sel.Kind)
 	match := "MATCH (n:" + n.label + ")"
-	if index, ok := seam.IndexFor(sel); ok {
+	index, ok := seam.IndexFor(sel)
+	if sel.Keys != nil && sel.Kind != seam.LegacyBeat {
+		index.Fields, ok = []string{n.key}, true
+	}
+	if ok {
 		match += fmt.Sprintf(" USING INDEX n:%s(%s)", n.label, strings.Join(index.Fields, ", "))
 	}
 	var tests []string

@@ -56,12 +56,10 @@ func schemaItems() []schemaItem {
 	}
 	items := []schemaItem{
 		{create: unique("lubdub_lock_key", "LubdubLock", "key")},
-		{create: unique("lubdub_task_claim", "Task", seam.ClaimID)},
 	}
-	for _, kind := range seam.Kinds() {
+	for _, kind := range writableKinds() {
 		n, name := nodeOf(kind), "lubdub_"+string(kind)+"_key"
 		switch {
-		case kind == seam.LegacyBeat:
 		case kind == seam.Agent: // a constraint would break programs that make duplicates
 			items = append(items, schemaItem{create: index(name, n.label, n.key)})
 		case n.shared(): // a plain index would keep their owner from adding a constraint later
@@ -71,8 +69,12 @@ func schemaItems() []schemaItem {
 		}
 	}
 	for _, i := range seam.Indexes() {
-		name := "lubdub_" + i.Name
-		items = append(items, schemaItem{create: index(name, nodeOf(i.Kind).label, i.Fields...)})
+		name, label := "lubdub_"+i.Name, nodeOf(i.Kind).label
+		if i.Unique {
+			items = append(items, schemaItem{create: unique(name, label, i.Fields[0])})
+		} else {
+			items = append(items, schemaItem{create: index(name, label, i.Fields...)})
+		}
 	}
 	return items
 }

@@ -15,7 +15,7 @@ import (
 
 // clock is the store's time. Unlike datetime(), it is read where it stands in
 // a statement, so after a wait for a lock it is still the present.
-const clock = "coalesce($now, datetime.realtime())"
+const clock = "coalesce($p.now, datetime.realtime())"
 
 type params = map[string]any
 
@@ -71,9 +71,15 @@ const (
 	once              // writes, and must not be
 )
 
-// call runs a statement that returns one row.
+// call runs one of the seam's statements, which return one row. Planning one
+// can take a second, so it is planned once: its parameters travel in the map $p,
+// since each new type or list size would get a plan of its own, and its hints
+// make new statistics irrelevant.
 func (s *store) call(ctx context.Context, access access, cypher string, args params) ([]any, error) {
-	rows, err := s.query(ctx, access, cypher, args)
+	if now, ok := seam.TimeFrom(ctx); ok {
+		args["now"] = now
+	}
+	rows, err := s.query(ctx, access, "CYPHER replan=skip "+cypher, params{"p": args})
 	if err != nil {
 		return nil, err
 	}
@@ -86,10 +92,6 @@ func (s *store) call(ctx context.Context, access access, cypher string, args par
 func (s *store) query(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
 	if err := s.prepare(ctx, access); err != nil {
 		return nil, err
-	}
-	args["now"] = nil
-	if now, ok := seam.TimeFrom(ctx); ok {
-		args["now"] = now
 	}
 	rows, err := s.retry(ctx, access, cypher, args)
 	if refusedLogin(err) {

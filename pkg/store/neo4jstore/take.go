@@ -28,13 +28,13 @@ func takeStatement(stamps []string) string {
 		stampTask.WriteString(", t." + field + " = now")
 	}
 	return `
-OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'})
-WITH coalesce(m.revision, '') = $revision AND ($deadline IS NULL OR ` + clock + ` <= $deadline) AS current,
-     COLLECT { MATCH (a:Agent {name: $agent}) RETURN a } AS agents
+OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX m:LubdubMeta(key)
+WITH coalesce(m.revision, '') = $p.revision AND ` + clock + ` <= $p.deadline AS current,
+     COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX a:Agent(name) RETURN a } AS agents
 WITH agents, current AND size(agents) > 0 AS current
 CALL {
   WITH current
-  UNWIND CASE WHEN current THEN $queues ELSE [] END AS queue
+  UNWIND CASE WHEN current THEN $p.queues ELSE [] END AS queue
   CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t.lubdub_rank AS rank, t.lubdub_order AS position }
   RETURN min([rank, position, queue])[2] AS queue
 }
@@ -45,7 +45,7 @@ CALL {
   ` + lock("q") + `
   RETURN collect(q) AS queues
 }
-OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $claim})
+OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $p.claim}) USING INDEX replayed:Task(lubdub_claim_id)
 CALL {
   WITH queue, queues, agents, replayed
   WITH queue, queues, agents WHERE queue IS NOT NULL AND replayed IS NULL
@@ -54,7 +54,7 @@ CALL {
   WITH t, queue, queues, agents, ` + clock + ` AS now
   WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank IS NOT NULL
     AND coalesce(t.assigned_to, '') = t.lubdub_filed_to AND t.lubdub_solo IS NULL
-  SET t += $set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $claim` + stampTask.String() + `
+  SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
   FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t))
   RETURN collect(t) AS won

@@ -53,9 +53,10 @@ func toParams(props seam.Props) params {
 	return out
 }
 
-func deadlineParam(deadline time.Time) any {
+// deadlineParam puts a missing deadline out of reach.
+func deadlineParam(deadline time.Time) time.Time {
 	if deadline.IsZero() {
-		return nil
+		return time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 	}
 	return deadline.UTC()
 }

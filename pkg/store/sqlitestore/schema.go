@@ -32,9 +32,12 @@ func schema() string {
 			columns = append(columns, field(name))
 			present = append(present, field(name)+" IS NOT NULL")
 		}
-		add("CREATE INDEX %s ON %s (%s) WHERE %s", index.Name, table(index.Kind), strings.Join(columns, ", "), strings.Join(present, " AND "))
+		create := "CREATE INDEX"
+		if index.Unique {
+			create = "CREATE UNIQUE INDEX"
+		}
+		add("%s %s ON %s (%s) WHERE %s", create, index.Name, table(index.Kind), strings.Join(columns, ", "), strings.Join(present, " AND "))
 	}
-	add("CREATE UNIQUE INDEX task_claim ON tasks (%s) WHERE %[1]s IS NOT NULL", field(seam.ClaimID))
 	add("CREATE INDEX task_unfiled ON tasks (key) WHERE %s", unfiled)
 	add("CREATE VIEW kv (key, value) AS SELECT key, %s FROM metrics", field("value"))
 	add("PRAGMA application_id = %d", applicationID)
