@@ -1,0 +1,200 @@
+package seamtest
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+func loadEmpty(f *fixture) {
+	snapshot, err := f.store.Load(f.at(noon).ctx, byKey(seam.Task, "t"), seam.Select{Kind: seam.Task, View: seam.Heads})
+	require.NoError(f, err)
+	assert.Equal(f, noon, snapshot.Now)
+	require.Len(f, snapshot.Records, 2)
+	assert.Empty(f, slices.Concat(snapshot.Records...))
+	assert.Empty(f, f.load(seam.Select{Kind: seam.Meta}), "a Load writes nothing")
+	assert.NotEmpty(f, f.store.String())
+
+	f.commit(agent("a"))
+	snapshot, err = f.open().Load(f.ctx, byKey(seam.Agent, "a"))
+	require.NoError(f, err)
+	assert.False(f, snapshot.Missing)
+	assert.WithinDuration(f, time.Now(), snapshot.Now, time.Hour)
+	assert.Equal(f, []string{"a"}, keysOf(snapshot.Records[0]), "another handle sees a write at once")
+}
+
+func loadEveryKind(f *fixture) {
+	var changes []seam.Change
+	var selects []seam.Select
+	for _, kind := range seam.Kinds() {
+		selects = append(selects, byKey(kind, "same"))
+		if kind != seam.LegacyBeat {
+			changes = append(changes, seam.Change{Kind: kind, Key: "same", Expect: seam.New, Set: seam.Props{"kind": string(kind)}})
+		}
+	}
+	f.commit(changes...)
+	snapshot, err := f.store.Load(f.ctx, selects...)
+	require.NoError(f, err)
+	for i, kind := range seam.Kinds() {
+		if kind == seam.LegacyBeat {
+			assert.Empty(f, snapshot.Records[i])
+		} else if assert.Equal(f, []string{"same"}, keysOf(snapshot.Records[i]), kind) {
+			assert.Equal(f, string(kind), snapshot.Records[i][0].Props["kind"])
+		}
+	}
+}
+
+func loadValues(f *fixture) {
+	plain := seam.Props{
+		"text": "x", "blank": "", "digits": "007", "yes": true, "no": false, "zero": int64(0),
+		"most": int64(math.MaxInt64), "least": int64(math.MinInt64), "fraction": 0.1, "long": strings.Repeat("é", 1<<19),
+	}
+	f.commit(put(seam.Task, "t", plain))
+	f.commit(put(seam.Task, "t", seam.Props{"time": noon.In(time.FixedZone("", 5*3600)), "list": []string{"b", "a", ""}, "whole": 2.0}))
+	got := f.get(seam.Task, "t")
+	for name, want := range plain {
+		assert.Equal(f, want, got[name], name)
+	}
+	assert.Equal(f, noon, f.time(got["time"]))
+	assert.EqualValues(f, 2, got["whole"])
+	assert.Contains(f, []any{[]string{"b", "a", ""}, []any{"b", "a", ""}}, got["list"])
+}
+
+func loadKeys(f *fixture) {
+	f.commit(agent("a"), agent("A"), agent("b"))
+	named := func(keys []string) []string { return f.keys(seam.Select{Kind: seam.Agent, Keys: keys}) }
+	assert.ElementsMatch(f, []string{"a", "A", "b"}, named(nil))
+	assert.Empty(f, named([]string{}))
+	assert.Empty(f, named([]string{""}))
+	assert.ElementsMatch(f, []string{"a", "b"}, named([]string{"b", "nobody", "a", "b"}))
+}
+
+func loadConditions(f *fixture) {
+	f.commit(
+		put(seam.Task, "a", seam.Props{seam.Status: "x", "n": int64(9), "on": true, seam.NotBefore: noon.Add(-time.Nanosecond)}),
+		put(seam.Task, "b", seam.Props{seam.Status: "x", "n": int64(10), "on": false, seam.NotBefore: noon}),
+		put(seam.Task, "c", seam.Props{seam.Status: "y", "n": int64(11), seam.NotBefore: noon.Add(time.Nanosecond)}),
+		put(seam.Task, "d", seam.Props{"other": "x"}),
+	)
+	where := func(field string, op seam.Op, value any) []seam.Cond {
+		return []seam.Cond{{Field: field, Op: op, Value: value}}
+	}
+	rows := []struct {
+		where []seam.Cond
+		want  string
+	}{
+		{where(seam.Status, seam.Equal, "x"), "ab"},
+		{where("n", seam.Equal, int64(10)), "b"},
+		{where("on", seam.Equal, true), "a"},
+		{where("on", seam.Equal, false), "b"},
+		{where(seam.Status, seam.Unequal, "x"), "c"},
+		{where(seam.Status, seam.OneOf, []string{"y", "z"}), "c"},
+		{where(seam.Status, seam.OneOf, []string{}), ""},
+		{where("n", seam.AtMost, int64(10)), "ab"},
+		{where("n", seam.AtLeast, int64(10)), "bc"},
+		{where(seam.NotBefore, seam.AtMost, noon), "ab"},
+		{where(seam.NotBefore, seam.AtLeast, noon.In(time.FixedZone("", -3600))), "bc"},
+		{where(seam.NotBefore, seam.Due, nil), "ab"},
+		{where("on", seam.Present, nil), "ab"},
+		{where("on", seam.Absent, nil), "cd"},
+		{where(seam.Status, seam.Absent, nil), "d"},
+		{append(where(seam.NotBefore, seam.Due, nil), seam.Is(seam.Status, "x"), seam.Is("on", false)), "b"},
+	}
+	var selects []seam.Select
+	for _, row := range rows {
+		selects = append(selects, seam.Select{Kind: seam.Task, Where: row.where})
+	}
+	selects = append(selects, seam.Select{Kind: seam.Task, Keys: []string{"b", "c"}, Where: rows[0].where})
+	snapshot, err := f.store.Load(f.at(noon).ctx, selects...)
+	require.NoError(f, err)
+	for i, row := range rows {
+		assert.ElementsMatch(f, strings.Split(row.want, ""), keysOf(snapshot.Records[i]), "%+v", row.where)
+	}
+	assert.Equal(f, []string{"b"}, keysOf(snapshot.Records[len(rows)]), "keys and conditions together")
+}
+
+func loadOrder(f *fixture) {
+	whole := noon.Truncate(time.Second) // as text, it would sort after its fractions
+	f.commit(
+		put(seam.Task, "a", seam.Props{"n": int64(100), "when": whole.Add(time.Millisecond), "big": "x"}),
+		put(seam.Task, "b", seam.Props{"n": int64(9), "when": whole.Add(time.Second), "big": "x"}),
+		put(seam.Task, "c", seam.Props{"n": int64(20), "when": whole, "big": "x"}),
+	)
+	assert.Equal(f, []string{"b", "c", "a"}, f.keys(seam.Select{Kind: seam.Task, OrderBy: "n"}))
+	latest := f.load(seam.Select{Kind: seam.Task, OrderBy: "when", Descending: true, Limit: 2, Omit: []string{"big", "never"}})
+	require.Equal(f, []string{"b", "a"}, keysOf(latest))
+	assert.Nil(f, latest[0].Props["big"])
+	assert.Equal(f, int64(9), latest[0].Props["n"])
+}
+
+func loadHeads(f *fixture) {
+	f.commit(queue("p"), queue("q"), queue("idle"),
+		ready("p0 second", "p", 0, 20), ready("p0", "p", 0, 10), ready("p4", "p", seam.LastRank, 1), ready("q2", "q", 2, 5),
+		ready("held", "p", 1, 1, seam.Props{seam.Status: seam.InProgress}),
+		ready("delayed", "p", 1, 1, seam.Props{seam.Rank: nil, seam.NotBefore: noon}),
+		ready("reassigned", "q", 2, 1, seam.Props{seam.AssignedTo: "p"}),
+	)
+	heads := func(queues []string) []string {
+		return f.keys(seam.Select{Kind: seam.Task, View: seam.Heads, Keys: queues})
+	}
+	assert.ElementsMatch(f, []string{"p0", "p4", "q2"}, heads(nil))
+	assert.ElementsMatch(f, []string{"p0", "p4"}, heads([]string{"p", "idle", "unknown"}))
+	assert.Empty(f, heads([]string{}))
+}
+
+func loadUnfiled(f *fixture) {
+	f.commit(queue("p"), queue("q"), queue("idle"),
+		ready("filed", "p", 2, 1),
+		ready("pooled", "any", 2, 1, seam.Props{seam.AssignedTo: nil, seam.FiledTo: ""}),
+		ready("delayed", "p", 2, 1, seam.Props{seam.Rank: nil, seam.NotBefore: noon}),
+		ready("done", "idle", 2, 1, seam.Props{seam.Status: "completed", seam.Rank: nil}),
+		put(seam.Task, "foreign", seam.Props{seam.Status: seam.Pending}),
+		ready("reset", "q", 2, 1, seam.Props{seam.Rank: nil}),
+		ready("reassigned", "q", 2, 1, seam.Props{seam.AssignedTo: "p"}),
+		ready("unassigned", "q", 2, 1, seam.Props{seam.AssignedTo: nil}),
+		ready("raised", "q", 2, 1, seam.Props{seam.Priority: "high"}),
+	)
+	unfiled := seam.Select{Kind: seam.Task, View: seam.Unfiled}
+	assert.ElementsMatch(f, []string{"foreign", "reset", "reassigned", "unassigned", "raised"}, f.keys(unfiled))
+	unfiled.Limit = 2
+	assert.Len(f, f.keys(unfiled), 2)
+
+	depths := map[string]any{}
+	for _, record := range f.load(seam.Select{Kind: seam.Task, View: seam.Depths}) {
+		depths[record.Key] = record.Props[seam.Depth]
+	}
+	assert.Equal(f, map[string]any{"p": int64(2), "q": int64(4), "any": int64(1)}, depths)
+}
+
+func hostileText(f *fixture) {
+	for _, text := range []string{
+		`'); DROP TABLE tasks; --`, "`}) DETACH DELETE n //", `"\"\\u0041\`, `$now ? %s %_ $.status`, `<b>&</b>`,
+		`{"a":[1]}`, "null", "12", "1e3", "true", "2026-03-01T12:00:00Z", "é漢\u2028🫀", "a\nb\tc",
+	} {
+		f.commit(agent(text), queue(text), ready(text, text, 0, 1, seam.Props{"text": text + "\x00."}), put(seam.Instance, text, seam.Props{seam.Open: true}))
+		assert.Equal(f, 1, f.beat(text, text).Stamped, text)
+		assert.Equal(f, []string{text}, f.keys(seam.Select{Kind: seam.Task, Where: []seam.Cond{seam.Is(seam.AssignedTo, text)}}))
+		assert.Equal(f, []string{text}, f.keys(seam.Select{Kind: seam.Task, View: seam.Heads, Keys: []string{text}}))
+		assert.Equal(f, text, f.take(claim(text, text, text)).Task.Key)
+		assert.Equal(f, text+"\x00.", f.get(seam.Task, text)["text"])
+		assert.ErrorIs(f, f.try(guard(text, seam.Props{"text": text + "\x00!"})), seam.ErrConflict, text)
+		assert.NoError(f, f.try(guard(text, seam.Props{"text": text + "\x00.", seam.ClaimID: text})), text)
+	}
+}
+
+func endedContext(f *fixture) {
+	f.commit(agent("a"))
+	ctx, cancel := context.WithCancel(f.ctx)
+	cancel()
+	_, err := f.store.Load(ctx, byKey(seam.Agent, "a"))
+	assert.ErrorIs(f, err, seam.ErrUnavailable)
+	assert.ErrorIs(f, err, context.Canceled)
+	assert.NotNil(f, f.get(seam.Agent, "a"), "the handle is still good")
+}
