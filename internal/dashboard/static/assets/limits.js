@@ -1,0 +1,21 @@
+// How many rows each list shows, so that the page stays small whatever the fleet's size.
+
+const first = { agents: 25, problems: 4, tasks: 10, roles: 5, queues: 6, timeline: 8 };
+const step = 50;
+const most = 200;
+
+export class Limits {
+  #rows = { ...first };
+
+  of(list) {
+    return this.#rows[list];
+  }
+
+  canGrow(list) {
+    return this.#rows[list] < most;
+  }
+
+  grow(list) {
+    this.#rows[list] = Math.min(most, this.#rows[list] + step);
+  }
+}
