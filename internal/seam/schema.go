@@ -111,7 +111,7 @@ func Indexes() []Index {
 func IndexFor(s Select) (Index, bool) {
 	for _, index := range Indexes() {
 		unconstrained := func(field string) bool {
-			return !slices.ContainsFunc(s.Where, func(c Cond) bool { return c.Field == field && c.Op != Absent })
+			return !slices.ContainsFunc(s.Where, func(c Cond) bool { return c.Field == field && c.Op != Absent && c.Op != Unequal })
 		}
 		if s.Keys == nil && index.Kind == s.Kind && !slices.ContainsFunc(index.Fields, unconstrained) {
 			return index, true

@@ -80,11 +80,14 @@ func Open(file string) (*fleet.DB, error) {
 	}
 }
 
-// OpenNeo4j opens the Neo4j that the environment names, or the default one.
+// OpenNeo4j opens the Neo4j that the environment names, and nothing else.
 func OpenNeo4j() (*fleet.DB, error) {
 	env, err := read()
 	if err != nil {
 		return nil, err
+	}
+	if !env.namesNeo4j() {
+		return nil, misconfigured("the environment names no Neo4j\nSet NEO4J_URI and NEO4J_PASSWORD.")
 	}
 	return env.openNeo4j()
 }

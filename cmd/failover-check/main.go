@@ -1,0 +1,10 @@
+// Command failover-check reports once on a fleet's health, and writes nothing.
+package main
+
+import (
+	"os"
+
+	"github.com/lubdub-go/lubdub/internal/checkcmd"
+)
+
+func main() { os.Exit(checkcmd.Main(os.Args[1:], os.Stdout, os.Stderr)) }

@@ -1,0 +1,139 @@
+package demo
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/render"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+)
+
+// director runs the workers and tells what happens. After a failure, its steps do nothing.
+type director struct {
+	stage      *stage
+	operator   *failover.Operator
+	out        io.Writer
+	began      time.Time
+	background sync.WaitGroup
+	failure    error
+
+	remarks     chan remark
+	nextEvent   int64
+	pids        map[string]int
+	completions map[string]int
+}
+
+func newDirector(s *stage, out io.Writer) *director {
+	return &director{
+		stage: s, operator: failover.NewOperator(s.db), out: out, began: time.Now(),
+		remarks: make(chan remark, 256), nextEvent: 1, pids: map[string]int{}, completions: map[string]int{},
+	}
+}
+
+func (d *director) heading(text string) {
+	if d.failure == nil {
+		_, _ = io.WriteString(d.out, "\n"+render.Linef("%s", text))
+	}
+}
+
+func (d *director) say(who, format string, args ...any) {
+	if d.failure == nil {
+		_, _ = io.WriteString(d.out, render.Linef("%5.1fs  %-7s %s", time.Since(d.began).Seconds(), who, fmt.Sprintf(format, args...)))
+	}
+}
+
+// start runs this program again as a sidecar, which runs it once more as a worker.
+func (d *director) start(ctx context.Context, agent string) {
+	if d.failure != nil {
+		return
+	}
+	self, err := os.Executable()
+	if d.failure = err; err != nil {
+		return
+	}
+	cmd := proc.Command(ctx, []string{self, sidecarPart, "--agents", agent, "--", self, workerPart, agent})
+	cmd.Env = d.stage.env
+	// The worker ends when this pipe does, so it cannot outlive the demo.
+	_, err = cmd.StdinPipe()
+	if d.failure = err; err != nil {
+		return
+	}
+	remarks, speak := io.Pipe()
+	cmd.Stdout = speak
+	if d.failure = cmd.Start(); d.failure != nil {
+		return
+	}
+	d.background.Go(func() { _ = speak.CloseWithError(cmd.Wait()) })
+	d.background.Go(func() {
+		for lines := bufio.NewScanner(remarks); lines.Scan(); {
+			var r remark
+			if json.Unmarshal(lines.Bytes(), &r) == nil {
+				select {
+				case d.remarks <- r:
+				case <-ctx.Done():
+				}
+			}
+		}
+	})
+}
+
+func (d *director) signal(agent string, signal syscall.Signal, narration string) {
+	if d.say("demo", "%s", narration); d.failure != nil {
+		return
+	}
+	if d.pids[agent] <= 0 { // 0 would signal this program's whole group
+		d.failure = fmt.Errorf("the worker %s has not started", agent)
+		return
+	}
+	d.failure = syscall.Kill(d.pids[agent], signal)
+}
+
+// until narrates until done.
+func (d *director) until(ctx context.Context, what string, done func() bool) {
+	const patience = 90 * time.Second
+	for giveUp := time.Now().Add(patience); d.failure == nil; {
+		reached := done()
+		switch {
+		case !d.narrateFor(ctx, 50*time.Millisecond):
+			d.failure = ctx.Err()
+		case reached:
+			return
+		case time.Now().After(giveUp):
+			d.failure = fmt.Errorf("the demo waited %s for %s\nThe machine or the store may be too slow for its short thresholds", patience, what)
+		}
+	}
+}
+
+// narrateFor waits, then tells of the events and the workers' remarks so far. It reports false once ctx has ended.
+func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
+	if !wait.For(ctx, pause) {
+		return false
+	}
+	waiting := len(d.remarks) // the events that caused these are in the log by now
+
+	events, _ := d.operator.Events(ctx, failover.EventFilter{From: d.nextEvent}) // the next round reads them
+	for _, e := range events {
+		d.nextEvent = e.Seq + 1
+		finding, _, _ := strings.Cut(e.Detail, ". ") // the rest is advice for an operator
+		d.say("event", "%s %s %s: %s", e.Code, e.Change, e.Subject, finding)
+	}
+	for range waiting {
+		r := <-d.remarks
+		d.pids[r.Agent] = r.PID
+		if r.Completed != "" {
+			d.completions[r.Completed]++
+		}
+		d.say(r.Agent, "%s", r.Text)
+	}
+	return true
+}

@@ -1,0 +1,94 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// stage is the throwaway store, and the environment that points a worker at it.
+type stage struct {
+	db     *fleet.DB
+	env    []string
+	folder string // empty on Neo4j
+}
+
+func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
+	s = &stage{env: slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "LUBDUB_") || !neo4j && strings.HasPrefix(variable, "NEO4J_")
+	})}
+	if !neo4j {
+		if s.folder, err = os.MkdirTemp("", "lubdub-demo-"); err != nil {
+			return nil, err
+		}
+		file := filepath.Join(s.folder, "fleet.db")
+		s.env = append(s.env, "LUBDUB_DB="+file)
+		s.db, err = storeenv.Open(file)
+		return s, err
+	}
+
+	if s.db, err = storeenv.OpenNeo4j(); err != nil {
+		return nil, err
+	}
+	found, err := s.contents(ctx, 10)
+	if i := slices.IndexFunc(found, func(c seam.Change) bool { return c.Kind != seam.Meta || c.Key == seam.PolicyKey }); i >= 0 {
+		err = fmt.Errorf("%s already holds a fleet (%s %q), which the demo would disturb\nUse an empty database, or leave out --neo4j", s.db, found[i].Kind, found[i].Key)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.db.Close())
+	}
+	return s, nil
+}
+
+// contents returns a deletion for up to limit records of each kind, but the one that records the format.
+func (s *stage) contents(ctx context.Context, limit int) (deletions []seam.Change, err error) {
+	ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
+	defer cancel()
+	kinds := seam.Kinds()
+	selects := make([]seam.Select, len(kinds))
+	for i, kind := range kinds {
+		selects[i] = seam.Select{Kind: kind, Limit: limit}
+	}
+	snapshot, err := records.Backend(s.db).Load(ctx, selects...)
+	for i, found := range snapshot.Records {
+		for _, record := range found {
+			if kinds[i] != seam.Meta || record.Key != "format" {
+				deletions = append(deletions, seam.Change{Kind: kinds[i], Key: record.Key, Expect: seam.IfExists, Delete: true})
+			}
+		}
+	}
+	return deletions, err
+}
+
+// strike removes what the demo made. On Neo4j its indexes stay.
+func (s *stage) strike(ctx context.Context) error {
+	if s.folder != "" {
+		return errors.Join(s.db.Close(), os.RemoveAll(s.folder))
+	}
+	deletions, err := s.contents(ctx, 0)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
+		defer cancel()
+		_, err = records.Backend(s.db).Commit(ctx, seam.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
+	}
+	if err != nil {
+		err = fmt.Errorf("the demo's records are still in the store: %w", err)
+	}
+	return errors.Join(err, s.db.Close())
+}
+
+// someoneElses spares the agents and tasks that another program has written since the demo began.
+func someoneElses(c seam.Change) bool {
+	return c.Kind == seam.LegacyBeat ||
+		c.Kind == seam.Agent && !slices.Contains(agents(), c.Key) ||
+		c.Kind == seam.Task && !strings.HasPrefix(c.Key, "demo-")
+}

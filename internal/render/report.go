@@ -1,0 +1,97 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Report returns a check's table, its open problems and its summary.
+func Report(r failover.Report) string {
+	const maxProblems = 20
+	text := Table(r.Agents, "", []string{"AGENT", "STATE", "INFRA", "FUNCTIONAL", "REASON"}, func(a failover.AgentReport) []any {
+		return []any{a.Name, a.State, a.InfraAgeSeconds, a.FunctionalAgeSeconds, Remarks(a)}
+	})
+	if shown := r.Problems[:min(len(r.Problems), maxProblems)]; len(shown) > 0 {
+		text += "\n" + Table(shown, "", []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {
+			return []any{p.Code, p.Severity, p.Subject, limits.Cut(p.Detail, 300)}
+		})
+		if more := len(r.Problems) - len(shown); more > 0 {
+			text += Linef("and %d more; --json lists them all", more)
+		}
+	}
+	text += "\n" + Linef("%s", Summary(r))
+	for _, note := range r.Notes {
+		text += Linef("%s", note)
+	}
+	return text
+}
+
+// Remarks returns an agent's reason, with whatever else is out of the ordinary.
+func Remarks(a failover.AgentReport) string {
+	remarks := []string{a.Reason}
+	if a.Mode != fleet.Active {
+		remarks = append(remarks, string(a.Mode))
+	}
+	if a.Degraded {
+		remarks = append(remarks, "cooling down")
+	}
+	if a.ServedBy != a.Name {
+		remarks = append(remarks, "served by "+a.ServedBy)
+	}
+	return strings.Join(remarks, "; ")
+}
+
+// Summary returns a report in one line, such as "warning: 5 healthy, 1 stuck; no monitor".
+func Summary(r failover.Report) string {
+	count := map[failover.State]int{}
+	for _, agent := range r.Agents {
+		count[agent.State]++
+	}
+	var parts []string
+	for _, state := range []failover.State{failover.Healthy, failover.Quiet, failover.Unknown, failover.Stuck, failover.Dead} {
+		if count[state] > 0 {
+			parts = append(parts, fmt.Sprint(count[state], " ", state))
+		}
+	}
+	monitor := "no monitor"
+	switch {
+	case r.MonitorRunning:
+		monitor = "monitor running"
+	case r.MonitorAgeSeconds != nil:
+		monitor = "monitor last ran " + cell(r.MonitorAgeSeconds) + " ago"
+	}
+	return fmt.Sprintf("%s: %s; %s", r.Status, words.Join(parts), monitor)
+}
+
+// Event returns an event as one line. Its columns have a fixed width, so that a stream of them lines up.
+func Event(e fleet.Event) string {
+	return Linef("%s  %-8s  %-19s  %-8s  %s: %s", cell(e.At), e.Severity, e.Code, e.Change, e.Subject, e.Detail)
+}
+
+// Tasks returns a table of tasks.
+func Tasks(tasks []fleet.Task) string {
+	return Table(tasks, "no tasks", []string{"ID", "STATUS", "PRIORITY", "FOR", "CLAIMED BY", "ATTEMPTS", "DESCRIPTION"}, func(t fleet.Task) []any {
+		return []any{t.ID, t.Status, t.Priority, t.AssignedTo, t.ClaimedBy, t.Attempts, limits.Cut(t.Description, 60)}
+	})
+}
+
+// Task returns each property that a task has, one to a line, under its JSON name.
+func Task(t fleet.Task) string {
+	var rows [][]any
+	for _, row := range [][]any{
+		{"id", t.ID}, {"token", t.Token}, {"status", t.Status}, {"type", t.Type}, {"priority", t.Priority}, {"project", t.Project},
+		{"assigned_to", t.AssignedTo}, {"delegated_by", t.DelegatedBy}, {"claimed_by", t.ClaimedBy}, {"attempts", t.Attempts},
+		{"created_at", t.CreatedAt}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
+		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results}, {"error_message", t.ErrorMessage},
+	} {
+		if cell(row[1]) != "-" {
+			rows = append(rows, row)
+		}
+	}
+	return Table(rows, "", nil, func(row []any) []any { return row })
+}

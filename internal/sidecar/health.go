@@ -1,0 +1,56 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// turning reports whether the beat loop keeps its schedule. An outage does not
+// count against it, since restarting the sidecar would not end one.
+func turning(status heartbeat.WriterStatus, now time.Time) bool {
+	const longestTry = 6 * records.CallTimeout
+	return !status.NextBeat.IsZero() && now.Sub(status.NextBeat) < longestTry
+}
+
+// serveHealth answers yes or no and tells nothing else, so it needs no token.
+func (s *sidecar) serveHealth(ctx context.Context) error {
+	address := s.listen
+	if strings.HasPrefix(address, ":") {
+		address = "127.0.0.1" + address
+	}
+	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", address)
+	if err != nil {
+		return fmt.Errorf("cannot serve the health endpoint: %w\nGive --listen a free HOST:PORT", err)
+	}
+	s.log.Info("serving /healthz and /readyz", "address", listener.Addr().String())
+
+	mux := http.NewServeMux()
+	answer := func(path, trouble string, well func(heartbeat.WriterStatus) bool) {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
+			if !well(s.writer.Status()) {
+				http.Error(w, trouble, http.StatusServiceUnavailable)
+				return
+			}
+			_, _ = io.WriteString(w, "ok\n")
+		})
+	}
+	answer("/healthz", "the beat loop is not running", func(status heartbeat.WriterStatus) bool { return turning(status, time.Now()) })
+	answer("/readyz", "the latest beat was not stored", func(status heartbeat.WriterStatus) bool {
+		return status.Err == nil && !status.LastBeat.IsZero() && turning(status, time.Now())
+	})
+	const patience = 5 * time.Second
+	server := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 8 << 10}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+// Package sidecar is the heartbeat-writer program.
+package sidecar
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// Main runs the program and returns its exit status.
+func Main(args []string, stdin, stdout, stderr *os.File) int {
+	c, err := parse(args)
+	if c.answer != "" {
+		_, _ = fmt.Fprint(stdout, c.answer)
+		return 0
+	}
+	s := sidecar{config: c}
+	if logs := stdout; err == nil {
+		if len(c.command) > 0 {
+			logs = stderr // stdout is the child's
+		}
+		s.log, err = cmdline.NewLogger(logs, c.logFormat)
+	}
+	if err != nil {
+		cmdline.PrintError(stderr, program, err)
+		return 2
+	}
+	if len(c.command) > 0 {
+		return s.wrap(stdin, stdout, stderr)
+	}
+	if err := s.standAlone(); err != nil {
+		cmdline.PrintError(stderr, program, err)
+		return 1
+	}
+	return 0
+}
+
+type sidecar struct {
+	config
+	log    *slog.Logger
+	store  *fleet.DB
+	writer *heartbeat.Writer
+}
+
+// open prepares to beat for a process, or with a pid of 0 for none, and writes the first line of the log.
+func (s *sidecar) open(instance string, pid int) (err error) {
+	if s.store, err = storeenv.Open(s.db); err != nil {
+		return err
+	}
+	host, _ := os.Hostname()
+	s.writer, err = heartbeat.NewWriter(s.store, s.agents, heartbeat.WithLogger(s.log), heartbeat.WithInstance(instance),
+		heartbeat.WithProcess(host, pid), heartbeat.WithRelease(s.release), heartbeat.WithProbe(s.probe))
+	if err != nil {
+		return errors.Join(err, s.store.Close())
+	}
+	var watching []string
+	if pid != 0 {
+		watching = append(watching, fmt.Sprint("process ", pid))
+	}
+	if s.probe != nil {
+		watching = append(watching, s.probeLabel())
+	}
+	if len(watching) == 0 {
+		watching = []string{"nothing, so it vouches only for itself"}
+	}
+	const maxNamed = 50
+	agents := strings.Join(s.agents[:min(len(s.agents), maxNamed)], ",")
+	if len(s.agents) > maxNamed {
+		agents += fmt.Sprintf(" and %d more", len(s.agents)-maxNamed)
+	}
+	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", agents, "watching", strings.Join(watching, " and "), "instance", instance)
+	return nil
+}
+
+// standAlone beats for a process that is not this one's child, or for none.
+func (s *sidecar) standAlone() error {
+	ctx, stop := cmdline.UntilStopped()
+	defer stop()
+	watched, identity := (*proc.Watched)(nil), ""
+	if s.watchPID != 0 {
+		var err error
+		if watched, err = proc.Watch(s.watchPID); err != nil {
+			return err
+		}
+		identity = watched.Identity()
+	}
+	if err := s.open(s.steadyInstance(identity), s.watchPID); err != nil {
+		return err
+	}
+	defer func() { _ = s.store.Close() }()
+	if s.once {
+		return s.writer.Beat(ctx)
+	}
+
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	exited := errors.New("the watched process exited")
+	if watched != nil {
+		go func() {
+			if watched.Wait(ctx) == nil {
+				end(exited)
+			}
+		}()
+	}
+	var failure error
+	var once sync.Once
+	s.runAll(ctx, func(err error) bool {
+		once.Do(func() { failure = err })
+		end(err)
+		return false
+	})
+	if errors.Is(context.Cause(ctx), exited) {
+		s.reportExit(proc.Exit{Status: proc.StatusUnknown})
+	}
+	return failure
+}
+
+// steadyInstance gives the same id to every sidecar that watches the same
+// thing, so that restarting one, or running it from cron, is no new instance.
+func (s *sidecar) steadyInstance(process string) string {
+	host, _ := os.Hostname()
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", host, process, s.probeURL, s.release, slices.Sorted(slices.Values(s.agents))))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// runAll runs the writer, and the monitor and the endpoint if asked for, until
+// ctx ends. A loop that cannot start is tried again if failed returns true.
+func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
+	loops := []func(context.Context) error{s.writer.Run}
+	if s.monitor {
+		loops = append(loops, s.runMonitor)
+	}
+	if s.listen != "" {
+		loops = append(loops, s.serveHealth)
+	}
+	const retryEvery = 30 * time.Second
+	var running sync.WaitGroup
+	for _, loop := range loops {
+		running.Go(func() {
+			for {
+				if err := loop(ctx); err == nil || !failed(err) || !wait.For(ctx, retryEvery) {
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (s *sidecar) runMonitor(ctx context.Context) error {
+	monitor, err := failover.NewMonitor(s.store, failover.MonitorOptions{Logger: s.log})
+	if err != nil {
+		return err
+	}
+	return monitor.Run(ctx)
+}
+
+// reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
+func (s *sidecar) reportExit(exit proc.Exit) {
+	patience := 5 * time.Second
+	if exit.Planned {
+		patience = 2 * time.Second
+	}
+	if errors.Is(s.writer.Status().Err, fleet.ErrUnavailable) {
+		patience = time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	report := func() error {
+		return s.writer.ReportExit(ctx, heartbeat.Exit{Planned: exit.Planned, Detail: exit.String()})
+	}
+	err := report()
+	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && wait.For(ctx, 100*time.Millisecond); tries++ {
+		err = report()
+	}
+	switch {
+	case errors.Is(err, fleet.ErrMisconfigured) && s.writer.Status().LastBeat.IsZero() && s.writer.Status().Err != nil: // said already
+	case err != nil:
+		s.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", trouble.Attrs(err)...)
+	case exit.Planned:
+		s.log.Info("the process " + exit.String() + ", as planned")
+	default:
+		s.log.Warn("the process " + exit.String() + "; any tasks that it held are released")
+	}
+}
