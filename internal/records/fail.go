@@ -16,8 +16,10 @@ func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
 	for _, cause := range causes {
 		l, _ := ladderOf(cause.Reason)
 		end.Free = end.Free && l.free
-		// With no pool to fall back on, the agent would take the task again at once, at no cost.
-		if model := tx.Cool(a, cause).Model; model != "" && !slices.Contains(tx.Policy.Agent(a.Name).AllModels(), model) {
+		// An agent with no pool to fall back on, or that uses a model although
+		// it is cooling, would take the task again at once, at no cost, for ever.
+		_, ignored := a.cooldown(cause.Model, tx.Now)
+		if model := tx.Cool(a, cause).Model; model != "" && (ignored || !slices.Contains(tx.Policy.Agent(a.Name).AllModels(), model)) {
 			end.Delay = RetryDelay(1)
 		}
 	}

@@ -78,20 +78,24 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 	}
 }
 
-// Exit closes an instance, notes the exit on its agents, and releases the tasks that it held.
+// Exit closes an instance, notes the exit on its agents, and releases the tasks
+// that it held. For one that has exited already, it only releases what is left.
 func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent, held []Task) {
-	if !instance.ExitedAt.IsZero() {
-		return
+	if instance.ExitedAt.IsZero() {
+		tx.noteExit(instance, planned, how, agents)
 	}
+	for _, task := range held {
+		if task.ClaimedHere() {
+			tx.ReleaseWithEvent(&task, AfterExit(instance.ExitPlanned, instance.ExitDetail), fleet.CodeTaskOrphan)
+		}
+	}
+}
+
+func (tx *Tx) noteExit(instance *Instance, planned bool, how string, agents []Agent) {
 	instance.Open, instance.ClosedAt, instance.ExitedAt = false, tx.Now, tx.Now
 	instance.ExitPlanned, instance.ExitDetail = planned, instance.Label()+" "+how
 	tx.Save(instance, seam.LastSeen)
 	tx.Redispatch() // a claim of its that is still on the way must not land
-	for _, task := range held {
-		if task.ClaimedHere() {
-			tx.ReleaseWithEvent(&task, AfterExit(planned, instance.ExitDetail), fleet.CodeTaskOrphan)
-		}
-	}
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail
 		if !planned {

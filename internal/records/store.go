@@ -47,13 +47,9 @@ type View struct {
 	Missing       bool // nothing has created the store yet
 }
 
-// Read loads the parts, in order, in one round trip. It takes a second one only when the policy has changed.
+// Read loads the parts, in order, in one round trip. It takes a second one only for a policy that it has not seen.
 func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
-	known := s.handle.Policy()
-	meta := seam.Select{Kind: seam.Meta, Keys: []string{seam.PolicyKey, seam.DispatchKey}}
-	if known != nil {
-		meta.Omit = []string{"document"}
-	}
+	meta := seam.Select{Kind: seam.Meta, Keys: []string{seam.PolicyKey, seam.DispatchKey}, Omit: []string{"document"}}
 	var dispatch Dispatch
 	var current StoredPolicy
 	snapshot, err := s.load(ctx, append([]Part{{[]seam.Select{meta}, func(found [][]seam.Record) {
@@ -63,30 +59,35 @@ func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	if known != nil && known.Version != current.Revision {
-		if current, err = s.StoredPolicy(ctx); err != nil {
-			return View{}, err
-		}
-	}
-	if known == nil || known.Version != current.Revision {
-		if known, err = current.parse(s); err != nil {
-			return View{}, err
-		}
-		s.handle.Remember(known)
+	known, err := s.policyAt(ctx, current.Revision)
+	if err != nil {
+		return View{}, err
 	}
 	return View{Now: snapshot.Now, Policy: known.Policy, PolicyVersion: known.Version, Dispatch: dispatch, Missing: snapshot.Missing}, nil
+}
+
+// policyAt returns the policy of a revision, or of a later one, reading and parsing each only once.
+func (s Store) policyAt(ctx context.Context, revision string) (*handle.Policy, error) {
+	if known := s.handle.Policy(); known != nil && known.Version == revision {
+		return known, nil
+	}
+	var current StoredPolicy
+	if revision != "" {
+		if _, err := s.load(ctx, []Part{One(&current, seam.PolicyKey)}); err != nil {
+			return nil, err
+		}
+	}
+	parsed, err := current.parse(s)
+	if err == nil {
+		s.handle.Remember(parsed)
+	}
+	return parsed, err
 }
 
 // ReadWithoutPolicy is Read for the one caller that has to work when the stored policy is unreadable.
 func (s Store) ReadWithoutPolicy(ctx context.Context, parts ...Part) (View, error) {
 	snapshot, err := s.load(ctx, parts)
 	return View{Now: snapshot.Now, Policy: policy.Default(), Missing: snapshot.Missing}, err
-}
-
-// StoredPolicy reads the policy's record.
-func (s Store) StoredPolicy(ctx context.Context) (current StoredPolicy, err error) {
-	_, err = s.load(ctx, []Part{One(&current, seam.PolicyKey)})
-	return current, err
 }
 
 func (s Store) load(ctx context.Context, parts []Part) (seam.Snapshot, error) {

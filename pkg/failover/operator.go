@@ -113,6 +113,11 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 	}
 	var held []records.Task
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
+		for _, task := range held {
+			if mode == fleet.Retired && !task.IsRun {
+				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"}, fleet.CodeOperator)
+			}
+		}
 		if a.Mode() == mode {
 			return nil
 		}
@@ -122,11 +127,6 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 		a.SetMode = mode
 		tx.Redispatch()
 		recordAction(tx, agent, "it was set to %s", mode)
-		for _, task := range held {
-			if mode == fleet.Retired && !task.IsRun {
-				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"}, fleet.CodeOperator)
-			}
-		}
 		return nil
 	}, records.HeldTasks(&held, seam.Is(records.ClaimedByProp, agent)))
 }

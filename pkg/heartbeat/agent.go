@@ -23,9 +23,10 @@ type Agent struct {
 	invalid error
 
 	mu         sync.Mutex
-	queues     []string     // as of the last look
-	busyLook   *look        // the last look, while claims keep finding tasks
-	unanswered []unanswered // claims that may have landed
+	queues     []string           // as of the last look
+	busyLook   *look              // the last look, while claims keep finding tasks
+	unanswered []unanswered       // claims that may have landed
+	lostRuns   map[runSlot]string // by what was asked, the id of a run whose write may have landed
 }
 
 // NewAgent returns an Agent. It does not contact the store: an agent is
@@ -44,7 +45,7 @@ func newAgent(store records.Store, name string, s settings) *Agent {
 	if s.tier != "" {
 		invalid = cmp.Or(invalid, checkTier(s.tier))
 	}
-	return &Agent{store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil)}
+	return &Agent{store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil), lostRuns: map[runSlot]string{}}
 }
 
 // Beat writes a functional heartbeat for work that is not a task.

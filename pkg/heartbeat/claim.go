@@ -31,7 +31,8 @@ type Claim struct {
 	turn  chan struct{} // guards record
 	// record is the task as last read or written.
 	record records.Task
-	ended  atomic.Bool
+	// ending is true from when the owner asks to end the claim, unless that fails.
+	ending, ended atomic.Bool
 }
 
 func newClaim(store records.Store, task records.Task, token int64) *Claim {
@@ -83,7 +84,7 @@ func (c *Claim) Complete(ctx context.Context, result string) error {
 		return err
 	}
 	done := func() bool { return c.record.CompletedWith(c.token, result) }
-	return c.end(c.asOwner(ctx, done, func() error {
+	return c.end(ctx, done, func() error {
 		var agent records.Agent
 		if c.Model != "" {
 			if _, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy)); err != nil {
@@ -91,7 +92,7 @@ func (c *Claim) Complete(ctx context.Context, result string) error {
 			}
 		}
 		return c.store.Complete(ctx, &c.record, result, c.Model, &agent)
-	}))
+	})
 }
 
 // Fail gives the task up because of cause. It uses an attempt, and the task is
@@ -111,7 +112,7 @@ func (c *Claim) Release(ctx context.Context) error {
 
 func (c *Claim) giveUp(ctx context.Context, end records.Ending, causes []records.Cause) error {
 	done := func() bool { return c.record.EndedByOwner(c.token) }
-	return c.end(c.asOwner(ctx, done, func() error {
+	return c.end(ctx, done, func() error {
 		var agent records.Agent
 		var watch records.Watch
 		view, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy), records.One(&watch, records.WatchKey))
@@ -122,13 +123,17 @@ func (c *Claim) giveUp(ctx context.Context, end records.Ending, causes []records
 		end.Free = end.Outcome == records.TimedOut && watch.Gaps.Since(task.ClaimedAt)
 		tx.Fail(&task, &agent, end, causes)
 		return c.store.Commit(ctx, tx)
-	}))
+	})
 }
 
-func (c *Claim) end(err error) error {
+// end is asOwner for the claim's last write.
+func (c *Claim) end(ctx context.Context, done func() bool, write func() error) error {
+	c.ending.Store(true)
+	err := c.asOwner(ctx, done, write)
 	if err == nil {
 		c.ended.Store(true)
 	}
+	c.ending.Store(c.ended.Load())
 	return err
 }
 

@@ -1,12 +1,12 @@
 package heartbeat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
@@ -32,7 +32,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	defer cancel(nil)
 	if timeout := c.record.Timeout(w.store.Policy().Policy); timeout > 0 {
 		var stop context.CancelFunc
-		ctx, stop = context.WithTimeoutCause(ctx, timeout, seam.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout)))
+		ctx, stop = context.WithTimeoutCause(ctx, timeout, overran(timeout))
 		defer stop()
 	}
 	w.heldMu.Lock()
@@ -80,8 +80,11 @@ func (o outcome) report(ctx context.Context, c *Claim) error {
 	case errors.Is(o.err, fleet.ErrNoModel) && len(failuresIn(o.err)) == 0:
 		const untilModelsMayBeBack = 30 * time.Second
 		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: untilModelsMayBeBack}, nil)
-	case o.stopped != nil, errors.Is(o.err, fleet.ErrUnavailable): // not the task's fault
+	case o.stopped != nil: // not the task's fault
 		return c.Release(ctx)
+	case errors.Is(o.err, fleet.ErrUnavailable) && len(failuresIn(o.err)) == 0:
+		// The same, but it may be another fleet's store that is away: do not spin.
+		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: records.RetryDelay(1)}, nil)
 	default:
 		return c.Fail(ctx, o.err)
 	}
@@ -115,7 +118,7 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 // watchClaims ends the context of each handler whose claim is gone. It only
 // reads: that a process can run a timer says nothing about its work.
 func (w *worker) watchClaims(ctx context.Context) {
-	for reached := time.Now(); wait.For(ctx, random.Around(w.poll)); {
+	for reached := time.Now(); wait.For(ctx, random.Around(min(w.poll, defaultPoll))); {
 		w.heldMu.Lock()
 		held := maps.Clone(w.held)
 		w.heldMu.Unlock()
@@ -146,13 +149,14 @@ func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.Cancel
 	if _, err := w.store.Read(ctx, records.Some(&tasks, seam.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
 		return err
 	}
+	byID := make(map[string]*records.Task, len(tasks))
+	for i := range tasks {
+		byID[tasks[i].ID] = &tasks[i]
+	}
 	for c, cancel := range held {
-		task := records.Task{Task: fleet.Task{ID: c.id}}
-		if i := slices.IndexFunc(tasks, func(t records.Task) bool { return t.ID == c.id }); i >= 0 {
-			task = tasks[i]
-		}
-		if !task.HeldWith(c.token) && !c.ended.Load() {
-			cancel(lossOf(&task, c.token))
+		task := cmp.Or(byID[c.id], &records.Task{Task: fleet.Task{ID: c.id}})
+		if !task.HeldWith(c.token) && !c.ending.Load() {
+			cancel(lossOf(task, c.token))
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package heartbeat
 
 import (
+	"cmp"
 	"log/slog"
 	"os"
 	"strings"
@@ -26,10 +27,11 @@ type settings struct {
 
 func newSettings(options []Option) settings {
 	host, _ := os.Hostname() // an unknown host only keeps claims from finding their instance by it
-	s := settings{log: slog.Default(), host: host, pid: os.Getpid(), release: getenv("LUBDUB_RELEASE")}
+	s := settings{host: host, pid: os.Getpid(), release: getenv("LUBDUB_RELEASE")}
 	for _, option := range options {
 		option(&s)
 	}
+	s.log = cmp.Or(s.log, slog.Default())
 	return s
 }
 

@@ -72,7 +72,12 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 		return err
 	}
 	w.Agent = newAgent(a.store, a.name, own)
-	stop := background(ctx, func(ctx context.Context) { _ = writer.Run(ctx) }) // claims meet the same error, and return it
+	stop := background(ctx, func(ctx context.Context) {
+		// Claims meet the same error and end the work. If they do not, it has passed.
+		for writer.Run(ctx) != nil {
+			wait.For(ctx, time.Second)
+		}
+	})
 	err = w.run(ctx)
 	stop()
 	if errors.Is(err, fleet.ErrMisconfigured) {
@@ -152,7 +157,11 @@ func (w *worker) run(ctx context.Context) error {
 	slots := make(chan struct{}, w.concurrency)
 	err := w.claimInto(ctx, slots, func(c *Claim) {
 		jobs.Go(func() {
-			w.deliver(delivering, c, w.handle(handling, c))
+			out := outcome{err: fleet.ErrShutdown, stopped: fleet.ErrShutdown}
+			if ctx.Err() == nil {
+				out = w.handle(handling, c)
+			}
+			w.deliver(delivering, c, out)
 			<-slots
 		})
 	})
@@ -168,13 +177,22 @@ func (w *worker) run(ctx context.Context) error {
 // claimInto starts a job for each claim, while there is a slot for it.
 func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*Claim)) error {
 	claims := trouble.New(w.log.With("agent", w.name), "cannot claim", "claiming again")
-	for reached := false; ctx.Err() == nil; {
+	// A claim that is cut off may land all the same, so one on its way gets a moment to arrive.
+	claiming, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	defer context.AfterFunc(ctx, func() {
+		wait.For(claiming, time.Second)
+		cutOff()
+	})()
+	for reached := false; ; {
 		select {
 		case slots <- struct{}{}:
 		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return nil
 		}
-		claim, err := w.Claim(ctx)
+		claim, err := w.Claim(claiming)
 		if !reached && (errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)) {
 			return err
 		}
@@ -190,5 +208,4 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		<-slots
 		wait.For(ctx, random.Around(pause))
 	}
-	return nil
 }

@@ -25,10 +25,15 @@ type Writer struct {
 	probe Probe
 	log   *slog.Logger
 
-	mu     sync.Mutex
-	status WriterStatus
-	// arrivedUnder is the policy version under which the instance was last registered.
-	arrivedUnder string
+	mu      sync.Mutex
+	status  WriterStatus
+	arrived arrival
+}
+
+// arrival is how the instance was last registered.
+type arrival struct {
+	policyVersion string
+	looping       bool // by Run, so that further beats are due
 }
 
 // WriterStatus says how a Writer is doing, by the local clock.
@@ -108,7 +113,7 @@ func (w *Writer) runProbe(ctx context.Context) error {
 // starts, returns from a silence, or finds its records or the policy changed.
 func (w *Writer) beat(ctx context.Context, looping bool) error {
 	w.mu.Lock()
-	last, arrivedUnder := w.status.LastBeat, w.arrivedUnder
+	last, arrived := w.status.LastBeat, w.arrived
 	w.mu.Unlock()
 	p := w.store.Policy()
 	if !last.IsZero() { // the first may have a schema to set up
@@ -116,13 +121,13 @@ func (w *Writer) beat(ctx context.Context, looping bool) error {
 		ctx, cancel = context.WithTimeout(ctx, p.BeatInterval)
 		defer cancel()
 	}
-	if !last.IsZero() && time.Since(last) < 2*p.BeatInterval {
+	if !last.IsZero() && time.Since(last) < 2*p.BeatInterval && (arrived.looping || !looping) {
 		beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
-		if err != nil || beaten.Stamped == len(w.spec.Agents) && beaten.PolicyVersion == arrivedUnder {
+		if err != nil || beaten.Stamped == len(w.spec.Agents) && beaten.PolicyVersion == arrived.policyVersion {
 			return err
 		}
 	}
-	if err := w.arrive(ctx, looping); err != nil {
+	if err := w.arrive(ctx, looping || arrived.looping); err != nil {
 		return err
 	}
 	beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
@@ -132,12 +137,27 @@ func (w *Writer) beat(ctx context.Context, looping bool) error {
 	return err
 }
 
+// footprint is an instance, its tasks and its agents, as stored.
+type footprint struct {
+	instance records.Instance
+	held     []records.Task
+	agents   []records.Agent
+}
+
+// update reads the same for an arrival as for an exit, so that a server has
+// planned the statement before a process dies.
+func (w *Writer) update(ctx context.Context, decide func(*records.Tx, *footprint) error) error {
+	var f footprint
+	return w.store.Update(ctx, func(tx *records.Tx) error { return decide(tx, &f) },
+		records.One(&f.instance, w.spec.ID),
+		records.HeldTasks(&f.held, seam.Is(records.InstanceProp, w.spec.ID)),
+		records.Some(&f.agents, seam.Select{Keys: w.spec.Agents}))
+}
+
 func (w *Writer) arrive(ctx context.Context, looping bool) error {
-	var known records.Instance
-	var agents []records.Agent
 	var version string
-	err := w.store.Update(ctx, func(tx *records.Tx) error {
-		if !known.ExitedAt.IsZero() {
+	err := w.update(ctx, func(tx *records.Tx, f *footprint) error {
+		if !f.instance.ExitedAt.IsZero() {
 			return seam.Errorf(fleet.ErrWrongState, "the exit of instance %s has been reported\nBeat as a new instance.", w.spec.ID)
 		}
 		spec := w.spec
@@ -145,13 +165,13 @@ func (w *Writer) arrive(ctx context.Context, looping bool) error {
 			spec.IntervalSeconds = tx.Policy.BeatInterval.Seconds()
 		}
 		version = tx.PolicyVersion
-		tx.Arrive(&known, spec, agents)
+		tx.Arrive(&f.instance, spec, f.agents)
 		return nil
-	}, records.One(&known, w.spec.ID), records.Some(&agents, seam.Select{Keys: w.spec.Agents}))
+	})
 	if err == nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.arrivedUnder = version
+		w.arrived = arrival{version, looping}
 	}
 	return err
 }
@@ -168,17 +188,16 @@ type Exit struct {
 // ReportExit ends the instance and releases its tasks, in one write. Call it
 // after Run has returned. Repeating it changes nothing.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
-	var instance records.Instance
-	var agents []records.Agent
-	var held []records.Task
-	return w.store.Update(ctx, func(tx *records.Tx) error {
-		if !instance.Exists() {
-			instance = w.spec
+	report := func(tx *records.Tx, f *footprint) error {
+		if !f.instance.Exists() {
+			f.instance = w.spec
 		}
-		tx.Exit(&instance, exit.Planned, limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep), agents, held)
+		tx.Exit(&f.instance, exit.Planned, limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep), f.agents, f.held)
 		return nil
-	},
-		records.One(&instance, w.spec.ID),
-		records.HeldTasks(&held, seam.Is(records.InstanceProp, w.spec.ID)),
-		records.Some(&agents, seam.Select{Keys: w.spec.Agents}))
+	}
+	if err := w.update(ctx, report); err != nil {
+		return err
+	}
+	// The process's last claim may have landed between that read and that write.
+	return w.update(ctx, report)
 }
