@@ -20,12 +20,15 @@ type monitorFlags struct {
 	once, dryRun                          bool
 	interval, checkInterval, checkTimeout time.Duration
 	checks                                []string
+	serving                               servingFlags
+	alerts                                alertFlags
 }
 
 func (a *app) monitor() *cobra.Command {
 	var f monitorFlags
 	command := a.verb("monitor", "Release failed agents' tasks, move roles and raise problems",
-		examples("lubdub monitor", "lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
+		examples("lubdub monitor --listen 127.0.0.1:8000", "lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
+			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
 		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
 	flags := command.Flags()
 	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")
@@ -34,6 +37,8 @@ func (a *app) monitor() *cobra.Command {
 	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
 	cmdline.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
 	cmdline.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
+	f.serving.define(flags)
+	f.alerts.define(flags)
 	return command
 }
 
@@ -51,16 +56,26 @@ func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 	if onePass {
 		options.Logger = slog.New(withoutEvents{a.log.Handler()})
 	}
+	if onePass && f.serving.listen != "" {
+		return cmdline.Usagef("lubdub monitor", "--listen needs a monitor that keeps running; drop --once and --dry-run")
+	}
+	outlets, err := a.newOutlets(f)
+	if err != nil {
+		return err
+	}
+	options.AfterPass = outlets.notePass
 	monitor, err := failover.NewMonitor(a.db, options)
 	if err != nil {
 		return err
 	}
 	if !onePass {
-		a.log.Info("monitor started", "store", a.db.String())
-		return monitor.Run(ctx)
+		return a.keepMonitoring(ctx, monitor, outlets, f.serving)
 	}
 
 	report, err := monitor.Pass(ctx)
+	if !f.dryRun {
+		err = outlets.flush(ctx, err)
+	}
 	if err != nil && len(report.Events) == 0 {
 		return err
 	}

@@ -1,0 +1,28 @@
+package records
+
+import (
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Receiver is how far one webhook's receiver has been told. Every monitor that sends to it shares the record.
+type Receiver struct {
+	stored
+	// Key is a hash of the URL, which is a secret.
+	Key string `json:"-"`
+	// Cursor is the Seq of the last event that was put in a message or passed over.
+	Cursor int64 `json:"cursor"`
+	// Told is the problems that the receiver knows as open, by key, with the severity that it knows.
+	Told map[string]fleet.Severity `json:"told,omitempty"`
+	// Outbox is the message that is not yet acknowledged. No other is made until it is.
+	Outbox string `json:"outbox,omitempty"`
+	// LeaseUntil is how long the monitor that is sending the Outbox has to itself.
+	LeaseUntil time.Time `json:"lease_until,omitzero"`
+}
+
+func (r *Receiver) identity() (seam.Kind, *string) { return seam.Receiver, &r.Key }
+
+// SaveReceiver writes r, if no other monitor has changed any of it.
+func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, "cursor", "told", "outbox", "lease_until") }

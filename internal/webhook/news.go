@@ -1,0 +1,123 @@
+package webhook
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// maxEvents is how many events one message has at most.
+const maxEvents = 200
+
+// backlog is one read of what a receiver may have to be told.
+type backlog struct {
+	now time.Time
+	// problems were read before events, which therefore have the last word.
+	problems []records.Problem
+	events   []records.Event // up to maxEvents after the cursor, in order
+	mutes    []records.Mute
+}
+
+func muted(mutes []records.Mute, subject string, at time.Time) bool {
+	return slices.ContainsFunc(mutes, func(m records.Mute) bool { return m.Covers(subject, at) })
+}
+
+// news is the events to send, and the problems that the receiver then knows as open.
+type news struct {
+	least  fleet.Severity
+	events []fleet.Event
+	told   map[string]fleet.Severity
+}
+
+// newsFor chooses what to send to a receiver that knows of the problems in told.
+func (b *backlog) newsFor(told map[string]fleet.Severity, least fleet.Severity) news {
+	n := news{least: least, told: map[string]fleet.Severity{}}
+	maps.Copy(n.told, told)
+	open := map[string]fleet.Event{}
+	for _, p := range b.problems {
+		open[records.ProblemKey(p.Code, p.Subject)] = fleet.Event{
+			At: records.Latest(p.Since, p.SeenAt), Code: p.Code, Severity: p.Severity, Subject: p.Subject, Change: fleet.Changed, Detail: p.Detail,
+		}
+	}
+	for _, e := range b.events {
+		n.offer(e.Event, muted(b.mutes, e.Subject, e.At))
+		switch key := records.ProblemKey(e.Code, e.Subject); e.Change {
+		case fleet.Opened, fleet.Changed:
+			open[key] = e.Event
+		case fleet.Resolved:
+			delete(open, key)
+		}
+	}
+	if len(b.events) < maxEvents { // only at the log's end is open the whole truth
+		b.catchUp(&n, open)
+	}
+	return n
+}
+
+// catchUp adds what no event will: problems from before the receiver's time or
+// during a mute, and the ends of those whose events have been pruned.
+func (b *backlog) catchUp(n *news, open map[string]fleet.Event) {
+	for _, key := range slices.Sorted(maps.Keys(open)) {
+		if e := open[key]; n.told[key] != e.Severity && len(n.events) < maxEvents {
+			e.Seq, e.Change = 0, fleet.Changed
+			n.offer(e, muted(b.mutes, e.Subject, b.now))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.told)) {
+		if _, still := open[key]; !still && len(n.events) < maxEvents {
+			code, subject, _ := strings.Cut(key, "/")
+			n.offer(fleet.Event{At: b.now, Code: fleet.Code(code), Severity: n.told[key], Subject: subject, Change: fleet.Resolved, Detail: "it is no longer open"}, false)
+		}
+	}
+}
+
+// offer sends an event or passes over it. A receiver sees a problem open before
+// it changes, and sees it resolve if and only if it saw it open.
+func (n *news) offer(e fleet.Event, muted bool) {
+	key := records.ProblemKey(e.Code, e.Subject)
+	_, known := n.told[key]
+	switch e.Change {
+	case fleet.Resolved:
+		if !known {
+			return
+		}
+		delete(n.told, key)
+	case fleet.Opened, fleet.Changed:
+		if muted || !known && !e.Severity.AtLeast(n.least) {
+			return
+		}
+		if n.told[key] = e.Severity; !known {
+			e.Change = fleet.Opened
+		}
+	default:
+		if muted || !e.Severity.AtLeast(n.least) {
+			return
+		}
+	}
+	n.events = append(n.events, e)
+}
+
+// settleTime is how long a silence ends a cause: a sidecar reports a crash at once, and the monitor at its next pass.
+func settleTime(interval time.Duration) time.Duration {
+	return min(max(interval, time.Second), 5*time.Second) + 2*time.Second
+}
+
+// settling reports whether more of the same cause may be on its way. A steady stream is not held up for ever.
+func (n *news) settling(now time.Time, settle time.Duration) bool {
+	const maxSettles = 3
+	recent := false
+	for _, e := range n.events {
+		switch age := now.Sub(e.At).Abs(); { // a store's clock can step back
+		case e.Seq == 0 && e.Change == fleet.Resolved: // stamped now at every look
+		case e.Seq != 0 && age >= maxSettles*settle:
+			return false
+		case age < settle:
+			recent = true
+		}
+	}
+	return recent
+}

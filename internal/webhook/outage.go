@@ -1,0 +1,81 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// codeStoreUnavailable is never in the event log, which is in the store.
+const codeStoreUnavailable fleet.Code = "STORE_UNAVAILABLE"
+
+// outageAfter is how long passes fail before people are told. A restart of the store is no news.
+const outageAfter = time.Minute
+
+// outage is the present run of failed passes. It goes by passes, not by the
+// sender's own reads, because a store with a full disk still answers those.
+type outage struct {
+	mu    sync.Mutex
+	since time.Time
+	cause error
+}
+
+func storeFailed(err error) bool {
+	return errors.Is(err, fleet.ErrUnavailable) || errors.Is(err, fleet.ErrMisconfigured)
+}
+
+func (o *outage) note(err error) {
+	if !storeFailed(err) {
+		err = nil
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.cause == nil {
+		o.since = time.Now()
+	}
+	o.cause = err
+}
+
+func (o *outage) state() (since time.Time, cause error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.since, o.cause
+}
+
+func (o *outage) present() bool {
+	_, cause := o.state()
+	return cause != nil
+}
+
+// notices is what one receiver is told of outages. Only this process knows it.
+type notices struct {
+	openSince time.Time // zero unless an outage has been announced and its end has not
+	unsent    []message // at most an outage and its end
+}
+
+// sendNotices delivers the news of an outage, and of its end, ahead of any event.
+func (r *receiver) sendNotices(ctx context.Context) error {
+	n, now := &r.notices, time.Now()
+	event := fleet.Event{At: now.UTC(), Code: codeStoreUnavailable, Severity: fleet.Critical, Subject: records.FleetSubject}
+	switch since, cause := r.outage.state(); {
+	case !n.openSince.IsZero() && cause == nil:
+		event.Change, event.Detail = fleet.Resolved, "the store is back after "+duration.Rough(now.Sub(n.openSince))
+		n.openSince, n.unsent = time.Time{}, append(n.unsent, newMessage(r.store.String(), now, event))
+	case n.openSince.IsZero() && len(n.unsent) == 0 && cause != nil && now.Sub(since) >= outageAfter && !muted(r.mutes, event.Subject, now):
+		event.Change = fleet.Opened
+		event.Detail = fmt.Sprintf("this monitor's passes have failed for %s, so it is watching nothing: %s", duration.Rough(now.Sub(since)), cause)
+		n.openSince, n.unsent = since, append(n.unsent, newMessage(r.store.String(), now, event))
+	}
+	for ; len(n.unsent) > 0; n.unsent = n.unsent[1:] {
+		if err := r.send(ctx, n.unsent[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+// Package webhook tells people what the monitor finds: by webhooks, and by
+// pinging a dead-man's switch.
+//
+// The store's event log is the authority. Each receiver has a record with a
+// cursor into it. A message is stored in that record before it is sent and
+// removed once it is acknowledged, so whichever monitor retries it, after
+// whatever crash, sends the same id and events before anything later. A lease
+// keeps monitors from sending at once; losing it costs a duplicate at worst.
+//
+// A receiver that fails is retried for ever, and holds up only itself. A store
+// that fails is the one thing reported without the store, by each monitor.
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Format is the form of a message's body.
+type Format string
+
+// The formats.
+const (
+	JSON  Format = "json"
+	Slack Format = "slack"
+)
+
+// Options configures a Sender.
+type Options struct {
+	URLs []string
+	// Secret signs each message as Standard Webhooks do. With none, messages are not signed.
+	Secret   string
+	Format   Format         // default JSON
+	Severity fleet.Severity // the least that is sent; default warning
+	// Interval is the time between the monitor's passes: how far one cause's events can lie apart.
+	Interval time.Duration
+	Logger   *slog.Logger
+	// AfterSend is called after each try to deliver a message.
+	AfterSend func(error)
+}
+
+// Sender delivers a fleet's events to receivers.
+type Sender struct {
+	receivers []*receiver
+	outage    *outage
+}
+
+// New returns a Sender. It does not contact the store. Call it before the first
+// pass: a receiver that the store does not know starts at this moment.
+func New(db *fleet.DB, o Options) (*Sender, error) {
+	o.Format, o.Severity = cmp.Or(words.Tidy(o.Format), JSON), cmp.Or(words.Tidy(o.Severity), fleet.Warning)
+	if o.Format != JSON && o.Format != Slack {
+		return nil, limits.Invalidf("%.64q is not a webhook format; use json or slack", o.Format)
+	}
+	if !slices.Contains([]fleet.Severity{fleet.Info, fleet.Warning, fleet.Critical}, o.Severity) {
+		return nil, limits.Invalidf("%.64q is not a severity; use info, warning or critical", o.Severity)
+	}
+	key, err := signingKey(o.Secret)
+	if err != nil {
+		return nil, err
+	}
+	if o.AfterSend == nil {
+		o.AfterSend = func(error) {}
+	}
+	s := &Sender{outage: &outage{}}
+	for i, address := range o.URLs {
+		to, err := newEndpoint(fmt.Sprint("webhook ", i+1), address)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(s.receivers, func(r *receiver) bool { return r.to.key() == to.key() }) {
+			continue
+		}
+		s.receivers = append(s.receivers, &receiver{
+			store: records.From(db), to: to, format: o.Format, signingKey: key, least: o.Severity, settle: settleTime(o.Interval),
+			log: cmp.Or(o.Logger, slog.Default()), afterSend: o.AfterSend, outage: s.outage, createdAt: time.Now(),
+		})
+	}
+	return s, nil
+}
+
+// NotePass takes the outcome of a pass, so that lasting failure can be reported. It does not block.
+func (s *Sender) NotePass(err error) { s.outage.note(err) }
+
+// Run delivers until ctx ends.
+func (s *Sender) Run(ctx context.Context) {
+	var all sync.WaitGroup
+	for _, r := range s.receivers {
+		all.Go(func() { r.run(ctx) })
+	}
+	all.Wait()
+}
+
+// Flush delivers what is waiting, with no pause to let events settle and no
+// retry. What it cannot deliver stays in the store. It is an alternative to Run.
+func (s *Sender) Flush(ctx context.Context) error {
+	errs := make([]error, len(s.receivers))
+	var all sync.WaitGroup
+	for i, r := range s.receivers {
+		all.Go(func() {
+			for more := true; more && errs[i] == nil; {
+				more, errs[i] = r.step(ctx, 0)
+			}
+		})
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
