@@ -55,8 +55,8 @@ export function role(primary, { report, roles }) {
   });
 }
 
-export function task(id, { held_tasks: held, failed_tasks: failed }) {
-  const { status, description } = [...held, ...failed].find((each) => each.id === id);
+export function task(id, { held_tasks: held, failed_tasks: failed, pending_tasks: pending }) {
+  const { status, description } = [...held, ...failed, ...pending].find((each) => each.id === id);
   const change = (verb, done) => async () => {
     await call("POST", path`tasks/${id}/${verb}`);
     return `Task ${id} ${done}.`;
@@ -65,10 +65,9 @@ export function task(id, { held_tasks: held, failed_tasks: failed }) {
     label, hint, destructive: true, next: () => confirm({ title: `${label} task ${id}?`, text, label: `${label} the task`, destructive: true, run }),
   });
   choose(`Task ${id}`, description, [
-    status === "failed"
-      ? { label: "Retry", hint: "It is queued with a fresh set of attempts.", run: change("retry", "is queued again") }
-      : destructive("Release", "It goes back to its queue, with no attempt used.",
-        "Its owner loses the claim, and whatever it has done since its last checkpoint.", change("release", "is back in its queue")),
+    status === "failed" && { label: "Retry", hint: "It is queued with a fresh set of attempts.", run: change("retry", "is queued again") },
+    status === "in_progress" && destructive("Release", "It goes back to its queue, with no attempt used.",
+      "Its owner loses the claim, and whatever it has done since its last checkpoint.", change("release", "is back in its queue")),
     destructive("Cancel", "It ends, unfinished.", "It ends unfinished, and no result is accepted. Only `lubdub task retry` queues it again.", change("cancel", "is cancelled")),
   ]);
 }

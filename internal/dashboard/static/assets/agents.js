@@ -52,7 +52,7 @@ function row(agent, { overview, live, canAct }) {
 }
 
 function reasonOf(agent, group) {
-  if (group.name === "paused" || group.name === "degraded") return `takes no work; ${agent.state}: ${agent.reason}`;
+  if (group.name === "paused" || group.name === "degraded") return `takes no work; ${agent.state === "healthy" ? "" : `${agent.state}: `}${agent.reason}`;
   if (group.name === "healthy" && agent.held_tasks > 0) return `working on ${count(agent.held_tasks, "task")}`;
   return agent.reason;
 }
@@ -64,8 +64,8 @@ function gauge(tier, age, limit, group) {
   const freshTone = group.name === "dead" || group.name === "paused" ? "neutral" : "ok";
   const lateTone = troubled ? group.tone : "neutral";
   return h("td", { class: "gauge", "data-tone": late ? lateTone : freshTone },
+    h("span", { class: "tier soft" }, tier),
     h("p", { class: "figure" },
-      h("span", { class: "tier soft" }, tier),
       h(late && troubled ? "strong" : "span", { class: late && "toned" }, age === null ? "never" : span(age)),
       h("span", { class: "soft" }, `${age > limit ? ">" : "/"} ${span(limit)}`)),
     bar(age === null ? 0 : Math.max(0.03, age / limit)));

@@ -4,9 +4,10 @@ import { bounded, byId, h, patch } from "./dom.js";
 import { between, clock, count, number, otherDay, sentence } from "./format.js";
 import { bar, empty, footer, heading, icon, message, moreButton, tag, toneOf } from "./widgets.js";
 
-/** Draws a panel of items, of which the monitor left out `omitted` and `command` lists all. */
+/** Draws a panel of items, of which the monitor left out `omitted` and `command` lists all. With no items it says `none`, or hides. */
 function drawList(id, page, { title, items, omitted = 0, counted = true, aside, none, command, keyOf, row }) {
   const panel = byId(id);
+  panel.hidden = items.length === 0 && !none;
   const shown = bounded(items, page.limits.of(id), panel, keyOf);
   const total = items.length + omitted;
   const rows = shown.map((item) => {
@@ -29,7 +30,6 @@ const severityMark = (severity) => [icon(toneOf(severity)), h("span", { class: "
 
 export function drawProblems(page) {
   const { report, omitted } = page.overview;
-  byId("problems").hidden = report.problems.length === 0;
   drawList("problems", page, {
     title: "Open problems", items: report.problems, omitted: omitted.problems, command: "status",
     keyOf: ({ code, subject }) => `${code} ${subject}`,
@@ -40,27 +40,26 @@ export function drawProblems(page) {
 }
 
 export function drawTasks(page) {
-  const { held_tasks: held, failed_tasks: failed, omitted } = page.overview;
-  const longestHeld = held.toSorted((a, b) => Date.parse(a.claimed_at) - Date.parse(b.claimed_at));
-  drawList("tasks", page, {
-    title: "Tasks", items: [...longestHeld, ...failed.toReversed()], omitted: omitted.held_tasks, counted: false, command: "task list",
-    aside: `${number(held.length + omitted.held_tasks)} held${failed.length > 0 ? ` · ${number(failed.length)} recently failed` : ""}`,
-    none: "No agent holds a task.",
-    keyOf: (task) => task.id,
-    row: (task) => {
-      const isFailed = task.status === "failed";
-      const facts = [
-        task.id,
-        isFailed ? task.error_message : task.step && `step: ${task.step}`,
-        task.attempts > 0 && `${count(task.attempts, "attempt")} used`,
-      ];
-      return [
-        "neutral",
-        body([h("span", {}, task.description || task.id), isFailed ? tag("critical", "failed") : tag("neutral", task.claimed_by ?? "no owner")], facts.filter(Boolean).join(" · ")),
-        age(isFailed ? task.completed_at : task.claimed_at, page),
-        page.canAct && moreButton("task", task.id, `task ${task.id}`),
-      ];
-    },
+  const { held_tasks: held, failed_tasks: failed, pending_tasks: pending, omitted } = page.overview;
+  const row = (label, note, stamp) => (task) => [
+    "neutral",
+    body([h("span", {}, task.description || task.id), label(task)],
+      [task.id, note(task), task.attempts > 0 && `${count(task.attempts, "attempt")} used`].filter(Boolean).join(" · ")),
+    age(task[stamp], page),
+    page.canAct && moreButton("task", task.id, `task ${task.id}`),
+  ];
+  const keyOf = (task) => task.id;
+  drawList("held", page, {
+    title: "Held tasks", items: held, omitted: omitted.held_tasks, none: "No agent holds a task.", command: "task list --status in_progress", keyOf,
+    row: row((task) => tag("neutral", task.claimed_by ?? "no owner"), (task) => task.step && `step: ${task.step}`, "claimed_at"),
+  });
+  drawList("failed", page, {
+    title: "Failed tasks", items: failed, counted: false, aside: "the latest", command: "task list --status failed", keyOf,
+    row: row(() => tag("critical", "failed"), (task) => task.error_message, "completed_at"),
+  });
+  drawList("next", page, {
+    title: "Next in line", items: pending, counted: false, aside: "the head of each queue", command: "task list --status pending", keyOf,
+    row: row((task) => tag("neutral", `for ${task.assigned_to ?? "anyone"}`), (task) => task.priority !== "normal" && task.priority, "created_at"),
   });
 }
 

@@ -31,7 +31,7 @@ function show(view) {
   const { overview, failure } = view;
   const verdict = verdictOf(view);
   const live = verdict.trust !== "none";
-  const page = { overview, live, canAct: live && overview.can_write, filter, limits };
+  const page = { overview, live, canAct: Boolean(overview?.can_write), filter, limits };
   document.body.dataset.trust = verdict.trust;
   byId("fleet").hidden = !overview;
   askForToken(failure?.code === "unauthorized");

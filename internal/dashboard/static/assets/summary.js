@@ -15,7 +15,7 @@ export function drawSummary(verdict, page) {
   document.title = tone === "ok" || tone === "neutral" ? "lubdub" : `${headline} · lubdub`;
   patch(byId("announcer"), headline);
   patch(byId("link"), link(trust, page.overview));
-  patch(byId("tools"), tools(live, page));
+  patch(byId("tools"), tools(page));
   patch(
     byId("summary"),
     h("div", { class: "verdict", "data-tone": tone },
@@ -27,17 +27,17 @@ export function drawSummary(verdict, page) {
 }
 
 function link(trust, overview) {
-  const [tone, text] = { full: ["ok", "Live"], partial: ["critical", "No passes"], none: ["critical", "Not live"] }[trust];
+  const [tone, text] = { full: ["ok", "Live"], partial: ["warning", "No passes"], none: ["critical", "Not live"] }[trust];
   if (!overview) return null;
   return [
     h("span", { "data-tone": tone }, h("span", { class: "dot" }), h("strong", { class: "toned" }, text)),
-    trust === "full" && h("span", { class: "pass figure", title: overview.store }, `last pass ${span(overview.report.monitor_age_seconds)} ago`),
+    trust === "full" && h("span", { class: "pass figure", title: overview.store }, `last pass ${span(overview.report.monitor_age_seconds ?? overview.monitor.last_pass_age_seconds)} ago`),
   ];
 }
 
-function tools(live, { overview, canAct }) {
+function tools({ overview, canAct }) {
   return [
-    live && !overview.can_write && tag("neutral", "Read-only"),
+    overview && !canAct && tag("neutral", "Read-only"),
     canAct && actionButton("mute", "", "Mute alerts", { "data-key": "mute", "aria-haspopup": "dialog" }),
     overview && hasToken() && actionButton("signOut", "", "Sign out", { "data-key": "out", class: "plain" }),
   ];
@@ -54,13 +54,13 @@ function tally({ overview, filter }) {
   return h("div", { class: "tally", role: "group", "aria-label": "Show only agents that are" }, buttons);
 }
 
-function notices({ overview: { report, mutes }, canAct }) {
+function notices({ overview: { report, mutes, hold_until: holdUntil }, canAct }) {
   const notice = (key, tone, text, button) =>
     h("div", { class: "notice", "data-key": key, "data-tone": tone }, icon("paused"), h("p", {}, text), canAct && button);
   const listed = mutes.toSorted((a, b) => a.subject.localeCompare(b.subject)).slice(0, noticeLimit);
   return [
-    report.problems.some((problem) => problem.code === "FLEET_SILENT") &&
-      notice("hold", "critical", [h("strong", {}, "Recovery is on hold."), " Most of the fleet went silent at once, which points at the network."],
+    holdUntil &&
+      notice("hold", "critical", [h("strong", {}, "Recovery is on hold"), ` for another ${between(report.checked_at, holdUntil)}. Most of the fleet went silent at once, which points to the network.`],
         actionButton("endHold", "", "End the hold", { "aria-haspopup": "dialog" })),
     listed.map(({ subject, until }) =>
       notice(`mute ${subject}`, "neutral", [h("strong", {}, subject ? `Alerts about ${subject} are muted` : "All alerts are muted"), ` for another ${between(report.checked_at, until)}. Recovery goes on.`],

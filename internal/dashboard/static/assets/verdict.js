@@ -13,16 +13,25 @@ export function verdictOf({ overview, failure, age }) {
   if (failure) return { trust: "none", icon: "unknown", ...lost(failure, overview && age) };
   if (!overview) return { trust: "none", tone: "neutral", icon: "unknown", headline: "Connecting to the monitor…", detail: "" };
 
-  const { report } = overview;
   const found = judge(overview);
-  if (report.monitor_running) return { trust: "full", ...found };
-  const never = report.monitor_age_seconds === null;
+  const trouble = troubleWithPasses(overview);
+  if (!trouble) return { trust: "full", ...found };
+  const tone = found.tone === "critical" ? "critical" : trouble.tone;
+  return { trust: "partial", tone, icon: tone, headline: trouble.headline, detail: `${found.headline}. ${trouble.detail}` };
+}
+
+function troubleWithPasses({ report, monitor }) {
+  const cause = monitor.error ? `\nThis monitor says: ${monitor.error}` : "";
+  // The report of a fleet with no agents knows nothing of passes.
+  if (report.monitor_running || report.agents.length === 0) {
+    // Another monitor may be doing the work, or this one may be recording passes that then fail.
+    return !monitor.ok && { tone: "warning", headline: "This monitor's passes are not succeeding", detail: `Recovery may be delayed.${cause}` };
+  }
+  const age = report.monitor_age_seconds;
   return {
-    trust: "partial",
     tone: "critical",
-    icon: "critical",
-    headline: never ? "No pass has run yet" : "The monitor's passes have stopped",
-    detail: `${never ? "" : `The last was ${span(report.monitor_age_seconds)} ago. `}No task is released and no role moves until one runs. See the monitor's log.\n${found.headline}.`,
+    headline: age === null ? "No pass has run yet" : `The monitor's passes stopped ${span(age)} ago`,
+    detail: `No task is released and no role moves until a pass runs.${monitor.dry_run ? " This monitor is a dry run." : cause}`,
   };
 }
 

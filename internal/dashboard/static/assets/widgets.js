@@ -15,7 +15,7 @@ export function bar(fraction) {
   return h("svg", { "aria-hidden": "true" }, h("rect", { width, height: "100%", rx: 2 }));
 }
 
-/** Shows a message of the monitor's, with its `commands` set as code. */
+/** Shows a message of the monitor's, with the commands in it set as code. */
 export const message = (text) => text.split(/`(lubdub [^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** A button that main.js hands to the action of that name. */
