@@ -145,6 +145,9 @@ func (r *roster) choose(s *snapshot, names []string) []*member {
 }
 
 func (m *member) report(c clock, o CheckOptions) AgentReport {
+	if o.InfraThreshold > m.settings.InfraThreshold && m.agent.VerdictTier == records.InfraTier {
+		m.agent.VerdictTier = "" // the monitor judged by a stricter limit than was asked for
+	}
 	m.settings.InfraThreshold = cmp.Or(o.InfraThreshold, m.settings.InfraThreshold)
 	m.settings.FunctionalThreshold = cmp.Or(o.FunctionalThreshold, m.settings.FunctionalThreshold)
 	m.judge(c)

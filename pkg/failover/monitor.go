@@ -49,6 +49,7 @@ type Monitor struct {
 
 	mu          sync.Mutex // one pass at a time
 	degradation degradationLog
+	outages     outages
 	tidiedAt    time.Time
 }
 
@@ -113,6 +114,15 @@ func (m *Monitor) Pass(ctx context.Context) (PassReport, error) {
 func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	start := time.Now()
+	report, err := m.act(ctx, interval)
+	if errors.Is(err, fleet.ErrUnavailable) && ctx.Err() == nil {
+		m.outages.noteFailure(start, time.Now(), m.store.Policy().Policy)
+	}
+	return report, err
+}
+
+func (m *Monitor) act(ctx context.Context, interval time.Duration) (PassReport, error) {
 	report := PassReport{Events: []fleet.Event{}}
 	var s snapshot
 	if err := m.store.UntilSettled(ctx, func() error { return m.observe(ctx, &s, interval, &report) }); err != nil {
@@ -121,10 +131,17 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 	report.At = s.Now
 	steps, degraded := plan(&s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
-	if err := m.commitAll(ctx, steps, &report); err != nil || m.options.DryRun {
+	err := m.commitAll(ctx, steps, &report)
+	if storeFailed(err) || m.options.DryRun {
 		return report, err
 	}
-	return report, m.tidy(ctx, &s, &report)
+	err = cmp.Or(err, m.tidy(ctx, &s, &report))
+	return report, err
+}
+
+// storeFailed tells trouble with the whole store from the refusal of one write.
+func storeFailed(err error) bool {
+	return errors.Is(err, fleet.ErrUnavailable) || errors.Is(err, fleet.ErrMisconfigured)
 }
 
 // observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.
@@ -133,14 +150,24 @@ func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Durati
 		return err
 	}
 	tx := records.NewTx(s.View)
-	if gap, found := tx.NotePass(&s.watch, interval); found {
-		tx.Record(fleet.CodeBlindGap, fleet.Info, records.FleetSubject, fleet.Action, fmt.Sprintf(
-			"no pass ran for %s, so for %s no clock convicts anybody", duration.Rough(gap.End.Sub(gap.Start)), duration.Format(s.Policy.Grace())))
+	blind := ""
+	if !s.watch.Overdue(s.Now, s.Policy) && m.outages.amountToGap(&s.watch, interval, s.Policy) {
+		s.watch.Gaps = append(s.watch.Gaps, records.Gap{Start: s.watch.PassedAt, End: s.Now})
+		tx.Save(&s.watch, "passed_at") // only one monitor adds it
+		blind = "the store has been coming and going"
+	}
+	if gap, found := tx.NotePass(&s.watch, interval); found && blind == "" {
+		blind = "no pass ran for " + duration.Rough(gap.End.Sub(gap.Start))
+	}
+	if blind != "" {
+		tx.Record(fleet.CodeBlindGap, fleet.Info, records.FleetSubject, fleet.Action,
+			fmt.Sprintf("%s, so for %s no clock convicts anybody", blind, duration.Format(s.Policy.Grace())))
 	}
 	events, err := m.commit(ctx, tx)
 	if report.Events = append(report.Events, events...); err != nil {
 		return err
 	}
+	m.outages.notePass(&s.watch)
 	if m.options.DryRun {
 		return s.loadUnfiled(ctx, m.store)
 	}
@@ -161,11 +188,13 @@ func (m *Monitor) commitAll(ctx context.Context, steps []*records.Tx, report *Pa
 			break
 		}
 		events, err := m.commit(ctx, tx)
-		if report.Events = append(report.Events, events...); err == nil || errors.Is(err, seam.ErrConflict) {
+		report.Events = append(report.Events, events...)
+		if failures++; !storeFailed(err) {
 			failures = 0
-			continue
 		}
-		failures, firstErr = failures+1, cmp.Or(firstErr, err)
+		if !errors.Is(err, seam.ErrConflict) {
+			firstErr = cmp.Or(firstErr, err)
+		}
 	}
 	return firstErr
 }

@@ -43,6 +43,9 @@ func (p *planner) planAgent(tx *records.Tx, m *member) {
 		finding.Code, finding.Severity = fleet.CodeAgentDead, fleet.Critical
 		p.raise(tx, finding)
 	case v.State == Stuck && v.silence > p.Policy.StuckWarn:
+		if p.clock.holding && p.open[records.ProblemKey(fleet.CodeAgentStuck, name)] == nil {
+			break // FLEET_SILENT has told of the likely cause
+		}
 		finding.Code, finding.Severity = fleet.CodeAgentStuck, fleet.Warning
 		p.raise(tx, finding)
 	}

@@ -32,6 +32,10 @@ func (p *planner) planHold(tx *records.Tx) {
 	}
 
 	hold := p.hold
+	// A hold that a blind gap interrupts must not run out before sidecars have had their grace.
+	if problem := p.open[records.ProblemKey(fleet.CodeFleetSilent, records.FleetSubject)]; problem != nil && hold.Exists() && p.clock.gaps.Since(problem.Since) {
+		hold.Until = records.Latest(hold.Until, p.clock.gaps.Deadline(problem.Since, p.Policy.MassFailureHold, p.Policy.Grace()))
+	}
 	switch {
 	case !hold.Exists() && stale > 0 && mostAreSilent(late, total):
 		hold.Until = p.Now.Add(p.Policy.MassFailureHold)
@@ -43,6 +47,7 @@ func (p *planner) planHold(tx *records.Tx) {
 		return
 	}
 	if p.clock.holding = p.Now.Before(hold.Until); p.clock.holding {
+		tx.Save(&hold)
 		tx.Guard(&hold, "until")
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject,

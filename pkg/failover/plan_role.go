@@ -68,6 +68,8 @@ func (p *planner) planRole(tx *records.Tx, primary *member) {
 		role = *primary.role
 	}
 	if err := role.Unreadable(); err != nil {
+		p.take(fleet.CodeFailover, name) // neither confirmed nor resolved
+		p.take(fleet.CodeNoStandby, name)
 		p.unreadable(tx, "role", "role of "+name, err)
 		return
 	}
@@ -131,6 +133,9 @@ func (p *planner) placeRole(tx *records.Tx, primary *member, role *records.Role)
 		return ""
 	}
 	reason := role.Current().Holder + " " + trouble
+	if holder != nil {
+		tx.Guard(holder.agent, records.ModeFact)
+	}
 	if holder != nil && holder.proven().failed() {
 		if v := holder.proven(); v.tier == records.FunctionalTier && len(holder.held) > 0 {
 			reason += " (if such silences are normal, set `expect` for it)"

@@ -30,6 +30,9 @@ func (p *planner) claimOn(t *records.Task) claim {
 		return c
 	}
 	c.active, c.stepStart = t.ClaimedAt, t.ClaimedAt
+	if t.ClaimedAt.Sub(p.Now) > skewTolerance {
+		c.active = time.Time{} // a wrong clock must not keep a task with a dead agent
+	}
 	if c.owner != nil {
 		c.active = records.Latest(c.active, c.owner.functionalBeat(p.clock).at)
 	}
@@ -61,6 +64,7 @@ func (p *planner) planTask(tx *records.Tx, held *records.Task) {
 		return
 	}
 	if err := held.Unreadable(); err != nil {
+		p.take(fleet.CodeTaskStuck, held.ID) // neither confirmed nor resolved
 		p.unreadable(tx, "task", held.ID, err)
 		return
 	}

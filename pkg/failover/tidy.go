@@ -128,7 +128,10 @@ func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
 		})}
 		if role.Away() {
 			parts = append(parts, records.Some(&left, seam.Select{
-				Where: []seam.Cond{pending, seam.Is(seam.QueueName, role.Primary), {Field: seam.Rank, Op: seam.Present}, {Field: seam.Order, Op: seam.Present}},
+				Where: []seam.Cond{
+					pending, seam.Is(seam.QueueName, role.Primary), {Field: seam.Rank, Op: seam.Present}, {Field: seam.Order, Op: seam.Present},
+					{Field: seam.ReassignedFrom, Op: seam.Absent}, // a task on loan follows its lender's role alone
+				},
 				Limit: tidyBatch, Omit: records.BulkyProps(),
 			}))
 		}

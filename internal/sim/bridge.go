@@ -1,0 +1,63 @@
+package sim
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// bridge runs a real store's calls outside the bubble, one at a time. Fake time
+// stands still meanwhile, so a slow server changes no story.
+type bridge struct {
+	seam.Store
+	mu    sync.Mutex
+	calls chan func()
+	done  chan struct{}
+}
+
+// OnFakeTime makes a real store usable from a simulation. Call it outside one.
+func OnFakeTime(t testing.TB, store seam.Store) seam.Store {
+	b := &bridge{Store: store, calls: make(chan func()), done: make(chan struct{})}
+	go func() {
+		for call := range b.calls {
+			call()
+			b.done <- struct{}{}
+		}
+	}()
+	t.Cleanup(func() { close(b.calls) })
+	return b
+}
+
+func across[In, Out any](b *bridge, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	b.calls <- func() {
+		ctx, cancel := context.WithTimeout(seam.WithTime(context.Background(), now), time.Minute)
+		defer cancel()
+		out, err = method(ctx, in)
+	}
+	<-b.done
+	return out, err
+}
+
+func (b *bridge) Beat(_ context.Context, beat seam.Beat) (seam.Beaten, error) {
+	return across(b, b.Store.Beat, beat)
+}
+
+func (b *bridge) Take(_ context.Context, take seam.Take) (seam.Taken, error) {
+	return across(b, b.Store.Take, take)
+}
+
+func (b *bridge) Commit(_ context.Context, commit seam.Commit) (time.Time, error) {
+	return across(b, b.Store.Commit, commit)
+}
+
+func (b *bridge) Load(_ context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+	return across(b, func(ctx context.Context, selects []seam.Select) (seam.Snapshot, error) {
+		return b.Store.Load(ctx, selects...)
+	}, selects)
+}

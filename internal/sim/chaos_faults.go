@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// live lists the processes that have not ended: the monitors, or the others.
+func (c *chaos) live(monitors bool) []*process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.everyone), func(p *process) bool { return p.isGone() || (p.kind == monitor) != monitors })
+}
+
+// replace kills what is left of a process and starts another, unless one has taken its place already.
+func (w *world) replace(p *process) {
+	var prog program
+	var latest bool
+	w.locked(func() { prog, latest = p.program, w.processes[p.name] == p })
+	if !p.isGone() {
+		w.hit(p, kill)
+	}
+	if latest {
+		w.start(prog)
+	}
+}
+
+// afflict injects a fault, and ends it after a while.
+func (c *chaos) afflict(p *process, fault string, d time.Duration) {
+	if p.kind == embedded && fault == killSidecar {
+		fault = kill
+	}
+	c.hit(p, fault)
+	switch fault {
+	case crash: // its supervisor restarts it
+	case kill, killSidecar:
+		c.after(d, func() { c.replace(p) })
+	default:
+		c.after(d, func() { c.heal(p) })
+	}
+}
+
+// while draws how long a fault lasts: more often near the thresholds than far beyond them.
+func (c *chaos) while() time.Duration {
+	return c.between(time.Second, pick(c, 40*time.Second, 200*time.Second, 200*time.Second, 400*time.Second))
+}
+
+func (c *chaos) hitWorker() {
+	if workers := c.live(false); len(workers) > 0 {
+		c.afflict(pick(c, workers...), pick(c, crash, crash, kill, killSidecar, hang, stall, freeze, cut, loseReplies, delayWrites), c.while())
+	}
+}
+
+func (c *chaos) hitMonitor() {
+	if monitors := c.live(true); len(monitors) > 0 {
+		c.afflict(pick(c, monitors...), pick(c, kill, stall, freeze, cut, loseReplies, delayWrites), c.while())
+	}
+}
+
+// outage takes the store away for longer than a pass takes to come round, so that a monitor can see it.
+func (c *chaos) outage() { c.takeStoreAway(0, c.passTime()+c.while()) }
+
+func (c *chaos) passTime() time.Duration { return c.pace + 10*c.latency }
+
+// flap makes outages that are each too short to be a blind gap.
+func (c *chaos) flap() {
+	var from time.Duration
+	for range 2 + c.IntN(4) {
+		down := c.passTime() + c.between(0, 10*time.Second)
+		c.takeStoreAway(from, down)
+		from += down + c.between(time.Second, 20*time.Second)
+	}
+}
+
+func (c *chaos) takeStoreAway(from, d time.Duration) {
+	if start := time.Now().Add(from); start.After(c.outageEnds) {
+		c.outageEnds = start.Add(d)
+		how := pick(c, refusing, refusing, silent)
+		c.after(from+1, func() { c.setReach(how) })
+		c.after(from+d, func() { c.setReach(answering) })
+	}
+}
+
+// partition cuts most workers off at once.
+func (c *chaos) partition() {
+	d := c.while()
+	for _, p := range c.live(false) {
+		if !c.oneIn(8) {
+			c.afflict(p, cut, d+c.between(0, time.Second))
+		}
+	}
+}
+
+// deploy starts a new process, and then stops the old one, with an exit report or without.
+func (c *chaos) deploy() {
+	if workers := c.live(false); len(workers) > 0 {
+		old, how := pick(c, workers...), pick(c, stop, stop, kill)
+		c.locked(func() { c.inject("rolling deploy", old.name) })
+		c.start(old.program)
+		c.after(c.between(0, 40*time.Second), func() { c.hit(old, how) })
+	}
+}
+
+// sleepHost suspends the machine that everything runs on. That is no fault of
+// any worker, so promise 4 covers it.
+func (c *chaos) sleepHost() {
+	if time.Now().After(c.outageEnds) {
+		c.suspend(c.between(time.Minute, 12*time.Minute))
+	}
+}
+
+func (w *world) suspend(d time.Duration) {
+	w.locked(func() {
+		w.inject("sleeping host", d.Round(time.Second).String())
+		w.outages, w.awake = append(w.outages, time.Now()), make(chan struct{})
+	})
+	time.Sleep(d)
+	w.locked(func() {
+		w.note("the host wakes")
+		close(w.awake)
+		w.awake = nil
+	})
+}
+
+// operate does something that an operator might. It can be refused, or its reply lost.
+func (c *chaos) operate() {
+	o, agent, ctx := failover.NewOperator(c.client.db()), pick(c, chaosAgents...), c.ctx
+	mode := pick(c, fleet.Active, fleet.Active, fleet.Draining, fleet.Paused, fleet.Retired)
+	action, to := pick(c, failover.Release, failover.Release, failover.Retry, failover.Cancel), pick(c, "", "", "ops", "coder")
+	cooldown := failover.CooldownRequest{Agent: agent, Reason: fleet.ReasonRateLimit, RetryAfter: c.while()}
+	kind, act := "operator action", pick(c,
+		func() { _ = o.SetMode(ctx, agent, mode) },
+		func() { _, _ = o.ChangeTasks(ctx, action, failover.TaskFilter{Limit: 2}) },
+		func() { _, _ = o.SwitchRole(ctx, "main", to) },
+		func() { _, _ = o.EndHold(ctx) },
+		func() { _, _ = o.ClearCooldowns(ctx, agent, "") },
+	)
+	if c.oneIn(4) {
+		kind, act = "cooldown", func() { _, _ = o.AddCooldown(ctx, cooldown) }
+	}
+	lossy := c.oneIn(4)
+	c.locked(func() {
+		c.client.lossy = lossy
+		c.inject(kind, agent)
+	})
+	act()
+}

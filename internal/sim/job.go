@@ -1,0 +1,130 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// stride is how long a job works between reports.
+const stride = 30 * time.Second
+
+// job says what handling a task is like.
+type job struct {
+	delegation.Request
+	takes    time.Duration
+	expect   time.Duration // the silence that it declares at its start
+	silent   bool          // it reports no progress
+	loops    bool          // it reports the same step again and again
+	stubborn bool          // it ignores its context, and completes the claim itself
+	hangs    bool          // its first run never ends
+	crashes  bool          // it ends by crashing its process
+	fails    *heartbeat.Failure
+	failOnce bool
+}
+
+// blameless reports whether the job gives a monitor no reason to take it away.
+func (j job) blameless() bool { return !j.silent && !j.loops && !j.hangs && j.Timeout == 0 }
+
+// run is one call of a handler.
+type run struct {
+	task    string
+	process *process
+	hung    bool
+	refused bool // its completion got ErrClaimLost
+}
+
+// enqueue adds a task through db, and remembers whether that was acknowledged.
+func (w *world) enqueue(db *fleet.DB, j job) error {
+	w.locked(func() { w.jobs[j.ID] = j })
+	_, err := delegation.Enqueue(w.ctx, db, j.Request)
+	if err == nil {
+		w.locked(func() { w.toldQueued(j.ID) })
+	}
+	return err
+}
+
+// mark is a checkpoint or a result: how far the work has got, and under which claim.
+type mark struct{ strides, token int64 }
+
+func (m mark) String() string { return fmt.Sprintf("%d strides under token %d", m.strides, m.token) }
+
+func parseMark(text string) (m mark) {
+	_, _ = fmt.Sscanf(text, "%d strides under token %d", &m.strides, &m.token) // none is the start
+	return m
+}
+
+func (w *world) handler(p *process) heartbeat.Handler {
+	return func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+		r := &run{task: c.ID, process: p}
+		w.mu.Lock()
+		j, first := w.jobs[c.ID], !slices.ContainsFunc(w.runs, func(r *run) bool { return r.task == c.ID })
+		if w.runs, r.hung = append(w.runs, r), j.hangs && first; p.crashAfter > 0 {
+			j.takes, j.crashes = p.crashAfter, true
+		}
+		w.toldClaimed(c)
+		w.mu.Unlock()
+		if r.hung {
+			select {
+			case <-p.gone:
+			case <-w.ctx.Done():
+			}
+			return "", errors.New("the process has ended")
+		}
+		if j.stubborn {
+			ctx = w.ctx
+		}
+		done, err := w.work(ctx, p, j, c)
+		p.main.pause(w.dice.upTo(time.Millisecond, c.ID, 0)) // handlers that were stopped together end apart
+		switch {
+		case err != nil:
+			return "", err
+		case j.crashes:
+			w.hit(p, crash)
+			return "", errors.New("the process has crashed")
+		case j.fails != nil && (first || !j.failOnce):
+			return "", j.fails
+		case j.stubborn:
+			err := c.Complete(ctx, done.String())
+			w.locked(func() {
+				if r.refused = errors.Is(err, fleet.ErrClaimLost); err == nil {
+					w.toldCompleted(c.ID, done)
+				}
+			})
+		}
+		return done.String(), nil
+	}
+}
+
+// work goes on from the claim's checkpoint to the job's end.
+func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim) (mark, error) {
+	at := mark{parseMark(c.Checkpoint).strides, c.Token}
+	if j.expect > 0 {
+		_ = c.Progress(ctx, heartbeat.Progress{Expect: j.expect}) // a story shows it if this is lost
+	}
+	left := j.takes - time.Duration(at.strides)*stride
+	for ; !j.silent && left > stride; left -= stride {
+		if !wait.For(ctx, stride) || p.isGone() {
+			return at, errors.New("the work was stopped")
+		}
+		at.strides++
+		report := heartbeat.Progress{Step: "polling"}
+		if !j.loops {
+			report = heartbeat.Progress{Step: fmt.Sprint("step ", at.strides), Checkpoint: at.String()}
+		}
+		if err := c.Progress(ctx, report); err == nil && !j.loops {
+			w.locked(func() { w.toldSaved(c.ID, at) })
+		}
+	}
+	if !wait.For(ctx, left) || p.isGone() {
+		return at, errors.New("the work was stopped")
+	}
+	return at, nil
+}

@@ -1,0 +1,183 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// link is one program's way to the store, and all that can go wrong on it.
+type link struct {
+	*world
+	name   string
+	owner  *process // nil for an operator
+	direct bool     // it takes no time and meets no fault
+
+	ended  bool
+	cut    bool
+	lossy  bool          // some writes land, and their replies are lost
+	tardy  bool          // some writes land long after their callers gave up
+	thawed chan struct{} // open while the program is frozen
+	// freezeAtWrite freezes the program where it hurts most: after a decision, and before its write.
+	freezeAtWrite bool
+}
+
+// newLink, like the three methods after it, is called with the lock held.
+func (w *world) newLink(name string, owner *process) *link {
+	l := &link{world: w, name: name, owner: owner}
+	w.links = append(w.links, l)
+	return l
+}
+
+func (l *link) freeze() {
+	if l.thawed == nil && !l.ended {
+		l.thawed = make(chan struct{})
+	}
+}
+
+func (l *link) thaw() {
+	if l.freezeAtWrite = false; l.thawed != nil {
+		close(l.thawed)
+		l.thawed = nil
+	}
+}
+
+func (l *link) end() {
+	l.ended = true
+	l.thaw()
+}
+
+func (l *link) db() *fleet.DB  { return records.Wrap(l) }
+func (l *link) String() string { return "the simulated store" }
+func (l *link) Close() error   { return nil }
+
+// pause waits for d and then for as long as the program is frozen, which no deadline cuts short.
+func (l *link) pause(d time.Duration) {
+	for {
+		time.Sleep(d)
+		l.mu.Lock()
+		thawed := cmp.Or(l.thawed, l.awake)
+		l.mu.Unlock()
+		if thawed == nil {
+			return
+		}
+		<-thawed
+	}
+}
+
+var errNoReply = seam.Errorf(seam.ErrUnavailable, "no reply from the simulated store")
+
+// The kinds of call. They salt the dice, so that calls made together arrive in a fixed order.
+const (
+	beats = -1 - iota
+	takes
+	commits
+)
+
+// call carries one request. land is called with the lock held; loads pass their size as kind.
+func (l *link) call(ctx context.Context, kind int, land func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return errNoReply
+	}
+	writes := kind < 0
+	if !l.direct {
+		l.locked(func() {
+			if writes && l.freezeAtWrite {
+				l.freeze()
+			}
+		})
+		l.pause(l.dice.upTo(l.latency, l.name, kind))
+	}
+	arrive := func() error {
+		l.Calls++
+		return land(context.Background())
+	}
+
+	l.mu.Lock()
+	unlucky := writes && (l.lossy || l.tardy) && l.dice.roll(l.name, kind)%5 < 2
+	switch {
+	case l.direct:
+	case l.ended || l.reach == refusing:
+		l.mu.Unlock()
+		return errNoReply
+	case l.cut || l.reach == silent:
+		l.mu.Unlock()
+		<-ctx.Done()
+		return errNoReply
+	case unlucky && l.tardy:
+		l.inject("late write", l.name)
+		l.mu.Unlock()
+		l.after(l.dice.upTo(4*records.CallTimeout, l.name, kind), func() { l.locked(func() { _ = arrive() }) })
+		<-ctx.Done()
+		return errNoReply
+	}
+	defer l.mu.Unlock()
+	err := arrive()
+	if unlucky {
+		l.inject("lost reply", l.name)
+		return errNoReply
+	}
+	return err
+}
+
+// reply is call for a request with an answer, which a write that lands late must not touch.
+func reply[T any](ctx context.Context, l *link, kind int, land func(context.Context) (T, error)) (none T, err error) {
+	var answer T
+	if err := l.call(ctx, kind, func(ctx context.Context) (err error) {
+		answer, err = land(ctx)
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return answer, nil
+}
+
+func (l *link) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+	return reply(ctx, l, len(selects), func(ctx context.Context) (seam.Snapshot, error) { return l.store.Load(ctx, selects...) })
+}
+
+func (l *link) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
+	return reply(ctx, l, beats, func(ctx context.Context) (seam.Beaten, error) {
+		beaten, err := l.store.Beat(ctx, beat)
+		if err == nil && beaten.Stamped > 0 {
+			l.sawBeat(l.owner, beat)
+		}
+		return beaten, err
+	})
+}
+
+func (l *link) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+	return reply(ctx, l, takes, func(ctx context.Context) (seam.Taken, error) {
+		taken, err := l.store.Take(ctx, take)
+		if err == nil && taken.Outcome == seam.Took {
+			l.sawClaim(l.owner, taken.Task.Key, taken.Task.Props)
+		}
+		return taken, err
+	})
+}
+
+func (l *link) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+	var trap func()
+	if l.owner != nil && l.owner.kind == monitor && slices.ContainsFunc(commit.Changes, endsClaim) {
+		l.locked(func() { trap, l.beforeRelease = l.beforeRelease, nil })
+	}
+	if trap != nil {
+		trap()
+	}
+	return reply(ctx, l, commits, func(ctx context.Context) (time.Time, error) {
+		now, err := l.store.Commit(ctx, commit)
+		if err == nil {
+			l.sawCommit(l.owner, commit)
+		}
+		return now, err
+	})
+}
+
+func endsClaim(c seam.Change) bool {
+	return c.Kind == seam.Task && c.Facts[seam.Status] == seam.InProgress && c.Set[seam.Status] != nil
+}

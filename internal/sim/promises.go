@@ -1,0 +1,159 @@
+package sim
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// maxGraces is the bound of promises 4 and 5: so many blind gaps since a heartbeat earn a grace.
+const maxGraces = 6
+
+// since returns those of some times, which are in order, that come after t.
+func since(times []time.Time, t time.Time) []time.Time {
+	if i := slices.IndexFunc(times, t.Before); i >= 0 {
+		return times[i:]
+	}
+	return nil
+}
+
+// innocent reports whether promise 4 covers a process that was last heard at a
+// time: nothing but the store and the monitors has failed since, and within the bound.
+func (w *world) innocent(p *process, heard time.Time) bool {
+	witnessed := slices.ContainsFunc(w.everyone, func(m *process) bool { return m.kind == monitor && !m.unwell && m.wellFrom.Before(heard) })
+	withinBound := len(since(w.gaps, heard)) <= maxGraces && (witnessed || len(since(w.outages, heard)) <= 1)
+	return !p.unwell && heard.After(p.wellFrom) && withinBound
+}
+
+// sawRelease holds a monitor's release to promise 4.
+func (w *world) sawRelease(id string, e *entry) {
+	retired := w.agents[e.owner.agents[0]] == nil || w.agents[e.owner.agents[0]].mode == fleet.Retired
+	if w.jobs[id].blameless() && !retired && w.innocent(e.owner, e.activeAt) && w.innocent(e.owner, e.owner.beatAt) {
+		w.broke(4, "%s lost its claim on %s", e.owner.id, id)
+	}
+}
+
+// sawDeath holds a verdict of death to promise 4. facts say which heartbeat it rests on.
+func (w *world) sawDeath(agent string, facts seam.Props) {
+	_, functional := facts[seam.LastHeartbeat]
+	for _, p := range w.everyone {
+		blamed := slices.ContainsFunc(w.runs, func(r *run) bool { return r.process == p && !w.jobs[r.task].blameless() })
+		heard := p.beatAt
+		if functional {
+			heard = w.agent(agent).activeAt
+		}
+		if slices.Contains(p.agents, agent) && w.innocent(p, heard) && (!functional || p.kind != sidecar && !blamed) {
+			w.broke(4, "%s was declared dead while %s was well", agent, p.id)
+		}
+	}
+}
+
+// graceEnd returns when a clock that started at a time runs out, at the latest.
+func (w *world) graceEnd(start time.Time, limit time.Duration) time.Time {
+	end := start.Add(limit)
+	earlier := len(w.gaps) - len(since(w.gaps, start)) // the grace of the last may still be running
+	for _, gap := range w.gaps[:min(len(w.gaps), earlier+maxGraces)] {
+		if graced := gap.Add(w.policy.Grace()); graced.After(end) {
+			end = graced
+		}
+	}
+	return end
+}
+
+// sawPass holds a pass that succeeded to promise 5.
+func (w *world) sawPass(at time.Time) {
+	if !w.holdFrom.IsZero() {
+		if at.After(w.graceEnd(w.holdFrom, w.policy.MassFailureHold).Add(2 * w.pace)) {
+			w.broke(5, "the hold has outlasted its bound")
+		}
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.agents)) {
+		a := w.agents[name]
+		judged := !a.beatAt.IsZero() && (a.mode == fleet.Active || a.mode == fleet.Draining)
+		if !judged || a.dead || !at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
+			continue
+		}
+		// One pass may lose to another write, such as an operator's.
+		if a.overdue++; a.overdue == 2 {
+			w.broke(5, "%s last beat %s ago, and has not been declared dead", name, at.Sub(a.beatAt))
+		}
+	}
+}
+
+// The methods below hold what callers were told to promises 2, 6 and 7.
+
+func (w *world) toldQueued(id string) {
+	if w.ledger[id] == nil {
+		w.broke(7, "%s was acknowledged, and never stored", id)
+	}
+}
+
+func (w *world) toldClaimed(c *heartbeat.Claim) {
+	switch e := w.ledger[c.ID]; {
+	case e == nil || e.token < c.Token:
+		w.broke(7, "a handler got %s with token %d, which the store never gave", c.ID, c.Token)
+	case c.Token > e.saved.token && parseMark(c.Checkpoint).strides < e.saved.strides:
+		w.broke(2, "%s resumed from %q, after %q was acknowledged", c.ID, c.Checkpoint, e.saved)
+	}
+}
+
+func (w *world) toldSaved(id string, m mark) {
+	e := w.ledger[id]
+	if e.saved = m; e.checkpoint != m {
+		w.broke(7, "the checkpoint %q of %s was acknowledged, and the store has %q", m, id, e.checkpoint)
+	}
+}
+
+func (w *world) toldCompleted(id string, m mark) {
+	if e := w.ledger[id]; e.result != m.String() {
+		w.broke(7, "the result %q of %s was acknowledged, and the store has %q", m, id, e.result)
+	}
+}
+
+func (w *world) toldRole(role fleet.Role) {
+	holders := w.holders[role.Primary]
+	if holders == nil {
+		holders = []string{role.Primary}
+	}
+	if role.Epoch >= int64(len(holders)) || holders[role.Epoch] != role.Holder {
+		w.broke(6, "an agent was told that %s holds the role of %s in epoch %d; its holders are %v", role.Holder, role.Primary, role.Epoch, holders)
+	}
+}
+
+func (w *world) toldHealth(report failover.Report, err error) {
+	if (err != nil) != (report.Status == failover.StatusUnknown) || err != nil && len(report.Agents) > 0 {
+		w.broke(7, "a check with the error %v says %s of %d agents", err, report.Status, len(report.Agents))
+	}
+	for _, a := range report.Agents {
+		age := report.CheckedAt.Sub(w.agent(a.Name).beatAt)
+		if (a.State == failover.Healthy || a.State == failover.Quiet) && age > w.policy.Agent(a.Name).InfraThreshold {
+			w.broke(7, "a check calls %s %s, %s after its last stored beat", a.Name, a.State, age)
+		}
+	}
+	for _, p := range w.everyone {
+		if p.writer != nil && p.writer.Status().LastBeat.After(p.beatAt) {
+			w.broke(7, "the sidecar of %s reports a beat that was not stored", p.id)
+		}
+	}
+}
+
+// audit compares the store, at the end, with every write that landed in it: promise 2.
+func (w *world) audit() {
+	tasks := w.tasks()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(tasks) != len(w.ledger) {
+		w.broke(2, "%d tasks were stored, and %d are there", len(w.ledger), len(tasks))
+	}
+	for _, task := range tasks {
+		if e := w.ledger[task.ID]; e != nil && (string(task.Status) != e.status || task.Results != e.result || parseMark(task.Checkpoint) != e.checkpoint) {
+			w.broke(2, "%s is %s with %q and %q, and should be %s with %q and %q", task.ID, task.Status, task.Checkpoint, task.Results, e.status, e.checkpoint, e.result)
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package sim
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// referee keeps its own account of the fleet, from the writes that it sees land.
+// It shares no rule with the product. Its methods are called with the world's lock held.
+type referee struct {
+	policy  *policy.Policy
+	ledger  map[string]*entry
+	agents  map[string]*standing
+	holders map[string][]string // of each role that has moved, by epoch
+
+	outages    []time.Time // when each began
+	gaps       []time.Time // when each blind gap was found
+	monitorHit bool
+	holdFrom   time.Time // zero outside a hold
+}
+
+// entry is what is known of a task.
+type entry struct {
+	status     string
+	queue      string
+	token      int64
+	owner      *process
+	activeAt   time.Time
+	checkpoint mark
+	saved      mark // the latest checkpoint that was acknowledged
+	result     string
+}
+
+// standing is what is known of an agent.
+type standing struct {
+	beatAt, activeAt time.Time
+	mode             fleet.Mode
+	dead             bool
+	overdue          int // passes that should have declared it dead
+}
+
+func newReferee(p *policy.Policy) referee {
+	return referee{policy: p, ledger: map[string]*entry{}, agents: map[string]*standing{}, holders: map[string][]string{}}
+}
+
+func (w *world) broke(promise int, format string, args ...any) {
+	w.fail("promise %d: %s", promise, fmt.Sprintf(format, args...))
+}
+
+func (r *referee) agent(name string) *standing {
+	if r.agents[name] == nil {
+		r.agents[name] = &standing{mode: fleet.Active}
+	}
+	return r.agents[name]
+}
+
+func (w *world) sawBeat(by *process, beat seam.Beat) {
+	by.beatAt = time.Now()
+	for _, name := range beat.Agents {
+		a := w.agent(name)
+		a.beatAt, a.overdue = by.beatAt, 0
+	}
+}
+
+func (w *world) sawClaim(by *process, id string, props seam.Props) {
+	e, token, agent := w.ledger[id], props[seam.Token].(int64), by.agents[0]
+	w.agent(agent).activeAt = time.Now()
+	if e.owner == by && e.token == token {
+		return // a repeat, after a lost reply
+	}
+	w.note("%s claims %s with token %d", by.id, id, token)
+	if e.status != seam.Pending || token <= e.token {
+		w.broke(1, "%s was handed out while %s, with token %d after %d", id, e.status, token, e.token)
+	}
+	if holders := w.holders[e.queue]; e.queue != agent && e.queue != limits.Pool && (holders == nil || holders[len(holders)-1] != agent) {
+		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
+	}
+	e.status, e.token, e.owner, e.activeAt = seam.InProgress, token, by, time.Now()
+}
+
+func (w *world) sawCommit(by *process, commit seam.Commit) {
+	for _, c := range commit.Changes {
+		switch {
+		case c.Kind == seam.Task && c.Delete:
+			delete(w.ledger, c.Key)
+		case c.Kind == seam.Task && c.Set[seam.Status] == seam.InProgress:
+			w.sawClaim(by, c.Key, c.Set)
+		case c.Kind == seam.Task:
+			w.sawTask(by, c)
+		case c.Kind == seam.Agent:
+			w.sawAgent(c)
+		case c.Kind == seam.Role:
+			w.sawRole(c)
+		case c.Kind == seam.Event && !c.Delete:
+			w.sawEvent(c.Set)
+		}
+	}
+}
+
+func (w *world) sawTask(by *process, c seam.Change) {
+	if w.ledger[c.Key] == nil {
+		w.ledger[c.Key] = &entry{}
+	}
+	e := w.ledger[c.Key]
+	owns := func(m mark) bool { return e.status == seam.InProgress && e.owner == by && e.token == m.token }
+	if text, ok := c.Set["checkpoint"].(string); ok {
+		next := parseMark(text)
+		if !owns(next) || next.strides < e.saved.strides {
+			w.broke(2, "%s replaced the checkpoint of %s, %q, with %q while it was %s under token %d", by.id, c.Key, e.checkpoint, next, e.status, e.token)
+		}
+		e.checkpoint = next
+	}
+	if len(c.Stamp) > 0 {
+		e.activeAt = time.Now()
+	}
+	if queue, ok := c.Set[seam.QueueName].(string); ok {
+		e.queue = queue
+	}
+	status, changes := c.Set[seam.Status].(string)
+	switch {
+	case !changes:
+		return
+	case status == string(fleet.Completed):
+		e.result, _ = c.Set["results"].(string)
+		if w.note("%s completes %s", by.id, c.Key); !owns(parseMark(e.result)) {
+			w.broke(1, "%s completed %s with %q while it was %s under token %d", by.id, c.Key, e.result, e.status, e.token)
+		}
+	case e.status == string(fleet.Completed):
+		w.broke(2, "%s was completed, and is now %s", c.Key, status)
+	case e.owner != nil && by != nil && by.kind == monitor:
+		w.sawRelease(c.Key, e)
+	default:
+		w.note("%s is %s", c.Key, status)
+	}
+	if token, ok := c.Set[seam.Token].(int64); ok {
+		e.token = token
+	}
+	e.status, e.owner = status, nil
+}
+
+func (w *world) sawAgent(c seam.Change) {
+	a := w.agent(c.Key)
+	if c.Delete {
+		delete(w.agents, c.Key)
+	}
+	if len(c.Stamp) > 0 {
+		a.activeAt = time.Now()
+	}
+	if mode, ok := c.Set[records.ModeFact].(string); ok {
+		a.mode, a.overdue = fleet.Mode(mode), 0
+	}
+	if status, changes := c.Set[seam.Status]; changes {
+		if a.dead = status == "dead"; a.dead {
+			w.sawDeath(c.Key, c.Facts)
+		}
+	}
+}
+
+func (w *world) sawRole(c seam.Change) {
+	holder, moves := c.Set[seam.Holder].(string)
+	epoch, raised := c.Set[records.EpochFact].(int64)
+	if !moves && !raised {
+		return
+	}
+	if w.holders[c.Key] == nil {
+		w.holders[c.Key] = []string{c.Key}
+	}
+	if want := int64(len(w.holders[c.Key])); !moves || epoch != want {
+		w.broke(6, "the role of %s went to %q in epoch %d, and the next epoch is %d", c.Key, holder, epoch, want)
+	}
+	w.holders[c.Key] = append(w.holders[c.Key], holder)
+}
+
+func (w *world) sawEvent(e seam.Props) {
+	w.note("event %s %s %s (%s): %s", e["code"], e["change"], e["subject"], e["severity"], e["detail"])
+	switch {
+	case e["code"] == string(fleet.CodeBlindGap):
+		if w.gaps = append(w.gaps, time.Now()); len(w.outages) == 0 && !w.monitorHit {
+			w.broke(5, "a grace was given, though neither the store nor a monitor has failed")
+		}
+	case e["code"] != string(fleet.CodeFleetSilent):
+	case e["change"] == string(fleet.Opened):
+		w.holdFrom = time.Now()
+	case e["change"] == string(fleet.Resolved):
+		w.holdFrom = time.Time{}
+	}
+}

@@ -1,0 +1,145 @@
+package sim
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// perform carries out one command of a story.
+func (w *world) perform(line int, words []string) {
+	s := &sentence{rest: words}
+	switch verb := s.next(); verb {
+	case "worker":
+		w.start(parseWorker(s))
+	case "sidecar":
+		w.start(program{name: s.next(), kind: sidecar, agents: strings.Fields(s.remainder())})
+	case "task":
+		s.check(w.enqueue(w.db, parseJob(s)))
+	case "delegate":
+		_, err := delegation.Delegate(w.ctx, w.db, delegation.Request{ID: s.next(), Description: s.remainder()})
+		s.check(err)
+	case "run":
+		_, err := heartbeat.NewAgent(w.db, s.next()).StartRun(w.ctx, "project", 1)
+		s.check(err)
+	case "cool":
+		w.cool(s)
+	case "store":
+		r, known := map[string]reach{"up": answering, "down": refusing, "silent": silent}[s.next()]
+		if w.setReach(r); !known {
+			s.refuse("the store can be up, down or silent")
+		}
+	case "sleep":
+		w.suspend(s.duration())
+	case "delete":
+		w.editByHand(s, seam.Change{Kind: seam.Agent, Key: s.next(), Expect: seam.Exists, Delete: true})
+	case "unlink":
+		w.editByHand(s, seam.Change{Kind: seam.Task, Key: s.next(), Expect: seam.Exists, Unlink: true})
+	case "before-release":
+		command := strings.Fields(s.remainder())
+		w.locked(func() {
+			w.beforeRelease = func() {
+				w.perform(line, command)
+				time.Sleep(2 * time.Second) // time for it to tell, well within the monitor's deadline
+			}
+		})
+	case "expect":
+		w.expect(s)
+	default:
+		w.performOn(s, verb, s.next())
+	}
+	if !s.done() {
+		s.refuse("%q is left over", s.remainder())
+	}
+	if s.err != nil {
+		w.locked(func() { w.fail("line %d, %q: %v", line, strings.Join(words, " "), s.err) })
+	}
+}
+
+func (s *sentence) check(err error) { s.err = cmp.Or(s.err, err) }
+
+func (w *world) performOn(s *sentence, verb, name string) {
+	var p *process
+	w.locked(func() { p = w.processes[name] })
+	switch {
+	case p == nil:
+		s.refuse("there is no process %q", name)
+	case verb == "start":
+		w.start(p.program)
+	case verb == "heal":
+		w.heal(p)
+	case !w.hit(p, verb):
+		s.refuse("there is no command %q", verb)
+	}
+}
+
+func (w *world) cool(s *sentence) {
+	request := failover.CooldownRequest{Agent: s.next(), Reason: fleet.Reason(s.next())}
+	if s.accept("model") {
+		request.Model = s.next()
+	}
+	if s.accept("for") {
+		request.RetryAfter = s.duration()
+	}
+	_, err := failover.NewOperator(w.db).AddCooldown(w.ctx, request)
+	s.check(err)
+}
+
+func (w *world) editByHand(s *sentence, change seam.Change) {
+	_, err := records.Backend(w.db).Commit(w.ctx, seam.Commit{Changes: []seam.Change{change}})
+	s.check(err)
+}
+
+func parseWorker(s *sentence) program {
+	p := program{name: s.next(), agents: []string{s.next()}}
+	for !s.done() {
+		switch word := s.next(); word {
+		case "embedded":
+			p.kind = embedded
+		case "probed":
+			p.kind = probed
+		case "slots":
+			p.concurrency = s.number()
+		case "respawns":
+			p.respawn = s.duration()
+		case "crashes-after":
+			p.crashAfter = s.duration()
+		default:
+			s.refuse("a worker has no option %q", word)
+		}
+	}
+	return p
+}
+
+func parseJob(s *sentence) job {
+	j := job{Request: delegation.Request{ID: s.next(), Description: "work"}, takes: time.Second}
+	flags := map[string]*bool{"silent": &j.silent, "loops": &j.loops, "stubborn": &j.stubborn, "hangs-once": &j.hangs, "crashes": &j.crashes}
+	for !s.done() {
+		switch word := s.next(); {
+		case flags[word] != nil:
+			*flags[word] = true
+		case word == "to":
+			j.To = s.next()
+		case word == "takes":
+			j.takes = s.duration()
+		case word == "expects":
+			j.expect = s.duration()
+		case word == "timeout":
+			j.Timeout = s.duration()
+		case word == "fails":
+			j.fails = &heartbeat.Failure{}
+		case word == "fails-with":
+			j.fails = &heartbeat.Failure{Reason: fleet.Reason(s.next())}
+		default:
+			s.refuse("a task has no option %q", word)
+		}
+	}
+	return j
+}
