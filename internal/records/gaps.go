@@ -30,19 +30,22 @@ func (w *Watch) Overdue(now time.Time, p *policy.Policy) bool {
 
 // NotePass records a pass in w, and returns the blind gap that it found, if any.
 func (tx *Tx) NotePass(w *Watch, interval time.Duration) (gap Gap, found bool) {
-	const maxGaps = 16
 	if found = w.Overdue(tx.Now, tx.Policy); found {
-		gap = Gap{w.PassedAt, tx.Now}
-		w.Gaps = append(slices.Clone(w.Gaps[max(0, len(w.Gaps)-maxGaps+1):]), gap)
+		gap = tx.NoteGap(w)
 	}
 	// The time of the read, not of the write, so that a write that stalls shows as a gap too.
 	w.PassedAt, w.IntervalSeconds = tx.Now, interval.Seconds()
-	if found {
-		tx.Save(w) // only one monitor adds it
-	} else {
-		tx.Put(w)
-	}
+	tx.Put(w)
 	return gap, found
+}
+
+// NoteGap records the time since the last pass as a blind gap. Call it before NotePass, for a gap that w does not show.
+func (tx *Tx) NoteGap(w *Watch) Gap {
+	const maxGaps = 16
+	gap := Gap{w.PassedAt, tx.Now}
+	w.Gaps, w.PassedAt = append(slices.Clone(w.Gaps[max(0, len(w.Gaps)-maxGaps+1):]), gap), tx.Now
+	tx.Save(w) // only one monitor adds it
+	return gap
 }
 
 // Gap is a time in which no pass ran: an outage, a stopped monitor, a sleeping host.
