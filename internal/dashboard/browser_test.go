@@ -160,7 +160,7 @@ func (p *tab) press(keys string) {
 // focused returns the name of the control that has the focus.
 func (p *tab) focused() string {
 	p.t.Helper()
-	return eval[string](p, `(e => e === document.body ? "" : e.ariaLabel ?? e.innerText)(document.activeElement)`)
+	return eval[string](p, `(e => e.matches("button, input") ? e.ariaLabel ?? e.innerText : "")(document.activeElement)`)
 }
 
 // tabTo presses Tab until it reaches the control whose name starts so.

@@ -79,7 +79,8 @@ func TestActionsOnAnAgent(t *testing.T) {
 	p.sees("#roles", "Every agent holds its own role")
 
 	p.use("Actions for writer", "Retire")
-	p.press(kb.Enter) // a second Enter in haste is the way out
+	p.press(kb.Enter) // a second one, in haste
+	p.use("Go back")
 	p.until(`document.querySelector("dialog").open`, "false")
 	assert.Equal(t, fleet.Draining, f.reportOf("writer").Mode)
 	p.use("Actions for writer", "Retire", "Retire")

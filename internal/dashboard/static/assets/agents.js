@@ -34,7 +34,8 @@ function matcher({ text, group }) {
 function row(agent, { overview, live, canAct }) {
   const group = groupOf(agent);
   const state = live ? [icon(group.icon), sentence(group.name)] : `Was ${group.name}`;
-  const reason = reasonOf(agent, group);
+  const reason = h("p", { class: "soft" }, reasonOf(agent, group));
+  const isWell = group.name === "healthy"; // and so needs only one line
   const cooldowns = (agent.cooldowns ?? []).map(({ model, reason: why, until }) =>
     tag("info", `${model || "agent"} cooling ${between(overview.report.checked_at, until)} · ${why.replaceAll("_", " ")}`));
   return h("tr", { "data-row": true, "data-key": agent.name, "data-tone": group.tone },
@@ -43,8 +44,9 @@ function row(agent, { overview, live, canAct }) {
       h("div", { class: "line" },
         h("strong", {}, agent.name),
         agent.mode === "draining" && tag("neutral", "draining"),
-        agent.served_by !== agent.name && tag("warning", `served by ${agent.served_by}`)),
-      h("p", { class: "soft" }, reason),
+        agent.served_by !== agent.name && tag("warning", `served by ${agent.served_by}`),
+        isWell && reason),
+      !isWell && reason,
       cooldowns.length > 0 && h("div", { class: "line tags" }, cooldowns)),
     gauge("Infra", agent.infra_age_seconds, agent.infra_threshold_seconds, group),
     gauge("Functional", agent.functional_age_seconds, agent.functional_threshold_seconds, group),

@@ -1,6 +1,6 @@
 // How many rows each list shows, so that the page stays small whatever the fleet's size.
 
-const first = { agents: 25, problems: 4, held: 8, failed: 3, next: 3, roles: 5, queues: 6, timeline: 8 };
+const first = { agents: 20, problems: 4, held: 8, failed: 3, next: 3, roles: 5, queues: 6, timeline: 8 };
 const step = 50;
 const most = 200;
 

@@ -14,19 +14,21 @@ export function toast(text) {
 
 function button(attributes, label, onClick) {
   const element = h("button", { type: "button", ...attributes }, label);
-  element.addEventListener("click", () => element.ariaDisabled !== "true" && onClick());
+  // The second half of a double click lands on whatever the first one brought up.
+  element.addEventListener("click", (event) => event.detail < 2 && element.ariaDisabled !== "true" && onClick());
   return element;
 }
 
 function show(title, text, content, buttons) {
   sheet.replaceChildren(
-    h("header", {}, h("h2", { id: "sheet-title" }, title), h("p", { class: "soft" }, message(text))),
+    h("header", {}, h("h2", { id: "sheet-title", tabindex: -1 }, title), h("p", { class: "soft" }, message(text))),
     ...content,
     h("p", { role: "alert" }),
     h("footer", {}, buttons),
   );
   if (!sheet.open) sheet.showModal();
-  sheet.querySelector("input, select, button").focus();
+  // Nothing that acts has the focus at first, so a second Enter in haste does no harm.
+  (sheet.querySelector("select") ?? byId("sheet-title")).focus();
 }
 
 const closeButton = (label) => button({}, label, () => sheet.close());
@@ -58,7 +60,7 @@ export function choose(title, text, choices) {
   show(title, text, [h("div", { class: "choices" }, buttons)], [closeButton("Close")]);
 }
 
-/** Asks before running, with the focus on the field if there is one, else on the way out. `run` gets the field's value. */
+/** Asks before running. `run` gets the field's value. */
 export function confirm({ title, text, label, destructive, field, run }) {
   const go = button({ "data-acts": true, class: destructive ? "danger" : "primary" }, label, () => perform(() => run(field?.control.value)));
   show(title, text, field ? [h("label", {}, field.label, field.control)] : [], [closeButton("Go back"), go]);

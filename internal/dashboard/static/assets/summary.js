@@ -20,11 +20,14 @@ export function drawSummary(verdict, page) {
     byId("summary"),
     h("div", { class: "verdict", "data-tone": tone },
       h("span", { class: "emblem" }, icon(verdict.icon)),
-      h("div", {}, h("h1", {}, headline), h("p", { class: "soft" }, message(detail)))),
+      h("div", {}, h("h1", {}, clauses(headline)), h("p", { class: "soft" }, message(detail)))),
     live && page.overview.report.agents.length > 0 && tally(page),
   );
   patch(byId("notices"), live && notices(page));
 }
+
+// A line breaks between clauses, not between a number and its word.
+const clauses = (text) => text.split(/(?<=,) /).map((clause, i) => [i > 0 && " ", h("span", {}, clause)]);
 
 function link(trust, overview) {
   const [tone, text] = { full: ["ok", "Live"], partial: ["warning", "No passes"], none: ["critical", "Not live"] }[trust];

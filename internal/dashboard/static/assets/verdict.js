@@ -31,7 +31,7 @@ function troubleWithPasses({ report, monitor }) {
   return {
     tone: "critical",
     headline: age === null ? "No pass has run yet" : `The monitor's passes stopped ${span(age)} ago`,
-    detail: `No task is released and no role moves until a pass runs.${monitor.dry_run ? " This monitor is a dry run." : cause}`,
+    detail: `No task is released and no role moves until a pass runs.${cause}`,
   };
 }
 

@@ -16,7 +16,10 @@ export function bar(fraction) {
 }
 
 /** Shows a message of the monitor's, with the commands in it set as code. */
-export const message = (text) => text.split(/`(lubdub [^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+export function message(text) {
+  const quoted = text.replace(/(?<=: )lubdub [^`\n]*$/, "`$&`");
+  return quoted.split(/`(lubdub [^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+}
 
 /** A button that main.js hands to the action of that name. */
 export function actionButton(action, subject, label, attributes = {}) {
