@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -91,9 +92,12 @@ func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Polic
 	return policy.MainAgent, "it is the default agent"
 }
 
+// word keeps the ends of "c++" and "c#", but not the start of a "#tag".
+var word = regexp.MustCompile(`[\pL\p{Nd}\pM_]+(?:[+#]+\B)?`)
+
 // wordsOf folds text to lowercase words with a space on each side, so that only whole words and phrases match.
 func wordsOf(text string) string {
-	return " " + strings.Join(strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !inWord(r) && r != '+' && r != '#' }), " ") + " "
+	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
 }
 
 func inWord(r rune) bool {

@@ -105,7 +105,7 @@ func (o *Operator) Stats(ctx context.Context, period time.Duration) ([]AgentStat
 // eachTaskEndedSince reads in pages, so that no one call is large.
 func (o *Operator) eachTaskEndedSince(ctx context.Context, own bool, start time.Time, visit func(*records.Task)) error {
 	seen := map[string]bool{}
-	for size := 5000; ; {
+	for size := 1000; ; {
 		var page []records.Task
 		_, err := o.store.Read(ctx, records.Some(&page, seam.Select{
 			Where:   []seam.Cond{seam.Is(seam.Own, own), {Field: seam.EndedAt, Op: seam.AtLeast, Value: start}},

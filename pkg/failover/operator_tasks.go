@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -16,7 +17,7 @@ import (
 // TaskFilter selects tasks. Empty fields select all.
 type TaskFilter struct {
 	Status     fleet.TaskStatus
-	AssignedTo string
+	AssignedTo string // "any" is the pool
 	ClaimedBy  string
 	Project    string
 	// Limit is how many of the newest to take. Zero is no limit.
@@ -25,15 +26,20 @@ type TaskFilter struct {
 
 func (f TaskFilter) selection() (seam.Select, error) {
 	sel := seam.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
-	var err error
-	for _, cond := range [][2]string{
-		{seam.Status, string(words.Tidy(f.Status))}, {seam.AssignedTo, f.AssignedTo}, {records.ClaimedByProp, f.ClaimedBy}, {seam.Project, f.Project},
+	err := checkLimit(f.Limit)
+	for _, cond := range []struct{ field, given, value string }{
+		{seam.Status, string(f.Status), string(words.Tidy(f.Status))}, {seam.AssignedTo, f.AssignedTo, f.AssignedTo},
+		{records.ClaimedByProp, f.ClaimedBy, f.ClaimedBy}, {seam.Project, f.Project, f.Project},
 	} {
-		if cond[1] != "" {
-			sel.Where, err = append(sel.Where, seam.Is(cond[0], cond[1])), cmp.Or(err, limits.Name(cond[0]+" filter", cond[1]))
+		switch {
+		case cond.given == "":
+		case cond.field == seam.AssignedTo && strings.EqualFold(cond.value, limits.Pool):
+			sel.Where = append(sel.Where, seam.Is(seam.QueueName, limits.Pool))
+		default:
+			sel.Where, err = append(sel.Where, seam.Is(cond.field, cond.value)), cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
 		}
 	}
-	return sel, cmp.Or(err, checkLimit(f.Limit))
+	return sel, err
 }
 
 func checkLimit(limit int) error {
@@ -111,6 +117,11 @@ func (a TaskAction) appliesTo() ([]string, error) {
 // ChangeTask retries, releases or cancels a task, and returns it. It fails with
 // [fleet.ErrWrongState] if the task's status does not allow that.
 func (o *Operator) ChangeTask(ctx context.Context, action TaskAction, id string) (fleet.Task, error) {
+	return o.changeTask(ctx, action, id, nil)
+}
+
+// changeTask, given the task as it was listed, leaves it alone if it has moved on since.
+func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string, listed *fleet.Task) (fleet.Task, error) {
 	statuses, err := action.appliesTo()
 	if err := cmp.Or(err, limits.Name("task id", id)); err != nil {
 		return fleet.Task{}, err
@@ -121,6 +132,8 @@ func (o *Operator) ChangeTask(ctx context.Context, action TaskAction, id string)
 		switch {
 		case !task.Exists():
 			return records.NoSuchTask(id)
+		case listed != nil && (task.Token != listed.Token || task.Status != listed.Status):
+			return errMovedOn
 		case task.IsRun && action != Cancel:
 			return seam.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
 		case !slices.Contains(statuses, string(task.Status)):
@@ -143,6 +156,8 @@ func (o *Operator) ChangeTask(ctx context.Context, action TaskAction, id string)
 	return task.Task, nil
 }
 
+var errMovedOn = errors.New("the task has changed since it was listed")
+
 // ChangeTasks is ChangeTask for every task that matches and allows it, one at
 // a time. It returns the ids of those that it changed, even with an error. With
 // no status in the filter, a retry takes failed tasks and a cancel leaves them.
@@ -161,10 +176,17 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 	if err != nil {
 		return changed, err
 	}
-	for _, task := range tasks {
-		switch _, err := o.ChangeTask(ctx, action, task.ID); {
+	for i, maxTries := 0, 4*len(tasks); i < len(tasks); i++ {
+		switch _, err := o.changeTask(ctx, action, tasks[i].ID, &tasks[i]); {
 		case err == nil:
-			changed = append(changed, task.ID)
+			changed = append(changed, tasks[i].ID)
+		case errors.Is(err, errMovedOn) && i < maxTries: // it goes to the back, if it still matches
+			sel.Keys = []string{tasks[i].ID}
+			again, err := o.tasks(ctx, sel)
+			if err != nil {
+				return changed, err
+			}
+			tasks = append(tasks, again...)
 		case errors.Is(err, fleet.ErrUnavailable), errors.Is(err, fleet.ErrMisconfigured):
 			return changed, err
 		}

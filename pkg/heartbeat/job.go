@@ -1,18 +1,15 @@
 package heartbeat
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"runtime/debug"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/trouble"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -55,6 +52,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 			done <- out
 		}()
 		out.result, out.err = w.handler(ctx, c)
+		_, _, _ = readFailure(out.err, "") // a nil pointer posing as an error panics here, where that is recovered
 	}()
 	select {
 	case out := <-done:
@@ -115,49 +113,3 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 	}
 }
 
-// watchClaims ends the context of each handler whose claim is gone. It only
-// reads: that a process can run a timer says nothing about its work.
-func (w *worker) watchClaims(ctx context.Context) {
-	for reached := time.Now(); wait.For(ctx, random.Around(min(w.poll, defaultPoll))); {
-		w.heldMu.Lock()
-		held := maps.Clone(w.held)
-		w.heldMu.Unlock()
-		if err := w.checkClaims(ctx, held); err == nil {
-			reached = time.Now()
-		} else if w.outageLimit > 0 && time.Since(reached) >= w.outageLimit {
-			for _, cancel := range held {
-				cancel(seam.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
-			}
-		}
-	}
-}
-
-func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.CancelCauseFunc) error {
-	if len(held) == 0 {
-		return nil
-	}
-	if w.outageLimit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.outageLimit)
-		defer cancel()
-	}
-	var ids []string
-	for c := range held {
-		ids = append(ids, c.id)
-	}
-	var tasks []records.Task
-	if _, err := w.store.Read(ctx, records.Some(&tasks, seam.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
-		return err
-	}
-	byID := make(map[string]*records.Task, len(tasks))
-	for i := range tasks {
-		byID[tasks[i].ID] = &tasks[i]
-	}
-	for c, cancel := range held {
-		task := cmp.Or(byID[c.id], &records.Task{Task: fleet.Task{ID: c.id}})
-		if !task.HeldWith(c.token) && !c.ending.Load() {
-			cancel(lossOf(task, c.token))
-		}
-	}
-	return nil
-}

@@ -1,0 +1,294 @@
+package heartbeat_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/fleettest"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+var errBoom = errors.New("boom")
+
+func TestClaimsGoByPriorityThenAgeAcrossQueues(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Apply("agents: {main: {}, ops: {}}")
+		fleettest.Must(f.Op.SwitchRole(f.Ctx, "main", "ops"))
+		for _, request := range []delegation.Request{
+			{ID: "6", Priority: fleet.PriorityLow, To: "ops"}, {ID: "3"}, {ID: "4", To: "main"}, {ID: "5", To: "ops"},
+			{ID: "2", Priority: fleet.PriorityHigh}, {ID: "1", Priority: fleet.PriorityCritical, To: "main"},
+			{ID: "another's", Priority: fleet.PriorityCritical, To: "writer"},
+		} {
+			f.Enqueue(request)
+		}
+		ops := f.Agent("ops")
+		for _, want := range strings.Split("123456", "") {
+			assert.Equal(f, want, fleettest.Must(ops.Claim(f.Ctx)).ID)
+		}
+		f.NothingFor("ops")
+	})
+}
+
+func TestEveryVerbStampsTheFunctionalHeartbeatOnly(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Add("a", "b", "c")
+		var c *heartbeat.Claim
+		claim := func() (err error) { c, err = f.Agent("main").Claim(f.Ctx); return err }
+		for i, verb := range []func() error{
+			func() error { return f.Agent("main").Beat(f.Ctx) },
+			claim, func() error { return c.Progress(f.Ctx, heartbeat.Progress{}) }, func() error { return c.Complete(f.Ctx, "") },
+			claim, func() error { return c.Fail(f.Ctx, nil) },
+			claim, func() error { return c.Release(f.Ctx) },
+		} {
+			f.Store.Advance(time.Millisecond)
+			f.OK(verb())
+			assert.WithinDuration(f, f.Store.Now(), f.Member("main").Functional, 0, "verb %d", i)
+		}
+		assert.Zero(f, f.Member("main").Infra)
+	})
+}
+
+func TestAStaleTokenChangesNothing(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Add("t")
+		frozen := f.Claim("main")
+		fleettest.Must(f.Op.ChangeTask(f.Ctx, failover.Release, "t"))
+		owner := f.Claim("main")
+		assert.Equal(f, frozen.Token+2, owner.Token)
+
+		task, agent := f.Task("t"), f.Member("main")
+		f.Store.Advance(time.Second)
+		for _, stale := range []*heartbeat.Claim{frozen, fleettest.Must(heartbeat.Resume(f.Ctx, f.DB, "t", frozen.Token))} {
+			assert.ErrorIs(f, stale.Complete(f.Ctx, "late"), fleet.ErrClaimLost)
+			assert.ErrorIs(f, stale.Progress(f.Ctx, heartbeat.Progress{Checkpoint: "late"}), fleet.ErrClaimLost)
+			assert.ErrorIs(f, stale.Fail(f.Ctx, &heartbeat.Failure{Reason: fleet.ReasonAgentError}), fleet.ErrClaimLost)
+			assert.ErrorIs(f, stale.Release(f.Ctx), fleet.ErrClaimLost)
+		}
+		assert.Equal(f, task, f.Task("t"))
+		assert.Equal(f, agent, f.Member("main"))
+
+		f.OK(fleettest.Must(heartbeat.Resume(f.Ctx, f.DB, "t", owner.Token)).Complete(f.Ctx, "done"))
+		assert.ErrorIs(f, frozen.Complete(f.Ctx, "done"), fleet.ErrClaimLost)
+		assert.ErrorIs(f, owner.Complete(f.Ctx, "another result"), fleet.ErrClaimLost)
+		assert.ErrorIs(f, owner.Fail(f.Ctx, errBoom), fleet.ErrClaimLost)
+		assert.Equal(f, "done", f.Task("t").Results)
+	})
+}
+
+func TestAClaimIsLostToAnotherProgramThatKeepsTheToken(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		for id, change := range map[string]seam.Change{
+			"reclaimed": {Set: seam.Props{"claimed_at": f.Store.Now().Add(time.Minute)}},
+			"reset":     {Set: seam.Props{seam.Status: seam.Pending}},
+			"deleted":   {Delete: true},
+		} {
+			f.Add(id)
+			c := f.Claim("main")
+			change.Kind, change.Key = seam.Task, id
+			f.Write(change)
+			assert.ErrorIs(f, c.Complete(f.Ctx, "mine"), fleet.ErrClaimLost, id)
+			assert.Empty(f, f.Task(id).Results, id)
+		}
+	})
+}
+
+func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		for i := range 10 {
+			id := fmt.Sprint(i)
+			f.Enqueue(delegation.Request{ID: id, To: id})
+			c, completed := f.Claim(id), make(chan error)
+			go func() { completed <- c.Complete(f.Ctx, "done") }()
+			if _, err := f.Op.ChangeTask(f.Ctx, failover.Release, id); err == nil {
+				assert.ErrorIs(f, <-completed, fleet.ErrClaimLost)
+				assert.Equal(f, fleet.Pending, f.Task(id).Status)
+			} else {
+				assert.ErrorIs(f, err, fleet.ErrWrongState)
+				assert.NoError(f, <-completed)
+				assert.Equal(f, fleet.Completed, f.Task(id).Status)
+			}
+		}
+	})
+}
+
+func TestProgress(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Apply("agents: {main: {expect: 3m}}")
+		f.Add("t")
+		c := f.Claim("main")
+		assert.EqualValues(f, 180, f.Task("t").ExpectSeconds)
+		for _, row := range []struct {
+			report   heartbeat.Progress
+			advances bool
+		}{
+			{heartbeat.Progress{Step: "read"}, true},
+			{heartbeat.Progress{Step: "read"}, false},
+			{heartbeat.Progress{Step: "read", Checkpoint: "page \xff1"}, true},
+			{heartbeat.Progress{Checkpoint: "page \xff1"}, false},
+			{heartbeat.Progress{Checkpoint: "page 2"}, true},
+			{heartbeat.Progress{Expect: time.Hour}, false},
+		} {
+			f.Store.Advance(time.Second)
+			f.OK(c.Progress(f.Ctx, row.report))
+			assert.Equal(f, row.advances, f.Task("t").StepStartedAt.Equal(f.Store.Now()), "%+v", row.report)
+			assert.WithinDuration(f, f.Store.Now(), f.Task("t").ActiveAt, 0)
+		}
+		assert.EqualValues(f, 3600, f.Task("t").ExpectSeconds)
+		assert.WithinDuration(f, f.Store.Now(), f.Task("t").ExpectFrom, 0)
+
+		f.OK(c.Release(f.Ctx))
+		next := f.Claim("ops", heartbeat.WithExpect(time.Minute))
+		assert.Equal(f, []any{"read", "page 2", 0}, []any{next.Step, next.Checkpoint, next.Attempts})
+		assert.EqualValues(f, 60, f.Task("t").ExpectSeconds)
+	})
+}
+
+func TestErrorsUseAttemptsAndWaitLongerEachTime(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Apply("policy: {max_attempts: 4}")
+		f.Add("t")
+		for i, delay := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second} {
+			f.OK(f.Claim("main").Fail(f.Ctx, errBoom))
+			assert.Equal(f, i+1, f.Task("t").Attempts)
+			f.Store.Advance(delay - time.Nanosecond)
+			f.NothingFor("main")
+			f.Store.Advance(time.Nanosecond)
+		}
+		f.OK(f.Claim("main").Fail(f.Ctx, errBoom))
+		task := f.Task("t")
+		assert.Equal(f, []any{fleet.Failed, 4, "boom"}, []any{task.Status, task.Attempts, task.ErrorMessage})
+		assert.Equal(f, []string{"TASK_EXHAUSTED/t"}, f.Problems())
+		assert.Empty(f, f.Member("main").Cooldowns, "one bad task says nothing about the agent")
+		f.Store.Advance(time.Hour)
+		f.NothingFor("main")
+	})
+}
+
+func TestAPermanentErrorEndsTheTaskAtOnce(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Add("t")
+	long := errors.New(strings.Repeat("é", limits.MaxError))
+	f.OK(f.Claim("main").Fail(f.Ctx, fmt.Errorf("drafting: %w", heartbeat.Permanent(long))))
+	task := f.Task("t")
+	assert.Equal(t, fleet.Failed, task.Status)
+	assert.Regexp(t, `^drafting: é+…$`, task.ErrorMessage)
+	assert.LessOrEqual(t, len(task.ErrorMessage), limits.MaxError)
+	assert.Empty(t, f.Problems())
+}
+
+func TestOnlyAnActiveAgentClaimsButEveryPollCounts(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Add("1", "2", "3", "4")
+	busy := f.Agent("main")
+	for _, mode := range []fleet.Mode{fleet.Draining, fleet.Paused, fleet.Retired} {
+		fleettest.Must(busy.Claim(f.Ctx))
+		f.OK(f.Op.SetMode(f.Ctx, "main", mode))
+		_, err := busy.Claim(f.Ctx)
+		assert.ErrorIs(t, err, fleet.ErrNoTask)
+		assert.ErrorContains(t, err, "main is "+string(mode))
+
+		f.Store.Advance(time.Minute)
+		f.NothingFor("main")
+		assert.WithinDuration(t, f.Store.Now(), f.Member("main").Functional, 0)
+		f.OK(f.Op.SetMode(f.Ctx, "main", fleet.Active))
+	}
+}
+
+func TestAnotherProgramsTaskIsClaimedWithinFiveSeconds(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		f.NothingFor("main")
+		f.Write(seam.Change{Kind: seam.Task, Key: "t", Set: seam.Props{seam.Status: seam.Pending, seam.AssignedTo: "main", seam.Priority: "whenever"}})
+		c, err := f.Agent("main").Claim(f.Ctx, heartbeat.WithWait(5*time.Second))
+		require.NoError(f, err)
+		assert.Equal(f, "t", c.ID)
+
+		start := time.Now()
+		_, err = f.Agent("main").Claim(f.Ctx, heartbeat.WithWait(3*time.Second))
+		assert.ErrorIs(f, err, fleet.ErrNoTask)
+		assert.Equal(f, 3*time.Second, time.Since(start))
+	})
+}
+
+func TestWhatEachVerbCosts(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		agent := f.Agent("main")
+		f.NothingFor("main") // registers it
+		f.Add("a", "b")
+		f.Store.Calls()
+
+		c := fleettest.Must(agent.Claim(f.Ctx))
+		assert.Equal(f, fleettest.Calls{Loads: 1, Takes: 1}, f.Store.Calls())
+		f.OK(c.Progress(f.Ctx, heartbeat.Progress{Checkpoint: "half"}))
+		assert.Equal(f, fleettest.Calls{Commits: 1}, f.Store.Calls())
+		f.OK(c.Complete(f.Ctx, "done"))
+		assert.Equal(f, fleettest.Calls{Commits: 1}, f.Store.Calls())
+		fleettest.Must(agent.Claim(f.Ctx))
+		assert.Equal(f, fleettest.Calls{Takes: 1}, f.Store.Calls(), "a busy agent does not read")
+	})
+}
+
+func TestAnIdleAgentWritesOnceInABeatInterval(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.NothingFor("main")
+	stamps := 0
+	for range 60 {
+		f.Store.Advance(time.Second)
+		f.NothingFor("ops") // any one poller's look for other programs' tasks serves the whole fleet
+		f.Store.Calls()
+		f.NothingFor("main")
+		calls := f.Store.Calls()
+		assert.Equal(t, 1, calls.Loads)
+		stamps += calls.Commits + calls.Takes
+	}
+	assert.Equal(t, 2, stamps)
+	assert.WithinDuration(t, f.Store.Now(), f.Member("main").Functional, 0)
+}
+
+func TestBadInputIsRefusedBeforeTheStoreIsAsked(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Add("t")
+	c, main := f.Claim("main"), f.Agent("main")
+	f.Store.Calls()
+	errs := []error{
+		c.Progress(f.Ctx, heartbeat.Progress{Step: strings.Repeat("x", limits.MaxStep+1)}),
+		c.Progress(f.Ctx, heartbeat.Progress{Checkpoint: strings.Repeat("x", limits.MaxCheckpoint+1)}),
+		c.Progress(f.Ctx, heartbeat.Progress{Expect: -1}),
+		c.Complete(f.Ctx, strings.Repeat("x", limits.MaxText+1)),
+		c.Fail(f.Ctx, &heartbeat.Failure{Reason: "tired"}),
+		c.Fail(f.Ctx, &heartbeat.Failure{RetryAfter: time.Second}),
+		c.Fail(f.Ctx, &heartbeat.Failure{Reason: fleet.ReasonRateLimit, RetryAfter: -1}),
+		errorOf(main.Claim(f.Ctx, heartbeat.WithClaimID("a\nb"))),
+		errorOf(main.PickModel(f.Ctx, "huge")),
+		errorOf(main.StartRun(f.Ctx, "", 0)),
+		errorOf(main.StartRun(f.Ctx, "p", -1)),
+		errorOf(main.CompleteRun(f.Ctx, "p", fleet.Pending)),
+		errorOf(heartbeat.Resume(f.Ctx, f.DB, "", 1)),
+		errorOf(heartbeat.NewWriter(f.DB, nil)),
+		errorOf(heartbeat.NewWriter(f.DB, []string{"main", "a,b"})),
+	}
+	for _, bad := range []*heartbeat.Agent{
+		f.Agent(""), f.Agent("any"), f.Agent(" main"), f.Agent("main", heartbeat.WithTier("huge")), f.Agent("main", heartbeat.WithExpect(-1)),
+	} {
+		_, _, noRole := bad.RoleContext(f.Ctx, "main")
+		errs = append(errs, noRole, bad.Beat(f.Ctx), bad.MarkRead(f.Ctx), bad.Work(f.Ctx, echo), bad.Run(f.Ctx, "p", 0, nil),
+			errorOf(bad.Claim(f.Ctx)), errorOf(bad.Inbox(f.Ctx)), errorOf(bad.PickModel(f.Ctx, "simple")))
+	}
+	for i, err := range errs {
+		assert.ErrorIs(t, err, fleet.ErrInvalid, "case %d", i)
+	}
+	assert.Zero(t, f.Store.Calls())
+	assert.ErrorIs(t, errorOf(heartbeat.Resume(f.Ctx, f.DB, "unknown", 1)), fleet.ErrNotFound)
+}
+
+func errorOf[T any](_ T, err error) error { return err }

@@ -1,0 +1,63 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// watchClaims ends the context of each handler whose claim is gone. It only
+// reads: that a process can run a timer says nothing about its work.
+func (w *worker) watchClaims(ctx context.Context) {
+	limit := cmp.Or(w.outageLimit, duration.Max)
+	every := max(min(w.poll, defaultPoll, limit/4), time.Millisecond)
+	for doubt := time.Now().Add(limit); wait.For(ctx, random.Around(every)); {
+		w.heldMu.Lock()
+		held := maps.Clone(w.held)
+		w.heldMu.Unlock()
+		bounded, cancel := context.WithDeadline(ctx, doubt)
+		err := w.checkClaims(bounded, held)
+		cancel()
+		if err != nil && time.Now().Before(doubt) {
+			continue
+		}
+		if doubt = time.Now().Add(limit); err != nil {
+			for _, stop := range held {
+				stop(seam.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
+			}
+		}
+	}
+}
+
+func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.CancelCauseFunc) error {
+	if len(held) == 0 {
+		return nil
+	}
+	var ids []string
+	for c := range held {
+		ids = append(ids, c.id)
+	}
+	var tasks []records.Task
+	if _, err := w.store.Read(ctx, records.Some(&tasks, seam.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
+		return err
+	}
+	byID := make(map[string]*records.Task, len(tasks))
+	for i := range tasks {
+		byID[tasks[i].ID] = &tasks[i]
+	}
+	for c, cancel := range held {
+		task := cmp.Or(byID[c.id], &records.Task{Task: fleet.Task{ID: c.id}})
+		if !task.HeldWith(c.token) && !c.ending.Load() {
+			cancel(lossOf(task, c.token))
+		}
+	}
+	return nil
+}
