@@ -30,7 +30,7 @@ func newAPI(mux *http.ServeMux) huma.API {
 			},
 			Security: []map[string][]string{{bearerScheme: {}}, {}},
 		},
-		Formats:       map[string]huma.Format{jsonType: huma.DefaultJSONFormat},
+		Formats:       map[string]huma.Format{jsonType: huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat}, // the second for huma's +json errors
 		DefaultFormat: jsonType,
 		Transformers:  []huma.Transformer{reshape},
 	})

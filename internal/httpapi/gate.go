@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
@@ -45,6 +46,24 @@ func newGate(o Options) (gate, error) {
 
 // open reports whether callers need no token.
 func (g gate) open() bool { return g.token == "" }
+
+func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
+	const hint = "\nWrite the address like 127.0.0.1:8000."
+	if _, err := strconv.Atoi(address); err == nil {
+		address = "127.0.0.1:" + address
+	}
+	if !strings.Contains(address, ":") {
+		return nil, limits.Invalidf("cannot listen on %.64q: it has no port"+hint, address)
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, limits.Invalidf("cannot listen on %.64q: %w"+hint, address, err)
+	}
+	if !resolved.IP.IsLoopback() && g.open() {
+		return nil, limits.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet\nSet LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", address, resolved.Port)
+	}
+	return resolved, nil
+}
 
 func (g gate) admit(r *http.Request) (canWrite bool, refusal *apiError) {
 	if g.origins.Check(r) != nil {

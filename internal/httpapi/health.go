@@ -12,7 +12,6 @@ import (
 // passLog is how the passes of this process have gone.
 type passLog struct {
 	interval time.Duration
-	dryRun   bool
 
 	mu       sync.Mutex
 	lastGood time.Time
@@ -23,7 +22,6 @@ type monitorState struct {
 	OK                 bool     `json:"ok"`
 	LastPassAgeSeconds *float64 `json:"last_pass_age_seconds" doc:"Of the last pass that succeeded."`
 	Error              string   `json:"error,omitempty"`
-	DryRun             bool     `json:"dry_run"`
 
 	// symptom is Error without the cause, for callers with no token.
 	symptom string
@@ -41,7 +39,7 @@ func (p *passLog) state() monitorState {
 	const slowPass = 30 * time.Second
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	state, age, cause := monitorState{DryRun: p.dryRun}, time.Since(p.lastGood), ""
+	state, age, cause := monitorState{}, time.Since(p.lastGood), ""
 	if !p.lastGood.IsZero() {
 		state.LastPassAgeSeconds = new(age.Round(time.Millisecond).Seconds())
 	}

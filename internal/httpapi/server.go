@@ -14,14 +14,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/lubdub-go/lubdub/internal/dashboard"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/metrics"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -47,9 +45,8 @@ type Options struct {
 	Token, ReadToken string
 	// AllowHosts are the names, besides localhost, by which a server with no token may be called.
 	AllowHosts []string
-	// Interval and DryRun are those of the monitor whose passes it is told of.
+	// Interval is the time between the passes that it is told of.
 	Interval time.Duration
-	DryRun   bool
 	Logger   *slog.Logger
 }
 
@@ -79,7 +76,7 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 	}
 	s := &Server{
 		db: db, operator: failover.NewOperator(db), log: cmp.Or(o.Logger, slog.Default()), gate: gate,
-		mux: http.NewServeMux(), metrics: metrics.New(db), passes: passLog{interval: o.Interval, dryRun: o.DryRun},
+		mux: http.NewServeMux(), metrics: metrics.New(db), passes: passLog{interval: o.Interval},
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.addRoutes()
@@ -91,9 +88,6 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 
 // NotePass takes the outcome of a pass, for /healthz and the metrics. It fits [failover.MonitorOptions.AfterPass].
 func (s *Server) NotePass(report failover.PassReport, err error) {
-	if s.passes.dryRun {
-		report.Events = nil // none was stored
-	}
 	s.passes.note(err)
 	s.metrics.NotePass(report, err)
 }
@@ -103,15 +97,9 @@ func (s *Server) NoteDelivery(err error) { s.metrics.NoteDelivery(err) }
 
 // Listen opens HOST:PORT, or a bare port on loopback. Without a token it refuses any but a loopback address.
 func (s *Server) Listen(address string) (net.Listener, error) {
-	if address = strings.TrimSpace(address); address != "" && strings.Trim(address, "0123456789") == "" {
-		address = "127.0.0.1:" + address
-	}
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+	resolved, err := s.gate.listenAddress(address)
 	if err != nil {
-		return nil, limits.Invalidf("cannot listen on %.64q: %w\nWrite the address like 127.0.0.1:8000.", address, err)
-	}
-	if !resolved.IP.IsLoopback() && s.gate.open() {
-		return nil, limits.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet\nSet LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", address, resolved.Port)
+		return nil, err
 	}
 	listener, err := net.ListenTCP("tcp", resolved)
 	if err != nil {

@@ -3,7 +3,6 @@ package webhook
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -114,8 +113,8 @@ func kindOf(e fleet.Event) string {
 func nextCommand(e fleet.Event) string {
 	switch e.Code {
 	case fleet.CodeTaskOrphan, fleet.CodeTaskStuck, fleet.CodeTaskTimeout, fleet.CodeTaskExhausted:
-		if strings.HasPrefix(e.Subject, "-") {
-			return "lubdub task show -- " + words.Quote(e.Subject)
+		if strings.HasPrefix(e.Subject, "-") || strings.Contains(e.Subject, "@") { // it would not survive being pasted
+			return "lubdub task list"
 		}
 		return "lubdub task show " + words.Quote(e.Subject)
 	case fleet.CodeFleetDegraded, fleet.CodeCooldown:
@@ -127,11 +126,8 @@ func nextCommand(e fleet.Event) string {
 	}
 }
 
-var (
-	slackMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
-	// Chat servers that take Slack's form also act on a bare @channel.
-	mention = regexp.MustCompile(`(?i)\B@|@(?:channel|here|all|everyone)\b`)
-)
+// slackEscapes also breaks every @, because some chat servers that take Slack's form act on a bare @channel.
+var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200B")
 
 func slackText(p payload, ranked []fleet.Event) string {
 	const maxLines, maxLine = 8, 300
@@ -149,6 +145,5 @@ func slackText(p payload, ranked []fleet.Event) string {
 	if p.Data.Next != "" {
 		lines = append(lines, "Next: "+words.Line(p.Data.Next))
 	}
-	text := strings.Join(append(lines, "Fleet: "+words.Line(p.Data.Store)), "\n")
-	return mention.ReplaceAllStringFunc(slackMarkup.Replace(text), func(found string) string { return "@\u200B" + found[1:] })
+	return slackEscapes.Replace(strings.Join(append(lines, "Fleet: "+words.Line(p.Data.Store)), "\n"))
 }

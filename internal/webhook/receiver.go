@@ -52,6 +52,7 @@ func (r *receiver) run(ctx context.Context) {
 		}
 		pause := pollInterval
 		switch {
+		case errors.Is(err, seam.ErrConflict): // says nothing about the receiver
 		case storeFailed(err):
 			if !r.outage.present() { // else the monitor is saying so
 				deliveries.Note(ctx, err)
@@ -72,6 +73,7 @@ func (r *receiver) run(ctx context.Context) {
 }
 
 // step sends at most one message, and reports whether there may be more to do at once.
+// It returns seam.ErrConflict if another monitor is at work on this receiver.
 func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, err error) {
 	var record records.Receiver
 	var b backlog
@@ -90,7 +92,7 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 		r.cursor = record.Cursor
 		return true, nil
 	case left > 0 && left <= 2*lease: // a longer one means that the store's clock stepped back
-		return false, nil
+		return false, seam.ErrConflict
 	}
 
 	var m message
@@ -113,7 +115,7 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 	tx := records.NewTx(view)
 	tx.SaveReceiver(&record)
 	if err := r.store.Commit(ctx, tx); err != nil {
-		return false, unlessConflict(err)
+		return false, err
 	}
 	if r.cursor = record.Cursor; record.Outbox == "" {
 		return len(b.events) == maxEvents, nil

@@ -112,6 +112,7 @@ func (s *Sender) Flush(ctx context.Context) error {
 			for more := true; more && errs[i] == nil; {
 				more, errs[i] = r.step(ctx, 0)
 			}
+			errs[i] = unlessConflict(errs[i])
 		})
 	}
 	all.Wait()
