@@ -1,0 +1,2 @@
+// Package doctest has only tests. They hold the manual and the programs' help to what the programs do.
+package doctest
