@@ -87,6 +87,7 @@ func (o *Operator) Task(ctx context.Context, id string) (fleet.Task, error) {
 }
 
 // Queues returns how many tasks are pending in each queue that has any. The pool is "any".
+// Another program's task is counted once a claim or a monitor has adopted it.
 func (o *Operator) Queues(ctx context.Context) (pending map[string]int, err error) {
 	_, err = o.store.Read(ctx, records.Depths(&pending))
 	return pending, err

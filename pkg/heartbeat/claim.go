@@ -23,6 +23,7 @@ type Claim struct {
 	// Model is the model that the work uses, if known. [WithTier] sets it, and so
 	// may a handler. A failure that names no model cools this one, and a success
 	// resets only its ladders instead of every model's.
+	// Do not set it while another goroutine calls the claim's methods.
 	Model string `json:"model,omitempty"`
 
 	store records.Store

@@ -4,6 +4,8 @@
 // proves that it works (last_heartbeat), by claiming, advancing and completing
 // tasks. The second is never sent from a timer, or a hung agent would look healthy.
 //
+// Most programs need only [NewAgent] and [Agent.Work], which writes both.
+//
 // The store is the authority on who holds a task. What each failure does:
 //
 //   - The store is away: calls fail with [fleet.ErrUnavailable] and can all be

@@ -35,6 +35,10 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	w.heldMu.Lock()
 	w.held[c] = cancel
 	w.heldMu.Unlock()
+	select {
+	case w.holding <- struct{}{}:
+	default:
+	}
 	defer func() {
 		w.heldMu.Lock()
 		defer w.heldMu.Unlock()
@@ -112,4 +116,3 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 		}
 	}
 }
-

@@ -45,7 +45,8 @@ func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = lo
 // A Writer beats as that instance; its default is a new id. An Agent's claims
 // belong to it, and are released when it exits; its default is LUBDUB_INSTANCE,
 // else the agent's only live instance on this host. An empty id means that an
-// Agent's claims belong to no instance.
+// Agent's claims belong to no instance. Given any other, [Agent.Work] leaves
+// that instance's Writer to the caller.
 func WithInstance(id string) Option {
 	return func(s *settings) { s.instance, s.instanceSet = id, true }
 }

@@ -23,6 +23,14 @@ func (w *worker) watchClaims(ctx context.Context) {
 		w.heldMu.Lock()
 		held := maps.Clone(w.held)
 		w.heldMu.Unlock()
+		if len(held) == 0 {
+			select {
+			case <-w.holding:
+			case <-ctx.Done():
+			}
+			doubt = time.Now().Add(limit)
+			continue
+		}
 		bounded, cancel := context.WithDeadline(ctx, doubt)
 		err := w.checkClaims(bounded, held)
 		cancel()
@@ -38,9 +46,6 @@ func (w *worker) watchClaims(ctx context.Context) {
 }
 
 func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.CancelCauseFunc) error {
-	if len(held) == 0 {
-		return nil
-	}
 	var ids []string
 	for c := range held {
 		ids = append(ids, c.id)

@@ -21,6 +21,10 @@ import (
 // should stop, and [context.Cause] says why: [fleet.ErrTimeout],
 // [fleet.ErrClaimLost] (with [fleet.ErrCancelled] if an operator cancelled the
 // task), [fleet.ErrShutdown] or, under [WithOutageLimit], [fleet.ErrUnavailable].
+//
+// An error uses one of the task's attempts; a [Failure] can say more. The task
+// is handed back with no attempt used if the handler was told to stop, a timeout
+// aside, or if its error is [fleet.ErrUnavailable] or [fleet.ErrNoModel].
 type Handler func(ctx context.Context, c *Claim) (result string, err error)
 
 // WorkOption configures [Agent.Work].
@@ -60,7 +64,7 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	if err := cmp.Or(a.invalid, s.check(handler)); err != nil {
 		return err
 	}
-	w := &worker{Agent: a, workSettings: s, handler: handler, held: map[*Claim]context.CancelCauseFunc{}}
+	w := &worker{Agent: a, workSettings: s, handler: handler, held: map[*Claim]context.CancelCauseFunc{}, holding: make(chan struct{}, 1)}
 	if a.covered(ctx) {
 		return w.run(ctx)
 	}
@@ -143,6 +147,8 @@ type worker struct {
 
 	heldMu sync.Mutex
 	held   map[*Claim]context.CancelCauseFunc
+	// holding wakes watchClaims, which sleeps while nothing is held.
+	holding chan struct{}
 }
 
 func (w *worker) run(ctx context.Context) error {

@@ -185,8 +185,8 @@ type Exit struct {
 	Detail string
 }
 
-// ReportExit ends the instance and releases its tasks, in one write. Call it
-// after Run has returned. Repeating it changes nothing.
+// ReportExit ends the instance and releases its tasks, so that they move even
+// if no monitor runs. Call it after Run has returned. It is safe to repeat.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
 	report := func(tx *records.Tx, f *footprint) error {
 		if !f.instance.Exists() {
