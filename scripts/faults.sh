@@ -35,6 +35,8 @@ trap 'exit 129' HUP
 trap 'exit 130' INT
 trap 'exit 143' TERM
 
+# The server lives for minutes at a time, which the optimising compiler would only spend warming up.
+export JAVA_TOOL_OPTIONS=${JAVA_TOOL_OPTIONS:--XX:TieredStopAtLevel=1 -XX:+UseSerialGC}
 variables=$(scripts/neo4j.sh start)
 eval "$variables"
 go test -count=1 -timeout 0 -parallel 2 -v -run TestPromisesHoldUnderFaults ./internal/faults

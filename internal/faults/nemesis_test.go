@@ -127,7 +127,7 @@ func (r *rig) workerLane(m *member, opening int) lane {
 func (r *rig) killUntilDead(m *member) {
 	m.kill()
 	killed := time.Now()
-	declared := within(5*time.Minute, func() bool { // the store may be away for much of that
+	declared := within(longestOutage, func() bool {
 		report := r.latest()
 		return report.CheckedAt.After(killed) && hasProblem(report.Problems, fleet.CodeAgentDead, m.name)
 	})

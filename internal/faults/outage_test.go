@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -70,7 +71,7 @@ func (r *rig) neo4jLane(mayKill bool) lane {
 	}
 	if mayKill {
 		// A start costs as much as minutes of all the rest.
-		faults = append(append(append(faults, faults...), faults...), r.outage("SIGKILL of Neo4j", func(hold func()) {
+		faults = append(slices.Repeat(faults, 5), r.outage("SIGKILL of Neo4j", func(hold func()) {
 			r.neo4j("kill")
 			r.cutOff(false, hold)
 			r.neo4j("restart")
@@ -80,7 +81,12 @@ func (r *rig) neo4jLane(mayKill bool) lane {
 }
 
 func (r *rig) neo4j(action string) {
-	output, err := exec.Command(filepath.Join(programtest.Root(), "scripts", "neo4j.sh"), action).CombinedOutput()
+	var output []byte
+	var err error
+	within(longestOutage, func() bool { // the script gives up on a server that is starved
+		output, err = exec.Command(filepath.Join(programtest.Root(), "scripts", "neo4j.sh"), action).CombinedOutput()
+		return err == nil
+	})
 	assert.NoError(r.t, err, "neo4j.sh %s: %s", action, output)
 }
 

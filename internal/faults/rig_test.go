@@ -43,6 +43,9 @@ const (
 	stuckDead      = 30 * time.Second
 )
 
+// longestOutage allows for Neo4j to start and plan its statements on the busiest machine.
+const longestOutage = 7 * time.Minute
+
 var shortPolicy = fmt.Sprintf(`
 policy: {beat_interval: %s, infra_threshold: %s, breaker_pause: %s, stuck_dead: %s,
   functional_threshold: 3s, stuck_warn: 10s, failback_after: 100ms, mass_failure_hold: 10s, max_attempts: 100}
@@ -104,7 +107,7 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 // patiently repeats a call for which a cold or starved server was too slow.
 func patiently(t *testing.T, call func() error) {
 	var err error
-	within(2*programtest.Patience, func() bool {
+	within(longestOutage, func() bool {
 		err = call()
 		return !errors.Is(err, fleet.ErrUnavailable)
 	})
@@ -182,7 +185,7 @@ func (r *rig) produce(ctx context.Context, dice *rand.Rand) {
 			Description: pick(dice, succeed, succeed, succeed, succeed, succeed, succeed, failOnce, failForGood),
 		}
 		o := r.history.begin(op{Verb: add, Task: request.ID})
-		for added, giveUp := false, time.Now().Add(10*time.Minute); !added; {
+		for added, giveUp := false, time.Now().Add(longestOutage); !added; {
 			start := time.Now()
 			try, cancel := context.WithTimeout(context.Background(), tryTimeout)
 			_, err := delegation.Enqueue(try, r.db, request)
@@ -205,7 +208,7 @@ func pick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len
 // awaitHealth waits for a report, newer than the call, in which all is well.
 func (r *rig) awaitHealth(when string) {
 	since := time.Now()
-	well := within(2*programtest.Patience, func() bool {
+	well := within(longestOutage, func() bool {
 		report := r.latest()
 		return report.CheckedAt.After(since) && report.Status == failover.StatusOK && len(report.Agents) == len(r.workers) &&
 			report.MonitorRunning && len(report.Problems) == 0
