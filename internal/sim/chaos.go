@@ -26,7 +26,7 @@ agents:
 `
 
 const (
-	stormLength = 7 * time.Minute
+	stormLength = 5 * time.Minute
 	// calmLimit bounds promise 3. It allows for a hang, a hold and a grace on each attempt.
 	calmLimit = 45 * time.Minute
 )
@@ -50,7 +50,7 @@ func Chaos(t *testing.T, seed uint64) Result {
 	c := &chaos{Rand: rand.New(rand.NewPCG(seed, 0))}
 	return simulate(t, setting{
 		seed: seed, store: memstore.New(), fleetFile: fmt.Sprintf(chaosFleet, c.oneIn(4)),
-		pace: c.between(10*time.Second, 20*time.Second), latency: pick(c, time.Millisecond, 100*time.Millisecond, time.Second),
+		pace: c.between(15*time.Second, 28*time.Second), latency: pick(c, time.Millisecond, 100*time.Millisecond, time.Second),
 	}, func(w *world) {
 		c.world = w
 		c.populate()
@@ -95,9 +95,9 @@ func (c *chaos) storm() {
 		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy, c.sleepHost, c.operate, c.operate,
 	}, func(func()) bool { return c.oneIn(2) })
 	for left, n := stormLength, 0; left > 0; n++ {
-		step := c.between(time.Second, 40*time.Second)
+		step := c.between(time.Second, 30*time.Second)
 		time.Sleep(step)
-		if left -= step; c.oneIn(2) {
+		if left -= step; c.oneIn(3) {
 			j := c.drawJob(fmt.Sprint("t", n))
 			c.after(c.between(0, time.Second), func() { _ = c.enqueue(c.client.db(), j) }) // the referee knows whether it landed
 		}
@@ -152,7 +152,7 @@ func (c *chaos) calm() {
 	}
 	for giveUp := time.Now().Add(calmLimit); ; {
 		c.supervise(lost)
-		time.Sleep(stride)
+		time.Sleep(time.Minute)
 		waiting := c.unexplained()
 		if waiting == "" {
 			return

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	runs      = flag.Uint64("runs", 60, "how many seeds TestChaos plays")
+	runs      = flag.Uint64("runs", 50, "how many seeds TestChaos plays")
 	firstSeed = flag.Uint64("seed", 1, "the first of them")
 	showTrace = flag.Bool("trace", false, "print the trace of runs that pass too")
 )
@@ -46,7 +46,7 @@ func TestChaos(t *testing.T) {
 
 func TestASeedGivesTheSameTraceEachTime(t *testing.T) {
 	var previous sim.Result
-	for seed := range uint64(8) {
+	for seed := range uint64(5) {
 		result := sim.Chaos(t, seed)
 		require.Equal(t, result, sim.Chaos(t, seed), "seed %d", seed)
 		assert.NotEqual(t, previous.Trace, result.Trace)

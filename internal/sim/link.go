@@ -138,6 +138,13 @@ func reply[T any](ctx context.Context, l *link, kind int, land func(context.Cont
 }
 
 func (l *link) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+	// A worker checks on its claims twice a second, which would be most of a run's cost. Slow reads hold it to the world's pace.
+	if last := selects[len(selects)-1]; l.owner != nil && l.owner.kind != monitor && last.Kind == seam.Task && last.Keys != nil && last.Omit != nil {
+		time.Sleep(l.pace)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
+		defer cancel()
+	}
 	return reply(ctx, l, len(selects), func(ctx context.Context) (seam.Snapshot, error) { return l.store.Load(ctx, selects...) })
 }
 

@@ -35,16 +35,35 @@ func requirePassed(t *testing.T, result sim.Result) {
 	}
 }
 
-func TestFaults(t *testing.T) {
-	paths, err := filepath.Glob("testdata/faults/*.txt")
+// eachStory runs test on the stories whose names start with prefix.
+func eachStory(t *testing.T, prefix string, test func(*testing.T, *sim.Story)) {
+	paths, err := filepath.Glob("testdata/faults/" + prefix + "*.txt")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			story := readStory(t, path)
-			t.Run("memory", func(t *testing.T) { requirePassed(t, story.Play(t, memstore.New(), story.Pace/3)) })
-			storetest.Each(t, func(t *testing.T, s storetest.Store) {
-				requirePassed(t, story.Play(t, sim.OnFakeTime(t, records.Backend(s.Open(t))), story.Pace))
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) { test(t, readStory(t, path)) })
+	}
+}
+
+func playOn(t *testing.T, s storetest.Store, story *sim.Story) {
+	requirePassed(t, story.Play(t, sim.OnFakeTime(t, records.Backend(s.Open(t))), story.Pace))
+}
+
+func TestFaultsInMemory(t *testing.T) {
+	eachStory(t, "", func(t *testing.T, story *sim.Story) { requirePassed(t, story.Play(t, memstore.New(), story.Pace/3)) })
+}
+
+func TestFaultsOnSQLite(t *testing.T) {
+	eachStory(t, "", func(t *testing.T, story *sim.Story) { playOn(t, storetest.SQLite(t), story) })
+}
+
+func TestFaultsOnNeo4j(t *testing.T) {
+	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent"} {
+		t.Run(family, func(t *testing.T) {
+			s := storetest.Neo4j(t) // one turn on the server for each family
+			eachStory(t, family, func(t *testing.T, story *sim.Story) {
+				s.Neo4j.Query(t, "MATCH (n) DETACH DELETE n", nil)
+				playOn(t, s, story)
 			})
 		})
 	}

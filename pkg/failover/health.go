@@ -117,7 +117,7 @@ func (e *evidence) infraVerdict(c clock) verdict {
 	convicted := a.VerdictTier == tier && a.VerdictBeat.Equal(a.InfraBeat())
 	switch age := c.now.Sub(beat.at); {
 	case !a.ExitAt.IsZero() && !a.ExitAt.Before(beat.at) && (convicted || !e.anyInstanceLive(c)):
-		v := judged(tier, Dead, "%s %s ago", a.ExitDetail, duration.Rough(max(c.now.Sub(a.ExitAt), 0)))
+		v := judged(tier, Dead, "%s, %s ago", a.ExitDetail, duration.Rough(max(c.now.Sub(a.ExitAt), 0)))
 		v.exited = true
 		return v
 	case beat.at.IsZero():

@@ -30,7 +30,11 @@ func (m *member) proven() verdict {
 	if m.infra.unproven {
 		return m.functional
 	}
-	return worse(m.infra, m.functional)
+	v := worse(m.infra, m.functional)
+	if v.exited {
+		v.Reason = m.agent.ExitDetail // this text is stored, and "7s ago" would not stay true
+	}
+	return v
 }
 
 // guard makes a Tx depend on the heartbeat that a verdict rests on.

@@ -152,8 +152,7 @@ func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Durati
 	tx := records.NewTx(s.View)
 	blind := ""
 	if !s.watch.Overdue(s.Now, s.Policy) && m.outages.amountToGap(&s.watch, interval, s.Policy) {
-		s.watch.Gaps = append(s.watch.Gaps, records.Gap{Start: s.watch.PassedAt, End: s.Now})
-		tx.Save(&s.watch, "passed_at") // only one monitor adds it
+		tx.NoteGap(&s.watch)
 		blind = "the store has been coming and going"
 	}
 	if gap, found := tx.NotePass(&s.watch, interval); found && blind == "" {

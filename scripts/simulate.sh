@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Plays seeded simulations on one core, and prints totals of runs and injected faults.
+#
+#   scripts/simulate.sh 10000          seeds 1 to 10000
+#   scripts/simulate.sh 1 4711         replays seed 4711
+#   scripts/simulate.sh 1 4711 -trace  and prints its trace even if it passes
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+runs=${1:-} first_seed=${2:-1}
+if [[ ! $runs =~ ^[1-9][0-9]*$ || ! $first_seed =~ ^(0|[1-9][0-9]*)$ ]]; then
+	echo "usage: scripts/simulate.sh RUNS [FIRST_SEED [-trace]]" >&2
+	exit 2
+fi
+
+# A run's heap is small, so without GOGC much of the time goes to collecting it.
+GOGC=${GOGC:-800} exec go test ./internal/sim -count=1 -cpu 1 -timeout 0 -v -run '^TestChaos$' -runs "$runs" -seed "$first_seed" "${@:3}"
