@@ -42,6 +42,9 @@ install_debian_packages() {
 	have sqlite3 || packages+=(sqlite3)
 	have chromium || packages+=(chromium)
 	have systemd-analyze || packages+=(systemd)
+	have busybox || packages+=(busybox) # for the health check of the image
+	have zsh || packages+=(zsh)
+	have fish || packages+=(fish)
 	python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
 	have promtool || [[ -x $tools/bin/promtool ]] || need_promtool=true
 

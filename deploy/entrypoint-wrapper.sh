@@ -1,0 +1,34 @@
+#!/bin/sh
+# Runs the gateway as heartbeat-writer's child:
+#
+#   USER your-user
+#   ENTRYPOINT ["entrypoint-wrapper.sh"]
+#   CMD ["your-gateway", "--its", "flags"]
+#
+# The sidecar outlives the gateway, so it releases the gateway's tasks at once and
+# tells a planned stop from a crash. No trouble with Neo4j stops the gateway. The
+# price is that the sidecar is the container's first process: the gateway runs as
+# the same user, ends if the sidecar is killed, and does not start if a flag or the
+# list of agents is wrong. entrypoint.sh is the other way round.
+#
+#   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, the gateway runs alone
+#   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
+
+say() { printf 'entrypoint: %s\n' "$*" >&2; }
+
+if [ $# -eq 0 ]; then
+	say "there is no command to run; usage: entrypoint-wrapper.sh GATEWAY [ARGS...]"
+	exit 2
+fi
+
+if [ -z "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
+	say "no heartbeats will be written: neither NEO4J_PASSWORD nor NEO4J_PASSWORD_FILE is set"
+elif ! command -v heartbeat-writer >/dev/null; then
+	say "no heartbeats will be written: heartbeat-writer is not on PATH"
+else
+	set -f
+	# shellcheck disable=SC2086 # SIDECAR_ARGS is a list
+	exec heartbeat-writer ${SIDECAR_ARGS:-} -- "$@"
+fi
+
+exec "$@"

@@ -1,0 +1,83 @@
+#!/bin/sh
+# Starts heartbeat-writer in the background, and then becomes the gateway:
+#
+#   ENTRYPOINT ["entrypoint.sh"]
+#   CMD ["your-gateway", "--its", "flags"]
+#
+# The gateway keeps its pid, user, environment, streams and signals. It starts at
+# once, whatever is wrong with the sidecar or with Neo4j. The price is that the
+# sidecar dies with the container, too soon to report the gateway's exit: its
+# tasks then wait out the 120 s threshold. entrypoint-wrapper.sh is the other way round.
+#
+#   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, no sidecar starts
+#   SIDECAR_USER   whom the sidecar runs as if this script is root (default nobody)
+#   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
+
+say() { printf 'entrypoint: %s\n' "$*" >&2; }
+
+give_up() {
+	say "no heartbeats will be written: $*"
+	exit
+}
+
+# Runs a command as $user, or as the caller if that is empty.
+as_user() {
+	if [ -z "$user" ]; then
+		"$@"
+	elif setpriv --help 2>&1 | grep -q -e --reuid; then # BusyBox's cannot change users
+		setpriv --reuid "$user" --regid "$(id -g "$user")" --init-groups --no-new-privs "$@"
+	else
+		# shellcheck disable=SC2016 # the inner shell expands them
+		su -m -s /bin/sh -c 'exec "$0" "$@"' -- "$user" "$@"
+	fi
+}
+
+leave_root() {
+	user=${SIDECAR_USER:-nobody}
+	uid=$(id -u -- "$user") || give_up "SIDECAR_USER names no user"
+	[ "$uid" != 0 ] || give_up "SIDECAR_USER is root; name another user"
+	HOME=$(getent passwd "$user" | cut -d: -f6) # where "--openclaw-config auto" looks
+	export HOME
+
+	# Mounted secrets are often root's alone. The password goes in the environment, which ps does not show.
+	if [ -z "${NEO4J_PASSWORD:-}" ] && ! as_user test -r "$NEO4J_PASSWORD_FILE" &&
+		password=$(cat -- "$NEO4J_PASSWORD_FILE" 2>/dev/null) && [ -n "$password" ]; then
+		export NEO4J_PASSWORD="$password"
+		unset NEO4J_PASSWORD_FILE
+	fi
+}
+
+# A sidecar that stayed down would make a working gateway look dead, so a failed one is started again.
+keep_sidecar_running() {
+	sidecar=$(command -v heartbeat-writer) || give_up "heartbeat-writer is not on PATH"
+	user=
+	uid=$(id -u) || give_up "cannot tell whether this is root"
+	[ "$uid" != 0 ] || leave_root
+
+	set -f
+	pause=1
+	# shellcheck disable=SC2086 # SIDECAR_ARGS is a list
+	until as_user "$sidecar" --watch-pid $$ ${SIDECAR_ARGS:-}; do
+		say "heartbeat-writer ended with status $?; it starts again in $pause s"
+		waited=0
+		while [ $waited -lt $pause ]; do
+			sleep 1 && kill -0 $$ 2>/dev/null || exit
+			waited=$((waited + 1))
+		done
+		[ $pause -ge 32 ] || pause=$((pause * 2))
+	done
+}
+
+if [ $# -eq 0 ]; then
+	say "there is no command to run; usage: entrypoint.sh GATEWAY [ARGS...]"
+	exit 2
+fi
+
+if [ -n "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
+	# Every step that can fail or hang is in here. The outer subshell leaves the gateway no child to wait for.
+	(keep_sidecar_running </dev/null >&2 &)
+else
+	say "no heartbeats will be written: neither NEO4J_PASSWORD nor NEO4J_PASSWORD_FILE is set"
+fi
+
+exec "$@"
