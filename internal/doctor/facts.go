@@ -1,0 +1,82 @@
+package doctor
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// facts is all that the checks of the fleet read.
+type facts struct {
+	records.View
+	watch     records.Watch
+	known     map[string]*records.Agent // every agent that is stored, declared or in the roster
+	members   []*records.Agent          // those that should be beating
+	instances []records.Instance
+	depths    map[string]int
+	tasks     []records.Task // held, first in a queue, or not yet adopted
+
+	// Only a graph has these.
+	nodes, legacy []seam.Node
+	unusableIDs   int
+	sharedIDs     []string
+}
+
+const (
+	maxUnfiled   = 2000
+	maxSharedIDs = 1000
+)
+
+func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err error) {
+	f = &facts{known: map[string]*records.Agent{}}
+	var agents []records.Agent
+	var held, heads, unfiled []records.Task
+	// Several small reads, because a server that has not seen a large one can take long to plan it.
+	for _, parts := range [][]records.Part{
+		{records.Depths(&f.depths), records.UnfiledTasks(&unfiled, maxUnfiled)},
+		{records.HeldTasks(&held), records.Heads(&heads, nil)},
+		{records.One(&f.watch, records.WatchKey), records.AgentsForJudging(&agents, nil), records.OpenInstances(&f.instances)},
+	} {
+		if f.View, err = records.From(db).Read(ctx, parts...); err != nil {
+			return nil, err
+		}
+	}
+	f.tasks = slices.Concat(held, heads, unfiled)
+	f.enrol(agents, roster)
+
+	graph, ok := records.Backend(db).(seam.Graph)
+	if !ok {
+		return f, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	if f.nodes, err = graph.Nodes(ctx, seam.Agent, nil); err != nil {
+		return nil, err
+	}
+	if f.legacy, err = graph.Nodes(ctx, seam.LegacyBeat, nil); err != nil {
+		return nil, err
+	}
+	f.unusableIDs, f.sharedIDs, err = graph.BadTaskIDs(ctx, maxSharedIDs)
+	return f, err
+}
+
+func (f *facts) enrol(agents []records.Agent, roster []string) {
+	expected := map[string]bool{}
+	for _, name := range slices.AppendSeq(slices.Clip(roster), maps.Keys(f.Policy.Agents)) {
+		expected[name], f.known[name] = true, &records.Agent{Name: name}
+	}
+	for i := range agents {
+		f.known[agents[i].Name] = &agents[i]
+	}
+	for name, agent := range f.known {
+		if agent.Mode() == fleet.Retired {
+			delete(f.known, name)
+		} else if expected[name] || agent.HasBeaten() {
+			f.members = append(f.members, agent)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// scanTimeout bounds a call that may read the whole store.
+const scanTimeout = 2 * time.Minute
+
+// examineStore reports whether the store can be read.
+func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(string) string) bool {
+	backend := records.Backend(db)
+	_, isGraph := backend.(seam.Graph)
+	r.run("settings", "the store is "+db.String(), func(s *section) {
+		s.found = r.Status == Problem // the roster
+		if !isGraph {
+			strayVariables(s, getenv)
+		}
+	})
+
+	// A server answers at once or is away. A file's integrity check reads all of it.
+	timeout := scanTimeout
+	if isGraph {
+		timeout = records.CallTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	found, err := backend.(seam.Inspector).Inspect(ctx)
+	if found.Version != "" && isGraph && !supported(found.Version) {
+		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version, "Upgrade it: lubdub needs Neo4j 5.26 or later."})
+		return false
+	}
+	if err != nil {
+		r.fail("connection", err)
+		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) && storeenv.Clean(password) != strings.TrimRight(password, "\r\n") {
+			r.add(Finding{"settings", Advice, "NEO4J_PASSWORD has spaces or quotes around it, which count as part of it", "Remove them, if an env file put them there."})
+		}
+		return false
+	}
+	if isGraph {
+		r.add(Finding{Check: "connection", Level: OK, Detail: "the server answers, and accepts the login"})
+	}
+	if found.Version != "" {
+		r.add(Finding{Check: "version", Level: OK, Detail: found.Product + " " + found.Version})
+	}
+	r.run("schema", fmt.Sprintf("format %d, with every index", seam.Format), func(s *section) { schema(s, found, isGraph) })
+	return len(found.Damage) == 0
+}
+
+func strayVariables(s *section, getenv func(string) string) {
+	set := slices.DeleteFunc([]string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE", "NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"},
+		func(name string) bool { return storeenv.Clean(getenv(name)) == "" })
+	s.list(Advice, "the store is "+s.report.Store+", although these are set", set, "To use Neo4j, set NEO4J_URI and NEO4J_PASSWORD, and leave out --db.")
+}
+
+// supported takes "5.26.3", "5.27-aura" and "2025.01.0". A version that it cannot read gets the benefit of the doubt.
+func supported(version string) bool {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil {
+		return true
+	}
+	return major > 5 || major == 5 && minor >= 26
+}
+
+func schema(s *section, found seam.Inspection, isGraph bool) {
+	if !found.SetUp {
+		s.say(Advice, "lubdub has not written to this store yet", "If it is the right store, start heartbeat-writer: the first write sets it up.")
+	}
+	const restore = "Stop every program that uses the file, and restore it from a backup or move it away."
+	rebuild := restore
+	if isGraph {
+		rebuild = "Run `lubdub migrate`, which creates them."
+	}
+	s.list(Problem, "the file is damaged", found.Damage, restore)
+	s.list(Problem, "indexes are missing", found.Missing, rebuild)
+	s.list(Problem, "indexes have failed", found.Failed, "See the server's log for the cause. Drop each one, or its constraint, and run `lubdub migrate`.")
+	s.list(Advice, "indexes are still being built", found.Building, "Wait; SHOW INDEXES shows how far they are.")
+}

@@ -1,0 +1,51 @@
+package sqlitestore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+var _ seam.Inspector = (*store)(nil)
+
+func (s *store) Inspect(ctx context.Context) (found seam.Inspection, err error) {
+	found.Product = "SQLite"
+	found.SetUp, err = s.read(ctx, func(t *tx) error {
+		version, err := t.column("SELECT sqlite_version()")
+		if err != nil {
+			return err
+		}
+		found.Version, found.Missing = version[0], nil
+		indexes, err := t.column("SELECT name FROM sqlite_schema WHERE type = 'index'")
+		if err != nil {
+			return err
+		}
+		for _, index := range seam.Indexes() {
+			if !slices.Contains(indexes, index.Name) {
+				found.Missing = append(found.Missing, index.Name)
+			}
+		}
+		found.Damage, err = t.column("SELECT quick_check FROM pragma_quick_check(5) WHERE quick_check <> 'ok'")
+		return err
+	})
+	return found, err
+}
+
+// column runs a query that returns one column of text.
+func (t *tx) column(query string) (texts []string, err error) {
+	rows, err := t.sql.QueryContext(t.ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }() // rows.Err carries any error
+	for rows.Next() {
+		var text string
+		if err := rows.Scan(&text); err != nil {
+			return nil, fmt.Errorf("reading a row: %w", err)
+		}
+		texts = append(texts, text)
+	}
+	return texts, rows.Err()
+}
