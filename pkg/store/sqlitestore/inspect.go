@@ -27,7 +27,7 @@ func (s *store) Inspect(ctx context.Context) (found seam.Inspection, err error) 
 				found.Missing = append(found.Missing, index.Name)
 			}
 		}
-		found.Damage, err = t.column("SELECT quick_check FROM pragma_quick_check(5) WHERE quick_check <> 'ok'")
+		found.Damage, err = t.column("SELECT quick_check FROM pragma_quick_check WHERE quick_check <> 'ok' LIMIT 5")
 		return err
 	})
 	return found, err
