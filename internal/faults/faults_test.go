@@ -25,37 +25,6 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// The test binary is also the workers' program: BINARY PART HISTORY AGENT.
-const (
-	asWorker  = "library-worker"
-	asCommand = "task-command"
-)
-
-func TestMain(m *testing.M) {
-	parts := map[string]func(history, string) error{asWorker: libraryWorker, asCommand: taskCommand}
-	if len(os.Args) != 4 || parts[os.Args[1]] == nil {
-		os.Exit(m.Run())
-	}
-	h, err := openHistory(os.Args[2])
-	if err == nil {
-		err = parts[os.Args[1]](h, os.Args[3])
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func durationFrom(t *testing.T, variable string, short time.Duration) time.Duration {
-	text := os.Getenv(variable)
-	if text == "" {
-		return short
-	}
-	d, err := time.ParseDuration(text)
-	require.NoError(t, err, variable)
-	return d
-}
-
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	length, seed := durationFrom(t, "LUBDUB_FAULTS_FOR", 18*time.Second), rand.Uint64N(1e9)
 	if text := os.Getenv("LUBDUB_FAULTS_SEED"); text != "" {

@@ -75,7 +75,7 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 		r.proxy, store = behindProxy(t, store)
 	}
 	r.db = store.Open(t)
-	r.launcher = launcher{t, programtest.Bin(t), dir, programtest.New(t, "GORACE=atexit_sleep_ms=0 halt_on_error=1").Env}.with(store.Env()...)
+	r.launcher = launcher{t, programtest.Bin(t), dir, cleanEnv(t)}.with(store.Env()...)
 	var err error
 	r.history, err = openHistory(filepath.Join(dir, "history.jsonl"))
 	require.NoError(t, err)
