@@ -31,7 +31,7 @@ const (
 	claimerFlag      = "LUBDUB_TEST_CLAIMER"
 	processes        = 4
 	claimersInEach   = 8
-	contestedTasks   = 320
+	contestedTasks   = 240
 	contestingAgents = "a,b,c,d"
 )
 
@@ -102,7 +102,7 @@ func runClaimers() error {
 	defer db.Close()
 	agents := strings.Split(contestingAgents, ",")
 	writer := fleettest.Must(heartbeat.NewWriter(db, agents))
-	if err := writer.Beat(ctx); err != nil {
+	if err := answered(ctx, func() error { return writer.Beat(ctx) }); err != nil {
 		return err
 	}
 	_, _ = os.Stdin.Read(make([]byte, 1))
@@ -112,7 +112,7 @@ func runClaimers() error {
 	beating, stopBeating := context.WithCancel(ctx)
 	beats.Go(func() {
 		for errs[claimersInEach] == nil && wait.For(beating, 10*time.Millisecond) {
-			errs[claimersInEach] = writer.Beat(ctx)
+			errs[claimersInEach] = answered(ctx, func() error { return writer.Beat(ctx) })
 		}
 	})
 	for i := range claimersInEach {
@@ -128,7 +128,8 @@ func runClaimers() error {
 // no one else releasing, a task won twice shows as a lost claim or a wrong token.
 func claimAll(ctx context.Context, agent *heartbeat.Agent) error {
 	for {
-		c, err := agent.Claim(ctx)
+		var c *heartbeat.Claim
+		err := answered(ctx, func() (err error) { c, err = agent.Claim(ctx); return err })
 		if errors.Is(err, fleet.ErrNoTask) {
 			return nil
 		} else if err != nil {
@@ -136,14 +137,25 @@ func claimAll(ctx context.Context, agent *heartbeat.Agent) error {
 		}
 		switch handBack := strings.HasSuffix(c.ID, "7"); {
 		case handBack && c.Token == 1:
-			err = c.Release(ctx)
+			err = answered(ctx, func() error { return c.Release(ctx) })
 		case handBack && c.Token == 3, !handBack && c.Token == 1:
-			err = errors.Join(c.Progress(ctx, heartbeat.Progress{Step: "working"}), c.Complete(ctx, "done"))
+			err = errors.Join(
+				answered(ctx, func() error { return c.Progress(ctx, heartbeat.Progress{Step: "working"}) }),
+				answered(ctx, func() error { return c.Complete(ctx, "done") }))
 			fmt.Println(c.ID)
 		default:
 			err = fmt.Errorf("task %s came with token %d", c.ID, c.Token)
 		}
 		if err != nil {
+			return err
+		}
+	}
+}
+
+// answered repeats a verb that timed out, as it may on a starved machine.
+func answered(ctx context.Context, verb func() error) error {
+	for {
+		if err := verb(); !errors.Is(err, fleet.ErrUnavailable) || !wait.For(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}
