@@ -1,11 +1,9 @@
 package dashboard_test
 
 import (
-	"bytes"
 	"errors"
 	"flag"
 	"fmt"
-	"image/png"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -103,7 +101,7 @@ func trouble(f *testFleet) {
 // looksRight checks, at each size and in each theme, that nothing sticks out of the page.
 func (p *tab) looksRight(scene string) {
 	p.t.Helper()
-	for device, size := range map[string][2]int64{"desktop": {1280, 990}, "tablet": {740, 1000}, "phone": {360, 1100}} {
+	for device, size := range map[string][2]int64{"desktop": {1280, 820}, "tablet": {740, 1000}, "phone": {360, 1100}} {
 		p.do(chromedp.EmulateViewport(size[0], size[1]))
 		assert.Empty(p.t, eval[[]string](p, `[...document.querySelectorAll("html, .panel, .tally, dialog, td.gauge")]
 			.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id || e.className || e.tagName)`), "too wide on a %s", device)
@@ -114,21 +112,12 @@ func (p *tab) looksRight(scene string) {
 			_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
 			require.NoError(p.t, err)
 			eval[bool](p, "scrollTo(0, 0), true")
-			p.saveScreenshot(fmt.Sprintf("%s-%s-%s.png", scene, device, theme))
+			image, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
+			require.NoError(p.t, err)
+			require.NoError(p.t, os.MkdirAll(*screenshots, 0o755))
+			require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%s.png", scene, device, theme)), image, 0o644))
 		}
 	}
-}
-
-// saveScreenshot packs the image harder than the browser does, since one is kept in the docs.
-func (p *tab) saveScreenshot(name string) {
-	shot, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-	require.NoError(p.t, err)
-	image, err := png.Decode(bytes.NewReader(shot))
-	require.NoError(p.t, err)
-	var packed bytes.Buffer
-	require.NoError(p.t, (&png.Encoder{CompressionLevel: png.BestCompression}).Encode(&packed, image))
-	require.NoError(p.t, os.MkdirAll(*screenshots, 0o755))
-	require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, name), packed.Bytes(), 0o644))
 }
 
 func TestLayoutWhenCalm(t *testing.T) {
