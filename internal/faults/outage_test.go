@@ -75,6 +75,7 @@ func (r *rig) neo4jLane(mayKill bool) lane {
 			r.neo4j("kill")
 			r.cutOff(false, hold)
 			r.neo4j("restart")
+			warm(r.db)
 		}))
 	}
 	return lane{faults: faults, rest: 16 * time.Second, opening: []int{0}}

@@ -115,7 +115,11 @@ func patiently(t *testing.T, call func() error) {
 }
 
 func apply(t *testing.T, store storetest.Store, fleetFile string) {
-	operator := failover.NewOperator(store.Open(t))
+	db := store.Open(t)
+	if store.Neo4j != nil {
+		warm(db)
+	}
+	operator := failover.NewOperator(db)
 	patiently(t, func() error {
 		_, err := operator.Apply(t.Context(), []byte(fleetFile))
 		return err
