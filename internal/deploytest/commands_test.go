@@ -123,8 +123,8 @@ func TestTheWorkflowsGateWaitsForTheNewRelease(t *testing.T) {
 	assert.Zero(t, passed.Status, passed.Stdout+passed.Stderr)
 
 	sh.OK("lubdub", "task", "add", "Count these words", "--to", "writer", "--id", "job")
-	programtest.Until(t, "the task", func() bool { return showTask(sh, "job").Status == "completed" })
-	assert.Equal(t, "3", strings.TrimSpace(showTask(sh, "job").Results))
+	programtest.Until(t, "the task", func() bool { return showJob(sh).Status == "completed" })
+	assert.Equal(t, "3", strings.TrimSpace(showJob(sh).Results))
 }
 
 func TestTheAgentUnitDrainsWhenStopped(t *testing.T) {
@@ -142,7 +142,7 @@ func TestTheAgentUnitDrainsWhenStopped(t *testing.T) {
 	unit.Signal(syscall.SIGTERM)
 	sh.Write("finish", "")
 	assert.Zero(t, unit.Wait().Status)
-	assert.Equal(t, "completed", showTask(sh, "job").Status)
+	assert.Equal(t, "completed", showJob(sh).Status)
 }
 
 func TestTheCronLineMakesAPass(t *testing.T) {

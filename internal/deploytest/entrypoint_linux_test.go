@@ -111,14 +111,14 @@ func TestRootStartsTheSidecarAsAnotherUser(t *testing.T) {
 	server := neo4jtest.Open(t)
 
 	for agent, prepare := range map[string]func(image) (env []string){
-		"password": func(image) []string { return nil },
+		"password": func(image) []string { return []string{"NEO4J_PASSWORD=" + server.Password} },
 		"root-only-file": func(i image) []string {
 			require.NoError(i.t, os.WriteFile(i.path("secret"), []byte(server.Password+"\n"), 0o400))
 			return []string{"NEO4J_PASSWORD=", "NEO4J_PASSWORD_FILE=" + i.path("secret")}
 		},
 		"no-setpriv": func(i image) []string {
 			require.NoError(i.t, os.Symlink("/bin/false", i.path("setpriv")))
-			return nil
+			return []string{"SIDECAR_USER=nobody"}
 		},
 	} {
 		// Not parallel: tests that wait for the server could hold every slot.
@@ -225,12 +225,12 @@ func TestTheWrapperReleasesTasksWhenTheGatewayEnds(t *testing.T) {
 	stopped.Await("holding")
 	stopped.Signal(syscall.SIGTERM)
 	assert.Equal(t, 143, stopped.Wait().Status)
-	after := showTask(sh, "job")
+	after := showJob(sh)
 	assert.Equal(t, "pending", after.Status)
 	assert.Zero(t, after.Attempts, "a planned stop uses no attempt")
 
 	assert.Equal(t, 9, start("exit 9").Wait().Status)
-	after = showTask(sh, "job")
+	after = showJob(sh)
 	assert.Equal(t, "pending", after.Status)
 	assert.Equal(t, 1, after.Attempts, "a crash uses one")
 }

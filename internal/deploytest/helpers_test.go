@@ -81,6 +81,7 @@ type task struct {
 	Token, Attempts     int
 }
 
-func showTask(sh *programtest.Shell, id string) task {
-	return programtest.JSON[task](sh, "lubdub", "task", "show", id)
+// showJob returns the task that each test calls "job".
+func showJob(sh *programtest.Shell) task {
+	return programtest.JSON[task](sh, "lubdub", "task", "show", "job")
 }

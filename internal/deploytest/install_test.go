@@ -78,7 +78,7 @@ func TestAnAgentOnNeo4jLinksNothingElse(t *testing.T) {
 		sh := programtest.New(t, neo4jtest.Open(t).Env()...)
 		sh.OK("lubdub", "task", "add", "work", "--to", "writer", "--id", "job")
 		sh.OK(agent)
-		assert.Equal(t, "completed", showTask(sh, "job").Status)
+		assert.Equal(t, "completed", showJob(sh).Status)
 	})
 }
 
