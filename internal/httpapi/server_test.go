@@ -106,7 +106,7 @@ func TestManyViewersCostOneRead(t *testing.T) {
 		viewers.Wait()
 		time.Sleep(overviewLife - 1)
 		assert.Equal(t, "1", fleettest.Must(cache.get(t.Context(), read)).Store)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, "2", fleettest.Must(cache.get(t.Context(), read)).Store)
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/fleettest"
+	"github.com/lubdub-go/lubdub/internal/memstore"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -80,7 +81,7 @@ func TestAnEmptyFleetIsNeitherOKNorALostStore(t *testing.T) {
 }
 
 func TestTheCapKeepsTheGravestAgents(t *testing.T) {
-	f := fleettest.Stopped(t)
+	f := fleettest.New(t, records.Wrap(memstore.New())) // on a busy machine, a scene this large can outlast SQLite's deadline
 	var names []string
 	for i := range maxNames + 9 {
 		names = append(names, fmt.Sprint("a", i))
