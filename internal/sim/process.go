@@ -49,7 +49,7 @@ type process struct {
 	beatAt   time.Time // its latest stored beat
 }
 
-func (w *world) start(prog program) *process {
+func (w *world) start(prog program) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := &process{program: prog, id: fmt.Sprintf("%s.%d", prog.name, len(w.everyone)+1), gone: make(chan struct{}), wellFrom: time.Now()}
@@ -64,7 +64,7 @@ func (w *world) start(prog program) *process {
 	switch p.kind {
 	case monitor:
 		w.running.Go(func() { w.watch(working, p) })
-		return p
+		return
 	case embedded:
 		options = append(options, heartbeat.WithInstance(""))
 	default:
@@ -78,7 +78,6 @@ func (w *world) start(prog program) *process {
 			w.locked(func() { p.die(&heartbeat.Exit{Planned: true}) })
 		})
 	}
-	return p
 }
 
 func (w *world) startSidecar(ctx context.Context, p *process, options []heartbeat.Option) {

@@ -89,7 +89,7 @@ func (w *world) sawCommit(by *process, commit seam.Commit) {
 		switch {
 		case c.Kind == seam.Task && c.Delete:
 			delete(w.ledger, c.Key)
-		case c.Kind == seam.Task && c.Set[seam.Status] == seam.InProgress:
+		case c.Kind == seam.Task && c.Set[seam.ClaimID] != nil:
 			w.sawClaim(by, c.Key, c.Set)
 		case c.Kind == seam.Task:
 			w.sawTask(by, c)
@@ -179,14 +179,14 @@ func (w *world) sawRole(c seam.Change) {
 
 func (w *world) sawEvent(e seam.Props) {
 	w.note("event %s %s %s (%s): %s", e["code"], e["change"], e["subject"], e["severity"], e["detail"])
-	switch {
+	switch at := e[seam.At].(time.Time); {
 	case e["code"] == string(fleet.CodeBlindGap):
-		if w.gaps = append(w.gaps, time.Now()); len(w.outages) == 0 && !w.monitorHit {
+		if w.gaps = append(w.gaps, at); len(w.outages) == 0 && !w.monitorHit {
 			w.broke(5, "a grace was given, though neither the store nor a monitor has failed")
 		}
 	case e["code"] != string(fleet.CodeFleetSilent):
 	case e["change"] == string(fleet.Opened):
-		w.holdFrom = time.Now()
+		w.holdFrom = at
 	case e["change"] == string(fleet.Resolved):
 		w.holdFrom = time.Time{}
 	}

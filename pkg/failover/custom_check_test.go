@@ -56,7 +56,7 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := rigInMemory(t)
-			events := append(r.strand("main", "ops"), "HEALTH_CHECK_FAILED disk opened critical")
+			events := append(r.strand(), "HEALTH_CHECK_FAILED disk opened critical")
 			m := r.checking(func() (fleet.Severity, error) { return fleet.OK, breakDown(t.Context().Done()) })
 			assert.ElementsMatch(t, events, r.passWith(m), text)
 			assert.Empty(t, r.passWith(m), text)

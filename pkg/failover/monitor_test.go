@@ -18,15 +18,15 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// strand leaves a primary dead with a task, beside its live standby, and returns the events that are due.
-func (r *rig) strand(primary, standby string) []string {
-	r.start(primary, standby)
-	r.hold("of-"+primary, primary)
-	r.wait(3*time.Minute, standby)
-	return []string{"TASK_ORPHAN of-" + primary + " action critical", "AGENT_DEAD " + primary + " opened critical", "FAILOVER " + primary + " opened warning"}
+// strand leaves main dead with a task, beside a live ops, and returns the events that are due.
+func (r *rig) strand() []string {
+	r.start("main", "ops")
+	r.hold("of-main", "main")
+	r.wait(3*time.Minute, "ops")
+	return []string{"TASK_ORPHAN of-main action critical", "AGENT_DEAD main opened critical", "FAILOVER main opened warning"}
 }
 
-// requireRescuedOnce looks at what strand("main", "ops") left.
+// requireRescuedOnce looks at what strand left.
 func (r *rig) requireRescuedOnce(events []string) {
 	r.Helper()
 	require.ElementsMatch(r, events, r.log())
@@ -37,21 +37,21 @@ func (r *rig) requireRescuedOnce(events []string) {
 	require.Len(r, r.dump(seam.Notification), 2)
 }
 
-func touches(commit seam.Commit, kind seam.Kind) bool {
-	return slices.ContainsFunc(commit.Changes, func(c seam.Change) bool { return c.Kind == kind })
+func touchesATask(commit seam.Commit) bool {
+	return slices.ContainsFunc(commit.Changes, func(c seam.Change) bool { return c.Kind == seam.Task })
 }
 
 func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
 		const monitors = 3
-		events := r.strand("main", "ops")
+		events := r.strand()
 		var decided, done sync.WaitGroup
 		decided.Add(monitors)
 		reported := make([][]string, monitors)
 		for i := range monitors {
 			arrive := sync.OnceFunc(decided.Done)
 			m := r.monitor(r.through(func(commit seam.Commit) error {
-				if touches(commit, seam.Task) {
+				if touchesATask(commit) {
 					arrive()
 					decided.Wait()
 				}
@@ -72,7 +72,7 @@ func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
 
 func TestAMonitorKilledAtAnyCommitLeavesNothingHalfDone(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
-		events := r.strand("main", "ops")
+		events := r.strand()
 		// Each monitor makes one write besides its record of the pass, and dies. So some monitor dies at every point.
 		deaths := 0
 		for ; ; deaths++ {
@@ -111,9 +111,9 @@ func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
 			complete := func() { completion = claim.Complete(r.Context(), "done") }
 			// The first round lets the owner win and the second the monitor. The rest are real races.
 			events := r.passWith(r.monitor(r.through(func(commit seam.Commit) error {
-				if touches(commit, seam.Task) && round == 0 {
+				if touchesATask(commit) && round == 0 {
 					complete()
-				} else if touches(commit, seam.Task) && round > 1 {
+				} else if touchesATask(commit) && round > 1 {
 					owner.Go(complete)
 				}
 				return nil
@@ -146,10 +146,10 @@ func TestOldVerdictsAreNotApplied(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rigInMemory(t)
-			r.strand("main", "ops")
+			r.strand()
 			once := sync.OnceFunc(func() { meanwhile(r) })
 			r.passWith(r.monitor(r.through(func(commit seam.Commit) error {
-				if touches(commit, seam.Task) {
+				if touchesATask(commit) {
 					once()
 				}
 				return nil
@@ -169,7 +169,7 @@ func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
 	r.wait(3 * time.Minute)
 	refusal := errors.New("a constraint of the user's own")
 	report, err := r.monitor(r.through(func(commit seam.Commit) error {
-		if touches(commit, seam.Task) {
+		if touchesATask(commit) {
 			return refusal
 		}
 		return nil

@@ -137,13 +137,15 @@ func (p *planner) ownerSilent(c claim) *release {
 	if !p.clock.convicts(c.active, limit) {
 		return nil
 	}
+	// In a grace the sidecar is not stale yet: it may only be waiting out its breaker.
+	outlived := func(beat time.Time) bool { return c.active.After(p.clock.gaps.Deadline(beat, limit, p.Policy.Grace())) }
 	switch infra := c.owner.infra; {
 	case c.named && c.instance == nil:
 		return orphan(records.Crashed, "its instance %s has never beaten", c.Instance).given(&records.Instance{ID: c.Instance})
-	case c.named && p.clock.lost(c.instance, limit) && !c.active.After(c.instance.LastSeen.Add(limit)):
+	case c.named && p.clock.lost(c.instance, limit) && !outlived(c.instance.LastSeen):
 		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), duration.Rough(p.Now.Sub(c.instance.LastSeen))).
 			given(c.instance, seam.LastSeen)
-	case !c.named && infra.State == Dead && !infra.unproven && !infra.exited && !c.active.After(c.owner.infraBeat(p.clock).at.Add(limit)):
+	case !c.named && infra.State == Dead && !infra.unproven && !infra.exited && !outlived(c.owner.infraBeat(p.clock).at):
 		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, seam.InfraHeartbeat)
 	case !c.ClaimedHere() && c.owner.functional.State == Dead:
 		return orphan(records.Hung, "the agent is dead: %s", c.owner.functional.Reason).given(c.owner.agent, seam.LastHeartbeat)
