@@ -136,11 +136,11 @@ func (f *Fleet) Claim(agent string, options ...heartbeat.Option) *heartbeat.Clai
 }
 
 // NothingFor requires that a new Agent gets no task, and returns why not.
-func (f *Fleet) NothingFor(agent string, options ...heartbeat.Option) error {
+func (f *Fleet) NothingFor(agent string, options ...heartbeat.Option) string {
 	f.Helper()
 	_, err := f.Agent(agent, options...).Claim(f.Ctx)
 	require.ErrorIs(f, err, fleet.ErrNoTask)
-	return err
+	return err.Error()
 }
 
 func (f *Fleet) read(part records.Part) {

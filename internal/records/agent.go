@@ -150,9 +150,10 @@ func isLater(a, b any) bool {
 // AgentsForJudging reads the named agents, or with nil all of them, taking an
 // older monitor's AgentHeartbeat as an infra heartbeat.
 func AgentsForJudging(into *[]Agent, names []string) Part {
-	selects := []seam.Select{{Kind: seam.Agent, Keys: names}, {Kind: seam.LegacyBeat, Keys: names}}
+	// In this order, a migration that moves the beat to the agent in between cannot hide it.
+	selects := []seam.Select{{Kind: seam.LegacyBeat, Keys: names}, {Kind: seam.Agent, Keys: names}}
 	return Part{selects, func(found [][]seam.Record) {
-		*into = withLegacyBeats(decodeAll[Agent](found[0]), found[1])
+		*into = withLegacyBeats(decodeAll[Agent](found[1]), found[0])
 	}}
 }
 

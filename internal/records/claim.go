@@ -121,7 +121,8 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 
 // CompletedWith reports whether the holder of token has already completed the task with this result.
 func (t *Task) CompletedWith(token int64, result string) bool {
-	return t.Status == fleet.Completed && t.Token == token && t.ClaimedHere() && t.Results == validText(result)
+	here := t.EndedAt.Equal(t.CompletedAt) && !t.EndedAt.IsZero() // another program leaves EndedAt alone
+	return here && t.Status == fleet.Completed && t.Token == token && t.ClaimedHere() && t.Results == validText(result)
 }
 
 // commitAsOwner needs no deadline: the owner's word is good for as long as its token is.

@@ -91,6 +91,7 @@ func TestAClaimIsLostToAnotherProgramThatKeepsTheToken(t *testing.T) {
 		for id, change := range map[string]seam.Change{
 			"reclaimed": {Set: seam.Props{"claimed_at": f.Store.Now().Add(time.Minute)}},
 			"reset":     {Set: seam.Props{seam.Status: seam.Pending}},
+			"completed": {Set: seam.Props{seam.Status: "completed", "completed_at": f.Store.Now()}},
 			"deleted":   {Delete: true},
 		} {
 			f.Add(id)
@@ -98,6 +99,7 @@ func TestAClaimIsLostToAnotherProgramThatKeepsTheToken(t *testing.T) {
 			change.Kind, change.Key = seam.Task, id
 			f.Write(change)
 			assert.ErrorIs(f, c.Complete(f.Ctx, "mine"), fleet.ErrClaimLost, id)
+			assert.ErrorIs(f, c.Complete(f.Ctx, ""), fleet.ErrClaimLost, id)
 			assert.Empty(f, f.Task(id).Results, id)
 		}
 	})

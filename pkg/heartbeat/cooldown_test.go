@@ -68,7 +68,7 @@ func TestEachLadderStepByStep(t *testing.T) {
 				assert.Equal(t, row.charged, f.Task("t").Attempts > i)
 
 				f.Store.Advance(rest - time.Nanosecond)
-				assert.ErrorContains(t, f.NothingFor("main"), "cooling down")
+				assert.Contains(t, f.NothingFor("main"), "cooling down")
 				assert.WithinDuration(t, f.Store.Now(), f.Member("main").Functional, 30*time.Second, "its polls still count")
 				f.Store.Advance(time.Nanosecond)
 			}
@@ -170,7 +170,7 @@ func TestACooldownStoredWithoutAReasonIsShownAsPersisted(t *testing.T) {
 	until := f.Store.Now().Add(time.Hour).Format(time.RFC3339)
 	f.Write(seam.Change{Kind: seam.Agent, Key: "main", Set: seam.Props{"lubdub_cooldowns": `[{"until": "` + until + `"}]`}})
 	assert.Equal(t, "persisted 1h0m0s", cooling(f))
-	assert.ErrorContains(t, f.NothingFor("main"), "persisted")
+	assert.Contains(t, f.NothingFor("main"), "persisted")
 }
 
 func TestTiersFallBackFromModelToModel(t *testing.T) {
@@ -186,11 +186,11 @@ func TestTiersFallBackFromModelToModel(t *testing.T) {
 			f.OK(c.Fail(f.Ctx, limited))
 		}
 		assert.ErrorIs(f, errorOf(agent.PickModel(f.Ctx, "complex")), fleet.ErrNoModel)
-		assert.ErrorIs(f, f.NothingFor("main", heartbeat.WithTier("complex")), fleet.ErrNoModel)
+		assert.ErrorIs(f, errorOf(agent.Claim(f.Ctx)), fleet.ErrNoModel)
 		assert.ErrorIs(f, errorOf(agent.PickModel(f.Ctx, "review")), fleet.ErrInvalid)
 
 		f.OK(f.Claim("main", heartbeat.WithTier("simple")).Fail(f.Ctx, limited))
-		assert.ErrorContains(f, f.NothingFor("main"), "no_available_model")
+		assert.Contains(f, f.NothingFor("main"), "no_available_model")
 		f.Store.Advance(time.Minute)
 		assert.Equal(f, "opus", fleettest.Must(agent.Claim(f.Ctx)).Model)
 		assert.Zero(f, f.Task("t").Attempts)

@@ -131,7 +131,7 @@ func TestTasksHeldInACrashRunAlone(t *testing.T) {
 		twice(f, func() (err error) { alone, err = agent.Claim(f.Ctx); return err })
 		assert.Equal(f, "bystander", alone.ID)
 		assert.ErrorContains(f, errorOf(agent.Claim(f.Ctx)), "runs it alone")
-		assert.ErrorContains(f, f.NothingFor("ops", as(process)), "runs it alone", "nor may another agent of that process claim")
+		assert.Contains(f, f.NothingFor("ops", as(process)), "runs it alone", "nor may another agent of that process claim")
 		assert.Equal(f, "poison", f.Claim("main", as(f.Up("main"))).ID)
 
 		f.OK(alone.Complete(f.Ctx, ""))
