@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -158,12 +159,18 @@ func TestLayoutWithLongNames(t *testing.T) {
 }
 
 func TestAThousandAgents(t *testing.T) {
-	f, writers := liveFleet(t, httpapi.Options{}, "worker-998", "worker-999")
+	needBrowser(t)
+	t.Parallel()
+	f := newFleet(t, patientPolicy, httpapi.Options{})
+	writers := map[string]*heartbeat.Writer{"worker-998": f.start("worker-998"), "worker-999": f.start("worker-999")}
 	var names []string
 	for i := range 998 {
 		names = append(names, fmt.Sprint("worker-", i))
 	}
-	f.start(names...)
+	for host := range slices.Chunk(names, 40) { // so that each beat is a short write on a busy machine
+		f.start(host...)
+	}
+	f.runPasses()
 	f.crash(writers["worker-999"])
 	p := f.open()
 	const rows = "#agents tbody tr"
