@@ -49,10 +49,10 @@ func (tx *Tx) newRun(a *Agent, project string, loop int) Task {
 // no start records a run of no length.
 func (tx *Tx) CompleteRun(a *Agent, project string, runs []Task, status fleet.TaskStatus) Task {
 	for _, run := range slices.Backward(runs) {
-		switch {
-		case run.Status == fleet.Frozen:
+		switch run.Status {
+		case fleet.Frozen:
 			return run
-		case run.Status == fleet.InProgress:
+		case fleet.InProgress:
 			tx.EndRun(&run, status)
 			return run
 		}

@@ -16,8 +16,8 @@ import (
 
 func as(w *heartbeat.Writer) heartbeat.Option { return heartbeat.WithInstance(w.Instance()) }
 
-func stateOf(f *fleettest.Fleet, agent string) failover.State {
-	return fleettest.Must(failover.Check(f.Ctx, f.DB, failover.CheckOptions{Agents: []string{agent}})).Agents[0].State
+func stateOfMain(f *fleettest.Fleet) failover.State {
+	return fleettest.Must(failover.Check(f.Ctx, f.DB, failover.CheckOptions{Agents: []string{"main"}})).Agents[0].State
 }
 
 func TestWhichInstanceAClaimBelongsTo(t *testing.T) {
@@ -61,7 +61,7 @@ func TestAnExitReleasesItsOwnTasksWithNoMonitor(t *testing.T) {
 
 				assert.ErrorIs(f, lost.Complete(f.Ctx, ""), fleet.ErrClaimLost)
 				assert.NoError(f, kept.Complete(f.Ctx, ""), "a rolling deploy leaves the new process alone")
-				assert.Equal(f, failover.Healthy, stateOf(f, "main"))
+				assert.Equal(f, failover.Healthy, stateOfMain(f))
 				resumed := f.Claim("ops") // a crash does not wait
 				assert.Equal(f, "half", resumed.Checkpoint)
 				assert.Equal(f, planned, resumed.Attempts == 0)
@@ -73,7 +73,7 @@ func TestAnExitReleasesItsOwnTasksWithNoMonitor(t *testing.T) {
 				assert.ErrorIs(f, old.Beat(f.Ctx), fleet.ErrWrongState)
 				assert.ErrorIs(f, old.Run(f.Ctx), fleet.ErrWrongState)
 				f.OK(next.ReportExit(f.Ctx, heartbeat.Exit{Planned: planned}))
-				assert.Equal(f, failover.Dead, stateOf(f, "main"))
+				assert.Equal(f, failover.Dead, stateOfMain(f))
 			})
 		})
 	}
@@ -144,9 +144,9 @@ func TestARestartRestartsTheFunctionalClock(t *testing.T) {
 	writer := f.Up("main")
 	f.Store.Advance(91 * time.Second)
 	f.OK(writer.Beat(f.Ctx))
-	assert.Equal(t, failover.Quiet, stateOf(f, "main"))
+	assert.Equal(t, failover.Quiet, stateOfMain(f))
 	f.Up("main", heartbeat.WithProcess("host", 0))
-	assert.Equal(t, failover.Quiet, stateOf(f, "main"), "a new sidecar that watches no process says nothing of the agent")
+	assert.Equal(t, failover.Quiet, stateOfMain(f), "a new sidecar that watches no process says nothing of the agent")
 	f.Up("main")
-	assert.Equal(t, failover.Healthy, stateOf(f, "main"))
+	assert.Equal(t, failover.Healthy, stateOfMain(f))
 }

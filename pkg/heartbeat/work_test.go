@@ -128,7 +128,7 @@ func TestAHungHandlerStopsTheFunctionalHeartbeat(t *testing.T) {
 			return "", nil
 		}, heartbeat.WithDrain(0))
 		line.until(91)
-		assert.Equal(f, failover.Stuck, stateOf(f, "main"))
+		assert.Equal(f, failover.Stuck, stateOfMain(f))
 
 		stop()
 		assert.Equal(f, fleet.Pending, f.Task("t").Status)
