@@ -13,4 +13,6 @@
 //	LUBDUB_FAULTS_DIR         where to keep the history, the events and the logs
 //	LUBDUB_FAULTS_OWN_SERVER  set if nothing else uses the Neo4j, so that it may be killed
 //	LUBDUB_SOAK_FOR           how long to soak
+//
+// SIGUSR1 to the test process ends the faults early, and the run is still judged.
 package faults

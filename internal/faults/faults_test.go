@@ -9,11 +9,13 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -64,7 +66,10 @@ func (r *rig) torment(length time.Duration, seed uint64, store lane) {
 	producer.Go(func() { r.produce(producing, rand.New(rand.NewPCG(seed, 0))) })
 	r.awaitHealth("at the start")
 
-	injecting, stopInjecting := context.WithTimeout(r.t.Context(), length)
+	start := time.Now()
+	injecting, stopListening := signal.NotifyContext(r.t.Context(), syscall.SIGUSR1)
+	defer stopListening()
+	injecting, stopInjecting := context.WithTimeout(injecting, length)
 	defer stopInjecting()
 	for i, l := range []lane{
 		store, monitorLane(r.monitors[0]), monitorLane(r.monitors[1]),
@@ -72,6 +77,8 @@ func (r *rig) torment(length time.Duration, seed uint64, store lane) {
 	} {
 		lanes.Go(func() { r.run(injecting, l, rand.New(rand.NewPCG(seed, uint64(i+1)))) })
 	}
+	<-injecting.Done()
+	length = time.Since(start).Round(time.Second)
 	lanes.Wait()
 	r.awaitHealth("after the faults")
 	stopProducing()
