@@ -116,8 +116,6 @@ func (m *migration) noteMerge(p plan, view records.View) {
 			"Stop that monitor and start heartbeat-writer; until then, migrate with --keep-legacy", duration.Rough(max(age, 0)))})
 	}
 	if m.DryRun {
-		for _, old := range p.superseded {
-			m.superseded[old] = true
-		}
+		maps.Copy(m.survives, p.survives)
 	}
 }

@@ -66,15 +66,15 @@ type migration struct {
 	graph  seam.Graph // nil on a store that only lubdub writes
 	report Report
 	moved  int // relationships
-	// superseded holds the heartbeats that a dry run's merges would have set aside.
-	superseded map[property]bool
+	// survives says what a dry run's merges would have made of each heartbeat.
+	survives map[property]bool
 }
 
 type property struct{ node, name string }
 
 // Migrate tidies the store. With an error, the report says what was done before it.
 func Migrate(ctx context.Context, db *fleet.DB, options Options) (Report, error) {
-	m := migration{Options: options, store: records.From(db), superseded: map[property]bool{}}
+	m := migration{Options: options, store: records.From(db), survives: map[property]bool{}}
 	m.report = Report{DryRun: options.DryRun, Kept: []Note{}, Left: []Note{}, Warnings: []Note{}}
 	if m.Progress == nil {
 		m.Progress = func(string, int) {}

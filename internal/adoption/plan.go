@@ -30,17 +30,17 @@ func heartbeats() []string { return []string{seam.InfraHeartbeat, seam.LastHeart
 type plan struct {
 	seam.Merge
 	duplicates, folded int
-	kept               []seam.Copy // the copies that rename a value
-	left               []string    // why some nodes stay
-	superseded         []property  // heartbeats that are no longer the agent's
-	legacyBeat         time.Time   // the latest that is folded
+	kept               []seam.Copy       // the copies that rename a value
+	left               []string          // why some nodes stay
+	survives           map[property]bool // whether each stored heartbeat becomes the agent's
+	legacyBeat         time.Time         // the latest that is folded
 
 	holds map[string]string // the print of each property that the merged node will have
 }
 
 // planMerge decides how an agent's nodes, of which there is at least one, become one.
 func planMerge(name string, agents, legacy []seam.Node) plan {
-	p := plan{Merge: seam.Merge{Name: name}}
+	p := plan{Merge: seam.Merge{Name: name}, survives: map[property]bool{}}
 	agents = slices.SortedFunc(slices.Values(agents), keptFirst)
 	if why := notDuplicates(agents); why != "" {
 		agents, p.left = agents[:1], append(p.left, why)
@@ -158,8 +158,8 @@ func (p *plan) keepNewest(heartbeat string) (losers []seam.Copy) {
 	case agreed: // a busy agent's beats would otherwise keep a merge from ever landing
 		p.Agreed = append(p.Agreed, heartbeat)
 	}
-	for _, c := range found[1:] {
-		p.superseded = append(p.superseded, property{p.Nodes[c.From].ID, c.Name})
+	for i, c := range found {
+		p.survives[property{p.Nodes[c.From].ID, c.Name}] = i == 0
 	}
 	return found[1:]
 }

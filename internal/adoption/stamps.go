@@ -20,7 +20,11 @@ const (
 
 // normalise makes every timestamp that lubdub reads a zoned DateTime.
 func (m *migration) normalise(ctx context.Context) error {
-	for _, kind := range []seam.Kind{seam.Agent, seam.Task, seam.Notification} {
+	kinds := []seam.Kind{seam.Agent, seam.Task, seam.Notification}
+	if m.DryRun { // some last_seen would be an agent's by now
+		kinds = append(kinds, seam.LegacyBeat)
+	}
+	for _, kind := range kinds {
 		for after, more := "", true; more; {
 			page, err := bounded(ctx, func(ctx context.Context) ([]seam.Node, error) { return m.graph.Unzoned(ctx, kind, after, stampPage) })
 			if err != nil {
@@ -42,7 +46,7 @@ func (m *migration) normaliseBatch(ctx context.Context, kind seam.Kind, nodes []
 	count := 0
 	for _, node := range nodes {
 		for _, name := range slices.Sorted(maps.Keys(node.Props)) {
-			if m.superseded[property{node.ID, name}] {
+			if survives, merged := m.survives[property{node.ID, name}]; !survives && (merged || kind == seam.LegacyBeat) {
 				delete(node.Props, name)
 			} else if node.Props[name], err = readStamp(node.Props[name]); err != nil {
 				delete(node.Props, name)
