@@ -3,7 +3,7 @@
 import os
 import runpy
 import sys
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from neo4j import Driver, GraphDatabase
 
@@ -29,7 +29,7 @@ def read(driver: Driver) -> None:
     """Print the agents with a past heartbeat. Any type but a zoned DateTime raises."""
     query = "MATCH (n:Agent) WHERE n.infra_heartbeat IS NOT NULL RETURN n ORDER BY n.name"
     for (agent,) in driver.execute_query(query).records:
-        if agent["infra_heartbeat"].to_native() <= datetime.now(timezone.utc):
+        if agent["infra_heartbeat"].to_native() <= datetime.now(UTC):
             print(agent["name"])
 
 
@@ -56,7 +56,7 @@ def main(verb: str, a: str = "", b: str = "") -> None:
         elif verb == "work":
             work(driver, a, b)
         else:
-            now = datetime.now(timezone.utc)
+            now = datetime.now(UTC)
             for row in driver.execute_query(VERBS[verb], a=a, b=b, now=now).records:
                 print(row[0])
 
