@@ -6,23 +6,24 @@ import (
 	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
-// Reading a.infra_heartbeat in its own SET makes Neo4j lock the node first. A
-// later stamp stays, unless it is from the future.
+// beatStatement leaves a later stamp in place, unless it is from the future.
 var beatStatement = `
 CALL {
-  MATCH (i:LubdubInstance {key: $p.instance}) USING INDEX i:LubdubInstance(key)
+  MATCH (i:LubdubInstance {key: $p.instance}) USING INDEX SEEK i:LubdubInstance(key)
   ` + lock("i") + `
   WITH i WHERE i.exited_at IS NULL
   WITH i, ` + clock + ` AS now
   SET i.last_seen = now, i.open = true, i.closed_at = null
   WITH now
   UNWIND $p.agents AS name
-  MATCH (a:Agent {name: name}) USING INDEX a:Agent(name)
+  MATCH (a:Agent {name: name}) USING INDEX SEEK a:Agent(name)
+  ` + lock("a") + `
+  WITH a, name, now
   SET a.infra_heartbeat = CASE WHEN a.infra_heartbeat > now AND a.infra_heartbeat <= ` + clock + `
                                THEN a.infra_heartbeat ELSE now END
   RETURN count(DISTINCT name) AS stamped
 }
-OPTIONAL MATCH (m:LubdubMeta {key: 'policy'})
+OPTIONAL MATCH (m:LubdubMeta {key: 'policy'}) USING INDEX SEEK m:LubdubMeta(key)
 RETURN ` + clock + `, stamped, m.revision`
 
 func (s *store) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {

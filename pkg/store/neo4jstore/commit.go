@@ -12,26 +12,19 @@ import (
 )
 
 // commitStatement locks every record in order, tests every fact, and only then
-// writes. It is one text for every commit, so the server has planned it long
-// before a failure needs it: planning takes up to a second.
-//
-// A fact is [name, value], or for a time [name, null, seconds, nanoseconds],
-// because two DateTimes of one instant are unequal if their zones differ.
+// writes. It is one text for every commit but an owner's, so the server has
+// planned it long before a failure needs it: planning takes up to a second.
 var commitStatement = `
 FOREACH (key IN $p.locks | MERGE (l:LubdubLock {key: key}) ` + lock("l") + `)
 WITH ` + findChanged() + ` AS changes
-FOREACH (x IN changes | FOREACH (n IN x.nodes | ` + lock("n") + `))
+CALL { WITH changes UNWIND changes AS x UNWIND x.nodes AS n MATCH (n) ` + lock("n") + ` }
 WITH changes
 CALL {
   UNWIND $p.sequence AS key
   MERGE (s:LubdubMeta {key: key}) ` + lock("s") + `
   RETURN collect(s)[0] AS sequence
 }
-WITH sequence, coalesce(sequence.seq, 0) AS last, ` + clock + ` AS now, [x IN changes | x {.*, broken: [n IN x.nodes | [f IN x.row.facts WHERE NOT
-  CASE WHEN size(f) = 2 THEN coalesce(n[f[0]] = f[1], n[f[0]] IS NULL AND f[1] IS NULL)
-       ELSE any(t IN [` + zoned("n[f[0]]") + `] WHERE
-         CASE WHEN t IS :: ZONED DATETIME NOT NULL THEN t.epochSeconds = f[2] AND t.nanosecond = f[3] ELSE false END)
-  END | f[0]]]}] AS changes
+WITH sequence, coalesce(sequence.seq, 0) AS last, ` + clock + ` AS now, [x IN changes | x {.*, broken: [n IN x.nodes | [f IN x.row.facts WHERE NOT ` + factHolds + ` | f[0]]]}] AS changes
 WITH sequence, last, now, changes, now <= $p.deadline AND all(x IN changes WHERE
   CASE WHEN size(x.nodes) = 0 THEN x.row.absent
        WHEN x.row.twins THEN x.row.present AND none(name IN x.broken[0] WHERE all(names IN x.broken WHERE name IN names))
@@ -43,7 +36,7 @@ CALL {
   CALL {
     WITH x, row
     WITH row WHERE row.label IS NOT NULL AND size(x.nodes) = 0
-    CREATE (new:$(row.label))
+    CREATE (new:$(row.label)) SET new += row.identity
     RETURN collect(new) AS created
   }
   UNWIND created + [i IN range(0, size(x.nodes) - 1) WHERE row.twins OR x.broken[i] = [] | x.nodes[i]] AS n
@@ -52,18 +45,27 @@ CALL {
   FOREACH (number IN row.number | SET n.seq = last + number, sequence.seq = last + number)
   FOREACH (link IN CASE WHEN row.unlink THEN [(n)-[r:CLAIMED_BY|WORKS_ON]-(other)
     WHERE other:Agent AND NOT row.twins OR other:Task AND row.twins AND coalesce(other.status, '') <> 'in_progress' | r] END | DELETE link)
-  FOREACH (holder IN [name IN row.link | COLLECT { MATCH (a:Agent {name: name}) USING INDEX a:Agent(name) RETURN a }[0]] |
+  FOREACH (holder IN [name IN row.link | COLLECT { MATCH (a:Agent {name: name}) USING INDEX SEEK a:Agent(name) RETURN a }[0]] |
     FOREACH (a IN CASE WHEN holder IS NOT NULL THEN [holder] END | CREATE (n)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(n)))
   FOREACH (_ IN row.delete | DETACH DELETE n)
 }
 RETURN now, ok`
+
+// factHolds is Cypher that tests the fact f on the node n. A fact is [name, value],
+// or for a time [name, null, seconds, nanoseconds], because two DateTimes of
+// one instant are unequal if their zones differ.
+var factHolds = `
+  CASE WHEN size(f) = 2 THEN coalesce(n[f[0]] = f[1], n[f[0]] IS NULL AND f[1] IS NULL)
+       ELSE any(t IN [` + zoned("n[f[0]]") + `] WHERE
+         CASE WHEN t IS :: ZONED DATETIME NOT NULL THEN t.epochSeconds = f[2] AND t.nanosecond = f[3] ELSE false END)
+  END`
 
 // findChanged is Cypher for a list of each change with its nodes, in lock order.
 func findChanged() string {
 	var lists []string
 	for _, kind := range writableKinds() {
 		n := nodeOf(kind)
-		lists = append(lists, fmt.Sprintf("[row IN $p.%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key}) USING INDEX n:%[2]s(%[3]s) RETURN n }}]", kind, n.label, n.key))
+		lists = append(lists, fmt.Sprintf("[row IN $p.%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key}) USING INDEX SEEK n:%[2]s(%[3]s) RETURN n }}]", kind, n.label, n.key))
 	}
 	return strings.Join(lists, "\n   + ")
 }
@@ -73,7 +75,11 @@ func writableKinds() []seam.Kind {
 }
 
 func (s *store) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
-	row, err := s.call(ctx, once, commitStatement, commitParams(commit))
+	cypher, args := ownerStatement, ownerParams(commit)
+	if args == nil {
+		cypher, args = commitStatement, commitParams(commit)
+	}
+	row, err := s.call(ctx, once, cypher, args)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -101,22 +107,26 @@ func commitParams(commit seam.Commit) params {
 	return args
 }
 
-func changeParam(change seam.Change) params {
-	facts := make([]any, 0, len(change.Facts))
-	for name, value := range change.Facts {
+func factsParam(facts seam.Props) []any {
+	list := make([]any, 0, len(facts))
+	for name, value := range facts {
 		if t, ok := value.(time.Time); ok {
-			facts = append(facts, []any{name, nil, t.Unix(), t.Nanosecond()})
+			list = append(list, []any{name, nil, t.Unix(), t.Nanosecond()})
 		} else {
-			facts = append(facts, []any{name, value})
+			list = append(list, []any{name, value})
 		}
 	}
-	set := toParams(change.Set)
+	return list
+}
+
+func changeParam(change seam.Change) params {
 	row := params{
-		"key": change.Key, "facts": facts, "set": set, "stamp": change.Stamp, "unlink": change.Unlink,
+		"key": change.Key, "facts": factsParam(change.Facts), "set": toParams(change.Set), "stamp": change.Stamp, "unlink": change.Unlink,
 		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == seam.Agent,
 	}
 	if n := nodeOf(change.Kind); change.Expect.Creates() {
-		row["label"], set[n.key] = n.label, change.Key
+		// Not in set: writing a unique key again would lock its index entry, out of order.
+		row["label"], row["identity"] = n.label, params{n.key: change.Key}
 	}
 	if change.LinkTo != "" {
 		row["link"] = []any{change.LinkTo}

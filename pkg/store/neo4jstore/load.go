@@ -49,7 +49,7 @@ func selectClauses(sel seam.Select, prefix string, args params) string {
 	var match string
 	switch sel.View {
 	case seam.Depths:
-		return `MATCH (n:Task) USING INDEX n:Task(status) WHERE n.status = 'pending' AND n.lubdub_queue IS NOT NULL
+		return `MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE n.status = 'pending' AND n.lubdub_queue IS NOT NULL
   WITH n.lubdub_queue AS queue, count(*) AS depth WITH {id: queue, depth: depth} AS found`
 	case seam.Heads:
 		match = "MATCH (q:LubdubQueue) WITH q.key AS queue"
@@ -62,7 +62,7 @@ func selectClauses(sel seam.Select, prefix string, args params) string {
   UNWIND range(first, %d) AS rank
   CALL { WITH queue, rank %s RETURN t AS n } WITH n`, seekHead(">= 0"), seam.LastRank, seekHead("= rank"))
 	case seam.Unfiled:
-		match = `MATCH (n:Task) USING INDEX n:Task(status) WHERE n.status = 'pending'
+		match = `MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE n.status = 'pending'
     AND (n.lubdub_rank IS NULL AND n.lubdub_not_before IS NULL
       OR coalesce(n.assigned_to, '') <> n.lubdub_filed_to OR coalesce(n.priority, '') <> n.lubdub_filed_priority)
     AND n.id IS :: STRING NOT NULL AND n.id <> '' WITH n`
@@ -83,7 +83,7 @@ func plainMatch(sel seam.Select, param func(name string, value any) string) stri
 		index.Fields, ok = []string{n.key}, true
 	}
 	if ok {
-		match += fmt.Sprintf(" USING INDEX n:%s(%s)", n.label, strings.Join(index.Fields, ", "))
+		match += fmt.Sprintf(" USING INDEX SEEK n:%s(%s)", n.label, strings.Join(index.Fields, ", "))
 	}
 	var tests []string
 	if sel.Keys != nil {

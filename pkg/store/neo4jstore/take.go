@@ -12,7 +12,7 @@ import (
 // four in ORDER BY, for the planner to read one entry and sort nothing.
 // A task that another program has reassigned waits to be filed again.
 func seekHead(rankTest string) string {
-	return `MATCH (t:Task) USING INDEX t:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
+	return `MATCH (t:Task) USING INDEX SEEK t:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
     WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank ` + rankTest + ` AND t.lubdub_order IS NOT NULL
       AND coalesce(t.assigned_to, '') = t.lubdub_filed_to
     WITH t ORDER BY t.status, t.lubdub_queue, t.lubdub_rank, t.lubdub_order LIMIT 1`
@@ -21,16 +21,17 @@ func seekHead(rankTest string) string {
 // takeStatement peeks at each queue without a lock, then locks only the best
 // one, so that its claimers line up instead of racing for the same head. Under
 // that lock it seeks the head again, locks it, and tests it once more, since
-// other programs take tasks without asking the queue.
+// other programs take tasks without asking the queue. It locks the agent before
+// linking to it: a link takes a shared lock, which the commit has to upgrade.
 func takeStatement(stamps []string) string {
 	var stampTask strings.Builder
 	for _, field := range stamps {
 		stampTask.WriteString(", t." + field + " = now")
 	}
 	return `
-OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX m:LubdubMeta(key)
+OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX SEEK m:LubdubMeta(key)
 WITH coalesce(m.revision, '') = $p.revision AND ` + clock + ` <= $p.deadline AS current,
-     COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX a:Agent(name) RETURN a } AS agents
+     COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) RETURN a } AS agents
 WITH agents, current AND size(agents) > 0 AS current
 CALL {
   WITH current
@@ -45,7 +46,7 @@ CALL {
   ` + lock("q") + `
   RETURN collect(q) AS queues
 }
-OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $p.claim}) USING INDEX replayed:Task(lubdub_claim_id)
+OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $p.claim}) USING INDEX SEEK replayed:Task(lubdub_claim_id)
 CALL {
   WITH queue, queues, agents, replayed
   WITH queue, queues, agents WHERE queue IS NOT NULL AND replayed IS NULL
@@ -56,10 +57,13 @@ CALL {
     AND coalesce(t.assigned_to, '') = t.lubdub_filed_to AND t.lubdub_solo IS NULL
   SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
+  WITH t, agents
+  CALL { WITH agents UNWIND agents AS a MATCH (a) ` + lock("a") + ` }
   FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t))
   RETURN collect(t) AS won
 }
-FOREACH (a IN CASE WHEN current THEN agents ELSE [] END | ` + lock("a") + ` SET a.last_heartbeat = ` + clock + `)
+WITH *
+CALL { WITH current, agents UNWIND CASE WHEN current THEN agents ELSE [] END AS a MATCH (a) ` + lock("a") + ` SET a.last_heartbeat = ` + clock + ` }
 WITH coalesce(replayed, won[0]) AS t, current AND queue IS NULL AS empty
 RETURN ` + clock + `, ` + projection("t", seam.Task, nil) + `, empty`
 }

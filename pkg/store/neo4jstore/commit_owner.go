@@ -1,0 +1,41 @@
+package neo4jstore
+
+import (
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// ownerStatement is commitStatement cut down to what progress and completion
+// need: a guarded change to one task, and its agent's heartbeat. It takes the
+// same locks in the same order, and tests the same facts.
+var ownerStatement = `
+WITH COLLECT { MATCH (t:Task {id: $p.task}) USING INDEX SEEK t:Task(id) RETURN t } AS tasks,
+     COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) RETURN a } AS agents
+CALL { WITH tasks, agents UNWIND tasks + agents AS n MATCH (n) ` + lock("n") + ` }
+WITH agents, ` + clock + ` AS now, [n IN tasks WHERE all(f IN $p.facts WHERE ` + factHolds + `)] AS held
+FOREACH (t IN held |
+  SET t += $p.set
+  FOREACH (name IN $p.stamp | SET t[name] = now)
+  FOREACH (link IN CASE WHEN $p.unlink THEN [(t)-[r:CLAIMED_BY|WORKS_ON]-(:Agent) | r] END | DELETE link)
+  FOREACH (a IN agents | SET a += $p.agent_set, a.last_heartbeat = now))
+RETURN now, size(held) > 0`
+
+// ownerParams returns nil for a commit that ownerStatement cannot make.
+func ownerParams(commit seam.Commit) params {
+	if len(commit.Changes) != 2 || !commit.Deadline.IsZero() {
+		return nil
+	}
+	task, agent := commit.Changes[0], commit.Changes[1]
+	plain := func(c seam.Change, kind seam.Kind, expect seam.Expect) bool {
+		return c.Kind == kind && c.Expect == expect && !c.Delete && c.LinkTo == ""
+	}
+	if !plain(task, seam.Task, seam.Exists) || !plain(agent, seam.Agent, seam.IfExists) ||
+		len(agent.Facts) > 0 || agent.Unlink || !slices.Equal(agent.Stamp, []string{seam.LastHeartbeat}) {
+		return nil
+	}
+	return params{
+		"task": task.Key, "facts": factsParam(task.Facts), "set": toParams(task.Set), "stamp": task.Stamp, "unlink": task.Unlink,
+		"agent": agent.Key, "agent_set": toParams(agent.Set),
+	}
+}
