@@ -39,6 +39,8 @@ func Run(t *testing.T, empty func(t *testing.T) (open func() seam.Store)) {
 		{"Commit/all or nothing", commitAllOrNothing},
 		{"Commit/deadline", commitDeadline},
 		{"Commit/one winner", commitOneWinner},
+		{"Commit/as owner", commitAsOwner},
+		{"Commit/owner or release", commitOwnerOrRelease},
 		{"Commit/event numbers", commitEventNumbers},
 		{"Commit/first use at once", commitFirstUse},
 
