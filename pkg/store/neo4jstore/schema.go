@@ -82,7 +82,7 @@ func schemaItems() []schemaItem {
 // createSchema can be interrupted, repeated, and run by many processes at once.
 // The format is recorded last, so that it proves the rest.
 func (s *store) createSchema(ctx context.Context) error {
-	for _, item := range schemaItems() {
+	for _, item := range schemaItems()[s.defined:] {
 		err := s.define(ctx, item.create)
 		if item.fallback != "" && strings.Contains(serverCode(err), ".Schema.") {
 			err = s.define(ctx, item.fallback)
@@ -90,6 +90,7 @@ func (s *store) createSchema(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		s.defined++
 	}
 	const await = "SHOW INDEXES YIELD name, state WHERE name STARTS WITH 'lubdub_' AND state = 'POPULATING' RETURN name"
 	building, err := s.retry(ctx, repeatable, await, nil)

@@ -30,6 +30,9 @@ type store struct {
 	connected atomic.Bool
 	setUp     atomic.Bool
 	refused   refusal // guarded by gate
+	defined   int     // schema items so far, so that a set-up that times out goes on; guarded by gate
+
+	planner planner
 }
 
 // refusal spaces out failed logins: three in a row lock the user for everyone.
@@ -54,6 +57,7 @@ func (s *store) String() string {
 }
 
 func (s *store) Close() error {
+	s.planner.close()
 	if !s.ownsDriver {
 		return nil
 	}
@@ -79,7 +83,12 @@ func (s *store) call(ctx context.Context, access access, cypher string, args par
 	if now, ok := seam.TimeFrom(ctx); ok {
 		args["now"] = now
 	}
-	rows, err := s.query(ctx, access, "CYPHER replan=skip "+cypher, params{"p": args})
+	cypher = "CYPHER replan=skip " + cypher
+	rows, err := s.query(ctx, access, cypher, params{"p": args})
+	if errors.Is(err, context.DeadlineExceeded) && s.connected.Load() {
+		// With no parameters it names no record, so it writes nothing. EXPLAIN would leave part of the planning undone.
+		s.planner.start(func(ctx context.Context) { _, _ = s.run(ctx, cypher, params{"p": params{}}) })
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,46 @@
+package neo4jstore
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+func TestCallsTooShortToPlanInSucceedInTheEnd(t *testing.T) {
+	s := newStore(neo4jtest.Open(t).Driver(), "")
+	defer func() { _ = s.Close() }()
+	load := func(patience time.Duration, selects ...seam.Select) error {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		_, err := s.Load(ctx, selects...)
+		return err
+	}
+	require.NoError(t, load(time.Minute, seam.Select{Kind: seam.Mute}))
+
+	// No server has seen this statement, and it is long.
+	var selects []seam.Select
+	for i := range 10 {
+		selects = append(selects, seam.Select{Kind: seam.Task, Where: []seam.Cond{seam.Is(fmt.Sprint("p", i, random.ID()), 1)}})
+	}
+	const tooShort = 100 * time.Millisecond
+	require.Eventually(t, func() bool { return load(tooShort, selects...) == nil }, planTimeout, 500*time.Millisecond)
+}
+
+func TestAStatementWithNoParametersWritesNothing(t *testing.T) {
+	server := neo4jtest.Open(t)
+	server.Query(t, `CREATE (:Agent {name: 'a'}), (:LubdubInstance {key: 'i'}), (:LubdubQueue {key: 'a'}),
+		(:Task {id: 't', status: 'pending', lubdub_queue: 'a', lubdub_rank: 0, lubdub_order: 1, lubdub_filed_to: ''})`, nil)
+	const everything = "MATCH (n) RETURN properties(n) AS props, COUNT { (n)--() } AS links ORDER BY elementId(n)"
+	before := server.Query(t, everything, nil)
+	for _, cypher := range []string{beatStatement, takeStatement([]string{"claimed_at"}), commitStatement, ownerStatement} {
+		server.Query(t, cypher, params{"p": params{}})
+	}
+	require.Equal(t, before, server.Query(t, everything, nil))
+}
