@@ -129,9 +129,11 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	assert.Len(t, s.Neo4j.Query(t, "MATCH (n) RETURN n", nil), 1)
 }
 
-func TestManyHandlesSetUpTheSchemaAtOnce(t *testing.T) {
+func TestManyHandlesFinishTheSchemaAtOnce(t *testing.T) {
 	s := storetest.Neo4j(t)
 	s.Neo4j.DropSchema(t)
+	// This is in the way as the index of a constraint whose creation was cut off is.
+	s.Neo4j.Query(t, "CREATE INDEX lubdub_meta_key FOR (n:LubdubMeta) ON (n.key)", nil)
 	var starts sync.WaitGroup
 	for range 8 {
 		agent := heartbeat.NewAgent(s.Open(t), "writer")

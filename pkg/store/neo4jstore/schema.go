@@ -4,8 +4,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
+
+	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/wait"
 )
 
 // node is how a kind of record lies in the graph.
@@ -44,37 +49,25 @@ func (s *store) readFormat(ctx context.Context) (int64, error) {
 	return format, nil
 }
 
-// schemaItem is an index or a constraint, and what to settle for if the graph forbids it.
-type schemaItem struct{ create, fallback string }
+// schemaItem is an index, or a constraint with its index.
+type schemaItem struct {
+	name, label string
+	fields      []string
+	unique      bool
+	// optional means that a plain index will do where the graph forbids the constraint.
+	optional bool
+}
 
 func schemaItems() []schemaItem {
-	index := func(name, label string, fields ...string) string {
-		return fmt.Sprintf("CREATE INDEX %s IF NOT EXISTS FOR (n:%s) ON (n.%s)", name, label, strings.Join(fields, ", n."))
-	}
-	unique := func(name, label, field string) string {
-		return fmt.Sprintf("CREATE CONSTRAINT %s IF NOT EXISTS FOR (n:%s) REQUIRE n.%s IS UNIQUE", name, label, field)
-	}
-	items := []schemaItem{
-		{create: unique("lubdub_lock_key", "LubdubLock", "key")},
-	}
+	items := []schemaItem{{name: "lubdub_lock_key", label: "LubdubLock", fields: []string{"key"}, unique: true}}
 	for _, kind := range writableKinds() {
-		n, name := nodeOf(kind), "lubdub_"+string(kind)+"_key"
-		switch {
-		case kind == seam.Agent: // a constraint would break programs that make duplicates
-			items = append(items, schemaItem{create: index(name, n.label, n.key)})
-		case n.shared(): // a plain index would keep their owner from adding a constraint later
-			items = append(items, schemaItem{unique(name, n.label, n.key), index(name, n.label, n.key)})
-		default:
-			items = append(items, schemaItem{create: unique(name, n.label, n.key)})
-		}
+		n := nodeOf(kind)
+		// A constraint on Agent would break programs that make duplicates. On the other
+		// shared labels, a plain index would keep their owner from adding a constraint later.
+		items = append(items, schemaItem{"lubdub_" + string(kind) + "_key", n.label, []string{n.key}, kind != seam.Agent, n.shared()})
 	}
 	for _, i := range seam.Indexes() {
-		name, label := "lubdub_"+i.Name, nodeOf(i.Kind).label
-		if i.Unique {
-			items = append(items, schemaItem{create: unique(name, label, i.Fields[0])})
-		} else {
-			items = append(items, schemaItem{create: index(name, label, i.Fields...)})
-		}
+		items = append(items, schemaItem{name: "lubdub_" + i.Name, label: nodeOf(i.Kind).label, fields: i.Fields, unique: i.Unique})
 	}
 	return items
 }
@@ -82,22 +75,21 @@ func schemaItems() []schemaItem {
 // createSchema can be interrupted, repeated, and run by many processes at once.
 // The format is recorded last, so that it proves the rest.
 func (s *store) createSchema(ctx context.Context) error {
-	for _, item := range schemaItems()[s.defined:] {
-		err := s.define(ctx, item.create)
-		if item.fallback != "" && strings.Contains(serverCode(err), ".Schema.") {
-			err = s.define(ctx, item.fallback)
+	for _, item := range schemaItems() {
+		define := s.createIndex
+		if item.unique {
+			define = s.createConstraint
 		}
-		if err != nil {
+		if err := define(ctx, item); err != nil {
 			return err
 		}
-		s.defined++
 	}
-	const await = "SHOW INDEXES YIELD name, state WHERE name STARTS WITH 'lubdub_' AND state = 'POPULATING' RETURN name"
-	building, err := s.retry(ctx, repeatable, await, nil)
+	const building = "SHOW INDEXES YIELD name, state WHERE name STARTS WITH 'lubdub_' AND state = 'POPULATING' RETURN name"
+	rows, err := s.retry(ctx, repeatable, building, nil)
 	if err != nil {
 		return err
 	}
-	for _, row := range building {
+	for _, row := range rows {
 		if _, err := s.retry(ctx, repeatable, "CALL db.awaitIndex($name, 3600)", params{"name": row.Values[0]}); err != nil {
 			return err
 		}
@@ -106,13 +98,60 @@ func (s *store) createSchema(ctx context.Context) error {
 	return err
 }
 
-// define repeats a definition that collided with another process's identical one.
-func (s *store) define(ctx context.Context, cypher string) (err error) {
-	for range 3 {
+func schemaRefusal(err error) bool { return strings.Contains(serverCode(err), ".Schema.") }
+
+func (s *store) createIndex(ctx context.Context, item schemaItem) error {
+	cypher := fmt.Sprintf("CREATE INDEX %s IF NOT EXISTS FOR (n:%s) ON (n.%s)", item.name, item.label, strings.Join(item.fields, ", n."))
+	_, err := s.retry(ctx, repeatable, cypher, nil)
+	if schemaRefusal(err) { // it collided with another process's
 		_, err = s.retry(ctx, repeatable, cypher, nil)
-		if !strings.Contains(serverCode(err), ".Schema.") {
-			break
-		}
 	}
 	return err
+}
+
+func (s *store) createConstraint(ctx context.Context, item schemaItem) error {
+	cypher := fmt.Sprintf("CREATE CONSTRAINT %s IF NOT EXISTS FOR (n:%s) REQUIRE n.%s IS UNIQUE", item.name, item.label, item.fields[0])
+	for refusals := 0; ; {
+		_, refusal := s.retry(ctx, repeatable, cypher, nil)
+		if !schemaRefusal(refusal) {
+			return refusal
+		}
+		switch unfinished, err := s.clearUnfinished(ctx, item.name); {
+		case err != nil:
+			return err
+		case unfinished:
+		case refusals == 0: // another process may have finished it since
+			refusals++
+		case item.optional:
+			item.name += "_plain"
+			return s.createIndex(ctx, item)
+		default:
+			return refusal
+		}
+	}
+}
+
+// clearUnfinished reports whether a constraint has its index and nothing more.
+// A creation that was cut off leaves that behind, populating for ever, so the
+// index is dropped unless somebody is still at work on it.
+func (s *store) clearUnfinished(ctx context.Context, name string) (unfinished bool, err error) {
+	finds := func(cypher string) bool {
+		var rows []*neo4j.Record
+		if err == nil {
+			rows, err = s.retry(ctx, repeatable, cypher, params{"name": name})
+		}
+		return len(rows) > 0
+	}
+	const orphan = "SHOW INDEXES YIELD name, owningConstraint WHERE name = $name AND owningConstraint IS NULL RETURN name"
+	const atWork = "SHOW TRANSACTIONS YIELD currentQuery WHERE currentQuery STARTS WITH 'CREATE CONSTRAINT ' + $name + ' ' RETURN currentQuery"
+	if !finds(orphan) {
+		return false, err
+	}
+	wait.For(ctx, random.Around(500*time.Millisecond))
+	if !finds(atWork) && finds(orphan) {
+		if finds("DROP INDEX " + name + " IF EXISTS"); schemaRefusal(err) { // it has its constraint after all
+			err = nil
+		}
+	}
+	return true, err
 }

@@ -30,9 +30,8 @@ type store struct {
 	connected atomic.Bool
 	setUp     atomic.Bool
 	refused   refusal // guarded by gate
-	defined   int     // schema items so far, so that a set-up that times out goes on; guarded by gate
 
-	planner planner
+	planning, settingUp background
 }
 
 // refusal spaces out failed logins: three in a row lock the user for everyone.
@@ -41,7 +40,11 @@ type refusal struct {
 	until time.Time
 }
 
-const loginPause = 6 * time.Second
+const (
+	loginPause   = 6 * time.Second
+	planTimeout  = 2 * time.Minute
+	setUpTimeout = 10 * time.Minute // indexing a large graph
+)
 
 func newStore(driver neo4j.DriverWithContext, database string) *store {
 	return &store{driver: driver, database: database, gate: make(chan struct{}, 1)}
@@ -57,7 +60,8 @@ func (s *store) String() string {
 }
 
 func (s *store) Close() error {
-	s.planner.close()
+	s.planning.close()
+	s.settingUp.close()
 	if !s.ownsDriver {
 		return nil
 	}
@@ -86,8 +90,12 @@ func (s *store) call(ctx context.Context, access access, cypher string, args par
 	cypher = "CYPHER replan=skip " + cypher
 	rows, err := s.query(ctx, access, cypher, params{"p": args})
 	if errors.Is(err, context.DeadlineExceeded) && s.connected.Load() {
-		// With no parameters it names no record, so it writes nothing. EXPLAIN would leave part of the planning undone.
-		s.planner.start(func(ctx context.Context) { _, _ = s.run(ctx, cypher, params{"p": params{}}) })
+		// A starved server may need longer than a call to plan it. With no parameters it
+		// names no record, so it writes nothing; EXPLAIN would leave part of the planning undone.
+		s.planning.start(planTimeout, func(ctx context.Context) error {
+			_, err := s.run(ctx, cypher, params{"p": params{}})
+			return err
+		})
 	}
 	if err != nil {
 		return nil, err
@@ -139,7 +147,7 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	}
 	s.connected.Store(true)
 	if format == 0 && access != reads {
-		if err := s.createSchema(ctx); err != nil {
+		if err := s.settingUp.start(setUpTimeout, s.createSchema).wait(ctx); err != nil {
 			return s.explain(ctx, err)
 		}
 		format = seam.Format
