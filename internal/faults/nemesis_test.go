@@ -127,7 +127,8 @@ func (r *rig) workerLane(m *member, opening int) lane {
 func (r *rig) killUntilDead(m *member) {
 	m.kill()
 	killed := time.Now()
-	declared := within(longestOutage, func() bool {
+	// Only a last resort, with room for an outage: checkDeaths holds the monitors to the bound.
+	declared := within(2*longestOutage, func() bool {
 		report := r.latest()
 		return report.CheckedAt.After(killed) && hasProblem(report.Problems, fleet.CodeAgentDead, m.name)
 	})

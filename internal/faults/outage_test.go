@@ -74,8 +74,10 @@ func (r *rig) neo4jLane(mayKill bool) lane {
 		faults = append(slices.Repeat(faults, 5), r.outage("SIGKILL of Neo4j", func(hold func()) {
 			r.neo4j("kill")
 			r.cutOff(false, hold)
+			r.proxy.Refuse() // or the fleet's tries would starve the planning
 			r.neo4j("restart")
-			warm(r.db)
+			warm(r.store.Open(r.t))
+			r.proxy.Pass()
 		}))
 	}
 	return lane{faults: faults, rest: 16 * time.Second, opening: []int{0}}

@@ -158,23 +158,21 @@ func (r *rig) latest() (report failover.Report) {
 func (r *rig) observe(ctx context.Context) {
 	operator := failover.NewOperator(r.db)
 	for settled := time.Now(); wait.For(ctx, 400*time.Millisecond); {
-		try, cancel := context.WithTimeout(ctx, tryTimeout)
-		report, err := failover.Check(try, r.db, failover.CheckOptions{})
+		report, err := failover.Check(ctx, r.db, failover.CheckOptions{})
 		if err == nil {
 			r.note(func(e *evidence) { e.reports = append(e.reports, report) })
 		}
 		for _, agent := range report.Agents { // what fails here is tried again next time
 			switch {
 			case agent.Degraded:
-				_, _ = operator.ClearCooldowns(try, agent.Name, "")
+				_, _ = operator.ClearCooldowns(ctx, agent.Name, "")
 			case agent.Name != primary:
 			case agent.ServedBy == primary || agent.Unavailable != "":
 				settled = time.Now()
 			case time.Since(settled) > infraThreshold:
-				_, _ = operator.SwitchRole(try, primary, primary)
+				_, _ = operator.SwitchRole(ctx, primary, primary)
 			}
 		}
-		cancel()
 	}
 }
 

@@ -31,8 +31,10 @@ func warm(db *fleet.DB) {
 	_, _, _ = records.From(db).Take(ctx, records.View{Now: past}, []string{"none"}, records.Claim{ID: "none", Agent: "none"})
 	_, _ = failover.Check(ctx, db, failover.CheckOptions{})
 	_, _ = delegation.Enqueue(ctx, db, delegation.Request{Description: succeed})
-	if monitor, err := failover.NewMonitor(db, failover.MonitorOptions{Logger: quiet}); err == nil {
-		_, _ = monitor.Pass(ctx)
+	for _, dryRun := range []bool{false, true} { // a dry run goes on to the reads that follow a write
+		if monitor, err := failover.NewMonitor(db, failover.MonitorOptions{Logger: quiet, DryRun: dryRun}); err == nil {
+			_, _ = monitor.Pass(ctx)
+		}
 	}
 	if writer, err := heartbeat.NewWriter(db, []string{"none"}); err == nil {
 		_ = writer.Beat(ctx)
