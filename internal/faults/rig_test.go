@@ -104,14 +104,18 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 	return r
 }
 
-// patiently repeats a call for which a cold or starved server was too slow.
-func patiently(t *testing.T, call func() error) {
-	var err error
+// whileUnavailable repeats a call for which a cold or starved server was too slow.
+func whileUnavailable(call func() error) (err error) {
 	within(longestOutage, func() bool {
 		err = call()
 		return !errors.Is(err, fleet.ErrUnavailable)
 	})
-	require.NoError(t, err)
+	return err
+}
+
+func patiently(t *testing.T, call func() error) {
+	t.Helper()
+	require.NoError(t, whileUnavailable(call))
 }
 
 func apply(t *testing.T, store storetest.Store, fleetFile string) {

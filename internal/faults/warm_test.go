@@ -36,6 +36,11 @@ func warm(db *fleet.DB) {
 			_, _ = monitor.Pass(ctx)
 		}
 	}
+	for _, instance := range []string{"", "none"} {
+		for _, claimID := range []string{"", "none"} {
+			_, _ = heartbeat.NewAgent(db, "none", heartbeat.WithInstance(instance)).Claim(ctx, heartbeat.WithClaimID(claimID))
+		}
+	}
 	if writer, err := heartbeat.NewWriter(db, []string{"none"}); err == nil {
 		_ = writer.Beat(ctx)
 	}
