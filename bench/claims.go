@@ -1,0 +1,214 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// The bare locked claim has a label of its own, so that it pays for none of lubdub's indexes.
+// It does what the baseline's claim does, and lets only one worker win.
+const (
+	bareClaim = `
+MATCH (q:BareQueue {name: $queue}) SET q.lock = true REMOVE q.lock
+WITH q
+MATCH (t:BareTask) USING INDEX t:BareTask(status, queue, rank, created_at)
+WHERE t.status = 'pending' AND t.queue = $queue AND t.rank >= 0 AND t.created_at IS NOT NULL
+WITH t ORDER BY t.status, t.queue, t.rank, t.created_at LIMIT 1
+SET t.lock = true REMOVE t.lock
+WITH t WHERE t.status = 'pending'
+SET t.status = 'in_progress', t.claimed_by = $agent, t.claimed_at = $now
+WITH t MATCH (a:Agent {name: $agent}) SET a.last_heartbeat = $now
+RETURN t.id`
+	bareComplete = `
+MATCH (t:BareTask {id: $id}) SET t.lock = true REMOVE t.lock
+WITH t WHERE t.status = 'in_progress'
+SET t.status = 'completed', t.completed_at = $now
+WITH t MATCH (a:Agent {name: t.claimed_by}) SET a.last_heartbeat = $now
+RETURN t.id`
+	bareSeed = `
+MERGE (:BareQueue {name: 'any'}) WITH 1 AS one UNWIND range(1, $n) AS i
+CREATE (:BareTask {id: randomUUID(), description: $description, status: 'pending', queue: 'any', rank: 2, created_at: $now + duration({nanoseconds: i})})`
+	plainSeed = `
+UNWIND range(1, $n) AS i
+CREATE (:Task {id: randomUUID(), description: $description, status: 'pending', priority: 'normal', created_at: $now + duration({nanoseconds: i})})`
+)
+
+func (g *graph) createBareSchema(ctx context.Context) {
+	g.run(ctx, "CREATE CONSTRAINT IF NOT EXISTS FOR (q:BareQueue) REQUIRE q.name IS UNIQUE", nil)
+	g.run(ctx, "CREATE CONSTRAINT IF NOT EXISTS FOR (t:BareTask) REQUIRE t.id IS UNIQUE", nil)
+	g.run(ctx, "CREATE INDEX IF NOT EXISTS FOR (t:BareTask) ON (t.status, t.queue, t.rank, t.created_at)", nil)
+	g.run(ctx, "CALL db.awaitIndexes()", nil)
+}
+
+const pendingTasks = 3000
+
+// worker claims and completes one task, and returns its id, or "" if there was none.
+type worker func() string
+
+// drain runs a worker for each agent until the queue is empty or the time is up,
+// and returns the time for each distinct task, and how many were claimed more than once.
+func drain(agents int, limit time.Duration, hire func(agent string) worker) (each time.Duration, repeats int) {
+	var mu sync.Mutex
+	var running sync.WaitGroup
+	won, start := map[string]int{}, time.Now()
+	for _, name := range agentNames(agents) {
+		work := hire(name)
+		running.Go(func() {
+			for id := work(); id != ""; id = work() {
+				mu.Lock()
+				if won[id]++; won[id] == 2 {
+					repeats++
+				}
+				mu.Unlock()
+				if time.Since(start) > limit {
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	return time.Since(start) / time.Duration(len(won)), repeats
+}
+
+func lubdubWorker(ctx context.Context, s site) func(string) worker {
+	return func(name string) worker {
+		agent := heartbeat.NewAgent(s.db(), name)
+		return func() string {
+			claim, err := agent.Claim(ctx)
+			if errors.Is(err, fleet.ErrNoTask) {
+				return ""
+			}
+			check(must(claim, err).Complete(ctx, "done"))
+			return claim.ID
+		}
+	}
+}
+
+func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(string) worker {
+	return func(name string) worker {
+		return func() string {
+			rows := g.run(ctx, claim, params{"agent": name, "queue": "any"})
+			if len(rows) == 0 {
+				return ""
+			}
+			id := rows[0].Values[0].(string)
+			g.run(ctx, complete, params{"id": id})
+			return id
+		}
+	}
+}
+
+func rate(each time.Duration) string { return count(int(time.Second/each)) + "/s" }
+
+func (l *lab) claims(ctx context.Context) []row {
+	g := l.graph
+	g.createBareSchema(ctx)
+	once := func(each time.Duration, repeats int) time.Duration {
+		if repeats > 0 {
+			check(fmt.Errorf("%d tasks were claimed twice", repeats))
+		}
+		return each
+	}
+	lubdub := func(s site, workers int, limit time.Duration) side {
+		return func() time.Duration {
+			s.wipe(ctx)
+			seedAgents(ctx, s, workers)
+			seedPending(ctx, s, pendingTasks)
+			return once(drain(workers, limit, lubdubWorker(ctx, s)))
+		}
+	}
+	seed := func(cypher string, workers int) {
+		g.wipe(ctx)
+		seedAgents(ctx, g, workers)
+		g.run(ctx, cypher, params{"n": pendingTasks, "description": description})
+	}
+	bare := func(workers int, limit time.Duration) side {
+		return func() time.Duration {
+			seed(bareSeed, workers)
+			return once(drain(workers, limit, g.cypherWorker(ctx, bareClaim, bareComplete)))
+		}
+	}
+	// Every side gets the same time, since the baseline speeds up as its queue empties.
+	const limit = 2 * time.Second
+	baseline := func() time.Duration {
+		seed(plainSeed, 6)
+		each, _ := drain(6, limit, g.cypherWorker(ctx, l.baseline["claim"], l.baseline["complete"]))
+		return each
+	}
+
+	interleave(2, 1, lubdub(g, 6, time.Minute), bare(6, time.Minute))
+	baseline()
+	t := interleave(0, 5, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
+	ours, locked, plain, ours32, locked32 := t[0], t[1], t[2], t[3], t[4]
+	t = interleave(0, 3, lubdub(l.file, 6, limit/2), lubdub(l.file, 32, limit/2), l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
+	onFile, onFile32, asynq, asynqSynced := t[0], t[1], t[2], t[3]
+
+	const six = "Claim and complete, 6 workers"
+	faster, share, kept := ratio(plain, ours), ratio(locked, ours), min(ratio(ours, ours32), ratio(onFile, onFile32))
+	return []row{
+		{six, rate(ours), rate(onFile), "baseline " + rate(plain), "7× its rate", verdict(faster >= 7, "%.1f×", faster)},
+		{six, rate(ours), rate(onFile), "bare locked " + rate(locked), "60% of its rate", verdict(share >= 0.6, "%.0f%%", 100*share)},
+		{six, rate(ours), rate(onFile), "Asynq " + rate(asynq) + "; with fsync " + rate(asynqSynced), "", ""},
+		{"Claim and complete, 32 workers", rate(ours32), rate(onFile32), "bare locked " + rate(locked32), "no collapse (70% of 6 workers')", verdict(kept >= 0.7, "%.0f%%", 100*kept)},
+	}
+}
+
+// claimCosts times one worker's claims, and keeps its queue near the length that it has.
+// It goes on for as long as lubdub leaves between scans for other programs' tasks.
+func claimCosts(ctx context.Context, s site) (samples []time.Duration) {
+	const batch, scanEvery = 100, 4 * time.Second
+	agent := heartbeat.NewAgent(s.db(), agentNames(1)[0])
+	for start := time.Now(); time.Since(start) < scanEvery; {
+		seedPending(ctx, s, batch)
+		for range batch {
+			var claim *heartbeat.Claim
+			samples = append(samples, timed(func() { claim = must(agent.Claim(ctx)) })())
+			check(claim.Complete(ctx, "done"))
+		}
+	}
+	return samples
+}
+
+func (l *lab) backlogs(ctx context.Context) (rows []row) {
+	measure := func() (samples [][]time.Duration) {
+		for _, s := range l.sites() {
+			claimCosts(ctx, s) // warms up, and lets the server finish with the seeding
+			samples = append(samples, claimCosts(ctx, s))
+		}
+		return samples
+	}
+	l.onBoth(func(s site) {
+		seedAgents(ctx, s, 1)
+		seedPending(ctx, s, 1000)
+	})
+	few := measure()
+	l.onBoth(func(s site) { seedPending(ctx, s, 99_000) })
+	manyPending := measure()
+	l.onBoth(func(s site) {
+		s.drop(ctx, fleet.Pending)
+		seedPending(ctx, s, 1000)
+		template := lubdubWorker(ctx, s)(agentNames(1)[0])()
+		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{seam.ClaimID: "done-"})
+	})
+	manyFinished := measure()
+
+	cell := func(samples []time.Duration) string {
+		return show(median(samples)) + " (mean " + show(mean(samples)) + ")"
+	}
+	compare := func(work string, many [][]time.Duration) row {
+		onGraph, onFile := ratio(median(many[0]), median(few[0])), ratio(median(many[1]), median(few[1]))
+		return row{work, cell(many[0]), cell(many[1]), "", "within 1.5× of 1,000", verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)}
+	}
+	return []row{
+		{work: "One claim, 1,000 pending", neo4j: cell(few[0]), sqlite: cell(few[1])},
+		compare("One claim, 100,000 pending", manyPending),
+		compare("One claim, 1,000,000 finished", manyFinished),
+	}
+}

@@ -1,0 +1,117 @@
+// Command bench measures lubdub beside its peers and prints a table. Start it
+// with run.sh, which puts it in a scratch folder with the programs that it measures.
+//
+// It wipes the Neo4j that LUBDUB_TEST_NEO4J_URI names. Any error ends it, since
+// a figure from a run that went wrong is worth nothing.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"time"
+)
+
+// benchmark is a name on the command line, and the rows that it measures.
+type benchmark struct {
+	name, about string
+	run         func(*lab, context.Context) []row
+	// waits marks one that is idle for minutes. Those run at the same time as each other.
+	waits bool
+}
+
+// benchmarks are in the order in which they run. The last leaves a million tasks behind.
+func benchmarks() []benchmark {
+	return []benchmark{
+		{name: "beat", about: "one beat for 6, 1,000 and 10,000 agents", run: (*lab).beats},
+		{name: "check", about: "failover-check as a process, on 6 and 10,000 agents", run: (*lab).checks},
+		{name: "claim", about: "claim and complete, with 6 and 32 workers", run: (*lab).claims},
+		{name: "pass", about: "a monitor pass over 1,000 and 10,000 busy agents", run: (*lab).passes},
+		{name: "latency", about: "each operation with 30 ms added", run: (*lab).roundTrips},
+		{name: "recovery", about: "kill -9, and a lost host with a 2 s threshold", run: (*lab).recoveries},
+		{name: "sidecar", about: "the sidecar's memory and idle CPU (2 min)", run: (*lab).sidecars, waits: true},
+		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},
+		{name: "asynq", about: "Asynq's recovery from kill -9 on its defaults (2 to 3 min)", run: (*lab).asynqRecovery, waits: true},
+		{name: "backlog", about: "a claim with 100,000 pending, and with a million finished", run: (*lab).backlogs},
+	}
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	validate := flag.Bool("validate", false, "only check the arguments")
+	profile := flag.String("cpuprofile", "", "write this process's CPU profile to `file`")
+	role := flag.String("as", "", "be a `worker` that the recovery rows kill")
+	flag.Usage = usage
+	flag.Parse()
+	ctx := context.Background()
+	if *role != "" {
+		runWorker(ctx, *role, flag.Arg(0))
+		return
+	}
+	chosen := choose(flag.Args())
+	if *validate {
+		return
+	}
+	if *profile != "" {
+		check(pprof.StartCPUProfile(must(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
+	l := newLab(ctx)
+	defer l.close()
+	printTable(os.Stdout, l.measure(ctx, chosen))
+}
+
+func usage() {
+	fmt.Fprintln(os.Stderr, "Usage: bench/run.sh [-cpuprofile FILE] [ROW...]\n\nRows:")
+	for _, b := range benchmarks() {
+		fmt.Fprintf(os.Stderr, "  %-9s %s\n", b.name, b.about)
+	}
+	os.Exit(2)
+}
+
+func choose(names []string) []benchmark {
+	for _, name := range names {
+		if !slices.ContainsFunc(benchmarks(), func(b benchmark) bool { return b.name == name }) {
+			fmt.Fprintf(os.Stderr, "bench: there is no row %q\n", name)
+			usage()
+		}
+	}
+	return slices.DeleteFunc(benchmarks(), func(b benchmark) bool { return len(names) > 0 && !slices.Contains(names, b.name) })
+}
+
+func (l *lab) measure(ctx context.Context, chosen []benchmark) []row {
+	rows := make([][]row, len(chosen))
+	var running sync.WaitGroup
+	for i, b := range chosen {
+		if together := b.waits && i > 0 && chosen[i-1].waits; !together {
+			running.Wait()
+			l.wipe(ctx)
+		}
+		running.Go(func() {
+			start := time.Now()
+			rows[i] = b.run(l, ctx)
+			log.Printf("%s took %s", b.name, time.Since(start).Round(time.Second))
+			for _, r := range rows[i] { // so that a later failure does not lose them
+				log.Printf("  %s", r)
+			}
+		})
+	}
+	running.Wait()
+	return slices.Concat(rows...)
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hibiken/asynq"
+
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+	"github.com/lubdub-go/lubdub/pkg/store"
+)
+
+// runWorker is a worker on its library's defaults. It prints its pid, and then
+// a line when its handler starts. The handler never finishes.
+func runWorker(ctx context.Context, library, argument string) {
+	fmt.Println(os.Getpid())
+	handle := func(ctx context.Context) error {
+		fmt.Println("handling")
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	if library == "asynq" {
+		server := asynq.NewServer(asynq.RedisClientOpt{Addr: argument}, asynq.Config{})
+		check(server.Run(asynq.HandlerFunc(func(ctx context.Context, _ *asynq.Task) error { return handle(ctx) })))
+		return
+	}
+	agent := heartbeat.NewAgent(must(store.FromEnv(ctx)), argument)
+	check(agent.Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) { return "", handle(ctx) }))
+}
+
+// host is a worker under its sidecar.
+type host struct {
+	sidecar *process
+	worker  *os.Process
+}
+
+func (l *lab) startHost(s site, agent string) host {
+	sidecar := start(l.program(s, "heartbeat-writer", "--agents", agent, "--", filepath.Join(l.folder, "bench"), "-as", "lubdub", agent))
+	return host{sidecar, must(os.FindProcess(must(strconv.Atoi(sidecar.line()))))}
+}
+
+func (h host) awaitHandler() { h.sidecar.line() }
+
+// lose kills the sidecar first, so that nothing reports the worker's end.
+func (h host) lose() {
+	h.sidecar.kill()
+	_ = h.worker.Kill() // it may have gone with its sidecar
+}
+
+// anyMoment waits until the monitor's passes and the workers' polls could be anywhere in their cycles.
+func anyMoment() { time.Sleep(200*time.Millisecond + rand.N(time.Second)) }
+
+// killWorker returns the time from kill -9 of main's worker to the start of its task's handler in ops.
+func (l *lab) killWorker(ctx context.Context, s site, taskFor string) time.Duration {
+	s.wipe(ctx)
+	enqueue(ctx, s.db(), taskFor)
+	defer start(l.program(s, "lubdub", "monitor")).kill()
+	victim := l.startHost(s, policy.MainAgent)
+	defer victim.lose()
+	victim.awaitHandler()
+	survivor := l.startHost(s, policy.OpsAgent)
+	defer survivor.lose()
+	anyMoment()
+	return timed(func() {
+		check(victim.worker.Kill())
+		survivor.awaitHandler()
+	})()
+}
+
+// loseHost returns the time from the loss of a host to the start of its task's handler on another.
+// The host is lost at the worst moment: just after a beat and a claim.
+func (l *lab) loseHost(ctx context.Context, s site) time.Duration {
+	enqueue(ctx, s.db(), "")
+	defer start(l.program(s, "lubdub", "monitor")).kill()
+	anyMoment()
+	victim := l.startHost(s, "victim")
+	victim.awaitHandler()
+	time.Sleep(50 * time.Millisecond) // the claim can be ahead of the sidecar's first beat
+	victim.lose()
+	lostAt := time.Now()
+	survivor := l.startHost(s, "survivor")
+	defer survivor.lose()
+	survivor.awaitHandler()
+	return time.Since(lostAt)
+}
+
+// trials runs on both stores at once, since a trial is nearly all waiting.
+func (l *lab) trials(n int, trial func(site) time.Duration) [][]time.Duration {
+	return fromBoth(l, func(s site) (samples []time.Duration) {
+		for range n {
+			samples = append(samples, trial(s))
+		}
+		return samples
+	})
+}
+
+func spread(samples []time.Duration) string {
+	if len(samples) == 1 {
+		return show(samples[0]) + " (one trial)"
+	}
+	return show(median(samples)) + " (worst " + show(slices.Max(samples)) + ")"
+}
+
+func (l *lab) recoveries(ctx context.Context) []row {
+	killed := func(work, taskFor string, target time.Duration) row {
+		took := l.trials(11, func(s site) time.Duration { return l.killWorker(ctx, s, taskFor) })
+		return row{work, spread(took[0]), spread(took[1]), "", "median " + target.String(), verdict(max(median(took[0]), median(took[1])) <= target, "")}
+	}
+	return []row{
+		killed("`kill -9` to resumed work, pool task", "", time.Second),
+		killed("`kill -9` to resumed work, through a standby", policy.MainAgent, 1500*time.Millisecond),
+		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(5, func(s site) time.Duration {
+			s.wipe(ctx)
+			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))
+			return l.loseHost(ctx, s)
+		})),
+	}
+}
+
+func (l *lab) lostHost(ctx context.Context) []row {
+	took := l.trials(1, func(s site) time.Duration { return l.loseHost(ctx, s) })
+	return []row{lossRow("Lost host to resumed work, defaults", policy.Default().InfraThreshold, took)}
+}
+
+func lossRow(work string, threshold time.Duration, took [][]time.Duration) row {
+	target := threshold + 2*time.Second
+	return row{work, spread(took[0]), spread(took[1]), "", fmt.Sprintf("at most %g s", target.Seconds()), verdict(slices.Max(slices.Concat(took...)) <= target, "")}
+}
