@@ -13,11 +13,11 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// turning reports whether the beat loop keeps its schedule. An outage does not
-// count against it, since restarting the sidecar would not end one.
+// turning reports whether the beat loop has not hung. Neither an outage nor bad
+// settings count against it: a restart would mend neither, and would end the child.
 func turning(status heartbeat.WriterStatus, now time.Time) bool {
 	const longestTry = 6 * records.CallTimeout
-	return !status.NextBeat.IsZero() && now.Sub(status.NextBeat) < longestTry
+	return status.NextBeat.IsZero() || now.Sub(status.NextBeat) < longestTry
 }
 
 // serveHealth answers yes or no and tells nothing else, so it needs no token.
@@ -35,14 +35,18 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 	mux := http.NewServeMux()
 	answer := func(path, trouble string, well func(heartbeat.WriterStatus) bool) {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
-			if !well(s.writer.Status()) {
+			var status heartbeat.WriterStatus
+			if s.writer != nil {
+				status = s.writer.Status()
+			}
+			if !well(status) {
 				http.Error(w, trouble, http.StatusServiceUnavailable)
 				return
 			}
 			_, _ = io.WriteString(w, "ok\n")
 		})
 	}
-	answer("/healthz", "the beat loop is not running", func(status heartbeat.WriterStatus) bool { return turning(status, time.Now()) })
+	answer("/healthz", "the beat loop has hung", func(status heartbeat.WriterStatus) bool { return turning(status, time.Now()) })
 	answer("/readyz", "the latest beat was not stored", func(status heartbeat.WriterStatus) bool {
 		return status.Err == nil && !status.LastBeat.IsZero() && turning(status, time.Now())
 	})

@@ -92,8 +92,9 @@ func badSettings(t *testing.T, sh *programtest.Shell, cause string) {
 	assert.Equal(t, 1, alone.Status)
 	assert.Equal(t, 1, strings.Count(alone.Stdout+alone.Stderr, cause), alone)
 
-	p := sh.Start(sidecar, "--", "sh", "-c", idleChild)
+	p := sh.Start(sidecar, "--listen", ":0", "--", "sh", "-c", idleChild)
 	p.Await(cause)
+	assert.Equal(t, []int{http.StatusOK, http.StatusServiceUnavailable}, []int{statusOf(t, p, "/healthz"), statusOf(t, p, "/readyz")})
 	p.Await("running\n")
 	p.Signal(syscall.SIGTERM)
 	wrapped := p.Wait()

@@ -53,9 +53,10 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 
 type sidecar struct {
 	config
-	log    *slog.Logger
-	store  *fleet.DB
-	writer *heartbeat.Writer
+	log     *slog.Logger
+	store   *fleet.DB
+	writer  *heartbeat.Writer // nil if the settings were refused
+	watcher *failover.Monitor // nil without --monitor
 }
 
 // open prepares to beat for a process, or with a pid of 0 for none, and writes the first line of the log.
@@ -66,6 +67,9 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 	host, _ := os.Hostname()
 	s.writer, err = heartbeat.NewWriter(s.store, s.agents, heartbeat.WithLogger(s.log), heartbeat.WithInstance(instance),
 		heartbeat.WithProcess(host, pid), heartbeat.WithRelease(s.release), heartbeat.WithProbe(s.probe))
+	if err == nil && s.monitor {
+		s.watcher, err = failover.NewMonitor(s.store, failover.MonitorOptions{Interval: time.Second, Logger: s.log})
+	}
 	if err != nil {
 		return errors.Join(err, s.store.Close())
 	}
@@ -142,9 +146,12 @@ func (s *sidecar) steadyInstance(process string) string {
 // runAll runs the writer, and the monitor and the endpoint if asked for, until
 // ctx ends. A loop that cannot start is tried again if failed returns true.
 func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
-	loops := []func(context.Context) error{s.writer.Run}
-	if s.monitor {
-		loops = append(loops, s.runMonitor)
+	var loops []func(context.Context) error
+	if s.writer != nil {
+		loops = append(loops, s.writer.Run)
+	}
+	if s.watcher != nil {
+		loops = append(loops, s.watcher.Run)
 	}
 	if s.listen != "" {
 		loops = append(loops, s.serveHealth)
@@ -161,14 +168,6 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 		})
 	}
 	running.Wait()
-}
-
-func (s *sidecar) runMonitor(ctx context.Context) error {
-	monitor, err := failover.NewMonitor(s.store, failover.MonitorOptions{Logger: s.log})
-	if err != nil {
-		return err
-	}
-	return monitor.Run(ctx)
 }
 
 // reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
@@ -197,5 +196,10 @@ func (s *sidecar) reportExit(exit proc.Exit) {
 		s.log.Info("the process " + exit.String() + ", as planned")
 	default:
 		s.log.Warn("the process " + exit.String() + "; any tasks that it held are released")
+	}
+	if err == nil && s.watcher != nil { // it may be the only monitor, and the roles have to move
+		if _, err := s.watcher.Pass(ctx); err != nil {
+			s.log.Warn("the monitor's last pass failed", trouble.Attrs(err)...)
+		}
 	}
 }

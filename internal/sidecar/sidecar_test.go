@@ -151,9 +151,8 @@ func TestTheMonitorCanRunInside(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
 	sh.OK(sidecar, "--once", "--agents", "ops")
-	sh.Start(sidecar, "--agents", "ops", "--monitor")
-	sh.Run(sidecar, "--agents", "main", "--", "sh", "-c", "until failover-check --agents main; do sleep 0.1; done; exit 1")
-	programtest.Until(t, "the role to move", func() bool { return check(sh).Agents[0].ServedBy == "ops" })
+	sh.Run(sidecar, "--agents", "main", "--monitor", "--", "sh", "-c", "failover-check --agents main --require-monitor --wait 60 && exit 1")
+	assert.Equal(t, "ops", check(sh).Agents[0].ServedBy, "its last pass moved the role")
 }
 
 func statusOf(t *testing.T, p *programtest.Process, path string) int {

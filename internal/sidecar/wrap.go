@@ -32,9 +32,9 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 
 	if err := s.open(instance, child.PID()); err != nil {
 		s.log.Error("the command runs on, but without heartbeats", trouble.Attrs(err)...)
-		return child.Wait().Status
+	} else {
+		defer func() { _ = s.store.Close() }()
 	}
-	defer func() { _ = s.store.Close() }()
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var exit proc.Exit
@@ -50,7 +50,9 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 		return true
 	})
 	<-ctx.Done()
-	s.reportExit(exit)
+	if s.writer != nil {
+		s.reportExit(exit)
+	}
 	return exit.Status
 }
 

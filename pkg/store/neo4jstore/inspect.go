@@ -54,12 +54,9 @@ func coverage(label string, fields ...string) string {
 }
 
 func neededCoverage() []string {
-	needed := []string{coverage("LubdubLock", "key")}
-	for _, kind := range writableKinds() {
-		needed = append(needed, coverage(nodeOf(kind).label, nodeOf(kind).key))
-	}
-	for _, index := range seam.Indexes() {
-		needed = append(needed, coverage(nodeOf(index.Kind).label, index.Fields...))
+	var needed []string
+	for _, item := range schemaItems() {
+		needed = append(needed, coverage(item.label, item.fields...))
 	}
 	return needed
 }
