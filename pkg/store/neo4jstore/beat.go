@@ -6,7 +6,9 @@ import (
 	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
-// beatStatement leaves a later stamp in place, unless it is from the future.
+// beatStatement stamps each agent twice, which is cheaper than lock and a stamp.
+// The first write takes the lock. The second has a time that was read under all
+// the locks, so no stamp moves backwards, except one from the future.
 var beatStatement = `
 CALL {
   MATCH (i:LubdubInstance {key: $p.instance}) USING INDEX SEEK i:LubdubInstance(key)
@@ -17,14 +19,13 @@ CALL {
   WITH now
   UNWIND $p.agents AS name
   MATCH (a:Agent {name: name}) USING INDEX SEEK a:Agent(name)
-  ` + lock("a") + `
-  WITH a, name, now
-  SET a.infra_heartbeat = CASE WHEN a.infra_heartbeat > now AND a.infra_heartbeat <= ` + clock + `
-                               THEN a.infra_heartbeat ELSE now END
-  RETURN count(DISTINCT name) AS stamped
+  SET a.infra_heartbeat = now
+  RETURN collect(a) AS agents, count(DISTINCT name) AS stamped
 }
+WITH agents, stamped, ` + clock + ` AS now
+CALL { WITH agents, now UNWIND agents AS a MATCH (a) SET a.infra_heartbeat = now }
 OPTIONAL MATCH (m:LubdubMeta {key: 'policy'}) USING INDEX SEEK m:LubdubMeta(key)
-RETURN ` + clock + `, stamped, m.revision`
+RETURN now, stamped, m.revision`
 
 func (s *store) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
 	row, err := s.call(ctx, repeatable, beatStatement, params{"instance": beat.Instance, "agents": beat.Agents})

@@ -10,9 +10,9 @@ import (
 // need: a guarded change to one task, and its agent's heartbeat. It takes the
 // same locks in the same order, and tests the same facts.
 var ownerStatement = `
-WITH COLLECT { MATCH (t:Task {id: $p.task}) USING INDEX SEEK t:Task(id) RETURN t } AS tasks,
-     COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) RETURN a } AS agents
-CALL { WITH tasks, agents UNWIND tasks + agents AS n MATCH (n) ` + lock("n") + ` }
+MATCH (t:Task {id: $p.task}) USING INDEX SEEK t:Task(id) ` + lock("t") + `
+WITH collect(t) AS tasks
+CALL { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) ` + lock("a") + ` RETURN collect(a) AS agents }
 WITH agents, ` + clock + ` AS now, [n IN tasks WHERE all(f IN $p.facts WHERE ` + factHolds + `)] AS held
 FOREACH (t IN held |
   SET t += $p.set

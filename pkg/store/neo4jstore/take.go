@@ -32,10 +32,10 @@ func takeStatement(stamps []string) string {
 OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX SEEK m:LubdubMeta(key)
 WITH coalesce(m.revision, '') = $p.revision AND ` + clock + ` <= $p.deadline AS current,
      COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) RETURN a } AS agents
-WITH agents, current AND size(agents) > 0 AS current
+WITH CASE WHEN current THEN agents ELSE [] END AS agents
 CALL {
-  WITH current
-  UNWIND CASE WHEN current THEN $p.queues ELSE [] END AS queue
+  WITH agents
+  UNWIND CASE WHEN size(agents) > 0 THEN $p.queues ELSE [] END AS queue
   CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t.lubdub_rank AS rank, t.lubdub_order AS position }
   RETURN min([rank, position, queue])[2] AS queue
 }
@@ -48,23 +48,20 @@ CALL {
 }
 OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $p.claim}) USING INDEX SEEK replayed:Task(lubdub_claim_id)
 CALL {
-  WITH queue, queues, agents, replayed
-  WITH queue, queues, agents WHERE queue IS NOT NULL AND replayed IS NULL
+  WITH queue, queues, replayed
+  WITH queue, queues WHERE queue IS NOT NULL AND replayed IS NULL
   CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t }
   ` + lock("t") + `
-  WITH t, queue, queues, agents, ` + clock + ` AS now
+  WITH t, queue, queues, ` + clock + ` AS now
   WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank IS NOT NULL
     AND coalesce(t.assigned_to, '') = t.lubdub_filed_to AND t.lubdub_solo IS NULL
   SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
-  WITH t, agents
-  CALL { WITH agents UNWIND agents AS a MATCH (a) ` + lock("a") + ` }
-  FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t))
   RETURN collect(t) AS won
 }
-WITH *
-CALL { WITH current, agents UNWIND CASE WHEN current THEN agents ELSE [] END AS a MATCH (a) ` + lock("a") + ` SET a.last_heartbeat = ` + clock + ` }
-WITH coalesce(replayed, won[0]) AS t, current AND queue IS NULL AS empty
+CALL { WITH agents UNWIND agents AS a MATCH (a) ` + lock("a") + ` SET a.last_heartbeat = ` + clock + ` }
+FOREACH (t IN won | FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t)))
+WITH coalesce(replayed, won[0]) AS t, size(agents) > 0 AND queue IS NULL AS empty
 RETURN ` + clock + `, ` + projection("t", seam.Task, nil) + `, empty`
 }
 
