@@ -64,14 +64,10 @@ func deadlineParam(deadline time.Time) time.Time {
 // lock is Cypher that takes a node's write lock and changes nothing. Neo4j is
 // read-committed, so a test is worth something only after it.
 //
-// A node that has links has to get its first lock from this, on a variable that
-// a MATCH bound. In a FOREACH, or in a SET that reads what it sets, the server
-// also takes the lock on the node's links and gives it back; a waiter keeps it,
-// and the two deadlock.
-//
-// It has to be the first write to the node, and the variable has to come from a
-// MATCH or a MERGE. Any other first write waits for the node while holding the
-// lock on its relationships, which deadlocks with whoever has the node.
+// The first write to a node has to be this or another plain SET, on a variable
+// that a MATCH or a MERGE bound. On a FOREACH's variable, or in a SET that reads
+// what it sets, the server waits for the node while it holds the lock on the
+// node's links, and so deadlocks with whoever has the node.
 func lock(variable string) string {
 	return fmt.Sprintf("SET %[1]s.lubdub_lock = true REMOVE %[1]s.lubdub_lock", variable)
 }
