@@ -136,7 +136,7 @@ func (l *lab) claims(ctx context.Context) []row {
 		}
 	}
 	// Every side gets the same time, since the baseline speeds up as its queue empties.
-	const limit = 2 * time.Second
+	const limit = 1500 * time.Millisecond
 	baseline := func() time.Duration {
 		seed(plainSeed, 6)
 		each, _ := drain(6, limit, g.cypherWorker(ctx, l.baseline["claim"], l.baseline["complete"]))
@@ -147,7 +147,7 @@ func (l *lab) claims(ctx context.Context) []row {
 	baseline()
 	t := interleave(0, 5, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
 	ours, locked, plain, ours32, locked32 := t[0], t[1], t[2], t[3], t[4]
-	t = interleave(0, 3, lubdub(l.file, 6, limit/2), lubdub(l.file, 32, limit/2), l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
+	t = interleave(0, 3, lubdub(l.file, 6, limit), lubdub(l.file, 32, limit), l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
 	onFile, onFile32, asynq, asynqSynced := t[0], t[1], t[2], t[3]
 
 	const six = "Claim and complete, 6 workers"
@@ -161,11 +161,10 @@ func (l *lab) claims(ctx context.Context) []row {
 }
 
 // claimCosts times one worker's claims, and keeps its queue near the length that it has.
-// It goes on for as long as lubdub leaves between scans for other programs' tasks.
-func claimCosts(ctx context.Context, s site) (samples []time.Duration) {
-	const batch, scanEvery = 100, 4 * time.Second
+func claimCosts(ctx context.Context, s site, period time.Duration) (samples []time.Duration) {
+	const batch = 100
 	agent := heartbeat.NewAgent(s.db(), agentNames(1)[0])
-	for start := time.Now(); time.Since(start) < scanEvery; {
+	for start := time.Now(); time.Since(start) < period; {
 		seedPending(ctx, s, batch)
 		for range batch {
 			var claim *heartbeat.Claim
@@ -177,10 +176,12 @@ func claimCosts(ctx context.Context, s site) (samples []time.Duration) {
 }
 
 func (l *lab) backlogs(ctx context.Context) (rows []row) {
-	measure := func() (samples [][]time.Duration) {
+	// A period that takes in one of lubdub's scans for other programs' tasks.
+	const period = 4 * time.Second
+	measure := func(warmUp time.Duration) (samples [][]time.Duration) {
 		for _, s := range l.sites() {
-			claimCosts(ctx, s) // warms up, and lets the server finish with the seeding
-			samples = append(samples, claimCosts(ctx, s))
+			claimCosts(ctx, s, warmUp)
+			samples = append(samples, claimCosts(ctx, s, period))
 		}
 		return samples
 	}
@@ -188,16 +189,16 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 		seedAgents(ctx, s, 1)
 		seedPending(ctx, s, 1000)
 	})
-	few := measure()
+	few := measure(period)
 	l.onBoth(func(s site) { seedPending(ctx, s, 99_000) })
-	manyPending := measure()
+	manyPending := measure(time.Second)
 	l.onBoth(func(s site) {
 		s.drop(ctx, fleet.Pending)
 		seedPending(ctx, s, 1000)
 		template := lubdubWorker(ctx, s)(agentNames(1)[0])()
 		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{seam.ClaimID: "done-"})
 	})
-	manyFinished := measure()
+	manyFinished := measure(time.Second)
 
 	cell := func(samples []time.Duration) string {
 		return show(median(samples)) + " (mean " + show(mean(samples)) + ")"

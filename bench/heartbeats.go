@@ -58,7 +58,7 @@ func (l *lab) checks(ctx context.Context) (rows []row) {
 }
 
 func (l *lab) sidecars(context.Context) []row {
-	const settle, watch = 5 * time.Second, 2 * time.Minute // four beats
+	const settle, watch = 2 * time.Second, 2 * time.Minute // four beats
 	var sidecars []*process
 	for _, cmd := range []*exec.Cmd{l.program(l.graph, "heartbeat-writer"), l.program(l.file, "heartbeat-writer"), l.python("sidecar")} {
 		sidecars = append(sidecars, start(cmd))
