@@ -15,7 +15,7 @@ Usage: eval "$(scripts/neo4j.sh start)"
 
   LUBDUB_TEST_NEO4J_HOME     the server's folder; each folder is a separate server
   LUBDUB_TEST_NEO4J_VERSION  5.26.30 (the default, Java 17+) or 2026.08.1 (Java 21+)
-  LUBDUB_TEST_NEO4J_HEAP     the Java heap (default 1g)
+  LUBDUB_TEST_NEO4J_HEAP     the Java heap (default 1g); setting it also tunes Java for speed, not for a quick start
 
 Exit status 3 means that Java, Maven or OpenSSL is missing.
 USAGE
@@ -196,9 +196,12 @@ launch() {
 	for package in java.nio java.io sun.nio.ch java.util.concurrent; do
 		opens+=("--add-opens=java.base/$package=ALL-UNNAMED")
 	done
+	# The optimising compiler takes a core for minutes, which pays off only in a benchmark.
+	local quick=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
+	if [[ ${LUBDUB_TEST_NEO4J_HEAP:-} ]]; then quick=(-server); fi
 	: >"$home/console.log"
 	set -m # its own process group, so that it outlives this script and its terminal
-	nohup "$java" "-Xmx$heap" "${opens[@]}" -cp "$jars/lib/*" "$main_class" \
+	nohup "$java" "-Xmx$heap" "${quick[@]}" "${opens[@]}" -cp "$jars/lib/*" "$main_class" \
 		"--home-dir=$home" "--config-dir=$home/conf" --console-mode </dev/null >>"$home/console.log" 2>&1 &
 	local server=$!
 	set +m

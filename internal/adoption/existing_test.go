@@ -179,7 +179,7 @@ func pythonsClaims(g graph) {
 }
 
 func sharedTaskIDs(g graph) {
-	defer g.run("DROP INDEX lubdub_task_key IF EXISTS") // it would be in the way of the sample's constraint
+	defer g.run("DROP INDEX lubdub_task_key_plain IF EXISTS") // it would be in the way of the sample's constraint
 	g.run(`DROP CONSTRAINT task_id_unique IF EXISTS;
 		DROP CONSTRAINT lubdub_task_key IF EXISTS;
 		CREATE (:Task {id: 'twice', status: 'completed', results: 'theirs'}), (:Task {id: 'twice', status: 'pending', assigned_to: 'writer'}),

@@ -118,7 +118,21 @@ func (s Store) Commit(ctx context.Context, tx *Tx) error {
 	return err
 }
 
+// setUp waits for a new store for as long as it keeps answering, so that the first write has its whole call to itself.
+func (s Store) setUp(ctx context.Context) (err error) {
+	starter, slow := s.handle.Store().(seam.SlowStarter)
+	for advanced := slow; advanced; advanced = advanced && ctx.Err() == nil {
+		bounded, cancel := context.WithTimeout(ctx, CallTimeout)
+		advanced, err = starter.Start(bounded)
+		cancel()
+	}
+	return err
+}
+
 func (s Store) commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+	if err := s.setUp(ctx); err != nil {
+		return time.Time{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	return s.handle.Store().Commit(ctx, commit)

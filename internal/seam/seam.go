@@ -28,6 +28,12 @@ type Store interface {
 	String() string
 }
 
+// SlowStarter is a Store whose set-up can take longer than one call.
+type SlowStarter interface {
+	// Start does what the first write would do first. If it fails, advanced says whether it got any further.
+	Start(ctx context.Context) (advanced bool, err error)
+}
+
 // The ways in which a call fails.
 var (
 	ErrConflict      = errors.New("the facts changed before the write")

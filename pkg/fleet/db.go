@@ -10,7 +10,7 @@ import "github.com/lubdub-go/lubdub/internal/handle"
 
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its
-// context, or 10 seconds.
+// context, or waits more than 10 seconds for an answer.
 type DB handle.Handle
 
 // Close releases the store's connections.

@@ -2,7 +2,6 @@ package neo4jstore_test
 
 import (
 	"crypto/x509"
-	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -137,13 +136,7 @@ func TestManyHandlesFinishTheSchemaAtOnce(t *testing.T) {
 	var starts sync.WaitGroup
 	for range 8 {
 		agent := heartbeat.NewAgent(s.Open(t), "writer")
-		starts.Go(func() {
-			err := agent.Beat(t.Context())
-			for tries := 0; tries < 10 && errors.Is(err, fleet.ErrUnavailable) && strings.Contains(err.Error(), "in time"); tries++ {
-				err = agent.Beat(t.Context()) // a busy machine may need longer than one call
-			}
-			assert.NoError(t, err)
-		})
+		starts.Go(func() { assert.NoError(t, agent.Beat(t.Context())) })
 	}
 	starts.Wait()
 	assert.Len(t, s.Neo4j.Query(t, "MATCH (a:Agent) RETURN a", nil), 1)

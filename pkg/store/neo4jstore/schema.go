@@ -83,6 +83,7 @@ func (s *store) createSchema(ctx context.Context) error {
 		if err := define(ctx, item); err != nil {
 			return err
 		}
+		s.defined.Add(1)
 	}
 	const building = "SHOW INDEXES YIELD name, state WHERE name STARTS WITH 'lubdub_' AND state = 'POPULATING' RETURN name"
 	rows, err := s.retry(ctx, repeatable, building, nil)

@@ -29,7 +29,8 @@ type store struct {
 	gate      chan struct{}
 	connected atomic.Bool
 	setUp     atomic.Bool
-	refused   refusal // guarded by gate
+	defined   atomic.Int64 // schema items, so far
+	refused   refusal      // guarded by gate
 
 	planning, settingUp background
 }
@@ -115,6 +116,12 @@ func (s *store) query(ctx context.Context, access access, cypher string, args pa
 		s.connected.Store(false) // back behind the gate, which spaces out logins
 	}
 	return rows, s.explain(ctx, err)
+}
+
+func (s *store) Start(ctx context.Context) (advanced bool, err error) {
+	before := s.defined.Load()
+	err = s.prepare(ctx, once)
+	return errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before, err
 }
 
 // prepare checks the format once, and sets up the schema before the first write.
