@@ -13,24 +13,27 @@ import (
 )
 
 // The bare locked claim has a label of its own, so that it pays for none of lubdub's indexes.
-// It does what the baseline's claim does, and lets only one worker win.
+// It does what the baseline's claim does, and lets only one worker win. Outside a
+// subquery, the search for the head would sort the whole queue.
 const (
-	bareClaim = `
-MATCH (q:BareQueue {name: $queue}) SET q.lock = true REMOVE q.lock
+	bareClaim = `CYPHER replan=skip
+MATCH (q:BareQueue {name: $queue}) USING INDEX SEEK q:BareQueue(name) SET q.lock = true REMOVE q.lock
 WITH q
-MATCH (t:BareTask) USING INDEX t:BareTask(status, queue, rank, created_at)
-WHERE t.status = 'pending' AND t.queue = $queue AND t.rank >= 0 AND t.created_at IS NOT NULL
-WITH t ORDER BY t.status, t.queue, t.rank, t.created_at LIMIT 1
+CALL () {
+  MATCH (t:BareTask) USING INDEX SEEK t:BareTask(status, queue, rank, created_at)
+  WHERE t.status = 'pending' AND t.queue = $queue AND t.rank >= 0 AND t.created_at IS NOT NULL
+  RETURN t ORDER BY t.status, t.queue, t.rank, t.created_at LIMIT 1
+}
 SET t.lock = true REMOVE t.lock
 WITH t WHERE t.status = 'pending'
 SET t.status = 'in_progress', t.claimed_by = $agent, t.claimed_at = $now
-WITH t MATCH (a:Agent {name: $agent}) SET a.last_heartbeat = $now
+WITH t MATCH (a:Agent {name: $agent}) USING INDEX SEEK a:Agent(name) SET a.last_heartbeat = $now
 RETURN t.id`
-	bareComplete = `
-MATCH (t:BareTask {id: $id}) SET t.lock = true REMOVE t.lock
+	bareComplete = `CYPHER replan=skip
+MATCH (t:BareTask {id: $id}) USING INDEX SEEK t:BareTask(id) SET t.lock = true REMOVE t.lock
 WITH t WHERE t.status = 'in_progress'
 SET t.status = 'completed', t.completed_at = $now
-WITH t MATCH (a:Agent {name: t.claimed_by}) SET a.last_heartbeat = $now
+WITH t MATCH (a:Agent {name: t.claimed_by}) USING INDEX SEEK a:Agent(name) SET a.last_heartbeat = $now
 RETURN t.id`
 	bareSeed = `
 MERGE (:BareQueue {name: 'any'}) WITH 1 AS one UNWIND range(1, $n) AS i
@@ -143,7 +146,7 @@ func (l *lab) claims(ctx context.Context) []row {
 		return each
 	}
 
-	interleave(2, 1, lubdub(g, 6, time.Minute), bare(6, time.Minute))
+	interleave(1, 1, lubdub(g, 6, time.Minute), bare(6, time.Minute))
 	baseline()
 	t := interleave(0, 5, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
 	ours, locked, plain, ours32, locked32 := t[0], t[1], t[2], t[3], t[4]
