@@ -53,7 +53,8 @@ for argument in "$@"; do
 done
 
 # -count=1, because Go's test cache cannot see changes in programs that tests build.
-go test -race -count=1 -timeout 10m ${packages:+"$packages"} "$@"
+# -p 3, because a package that waits for its turn on Neo4j uses no core.
+go test -race -count=1 -p 3 -timeout 10m ${packages:+"$packages"} "$@"
 
 if [[ -f bench/go.mod ]]; then
 	go -C bench vet ./...
