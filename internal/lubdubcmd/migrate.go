@@ -24,7 +24,7 @@ func (a *app) migrate() *cobra.Command {
 				return a.print(report, migrationText(report))
 			}
 			if ctx.Err() != nil {
-				err = errors.New("the migration was interrupted; what it has done stays done\nRun `lubdub migrate` again to finish.")
+				err = errors.New("the migration was interrupted; what it has done stays done\nRun `lubdub migrate` again to finish")
 			}
 			return cmp.Or(a.print(struct {
 				adoption.Report

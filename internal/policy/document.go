@@ -63,7 +63,7 @@ func SetTimeout(document []byte, agent string, timeout time.Duration) ([]byte, e
 
 // unusable does not wrap: what is stored is no fault of the caller's input.
 func unusable(cause error) error {
-	return fmt.Errorf("the stored policy is unusable: %v; replace it with `lubdub apply FILE`", cause)
+	return fmt.Errorf("the stored policy is unusable: %s; replace it with `lubdub apply FILE`", cause.Error())
 }
 
 func load(document []byte) (*Policy, error) {

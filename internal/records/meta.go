@@ -25,7 +25,7 @@ func (p *StoredPolicy) parse(store Store) (*handle.Policy, error) {
 	}
 	loaded, err := policy.Load([]byte(p.Document))
 	if err != nil {
-		return nil, seam.Errorf(seam.ErrMisconfigured, "the policy in %s is unreadable: %s\nStore it again with `lubdub apply FILE`.", store, err.Error())
+		return nil, seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w", store, err)
 	}
 	return &handle.Policy{Policy: loaded, Version: p.Revision}, nil
 }
