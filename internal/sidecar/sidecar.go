@@ -173,11 +173,11 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 // reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
 func (s *sidecar) reportExit(exit proc.Exit) {
 	patience := 5 * time.Second
-	if exit.Planned {
+	switch status := s.writer.Status(); {
+	case errors.Is(status.Err, fleet.ErrUnavailable), exit.Planned && status.LastBeat.IsZero():
+		patience = 750 * time.Millisecond
+	case exit.Planned:
 		patience = 2 * time.Second
-	}
-	if errors.Is(s.writer.Status().Err, fleet.ErrUnavailable) {
-		patience = time.Second
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
