@@ -182,6 +182,9 @@ func (s *store) retry(ctx context.Context, access access, cypher string, args pa
 }
 
 func (s *store) run(ctx context.Context, cypher string, args params) ([]*neo4j.Record, error) {
+	// On a silent peer, the driver never returns from a call that has no deadline.
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
+	defer cancel()
 	session := s.driver.NewSession(ctx, neo4j.SessionConfig{DatabaseName: s.database, FetchSize: neo4j.FetchAll})
 	defer func() { _ = session.Close(ctx) }() // the result below carries any error
 	// The server's own timeouts are off by default.
