@@ -151,10 +151,13 @@ func TestOperatorStats(t *testing.T) {
 func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 	f := fleettest.Stopped(t)
 	const atOnce = 1100 // more than a page
-	for range 2 {
-		f.Store.Advance(time.Second)
+	const batch = 100
+	for first := 0; first < 2*atOnce; first += batch {
+		if first%atOnce == 0 {
+			f.Store.Advance(time.Second)
+		}
 		f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
-			for i := range atOnce {
+			for i := first; i < first+batch; i++ {
 				tx.Save(&records.Task{Own: true, EndedAt: tx.Now, Task: fleet.Task{
 					ID: fmt.Sprint(tx.Now.Second(), "/", i), Status: fleet.Completed, ClaimedBy: "a", ClaimedAt: tx.Now, CompletedAt: tx.Now,
 				}})

@@ -13,10 +13,11 @@ import (
 
 // tx is one transaction, and the store's time at its start.
 type tx struct {
-	ctx  context.Context
-	pool *pool
-	sql  *sql.Tx
-	now  time.Time
+	ctx        context.Context
+	pool       *pool
+	sql        *sql.Tx
+	now        time.Time
+	statements map[string]*sql.Stmt
 	// unprepared are the statements to prepare once the connection is free again.
 	unprepared []string
 }
@@ -26,7 +27,7 @@ func begin(ctx context.Context, p *pool) (*tx, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tx{ctx: ctx, pool: p, sql: inner, now: storeTime(ctx)}, nil
+	return &tx{ctx: ctx, pool: p, sql: inner, now: storeTime(ctx), statements: map[string]*sql.Stmt{}}, nil
 }
 
 func storeTime(ctx context.Context) time.Time {
@@ -55,14 +56,18 @@ func (t *tx) finish(workErr error) error {
 	return nil
 }
 
-func (t *tx) statement(query string) (*sql.Stmt, error) {
-	if prepared, ok := t.pool.statements.Load(query); ok {
-		return t.sql.StmtContext(t.ctx, prepared.(*sql.Stmt)), nil
+// statement prepares a query once in a transaction, which closes it at its end.
+func (t *tx) statement(query string) (statement *sql.Stmt, err error) {
+	if statement = t.statements[query]; statement != nil {
+		return statement, nil
 	}
-	if len(t.unprepared) < 32 {
+	if prepared, ok := t.pool.statements.Load(query); ok {
+		statement = t.sql.StmtContext(t.ctx, prepared.(*sql.Stmt))
+	} else if statement, err = t.sql.PrepareContext(t.ctx, query); err == nil {
 		t.unprepared = append(t.unprepared, query)
 	}
-	return t.sql.PrepareContext(t.ctx, query)
+	t.statements[query] = statement
+	return statement, err
 }
 
 func (t *tx) exec(query string, args ...any) (changed int64, err error) {
@@ -70,7 +75,6 @@ func (t *tx) exec(query string, args ...any) (changed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = statement.Close() }()
 	result, err := statement.ExecContext(t.ctx, args...)
 	if err != nil {
 		return 0, err
@@ -84,7 +88,6 @@ func (t *tx) records(query string, args ...any) ([]seam.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = statement.Close() }()
 	rows, err := statement.QueryContext(t.ctx, args...)
 	if err != nil {
 		return nil, err
