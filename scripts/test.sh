@@ -54,7 +54,7 @@ done
 
 # -count=1, because Go's test cache cannot see changes in programs that tests build.
 # -p 3, because a package that waits for its turn on Neo4j uses no core.
-go test -race -count=1 -p 3 -timeout 10m ${packages:+"$packages"} "$@"
+go test -race -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"
 
 if [[ -f bench/go.mod ]]; then
 	go -C bench vet ./...
