@@ -25,28 +25,7 @@ func kindOf[T any, P pointerTo[T]]() seam.Kind {
 // Some reads the records that sel describes. Its Kind is filled in.
 func Some[T any, P pointerTo[T]](into *[]T, sel seam.Select) Part {
 	sel.Kind = kindOf[T, P]()
-	return Part{[]seam.Select{sel}, func(found [][]seam.Record) {
-		*into = decodeAll[T, P](slices.DeleteFunc(found[0], func(r seam.Record) bool { return hasMovedOn(r, sel) }))
-	}}
-}
-
-// hasMovedOn reports a record that is no longer what was asked for. Neo4j finds
-// a node by an index and reads it afterwards, so a task that was selected as
-// held can come back completed, and a guard on what was read would then hold.
-func hasMovedOn(r seam.Record, sel seam.Select) bool {
-	if sel.View != seam.Plain {
-		return r.Props[seam.Status] != seam.Pending
-	}
-	return slices.ContainsFunc(sel.Where, func(c seam.Cond) bool {
-		switch value := r.Props[c.Field]; {
-		case slices.Contains(sel.Omit, c.Field):
-			return false
-		case c.Op == seam.OneOf:
-			return !slices.Contains(asList(c.Value), asText(value))
-		default:
-			return c.Op == seam.Equal && (value == nil || asText(value) != asText(c.Value))
-		}
-	})
+	return Part{[]seam.Select{sel}, func(found [][]seam.Record) { *into = decodeAll[T, P](found[0]) }}
 }
 
 // Where reads the records that meet the conditions: with none, all of them.

@@ -68,6 +68,8 @@ func Is(field string, value any) Cond { return Cond{field, Equal, value} }
 
 // Snapshot is the answer to a Load. The selects are read in order and after
 // Now was taken, but not in one isolated transaction: commits need guards.
+// Every record meets its select as it stands in the answer. One that changes
+// during the read may be left out, and only with OrderBy does it use up the Limit.
 type Snapshot struct {
 	Now     time.Time
 	Records [][]Record // one list for each select

@@ -2,9 +2,11 @@ package seamtest
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -171,6 +173,61 @@ func loadUnfiled(f *fixture) {
 		depths[record.Key] = record.Props[seam.Depth]
 	}
 	assert.Equal(f, map[string]any{"p": int64(2), "q": int64(4), "any": int64(1)}, depths)
+}
+
+// A caller guards on what it read, so a record that no longer matches would be
+// acted on: a completed task released as held, or a retried one pruned as old.
+// Nor may it hide the next one, or a busy queue would look empty.
+func loadWhileChanging(f *fixture) {
+	const queueCount, rounds = 100, 20
+	var queues []string
+	for i := range queueCount {
+		queues = append(queues, fmt.Sprint("q", i))
+	}
+	inEachQueue := func(order int64, set seam.Props) (commit seam.Commit) {
+		for _, name := range queues {
+			commit.Changes = append(commit.Changes, ready(fmt.Sprint(name, "-", order), name, 0, order, set))
+		}
+		return commit
+	}
+	selects := []seam.Select{
+		{Kind: seam.Task, Where: []seam.Cond{seam.Is(seam.Status, seam.Pending)}},
+		{Kind: seam.Task, Where: []seam.Cond{seam.Is(seam.Own, true), {Field: seam.EndedAt, Op: seam.AtMost, Value: noon}}},
+		{Kind: seam.Task, View: seam.Heads, Keys: queues},
+		{Kind: seam.Task, View: seam.Unfiled},
+	}
+	meetsAll := seam.Props{seam.Own: true, seam.EndedAt: noon, seam.Priority: "high"}
+	meetsNone := seam.Props{seam.Status: "changed", seam.EndedAt: nil}
+	f.commit(inEachQueue(2, meetsAll).Changes...) // these never change
+
+	var done atomic.Bool
+	f.together(len(selects)+1, func(i int, store seam.Store) error {
+		if i == len(selects) {
+			defer done.Store(true)
+			for _, set := range slices.Repeat([]seam.Props{meetsAll, meetsNone}, rounds) {
+				if _, err := store.Commit(f.ctx, inEachQueue(1, set)); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		tested := []string{seam.Status, seam.EndedAt, seam.Status, seam.Status}[i]
+		for !done.Load() {
+			snapshot, err := store.Load(f.ctx, selects[i])
+			if err != nil {
+				return err
+			}
+			found := snapshot.Records[0]
+			stray := slices.IndexFunc(found, func(r seam.Record) bool { return r.Props[tested] == meetsNone[tested] })
+			switch {
+			case stray >= 0:
+				return fmt.Errorf("select %d returned %v", i, found[stray])
+			case len(found) < queueCount:
+				return fmt.Errorf("select %d returned only %d records", i, len(found))
+			}
+		}
+		return nil
+	})
 }
 
 func hostileText(f *fixture) {

@@ -3,6 +3,7 @@ package seamtest
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"testing"
@@ -30,6 +31,7 @@ func Run(t *testing.T, empty func(t *testing.T) (open func() seam.Store)) {
 		{"Load/order, limit and omit", loadOrder},
 		{"Load/heads", loadHeads},
 		{"Load/unfiled and depths", loadUnfiled},
+		{"Load/while records change", loadWhileChanging},
 		{"Load/hostile text", hostileText},
 		{"Load/ended context", endedContext},
 
@@ -99,9 +101,7 @@ func (f *fixture) together(n int, work func(i int, store seam.Store) error) {
 	}
 	close(start)
 	done.Wait()
-	for _, err := range errs {
-		require.NoError(f, err)
-	}
+	require.NoError(f, errors.Join(errs...))
 }
 
 func (f *fixture) try(changes ...seam.Change) error {

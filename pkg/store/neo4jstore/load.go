@@ -1,6 +1,7 @@
 package neo4jstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -41,72 +42,85 @@ func loadStatement(selects []seam.Select) (string, params) {
 }
 
 // selectClauses binds found to each record. Its parameters start with prefix.
+//
+// The server finds a node by an index and reads it afterwards, when it may have
+// changed. So each test is made twice: on the node, and on what was read.
 func selectClauses(sel seam.Select, prefix string, args params) string {
 	param := func(name string, value any) string {
 		args[prefix+name] = toParam(value)
 		return "$p." + prefix + name
 	}
-	var match string
+	read := func(kept string, test func(variable string) string) string {
+		return "\n  WITH " + kept + projection("n", sel.Kind, sel.Omit) + " AS found WHERE " + test("found") + " WITH found"
+	}
+	var limit string
+	if sel.Limit > 0 {
+		limit = " LIMIT " + param("limit", sel.Limit)
+	}
 	switch sel.View {
 	case seam.Depths:
 		return `MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE n.status = 'pending' AND n.lubdub_queue IS NOT NULL
   WITH n.lubdub_queue AS queue, count(*) AS depth WITH {id: queue, depth: depth} AS found`
 	case seam.Heads:
-		match = "MATCH (q:LubdubQueue) WITH q.key AS queue"
+		queues := "MATCH (q:LubdubQueue) WITH q.key AS queue"
 		if sel.Keys != nil {
-			match = "UNWIND " + param("keys", sel.Keys) + " AS queue"
+			queues = "UNWIND " + param("keys", sel.Keys) + " AS queue"
 		}
+		inRank := func(variable string) string { return isReady(variable, "= rank") }
 		// One seek settles an empty queue, which most are.
-		match += fmt.Sprintf(`
-  CALL { WITH queue %s RETURN t.lubdub_rank AS first }
+		return queues + fmt.Sprintf(`
+  CALL { WITH queue %s LIMIT 1 RETURN t.lubdub_rank AS first }
   UNWIND range(first, %d) AS rank
-  CALL { WITH queue, rank %s RETURN t AS n } WITH n`, seekHead(">= 0"), seam.LastRank, seekHead("= rank"))
+  CALL { WITH queue, rank %s %s RETURN found LIMIT 1 } WITH found`,
+			seekReady("t", ">= 0"), seam.LastRank, seekReady("n", "= rank"), read("queue, rank, ", inRank)) + limit
 	case seam.Unfiled:
-		match = `MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE n.status = 'pending'
-    AND (n.lubdub_rank IS NULL AND n.lubdub_not_before IS NULL
-      OR coalesce(n.assigned_to, '') <> n.lubdub_filed_to OR coalesce(n.priority, '') <> n.lubdub_filed_priority)
-    AND n.id IS :: STRING NOT NULL AND n.id <> '' WITH n`
-	default:
-		match = plainMatch(sel, param)
+		return "MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE " + isUnfiled("n") + read("", isUnfiled) + limit
 	}
-	if sel.Limit > 0 {
-		match += " LIMIT " + param("limit", sel.Limit)
+	meets := func(variable string) string { return conditions(variable, sel, param) }
+	match := "MATCH (n:" + nodeOf(sel.Kind).label + ")" + indexHint(sel) + " WHERE " + meets("n")
+	if sel.OrderBy == "" {
+		return match + read("", meets) + limit
 	}
-	return match + "\n  WITH " + projection("n", sel.Kind, sel.Omit) + " AS found"
+	match += " WITH n ORDER BY n." + sel.OrderBy
+	if sel.Descending {
+		match += " DESC"
+	}
+	return match + limit + read("", meets) // a limit that came later would have the server sort every node
 }
 
-func plainMatch(sel seam.Select, param func(name string, value any) string) string {
+func isUnfiled(variable string) string {
+	return fmt.Sprintf(`%[1]s.status = 'pending'
+    AND (%[1]s.lubdub_rank IS NULL AND %[1]s.lubdub_not_before IS NULL
+      OR coalesce(%[1]s.assigned_to, '') <> %[1]s.lubdub_filed_to OR coalesce(%[1]s.priority, '') <> %[1]s.lubdub_filed_priority)
+    AND %[1]s.id IS :: STRING NOT NULL AND %[1]s.id <> ''`, variable)
+}
+
+func indexHint(sel seam.Select) string {
 	n := nodeOf(sel.Kind)
-	match := "MATCH (n:" + n.label + ")"
 	index, ok := seam.IndexFor(sel)
 	if sel.Keys != nil && sel.Kind != seam.LegacyBeat {
 		index.Fields, ok = []string{n.key}, true
 	}
-	if ok {
-		match += fmt.Sprintf(" USING INDEX SEEK n:%s(%s)", n.label, strings.Join(index.Fields, ", "))
+	if !ok {
+		return ""
 	}
+	return fmt.Sprintf(" USING INDEX SEEK n:%s(%s)", n.label, strings.Join(index.Fields, ", "))
+}
+
+// conditions is Cypher that tests a node, or a map, for the keys and conditions of sel.
+func conditions(variable string, sel seam.Select, param func(name string, value any) string) string {
 	var tests []string
 	if sel.Keys != nil {
-		tests = append(tests, "n."+n.key+" IN "+param("keys", sel.Keys))
+		tests = append(tests, variable+"."+nodeOf(sel.Kind).key+" IN "+param("keys", sel.Keys))
 	}
 	for i, cond := range sel.Where {
-		test := "n." + cond.Field + " " + operator(cond.Op)
+		test := variable + "." + cond.Field + " " + operator(cond.Op)
 		if cond.Value != nil {
 			test += " " + param(fmt.Sprintf("v%d", i), cond.Value)
 		}
 		tests = append(tests, test)
 	}
-	if len(tests) > 0 {
-		match += " WHERE " + strings.Join(tests, " AND ")
-	}
-	match += " WITH n"
-	if sel.OrderBy != "" {
-		match += " ORDER BY n." + sel.OrderBy
-		if sel.Descending {
-			match += " DESC"
-		}
-	}
-	return match
+	return cmp.Or(strings.Join(tests, " AND "), "true")
 }
 
 func operator(op seam.Op) string {

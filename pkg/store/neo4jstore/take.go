@@ -2,20 +2,26 @@ package neo4jstore
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
-// seekHead is Cypher that binds t to the first ready task of queue whose rank
-// passes a test. It takes a condition on each column of the index, and all
-// four in ORDER BY, for the planner to read one entry and sort nothing.
-// A task that another program has reassigned waits to be filed again.
-func seekHead(rankTest string) string {
-	return `MATCH (t:Task) USING INDEX SEEK t:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
-    WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank ` + rankTest + ` AND t.lubdub_order IS NOT NULL
-      AND coalesce(t.assigned_to, '') = t.lubdub_filed_to
-    WITH t ORDER BY t.status, t.lubdub_queue, t.lubdub_rank, t.lubdub_order LIMIT 1`
+// isReady is Cypher that tests whether a task waits in queue, with a rank that
+// passes a test. A task that another program has reassigned waits to be filed again.
+func isReady(variable, rankTest string) string {
+	return fmt.Sprintf(`%[1]s.status = 'pending' AND %[1]s.lubdub_queue = queue AND %[1]s.lubdub_rank %[2]s AND %[1]s.lubdub_order IS NOT NULL
+      AND coalesce(%[1]s.assigned_to, '') = %[1]s.lubdub_filed_to`, variable, rankTest)
+}
+
+// seekReady is Cypher that binds a variable to each ready task of queue, in order.
+// It takes a condition on each column of the index, and all four in ORDER BY,
+// for the planner to sort nothing and read no more entries than a LIMIT needs.
+func seekReady(variable, rankTest string) string {
+	return fmt.Sprintf(`MATCH (%[1]s:Task) USING INDEX SEEK %[1]s:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
+    WHERE %[2]s
+    WITH * ORDER BY %[1]s.status, %[1]s.lubdub_queue, %[1]s.lubdub_rank, %[1]s.lubdub_order`, variable, isReady(variable, rankTest))
 }
 
 // takeStatement peeks at each queue without a lock, then locks only the best
@@ -36,7 +42,7 @@ WITH CASE WHEN current THEN agents ELSE [] END AS agents
 CALL {
   WITH agents
   UNWIND CASE WHEN size(agents) > 0 THEN $p.queues ELSE [] END AS queue
-  CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t.lubdub_rank AS rank, t.lubdub_order AS position }
+  CALL { WITH queue ` + seekReady("t", ">= 0") + ` LIMIT 1 RETURN t.lubdub_rank AS rank, t.lubdub_order AS position }
   RETURN min([rank, position, queue])[2] AS queue
 }
 CALL {
@@ -50,11 +56,10 @@ OPTIONAL MATCH (replayed:Task {lubdub_claim_id: $p.claim}) USING INDEX SEEK repl
 CALL {
   WITH queue, queues, replayed
   WITH queue, queues WHERE queue IS NOT NULL AND replayed IS NULL
-  CALL { WITH queue ` + seekHead(">= 0") + ` RETURN t }
+  CALL { WITH queue ` + seekReady("t", ">= 0") + ` LIMIT 1 RETURN t }
   ` + lock("t") + `
   WITH t, queue, queues, ` + clock + ` AS now
-  WHERE t.status = 'pending' AND t.lubdub_queue = queue AND t.lubdub_rank IS NOT NULL
-    AND coalesce(t.assigned_to, '') = t.lubdub_filed_to AND t.lubdub_solo IS NULL
+  WHERE ` + isReady("t", ">= 0") + ` AND t.lubdub_solo IS NULL
   SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
   RETURN collect(t) AS won
