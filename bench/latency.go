@@ -65,7 +65,7 @@ func (l *lab) tour(ctx context.Context, far *graph, step func(name string, opera
 	step("enqueue", func() { enqueue(ctx, db, "") })
 	step("delegate", func() { must(delegation.Delegate(ctx, db, delegation.Request{Description: description, To: name})) })
 	step("a claim", func() { first = must(agent.Claim(ctx)) })
-	step("a claim within 250 ms of the last", func() { second = must(agent.Claim(ctx)) })
+	step("a claim within 1 s of the last", func() { second = must(agent.Claim(ctx)) })
 	step("progress", func() { check(first.Progress(ctx, heartbeat.Progress{Step: "reading"})) })
 	step("complete", func() { check(first.Complete(ctx, "done")) })
 	step("fail", func() { check(second.Fail(ctx, errors.New("no luck"))) })

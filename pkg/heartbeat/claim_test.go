@@ -222,6 +222,19 @@ func TestAnotherProgramsTaskIsClaimedWithinFiveSeconds(t *testing.T) {
 	})
 }
 
+func TestABusyAgentDoesNotPutOffTheScanForOtherProgramsTasks(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		agent := f.Agent("main")
+		f.NothingFor("main") // scans
+		f.Add("a", "b")
+		f.Write(seam.Change{Kind: seam.Task, Key: "urgent", Set: seam.Props{seam.Status: seam.Pending, seam.Priority: "critical"}})
+		time.Sleep(3900 * time.Millisecond)
+		assert.Equal(f, "a", fleettest.Must(agent.Claim(f.Ctx)).ID)
+		time.Sleep(100 * time.Millisecond)
+		assert.Equal(f, "urgent", fleettest.Must(agent.Claim(f.Ctx)).ID)
+	})
+}
+
 func TestWhatEachVerbCosts(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		agent := f.Agent("main")

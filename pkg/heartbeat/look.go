@@ -62,6 +62,17 @@ func (a *Agent) look(ctx context.Context, request claimRequest) (*look, error) {
 	return l, nil
 }
 
+// lookLife is how long a busy agent claims without reading. The store still
+// refuses the claim if a mode, a cooldown, a role or the policy has changed.
+const lookLife = time.Second
+
+// servesAfter reports whether a claim can still go by this look. Only a new look starts a scan that is due.
+func (l *look) servesAfter(age time.Duration) bool {
+	later := l.View
+	later.Now = l.Now.Add(age)
+	return age < lookLife && !later.ScanDue()
+}
+
 // queuesOf lists an agent's own queue, the pool, and the queues of the roles that it holds.
 func queuesOf(agent string, held []records.Role) []string {
 	queues := []string{agent, limits.Pool}

@@ -14,12 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-const (
-	defaultPoll = 500 * time.Millisecond
-	// lookLife is how long a busy agent claims without reading. The store still
-	// refuses the claim if a mode, a cooldown, a role or the policy has changed.
-	lookLife = 250 * time.Millisecond
-)
+const defaultPoll = 500 * time.Millisecond
 
 // ClaimOption configures one call of [Agent.Claim].
 type ClaimOption func(*claimRequest)
@@ -100,7 +95,7 @@ func (a *Agent) claimAs(ctx context.Context, request claimRequest) (claim *Claim
 	a.mu.Lock()
 	l := a.busyLook
 	a.mu.Unlock()
-	if l != nil && !request.mayRepeat && time.Since(l.takenAt) < lookLife {
+	if l != nil && !request.mayRepeat && l.servesAfter(time.Since(l.takenAt)) {
 		claim, err = a.take(ctx, l, request)
 		if !errors.Is(err, seam.ErrConflict) {
 			return claim, err
