@@ -16,7 +16,7 @@ import (
 	"syscall"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/internal/words"
 )
 
@@ -32,7 +32,7 @@ func Version() string {
 }
 
 // Getenv returns a variable without the spaces and quotes that env files leave around it.
-func Getenv(name string) string { return storeenv.Clean(os.Getenv(name)) }
+func Getenv(name string) string { return textfile.Setting(os.Getenv(name)) }
 
 // ChildEnv returns this program's environment with additions, for a command
 // that has to reach the same store. dbFlag is the value of --db.

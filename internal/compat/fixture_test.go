@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/storetest"
 )
 
@@ -39,7 +40,7 @@ func save(t *testing.T, s storetest.Store, name string) {
 	if s.Neo4j == nil {
 		var packed bytes.Buffer
 		writer := gzip.NewWriter(&packed)
-		must(writer.Write(must(os.ReadFile(s.Path))))
+		fleettest.Must(writer.Write(fleettest.Must(os.ReadFile(s.Path))))
 		require.NoError(t, writer.Close())
 		require.NoError(t, os.WriteFile(name+".db.gz", packed.Bytes(), 0o600))
 		return
@@ -76,8 +77,8 @@ func save(t *testing.T, s storetest.Store, name string) {
 
 func restore(t *testing.T, s storetest.Store, name string) {
 	if s.Neo4j == nil {
-		packed := must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(name + ".db.gz")))))
-		require.NoError(t, os.WriteFile(s.Path, must(io.ReadAll(packed)), 0o600))
+		packed := fleettest.Must(gzip.NewReader(bytes.NewReader(fleettest.Must(os.ReadFile(name + ".db.gz")))))
+		require.NoError(t, os.WriteFile(s.Path, fleettest.Must(io.ReadAll(packed)), 0o600))
 		return
 	}
 	var g graph
@@ -103,9 +104,9 @@ func restore(t *testing.T, s storetest.Store, name string) {
 }
 
 func readJSON(t *testing.T, path string, into any) {
-	require.NoError(t, json.Unmarshal(must(os.ReadFile(path)), into))
+	require.NoError(t, json.Unmarshal(fleettest.Must(os.ReadFile(path)), into))
 }
 
 func writeJSON(t *testing.T, path string, value any) {
-	require.NoError(t, os.WriteFile(path, append(must(json.MarshalIndent(value, "", " ")), '\n'), 0o600))
+	require.NoError(t, os.WriteFile(path, append(fleettest.Must(json.MarshalIndent(value, "", " ")), '\n'), 0o600))
 }

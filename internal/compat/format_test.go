@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -56,41 +57,34 @@ func recordFixture(t *testing.T, s storetest.Store, name string) {
 	save(t, s, name)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func pass(ctx context.Context, db *fleet.DB) failover.PassReport {
-	return must(must(failover.NewMonitor(db, failover.MonitorOptions{Interval: time.Second, Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
+	return fleettest.Must(fleettest.Must(failover.NewMonitor(db, failover.MonitorOptions{Interval: time.Second, Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
 }
 
 // populate stores every kind of record, and a task in each state.
 func populate(t *testing.T, db *fleet.DB) {
 	operator := failover.NewOperator(db)
-	must(operator.Apply(at(t, 0), []byte(`{policy: {max_attempts: 2}, agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
+	fleettest.Must(operator.Apply(at(t, 0), []byte(`{policy: {max_attempts: 2}, agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
 	pass(at(t, 0), db)
 	writers := map[string]*heartbeat.Writer{}
 	for _, name := range []string{"main", "ops", "writer"} {
-		writers[name] = must(heartbeat.NewWriter(db, []string{name}, heartbeat.WithInstance(name+"-1"), heartbeat.WithProcess("web-1", 12), heartbeat.WithRelease("v1")))
+		writers[name] = fleettest.Must(heartbeat.NewWriter(db, []string{name}, heartbeat.WithInstance(name+"-1"), heartbeat.WithProcess("web-1", 12), heartbeat.WithRelease("v1")))
 		require.NoError(t, writers[name].Beat(at(t, 40)))
 	}
 	clock := 40
 	next := func() context.Context { clock++; return at(t, clock) }
 	claim := func(agent, id string) *heartbeat.Claim {
-		must(delegation.Enqueue(next(), db, delegation.Request{ID: id, To: agent, Description: "Möngke's " + id, Project: "p", Priority: fleet.PriorityCritical}))
-		return must(heartbeat.NewAgent(db, agent, heartbeat.WithInstance(agent+"-1")).Claim(next(), heartbeat.WithClaimID("claim-"+id)))
+		fleettest.Must(delegation.Enqueue(next(), db, delegation.Request{ID: id, To: agent, Description: "Möngke's " + id, Project: "p", Priority: fleet.PriorityCritical}))
+		return fleettest.Must(heartbeat.NewAgent(db, agent, heartbeat.WithInstance(agent+"-1")).Claim(next(), heartbeat.WithClaimID("claim-"+id)))
 	}
 	require.NoError(t, claim("writer", "completed").Complete(next(), "done"))
 	require.NoError(t, claim("writer", "failed").Fail(next(), heartbeat.Permanent(errors.New("no such file"))))
 	require.NoError(t, claim("writer", "held").Progress(next(), heartbeat.Progress{Step: "outline", Checkpoint: "page 3", Expect: time.Hour}))
 	require.NoError(t, claim("main", "crashed").Progress(next(), heartbeat.Progress{Checkpoint: "half"}))
 	require.NoError(t, writers["main"].ReportExit(next(), heartbeat.Exit{Detail: "exited with status 3"}))
-	must(heartbeat.NewAgent(db, "hal").StartRun(next(), "p", 2))
-	must(operator.AddCooldown(next(), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
-	must(operator.Mute(next(), "main", time.Hour))
+	fleettest.Must(heartbeat.NewAgent(db, "hal").StartRun(next(), "p", 2))
+	fleettest.Must(operator.AddCooldown(next(), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
+	fleettest.Must(operator.Mute(next(), "main", time.Hour))
 	require.NoError(t, operator.SetMode(next(), "hal", fleet.Paused))
 	pass(next(), db)
 }
@@ -98,16 +92,16 @@ func populate(t *testing.T, db *fleet.DB) {
 // everythingIn returns all that a caller can read, as JSON values.
 func everythingIn(t *testing.T, db *fleet.DB) (everything any) {
 	ctx, operator := at(t, 60), failover.NewOperator(db)
-	report := must(failover.Check(ctx, db, failover.CheckOptions{}))
+	report := fleettest.Must(failover.Check(ctx, db, failover.CheckOptions{}))
 	for i := range report.Agents {
 		report.Agents[i].Reason, report.Agents[i].Unavailable = "", "" // wording, not data
 	}
 	role, _, err := heartbeat.NewAgent(db, "ops").HoldsRole(ctx, "main")
 	require.NoError(t, err)
-	text := must(json.Marshal(map[string]any{
-		"report": report, "role": role, "policy": must(operator.Policy(ctx)), "queues": must(operator.Queues(ctx)),
-		"tasks": must(operator.Tasks(ctx, failover.TaskFilter{})), "events": must(operator.Events(ctx, failover.EventFilter{})),
-		"runs": must(operator.Runs(ctx, "p")), "stats": must(operator.Stats(ctx, time.Hour)), "inbox": must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
+	text := fleettest.Must(json.Marshal(map[string]any{
+		"report": report, "role": role, "policy": fleettest.Must(operator.Policy(ctx)), "queues": fleettest.Must(operator.Queues(ctx)),
+		"tasks": fleettest.Must(operator.Tasks(ctx, failover.TaskFilter{})), "events": fleettest.Must(operator.Events(ctx, failover.EventFilter{})),
+		"runs": fleettest.Must(operator.Runs(ctx, "p")), "stats": fleettest.Must(operator.Stats(ctx, time.Hour)), "inbox": fleettest.Must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
 	}))
 	require.NoError(t, json.Unmarshal(text, &everything))
 	return everything
@@ -136,16 +130,16 @@ func assertHas(t *testing.T, path string, want, got any) {
 func goOnWith(t *testing.T, db *fleet.DB) {
 	ctx, operator := at(t, 61), failover.NewOperator(db)
 	assert.Empty(t, pass(ctx, db).Events, "the monitor had already acted")
-	cooldown := must(operator.AddCooldown(at(t, 600), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
+	cooldown := fleettest.Must(operator.AddCooldown(at(t, 600), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
 	assert.Equal(t, "10:15:00", cooldown.Until.UTC().Format(time.TimeOnly), "the second rung")
 
-	held := must(heartbeat.NewAgent(db, "writer").Claim(ctx, heartbeat.WithClaimID("claim-held")))
+	held := fleettest.Must(heartbeat.NewAgent(db, "writer").Claim(ctx, heartbeat.WithClaimID("claim-held")))
 	assert.Equal(t, "page 3", held.Checkpoint)
 	require.NoError(t, held.Complete(ctx, "done"))
-	resumed := must(heartbeat.NewAgent(db, "ops").Claim(ctx))
+	resumed := fleettest.Must(heartbeat.NewAgent(db, "ops").Claim(ctx))
 	assert.Equal(t, []any{"crashed", "half", int64(3), 1}, []any{resumed.ID, resumed.Checkpoint, resumed.Token, resumed.Attempts})
-	assert.Len(t, must(operator.ResetRuns(ctx, "p")), 1)
-	for i, event := range must(operator.Events(ctx, failover.EventFilter{})) {
+	assert.Len(t, fleettest.Must(operator.ResetRuns(ctx, "p")), 1)
+	for i, event := range fleettest.Must(operator.Events(ctx, failover.EventFilter{})) {
 		assert.EqualValues(t, i+1, event.Seq)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -42,7 +42,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	}
 	if err != nil {
 		r.fail("connection", err)
-		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) && storeenv.Clean(password) != strings.TrimRight(password, "\r\n") {
+		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) && textfile.Setting(password) != strings.TrimRight(password, "\r\n") {
 			r.add(Finding{"settings", Advice, "NEO4J_PASSWORD has spaces or quotes around it, which count as part of it", "Remove them, if an env file put them there."})
 		}
 		return false
@@ -59,7 +59,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 
 func strayVariables(s *section, getenv func(string) string) {
 	set := slices.DeleteFunc([]string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE", "NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"},
-		func(name string) bool { return storeenv.Clean(getenv(name)) == "" })
+		func(name string) bool { return textfile.Setting(getenv(name)) == "" })
 	s.list(Advice, "the store is "+s.report.Store+", although these are set", set, "To use Neo4j, set NEO4J_URI and NEO4J_PASSWORD, and leave out --db.")
 }
 

@@ -17,23 +17,13 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/store/sqlitestore"
 )
 
-// Setting is a variable's value without the spaces, carriage return or quotes
-// that an env file leaves around it.
+// Setting is a variable that is read through textfile.Setting.
 type Setting string
 
 // Decode implements envconfig.Decoder.
 func (s *Setting) Decode(value string) error {
-	*s = Setting(Clean(value))
+	*s = Setting(textfile.Setting(value))
 	return nil
-}
-
-// Clean tidies a variable's value as Setting does.
-func Clean(value string) string {
-	value = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
-	if n := len(value); n >= 2 && value[0] == value[n-1] && (value[0] == '"' || value[0] == '\'') {
-		return strings.TrimSpace(value[1 : n-1])
-	}
-	return value
 }
 
 // variables has full names and no prefix, since envconfig would fall back to bare names such as USER.

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/textfile"
 )
 
 // Option configures an [Agent] or a [Writer].
@@ -35,7 +36,7 @@ func newSettings(options []Option) settings {
 	return s
 }
 
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+func getenv(name string) string { return textfile.Setting(os.Getenv(name)) }
 
 // WithLogger sets where trouble and recovery are logged. The default is [slog.Default].
 func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = log } }

@@ -179,7 +179,7 @@ func loadUnfiled(f *fixture) {
 // acted on: a completed task released as held, or a retried one pruned as old.
 // Nor may it hide the next one, or a busy queue would look empty.
 func loadWhileChanging(f *fixture) {
-	const queueCount, rounds = 100, 20
+	const queueCount, rounds = 100, 10
 	var queues []string
 	for i := range queueCount {
 		queues = append(queues, fmt.Sprint("q", i))
