@@ -18,14 +18,14 @@ import (
 // ErrNoAgents means that a check found nobody to judge.
 var ErrNoAgents = errors.New("no agents")
 
-// Tier names the heartbeats that a check judges.
+// Tier names the heartbeats that a check judges. Empty is both.
 type Tier string
 
 // The tiers.
 const (
 	BothTiers      Tier = "both"
-	InfraTier      Tier = records.InfraTier
-	FunctionalTier Tier = records.FunctionalTier
+	InfraTier      Tier = records.InfraTier      // "infra": the process is there
+	FunctionalTier Tier = records.FunctionalTier // "functional": the agent works
 )
 
 // CheckOptions narrows or relaxes a check. The zero value judges the whole fleet by its stored policy.

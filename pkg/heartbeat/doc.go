@@ -6,6 +6,10 @@
 //
 // Most programs need only [NewAgent] and [Agent.Work], which writes both.
 //
+// An agent is a name with a queue. An instance is one run of a process that
+// serves it, and there may be several. A role is the job of serving an agent's
+// queue: that agent, the primary, holds it until it fails and a standby takes over.
+//
 // The store is the authority on who holds a task. What each failure does:
 //
 //   - The store is away: calls fail with [fleet.ErrUnavailable] and can all be

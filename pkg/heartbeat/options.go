@@ -61,13 +61,13 @@ func WithProcess(host string, pid int) Option {
 // WithRelease labels the instance with a version, for deploy gates. The default is LUBDUB_RELEASE.
 func WithRelease(release string) Option { return func(s *settings) { s.release = release } }
 
-// WithProbe withholds infra heartbeats while probe fails.
+// WithProbe makes a Writer, also the one that [Agent.Work] runs, withhold its beats while probe fails.
 func WithProbe(probe Probe) Option { return func(s *settings) { s.probe = probe } }
 
 // WithExpect declares, at every claim of an Agent, that it may then be silent
 // for d. It replaces the agent's expect setting in the fleet file.
 func WithExpect(d time.Duration) Option { return func(s *settings) { s.expect = d } }
 
-// WithTier makes an Agent claim only while one of the tier's models is not
-// cooling, and puts the first such model in [Claim.Model].
+// WithTier makes an Agent claim only while one of its models in a tier (simple,
+// medium, complex or review) is not cooling, and puts the first such model in [Claim.Model].
 func WithTier(tier string) Option { return func(s *settings) { s.tier = tier } }

@@ -15,7 +15,8 @@ import (
 )
 
 // StartRun records that the agent has begun a run in a project, for an
-// orchestrator with no queue. A run needs no heartbeats and is never handed to
+// orchestrator with no queue. Loop is the orchestrator's own number for the
+// round, and is only recorded. A run needs no heartbeats and is never handed to
 // another agent. Past the agent's timeout it is frozen until someone resets it.
 // Each call starts a new run, unless it repeats one of this Agent's whose reply was lost.
 func (a *Agent) StartRun(ctx context.Context, project string, loop int) (run fleet.Run, err error) {
