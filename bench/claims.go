@@ -146,9 +146,11 @@ func (l *lab) claims(ctx context.Context) []row {
 		return each
 	}
 
-	interleave(1, 1, lubdub(g, 6, time.Minute), bare(6, time.Minute))
-	baseline()
-	t := interleave(0, 5, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
+	// On two cores, Java's compiler takes a quarter of the server's time for minutes, and every side speeds up severalfold.
+	for start := time.Now(); time.Since(start) < 4*time.Minute; {
+		interleave(0, 1, lubdub(g, 6, 3*limit), bare(6, 3*limit), baseline, lubdub(g, 32, limit), bare(32, limit))
+	}
+	t := interleave(0, 9, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
 	ours, locked, plain, ours32, locked32 := t[0], t[1], t[2], t[3], t[4]
 	t = interleave(0, 3, lubdub(l.file, 6, limit), lubdub(l.file, 32, limit), l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
 	onFile, onFile32, asynq, asynqSynced := t[0], t[1], t[2], t[3]
@@ -179,8 +181,8 @@ func claimCosts(ctx context.Context, s site, period time.Duration) (samples []ti
 }
 
 func (l *lab) backlogs(ctx context.Context) (rows []row) {
-	// A period that takes in one of lubdub's scans for other programs' tasks.
-	const period = 4 * time.Second
+	// A period that takes in three of lubdub's scans for other programs' tasks.
+	const period = 12 * time.Second
 	measure := func(warmUp time.Duration) (samples [][]time.Duration) {
 		for _, s := range l.sites() {
 			claimCosts(ctx, s, warmUp)
@@ -192,23 +194,24 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 		seedAgents(ctx, s, 1)
 		seedPending(ctx, s, 1000)
 	})
-	few := measure(period)
+	few := measure(period / 2)
 	l.onBoth(func(s site) { seedPending(ctx, s, 99_000) })
-	manyPending := measure(time.Second)
+	manyPending := measure(period / 2)
 	l.onBoth(func(s site) {
 		s.drop(ctx, fleet.Pending)
 		seedPending(ctx, s, 1000)
 		template := lubdubWorker(ctx, s)(agentNames(1)[0])()
 		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{seam.ClaimID: "done-"})
 	})
-	manyFinished := measure(time.Second)
+	manyFinished := measure(period / 2)
 
 	cell := func(samples []time.Duration) string {
 		return show(median(samples)) + " (mean " + show(mean(samples)) + ")"
 	}
 	compare := func(work string, many [][]time.Duration) row {
-		onGraph, onFile := ratio(median(many[0]), median(few[0])), ratio(median(many[1]), median(few[1]))
-		return row{work, cell(many[0]), cell(many[1]), "", "within 1.5× of 1,000", verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)}
+		// The mean takes in the scan, which the median hides.
+		onGraph, onFile := ratio(mean(many[0]), mean(few[0])), ratio(mean(many[1]), mean(few[1]))
+		return row{work, cell(many[0]), cell(many[1]), "", "mean within 1.5× of 1,000's", verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)}
 	}
 	return []row{
 		{work: "One claim, 1,000 pending", neo4j: cell(few[0]), sqlite: cell(few[1])},

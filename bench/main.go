@@ -30,7 +30,7 @@ func benchmarks() []benchmark {
 	return []benchmark{
 		{name: "beat", about: "one beat for 6, 1,000 and 10,000 agents", run: (*lab).beats},
 		{name: "check", about: "failover-check as a process, on 6 and 10,000 agents", run: (*lab).checks},
-		{name: "claim", about: "claim and complete, with 6 and 32 workers", run: (*lab).claims},
+		{name: "claim", about: "claim and complete, with 6 and 32 workers (6 min)", run: (*lab).claims},
 		{name: "pass", about: "a monitor pass over 1,000 and 10,000 busy agents", run: (*lab).passes},
 		{name: "latency", about: "each operation with 30 ms added", run: (*lab).roundTrips},
 		{name: "recovery", about: "kill -9, and a lost host with a 2 s threshold", run: (*lab).recoveries},
