@@ -17,8 +17,8 @@ import (
 )
 
 // warm has a new Neo4j plan the usual statements, and changes no record. The
-// server abandons a plan when its caller gives up, so on a starved machine no
-// call with an ordinary deadline would get through.
+// store does that by itself within the default grace, but the suite's thresholds
+// and grace last seconds, which a starved server can spend on one plan.
 func warm(db *fleet.DB) {
 	ctx, cancel := context.WithTimeout(context.Background(), longestOutage)
 	defer cancel()
