@@ -35,6 +35,8 @@ type Agent struct {
 	VerdictBeat  time.Time `json:"lubdub_verdict_beat,omitzero"`
 	VerdictAt    time.Time `json:"lubdub_verdict_at,omitzero"`
 	StatusBefore string    `json:"lubdub_status_before,omitempty"`
+	// HungAt is when a hang was found that its sidecar then beat through. It outlasts a verdict on the infra tier.
+	HungAt time.Time `json:"lubdub_hung_at,omitzero"`
 
 	// Skew has, by property, a stamp from the future and when the monitor first saw it.
 	Skew map[string]Sighting `json:"lubdub_skew,omitempty"`
@@ -71,6 +73,14 @@ func (a *Agent) Mode() fleet.Mode { return cmp.Or(a.SetMode, fleet.Active) }
 // HasBeaten reports whether either heartbeat has ever been written, readably or not.
 func (a *Agent) HasBeaten() bool {
 	return !a.legacy.IsZero() || a.raw[seam.InfraHeartbeat] != nil || a.raw[seam.LastHeartbeat] != nil
+}
+
+// FoundHung reports whether a monitor has found it stuck, and it has neither acted nor restarted since.
+func (a *Agent) FoundHung() bool {
+	if a.VerdictTier == FunctionalTier {
+		return a.VerdictBeat.Equal(a.Functional) && !a.UpSince.After(a.VerdictAt)
+	}
+	return !a.HungAt.IsZero() && !Latest(a.Functional, a.UpSince).After(a.HungAt)
 }
 
 // SaveAgent stores an agent's changes, and registers it if it is new.

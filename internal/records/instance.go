@@ -67,7 +67,7 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 	for _, agent := range AgentsNamed(spec.Agents, agents) {
 		away := tx.Now.Sub(agent.Infra) > tx.Policy.Agent(agent.Name).InfraThreshold || agent.ExitAt.After(agent.Infra)
 		// A sidecar that is back from an outage says nothing for an agent already found hung.
-		if restarted || away && (agent.VerdictTier != FunctionalTier || !known.Exists()) {
+		if restarted || away && (!agent.FoundHung() || !known.Exists()) {
 			agent.UpSince = tx.Now
 		}
 		if spec.Release != "" && !known.Exists() && spec.Release != agent.Release {

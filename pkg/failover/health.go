@@ -173,7 +173,7 @@ func (e *evidence) functionalVerdict(c clock) verdict {
 	if !active.IsZero() {
 		silent = fmt.Sprintf("no activity for %s (limit %s)", duration.Rough(c.now.Sub(silentSince)), duration.Format(limit))
 	}
-	convicted := a.VerdictTier == tier && a.VerdictBeat.Equal(a.Functional) && !a.UpSince.After(a.VerdictAt)
+	convicted := a.FoundHung()
 	duty, dutySince := e.duty(c)
 	switch {
 	case duty != "":
@@ -196,14 +196,14 @@ func (e *evidence) functionalVerdict(c clock) verdict {
 		onset = records.Latest(onset, dutySince)
 	}
 	switch {
-	case convicted && a.Verdict == string(Dead):
+	case convicted && a.VerdictTier == tier && a.Verdict == string(Dead):
 		v.State = Dead
 	case onset.IsZero(): // stuck, for nobody knows how long
 		v.silence = 0
 	case !convicted && c.now.Sub(onset) > limit && (v.silence <= limit || !c.convicts(onset, limit)):
 		v.State, v.Reason = Unknown, v.Reason+", but "+c.excuse(onset, limit)
 	case v.silence > c.policy.StuckDead && c.convicts(silentSince, c.policy.StuckDead):
-		v.State, v.Reason = Dead, v.Reason+"; stuck for over "+duration.Format(c.policy.StuckDead)
+		v.State, v.Reason = Dead, v.Reason+"; that is over "+duration.Format(c.policy.StuckDead)
 	}
 	return v
 }

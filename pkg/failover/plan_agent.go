@@ -73,6 +73,12 @@ func storeVerdict(tx *records.Tx, a *records.Agent, v verdict) {
 		}
 		a.StatusBefore = ""
 	}
+	switch {
+	case !v.failed() || !a.FoundHung():
+		a.HungAt = time.Time{}
+	case a.HungAt.IsZero() && a.InfraBeat().After(a.VerdictAt): // a lost host looks stuck too, but beats no more
+		a.HungAt = a.VerdictAt
+	}
 	if !v.failed() {
 		a.Verdict, a.VerdictTier, a.VerdictBeat, a.VerdictAt = "", "", time.Time{}, time.Time{}
 		return

@@ -249,3 +249,30 @@ func TestPruningIsInBatchesAndSparesOtherProgramsRecords(t *testing.T) {
 		assert.Contains(r, left, "notification/their-note")
 	})
 }
+
+func TestOnlyAHangThatItsSidecarSawOutlastsThatSidecarsSilence(t *testing.T) {
+	for after, beating := range map[failover.State][]string{failover.Stuck: {"hal"}, failover.Healthy: nil} {
+		rigOnEach(t, func(r *rig) {
+			r.start("hal")
+			r.hold("t", "hal")
+			for range 2 {
+				r.wait(50*time.Second, beating...)
+				r.pass()
+			}
+			r.wait(time.Second, beating...)
+			require.Equal(r, failover.Stuck, r.health("hal").State)
+			r.wait(3 * time.Minute)
+			r.pass()
+			require.Equal(r, failover.Dead, r.health("hal").State)
+
+			r.start("hal")
+			for range 2 {
+				assert.Equal(r, after, r.health("hal").State)
+				r.pass()
+			}
+			r.ok(r.agent("hal").Beat(r.Context()))
+			r.pass()
+			assert.Equal(r, failover.Healthy, r.health("hal").State)
+		})
+	}
+}
