@@ -82,7 +82,7 @@ func (s *Store) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
 		return seam.Beaten{}, err
 	}
 	defer s.mu.Unlock()
-	beaten := seam.Beaten{Now: now, PolicyVersion: s.revision(seam.PolicyKey)}
+	beaten := seam.Beaten{PolicyVersion: s.revision(seam.PolicyKey)}
 	if instance := s.get(seam.Instance, beat.Instance); instance == nil || instance[seam.ExitedAt] != nil {
 		return beaten, nil
 	}
@@ -109,15 +109,15 @@ func (s *Store) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
 	}
 	for _, task := range s.tables[seam.Task] {
 		if task.Props[seam.ClaimID] == take.ClaimID {
-			return seam.Taken{Now: now, Outcome: seam.Took, Task: task}, nil
+			return seam.Taken{Outcome: seam.Took, Task: task}, nil
 		}
 	}
 	ready := s.ready(append([]string{}, take.Queues...))
 	switch {
 	case admitted && len(ready) == 0:
-		return seam.Taken{Now: now, Outcome: seam.Empty}, nil
+		return seam.Taken{Outcome: seam.Empty}, nil
 	case !admitted || ready[0].Props[seam.Solo] != nil:
-		return seam.Taken{Now: now, Outcome: seam.LookAgain}, nil
+		return seam.Taken{Outcome: seam.LookAgain}, nil
 	}
 	head := ready[0]
 	if queue := text(head.Props[seam.QueueName]); s.get(seam.Queue, queue) != nil {
@@ -125,7 +125,7 @@ func (s *Store) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
 	}
 	set := seam.Props{seam.Token: whole(head.Props[seam.Token]) + 1, seam.ClaimID: take.ClaimID}
 	maps.Copy(set, take.Set)
-	return seam.Taken{Now: now, Outcome: seam.Took, Task: s.patch(seam.Task, head.Key, set, now, take.Stamp...)}, nil
+	return seam.Taken{Outcome: seam.Took, Task: s.patch(seam.Task, head.Key, set, now, take.Stamp...)}, nil
 }
 
 // Commit implements [seam.Store]. Links are not stored, because a task's claimed_by says the same.

@@ -14,8 +14,9 @@ const scanEvery = 4 * time.Second
 
 const (
 	refileBatch = 500
-	// adoptAtOnce keeps a huge backlog from holding up one claim or pass. The next scan goes on.
+	// These keep a huge backlog from holding up one claim or pass. The next scan goes on.
 	adoptAtOnce = 10 * refileBatch
+	adoptFor    = CallTimeout / 5
 )
 
 // DueTasks reads the tasks whose retry delay is over.
@@ -52,7 +53,8 @@ func (s Store) Ready(ctx context.Context, view View, due []Task) (changed bool, 
 	} else if err != nil {
 		return false, err
 	}
-	adopted, err := s.Adopt(ctx, func(adopted int) bool { return adopted < adoptAtOnce })
+	start := time.Now()
+	adopted, err := s.Adopt(ctx, func(adopted int) bool { return adopted < adoptAtOnce && time.Since(start) < adoptFor })
 	return len(due)+adopted > 0, err
 }
 

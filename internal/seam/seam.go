@@ -41,6 +41,11 @@ var (
 	ErrMisconfigured = errors.New("the store cannot be used as configured")
 )
 
+// StoreFailed tells trouble with the whole store from the refusal of one write.
+func StoreFailed(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrMisconfigured)
+}
+
 type classified struct {
 	error
 	class error
@@ -71,7 +76,6 @@ type Beat struct {
 
 // Beaten is what a Beat found.
 type Beaten struct {
-	Now           time.Time
 	Stamped       int // how many of the names were stamped
 	PolicyVersion string
 }
@@ -94,7 +98,6 @@ type Take struct {
 
 // Taken is the result of a Take.
 type Taken struct {
-	Now     time.Time
 	Outcome Outcome
 	Task    Record
 }

@@ -2,13 +2,13 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -26,12 +26,8 @@ type outage struct {
 	cause error
 }
 
-func storeFailed(err error) bool {
-	return errors.Is(err, fleet.ErrUnavailable) || errors.Is(err, fleet.ErrMisconfigured)
-}
-
 func (o *outage) note(err error) {
-	if !storeFailed(err) {
+	if !seam.StoreFailed(err) {
 		err = nil
 	}
 	o.mu.Lock()

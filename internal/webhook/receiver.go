@@ -53,7 +53,7 @@ func (r *receiver) run(ctx context.Context) {
 		pause := pollInterval
 		switch {
 		case errors.Is(err, seam.ErrConflict): // says nothing about the receiver
-		case storeFailed(err):
+		case seam.StoreFailed(err):
 			if !r.outage.present() { // else the monitor is saying so
 				deliveries.Note(ctx, err)
 			}

@@ -125,23 +125,28 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 func (m *Monitor) act(ctx context.Context, interval time.Duration) (PassReport, error) {
 	report := PassReport{Events: []fleet.Event{}}
 	var s snapshot
-	if err := m.store.UntilSettled(ctx, func() error { return m.observe(ctx, &s, interval, &report) }); err != nil {
+	var readAt time.Time
+	err := m.store.UntilSettled(ctx, func() error {
+		readAt = time.Now()
+		return m.observe(ctx, &s, interval, &report)
+	})
+	if err != nil {
 		return report, err
 	}
 	report.At = s.Now
 	steps, degraded := plan(&s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
-	err := m.commitAll(ctx, steps, &report)
-	if storeFailed(err) || m.options.DryRun {
+	age := time.Since(readAt)
+	err = m.commitAll(ctx, steps, &report)
+	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
+	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
+		return report, fmt.Errorf("what the pass had read was too old to act on, after %s\nCheck the load on the store and on this host.", duration.Rough(age))
+	}
+	if seam.StoreFailed(err) || m.options.DryRun {
 		return report, err
 	}
 	err = cmp.Or(err, m.tidy(ctx, &s, &report))
 	return report, err
-}
-
-// storeFailed tells trouble with the whole store from the refusal of one write.
-func storeFailed(err error) bool {
-	return errors.Is(err, fleet.ErrUnavailable) || errors.Is(err, fleet.ErrMisconfigured)
 }
 
 // observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.
@@ -188,7 +193,7 @@ func (m *Monitor) commitAll(ctx context.Context, steps []*records.Tx, report *Pa
 		}
 		events, err := m.commit(ctx, tx)
 		report.Events = append(report.Events, events...)
-		if failures++; !storeFailed(err) {
+		if failures++; !seam.StoreFailed(err) {
 			failures = 0
 		}
 		if !errors.Is(err, seam.ErrConflict) {

@@ -213,3 +213,36 @@ func TestNewMonitorRefusesBadOptions(t *testing.T) {
 		assert.ErrorIs(t, err, fleet.ErrInvalid, name)
 	}
 }
+
+// slowly returns a monitor whose every commit takes a time, by both clocks.
+func (r *rig) slowly(each time.Duration) *failover.Monitor {
+	return r.monitor(r.through(func(seam.Commit) error {
+		time.Sleep(each)
+		r.wait(each)
+		return nil
+	}), failover.MonitorOptions{})
+}
+
+func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigInMemory(t)
+		events := r.strand()
+		var backlog []seam.Change
+		for i := range 5000 {
+			backlog = append(backlog, foreignRecord(seam.Task, fmt.Sprint(i), seam.Props{seam.Status: seam.Pending}))
+		}
+		r.write(backlog...)
+		r.passWith(r.slowly(time.Second))
+		r.requireRescuedOnce(events)
+	})
+}
+
+func TestAPassThatIsTooSlowToActFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigInMemory(t)
+		r.strand()
+		_, err := r.slowly(6 * time.Second).Pass(t.Context())
+		require.ErrorContains(t, err, "too old to act on")
+		assert.Empty(t, r.log())
+	})
+}

@@ -188,7 +188,7 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 				return changed, err
 			}
 			tasks = append(tasks, again...)
-		case errors.Is(err, fleet.ErrUnavailable), errors.Is(err, fleet.ErrMisconfigured):
+		case seam.StoreFailed(err):
 			return changed, err
 		}
 	}

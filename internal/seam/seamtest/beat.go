@@ -21,10 +21,10 @@ func instance(id string) seam.Change { return put(seam.Instance, id, seam.Props{
 
 func beatStamps(f *fixture) {
 	f = f.at(noon)
-	assert.Equal(f, seam.Beaten{Now: noon}, f.beat("i", "a"), "as the first write to a store")
+	assert.Equal(f, seam.Beaten{}, f.beat("i", "a"), "as the first write to a store")
 	f.commit(instance("i"), agent("a"), agent("b"), agent("other"), put(seam.Meta, seam.PolicyKey, seam.Props{seam.Revision: "v1"}))
 
-	assert.Equal(f, seam.Beaten{Now: noon, Stamped: 2, PolicyVersion: "v1"}, f.beat("i", "a", "b", "unknown"))
+	assert.Equal(f, seam.Beaten{Stamped: 2, PolicyVersion: "v1"}, f.beat("i", "a", "b", "unknown"))
 	a := f.get(seam.Agent, "a")
 	assert.Equal(f, noon, f.time(a[seam.InfraHeartbeat]))
 	assert.Nil(f, a[seam.LastHeartbeat])

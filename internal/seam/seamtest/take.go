@@ -44,7 +44,6 @@ func takeWrites(f *fixture) {
 
 	taken := f.at(noon).take(claim("a", "c1", "idle", "q"))
 	require.Equal(f, seam.Took, taken.Outcome)
-	assert.Equal(f, noon, taken.Now)
 	assert.Equal(f, "t", taken.Task.Key)
 	for _, task := range []seam.Props{taken.Task.Props, f.get(seam.Task, "t")} {
 		assert.Equal(f, []any{int64(7), "c1", seam.InProgress, "a", nil, "text"},
@@ -58,7 +57,7 @@ func takeWrites(f *fixture) {
 	assert.Equal(f, int64(1), f.at(noon).take(claim("a", "c2", "q")).Task.Props[seam.Token])
 
 	later := noon.Add(time.Minute)
-	assert.Equal(f, seam.Taken{Now: later, Outcome: seam.Empty}, f.at(later).take(claim("a", "c3", "q", "unknown")))
+	assert.Equal(f, seam.Taken{Outcome: seam.Empty}, f.at(later).take(claim("a", "c3", "q", "unknown")))
 	assert.Equal(f, later, f.time(f.get(seam.Agent, "a")[seam.LastHeartbeat]))
 	assert.Equal(f, noon, f.time(f.get(seam.Queue, "q")[seam.TakenAt]))
 }

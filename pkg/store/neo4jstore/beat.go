@@ -25,14 +25,14 @@ CALL {
 WITH agents, stamped, ` + clock + ` AS now
 CALL { WITH agents, now UNWIND agents AS a MATCH (a) SET a.infra_heartbeat = now }
 OPTIONAL MATCH (m:LubdubMeta {key: 'policy'}) USING INDEX SEEK m:LubdubMeta(key)
-RETURN now, stamped, m.revision`
+RETURN stamped, m.revision`
 
 func (s *store) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
 	row, err := s.call(ctx, repeatable, beatStatement, params{"instance": beat.Instance, "agents": beat.Agents})
 	if err != nil {
 		return seam.Beaten{}, err
 	}
-	stamped, _ := row[1].(int64)
-	version, _ := row[2].(string)
-	return seam.Beaten{Now: toTime(row[0]), Stamped: int(stamped), PolicyVersion: version}, nil
+	stamped, _ := row[0].(int64)
+	version, _ := row[1].(string)
+	return seam.Beaten{Stamped: int(stamped), PolicyVersion: version}, nil
 }

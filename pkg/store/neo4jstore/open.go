@@ -1,4 +1,5 @@
-// Package neo4jstore keeps a fleet in Neo4j 5.26 or later: one server, a cluster or Aura.
+// Package neo4jstore keeps a fleet in Neo4j 5.26 or later. It is tested on a
+// single server, not on a cluster or Aura.
 //
 // Every call is one auto-commit statement on the writer, so a frozen client
 // holds no lock and replica lag is never taken for death. The first write sets

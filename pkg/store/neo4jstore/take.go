@@ -27,7 +27,8 @@ func seekReady(variable, rankTest string) string {
 // takeStatement peeks at each queue without a lock, then locks only the best
 // one, so that its claimers line up instead of racing for the same head. Under
 // that lock it seeks the head again, locks it, and tests it once more, since
-// other programs take tasks without asking the queue. It locks the agent before
+// other programs take tasks without asking the queue. The revision is read again
+// too, since the wait for a lock can be long. It locks the agent before
 // linking to it: a link takes a shared lock, which the commit has to upgrade.
 func takeStatement(stamps []string) string {
 	var stampTask strings.Builder
@@ -59,7 +60,10 @@ CALL {
   CALL { WITH queue ` + seekReady("t", ">= 0") + ` LIMIT 1 RETURN t }
   ` + lock("t") + `
   WITH t, queue, queues, ` + clock + ` AS now
+  OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX SEEK m:LubdubMeta(key)
+  WITH t, queue, queues, now, m
   WHERE ` + isReady("t", ">= 0") + ` AND t.lubdub_solo IS NULL
+    AND coalesce(m.revision, '') = $p.revision AND now <= $p.deadline
   SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
   RETURN collect(t) AS won
@@ -67,7 +71,7 @@ CALL {
 CALL { WITH agents UNWIND agents AS a MATCH (a) ` + lock("a") + ` SET a.last_heartbeat = ` + clock + ` }
 FOREACH (t IN won | FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t)))
 WITH coalesce(replayed, won[0]) AS t, size(agents) > 0 AND queue IS NULL AS empty
-RETURN ` + clock + `, ` + projection("t", seam.Task, nil) + `, empty`
+RETURN ` + projection("t", seam.Task, nil) + `, empty`
 }
 
 func takeParams(take seam.Take) params {
@@ -82,11 +86,11 @@ func (s *store) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
 	if err != nil {
 		return seam.Taken{}, err
 	}
-	taken := seam.Taken{Now: toTime(row[0]), Outcome: seam.LookAgain}
+	taken := seam.Taken{Outcome: seam.LookAgain}
 	switch {
-	case row[1] != nil:
-		taken.Outcome, taken.Task = seam.Took, toRecord(seam.Task, row[1])
-	case row[2] == true:
+	case row[0] != nil:
+		taken.Outcome, taken.Task = seam.Took, toRecord(seam.Task, row[0])
+	case row[1] == true:
 		taken.Outcome = seam.Empty
 	}
 	return taken, nil

@@ -10,7 +10,7 @@ import (
 
 func (s *store) Beat(ctx context.Context, beat seam.Beat) (beaten seam.Beaten, err error) {
 	err = s.write(ctx, func(t *tx) (err error) {
-		beaten = seam.Beaten{Now: t.now}
+		beaten = seam.Beaten{}
 		if beaten.PolicyVersion, err = t.revision(seam.PolicyKey); err != nil {
 			return err
 		}
@@ -35,7 +35,6 @@ func (t *tx) revision(key string) (string, error) {
 
 func (s *store) Take(ctx context.Context, take seam.Take) (taken seam.Taken, err error) {
 	err = s.write(ctx, func(t *tx) (err error) {
-		taken = seam.Taken{Now: t.now}
 		taken.Outcome, taken.Task, err = t.take(take)
 		return err
 	})
