@@ -22,7 +22,7 @@ func (c Claim) changes() (set seam.Props, stamp []string) {
 	set = seam.Props{
 		seam.Status: seam.InProgress, ClaimedByProp: c.Agent, "lubdub_claimant": c.Agent,
 		InstanceProp: nonZero(c.Instance), "lubdub_expect_seconds": nonZero(c.Expect.Seconds()),
-		seam.Rank: nil, seam.ReassignedFrom: nil,
+		seam.Rank: nil,
 	}
 	return set, []string{"claimed_at", "step_started_at", "lubdub_claim_stamp", ActiveAtProp, "lubdub_expect_from"}
 }
@@ -103,7 +103,8 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 	tx.GuardTask(t)
 	change := tx.changeTo(t)
 	change.Set = seam.Props{
-		seam.Status: string(fleet.Completed), "results": validText(result), "error_message": nil, seam.Solo: nil,
+		seam.Status: string(fleet.Completed), "results": validText(result), "error_message": nil,
+		seam.Solo: nil, seam.ReassignedFrom: nil,
 	}
 	change.Stamp, change.Unlink = []string{"completed_at", seam.EndedAt}, true
 

@@ -168,3 +168,23 @@ func TestSwappedRolesDoNotPassATaskToAndFro(t *testing.T) {
 		require.Equal(t, "ops", r.task("t").AssignedTo)
 	}
 }
+
+func TestALentTaskGoesBackThoughTheStandbyHasHeldIt(t *testing.T) {
+	rigOnEach(t, func(r *rig) {
+		r.apply("policy: {reassign_on_failover: true}")
+		r.start("main", "ops")
+		r.add("lent", "main")
+		switchRole := func() {
+			_, err := r.operator.SwitchRole(r.Context(), "main", "")
+			r.ok(err)
+			r.pass()
+		}
+		switchRole()
+		claim, err := r.agent("ops").Claim(r.Context())
+		r.ok(err)
+		require.Equal(r, "ops", claim.AssignedTo)
+		r.ok(claim.Release(r.Context()))
+		switchRole()
+		assert.Equal(r, "main", r.task("lent").AssignedTo)
+	})
+}
