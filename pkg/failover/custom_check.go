@@ -87,6 +87,9 @@ func (c *checkRunner) call(ctx context.Context) checkResult {
 			done <- result
 		}()
 		result.severity, result.detail, result.err = c.Run(ctx)
+		if result.err != nil {
+			result.err = errors.New(result.err.Error()) // a nil pointer posing as an error panics here, where that is recovered
+		}
 	}()
 	select {
 	case result := <-done:

@@ -3,6 +3,7 @@ package failover_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -51,6 +52,7 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 	for text, breakDown := range map[string]func(ended <-chan struct{}) error{
 		"no such mount":             func(<-chan struct{}) error { return errors.New("no such mount") },
 		"panic: boom\n\ngoroutine":  func(<-chan struct{}) error { panic("boom") },
+		"nil pointer dereference":   func(<-chan struct{}) error { return (*fs.PathError)(nil) },
 		"ended its goroutine":       func(<-chan struct{}) error { runtime.Goexit(); return nil },
 		"did not finish within 10s": func(ended <-chan struct{}) error { <-ended; return nil },
 	} {
