@@ -102,27 +102,34 @@ func (o *Operator) Stats(ctx context.Context, period time.Duration) ([]AgentStat
 	return stats, nil
 }
 
-// eachTaskEndedSince reads in pages, so that no one call is large.
+// eachTaskEndedSince reads in pages, so that no one call is large. A page is also
+// short when tasks are pruned under it, so it is the last only if it has nothing new.
 func (o *Operator) eachTaskEndedSince(ctx context.Context, own bool, start time.Time, visit func(*records.Task)) error {
 	seen := map[string]bool{}
+	var end time.Time
 	for size := 1000; ; {
 		var page []records.Task
-		_, err := o.store.Read(ctx, records.Some(&page, seam.Select{
+		view, err := o.store.Read(ctx, records.Some(&page, seam.Select{
 			Where:   []seam.Cond{seam.Is(seam.Own, own), {Field: seam.EndedAt, Op: seam.AtLeast, Value: start}},
 			OrderBy: seam.EndedAt, Limit: size, Omit: records.BulkyProps(),
 		}))
+		known := len(seen)
 		for i := range page {
 			if !seen[page[i].ID] {
 				seen[page[i].ID] = true
 				visit(&page[i])
 			}
 		}
-		if err != nil || len(page) < size {
+		if err != nil || len(page) < size && len(seen) == known {
 			return err
 		}
-		if last := page[len(page)-1].EndedAt; last.After(start) {
+		end = cmp.Or(end, view.Now)
+		switch last := page[len(page)-1].EndedAt; {
+		case last.After(end): // a busy fleet would never run out of pages
+			return nil
+		case last.After(start):
 			start = last
-		} else {
+		default:
 			size *= 2 // a whole page ended at one instant
 		}
 	}

@@ -1,6 +1,7 @@
 package failover_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -166,4 +168,23 @@ func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 		}))
 	}
 	assert.Equal(t, []failover.AgentStats{{Agent: "a", Runs: 2 * atOnce, Completed: 2 * atOnce}}, fleettest.Must(f.Op.Stats(f.Ctx, time.Hour)))
+
+	pruned := failover.NewOperator(records.Wrap(&losesOneOfAFullPage{Store: records.Backend(f.DB)}))
+	assert.GreaterOrEqual(t, fleettest.Must(pruned.Stats(f.Ctx, time.Hour))[0].Runs, 2*atOnce-1)
+}
+
+// losesOneOfAFullPage answers as a store may when a task is pruned during the read.
+type losesOneOfAFullPage struct {
+	seam.Store
+	lost bool
+}
+
+func (s *losesOneOfAFullPage) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+	snapshot, err := s.Store.Load(ctx, selects...)
+	for i, found := range snapshot.Records {
+		if !s.lost && len(found) > 0 && len(found) == selects[i].Limit {
+			snapshot.Records[i], s.lost = found[1:], true
+		}
+	}
+	return snapshot, err
 }
