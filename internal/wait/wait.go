@@ -4,6 +4,8 @@ package wait
 import (
 	"context"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 // For waits for d, and reports false if ctx ended first.
@@ -15,5 +17,15 @@ func For(ctx context.Context, d time.Duration) bool {
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// Poll calls done about twice a second, until it says so, patience has passed or ctx has ended. It calls it at least once.
+func Poll(ctx context.Context, patience time.Duration, done func() bool) {
+	const every = 500 * time.Millisecond
+	for giveUp := time.Now().Add(patience); !done(); {
+		if left := time.Until(giveUp); left <= 0 || !For(ctx, min(left, random.Around(every))) {
+			return
+		}
 	}
 }

@@ -29,6 +29,7 @@ type Claim struct {
 	store records.Store
 	id    string
 	token int64
+	order int64         // tells the task from a later one of its id, whose tokens start again
 	turn  chan struct{} // guards record
 	// record is the task as last read or written.
 	record records.Task
@@ -37,7 +38,15 @@ type Claim struct {
 }
 
 func newClaim(store records.Store, task records.Task, token int64) *Claim {
-	return &Claim{Task: task.Task, store: store, id: task.ID, token: token, turn: make(chan struct{}, 1), record: task}
+	return &Claim{Task: task.Task, store: store, id: task.ID, token: token, order: task.Order, turn: make(chan struct{}, 1), record: task}
+}
+
+// own returns the task that was read under the claim's id, or a missing one if it is not the one that was claimed.
+func (c *Claim) own(found *records.Task) *records.Task {
+	if found == nil || found.Order != c.order {
+		return &records.Task{Task: fleet.Task{ID: c.id}}
+	}
+	return found
 }
 
 // Resume returns the claim that a task's id and token stand for, so that a
@@ -157,6 +166,7 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 		err := write()
 		if errors.Is(err, seam.ErrConflict) {
 			_, failed := c.store.Read(ctx, records.One(&c.record, c.id))
+			c.record = *c.own(&c.record)
 			return cmp.Or(failed, err)
 		}
 		return err

@@ -105,6 +105,22 @@ func TestAClaimIsLostToAnotherProgramThatKeepsTheToken(t *testing.T) {
 	})
 }
 
+func TestAClaimDoesNotHoldALaterTaskOfTheSameIDAndToken(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Add("nightly")
+		old := f.Claim("main")
+		f.Write(seam.Change{Kind: seam.Task, Key: "nightly", Delete: true})
+		f.Store.Advance(time.Hour)
+		f.Add("nightly")
+		fresh := f.Claim("main")
+		require.Equal(f, old.Token, fresh.Token)
+
+		assert.ErrorIs(f, old.Complete(f.Ctx, "old"), fleet.ErrClaimLost)
+		f.OK(fresh.Complete(f.Ctx, "fresh"))
+		assert.ErrorIs(f, old.Complete(f.Ctx, "fresh"), fleet.ErrClaimLost)
+	})
+}
+
 func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		for i := range 10 {
@@ -232,6 +248,20 @@ func TestABusyAgentDoesNotPutOffTheScanForOtherProgramsTasks(t *testing.T) {
 		assert.Equal(f, "a", fleettest.Must(agent.Claim(f.Ctx)).ID)
 		time.Sleep(100 * time.Millisecond)
 		assert.Equal(f, "urgent", fleettest.Must(agent.Claim(f.Ctx)).ID)
+	})
+}
+
+func TestABusyAgentFindsARetryThatHasJustFallenDue(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		agent := f.Agent("main")
+		f.Add("a", "b")
+		f.OK(f.Claim("main").Fail(f.Ctx, errBoom))
+		time.Sleep(500 * time.Millisecond)
+		assert.Equal(f, "b", fleettest.Must(agent.Claim(f.Ctx)).ID)
+		time.Sleep(500 * time.Millisecond)
+		c, err := agent.Claim(f.Ctx)
+		require.NoError(f, err)
+		assert.Equal(f, "a", c.ID)
 	})
 }
 

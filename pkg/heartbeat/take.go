@@ -14,8 +14,6 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-const defaultPoll = 500 * time.Millisecond
-
 // ClaimOption configures one call of [Agent.Claim].
 type ClaimOption func(*claimRequest)
 
@@ -48,13 +46,13 @@ func (a *Agent) Claim(ctx context.Context, options ...ClaimOption) (*Claim, erro
 	if err := cmp.Or(a.invalid, limits.OptionalName("claim id", request.id)); err != nil {
 		return nil, err
 	}
-	for giveUp := time.Now().Add(request.wait); ; {
-		claim, err := a.claimOnce(ctx, request)
-		left := time.Until(giveUp)
-		if !errors.Is(err, fleet.ErrNoTask) || left <= 0 || !wait.For(ctx, min(left, random.Around(defaultPoll))) {
-			return claim, err
-		}
-	}
+	var claim *Claim
+	var err error
+	wait.Poll(ctx, request.wait, func() bool {
+		claim, err = a.claimOnce(ctx, request)
+		return !errors.Is(err, fleet.ErrNoTask)
+	})
+	return claim, err
 }
 
 // unanswered is a claim that may have landed, or may yet until a time.
@@ -97,7 +95,8 @@ func (a *Agent) claimAs(ctx context.Context, request claimRequest) (claim *Claim
 	a.mu.Unlock()
 	if l != nil && !request.mayRepeat && l.servesAfter(time.Since(l.takenAt)) {
 		claim, err = a.take(ctx, l, request)
-		if !errors.Is(err, seam.ErrConflict) {
+		// Only a new look files the tasks that have fallen due, so only it can say that there is none.
+		if !errors.Is(err, seam.ErrConflict) && !errors.Is(err, fleet.ErrNoTask) {
 			return claim, err
 		}
 	}

@@ -59,7 +59,7 @@ func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.Cancel
 		byID[tasks[i].ID] = &tasks[i]
 	}
 	for c, cancel := range held {
-		task := cmp.Or(byID[c.id], &records.Task{Task: fleet.Task{ID: c.id}})
+		task := c.own(byID[c.id])
 		if !task.HeldWith(c.token) && !c.ending.Load() {
 			cancel(lossOf(task, c.token))
 		}

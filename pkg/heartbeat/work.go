@@ -17,6 +17,8 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
+const defaultPoll = 500 * time.Millisecond
+
 // Handler does a task and returns its result. Its context ends when the work
 // should stop, and [context.Cause] says why: [fleet.ErrTimeout],
 // [fleet.ErrClaimLost] (with [fleet.ErrCancelled] if an operator cancelled the
