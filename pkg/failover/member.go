@@ -9,6 +9,15 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
+// member is an agent with its evidence, and its verdicts once judged.
+type member struct {
+	evidence
+	inFleet           bool
+	infra, functional verdict
+	degraded          fleet.Reason
+	role              *records.Role // nil if it has never moved
+}
+
 func (m *member) waits(since time.Time) {
 	if m != nil && (m.waitingSince.IsZero() || since.Before(m.waitingSince)) {
 		m.waitingSince = since

@@ -24,32 +24,6 @@ func (p *planner) primaries() (primaries []*member) {
 	return primaries
 }
 
-// standbys lists an agent's standbys. The default one counts only in a fleet that has it.
-func (r *roster) standbys(p *policy.Policy, m *member) []string {
-	if len(m.settings.Standby) > 0 && p.Agents[m.agent.Name].Standby == nil {
-		if standby := r.byName[m.settings.Standby[0]]; standby == nil || !standby.inFleet {
-			return nil
-		}
-	}
-	return m.settings.Standby
-}
-
-// firstAvailable returns the first standby that can take a role, or why none can.
-func (r *roster) firstAvailable(standbys []string) (name, whyNone string) {
-	reasons := make([]string, len(standbys))
-	for i, standby := range standbys {
-		why := r.byName[standby].unavailable()
-		if why == "" {
-			return standby, ""
-		}
-		reasons[i] = standby + " " + why
-	}
-	if len(reasons) == 0 {
-		return "", "it has none"
-	}
-	return "", strings.Join(reasons, "; ")
-}
-
 // failbackWait doubles with each failover within the hour, so that a flapping primary is trusted less and less.
 func failbackWait(p *policy.Policy, failovers int) time.Duration {
 	const longest = 30 * time.Minute

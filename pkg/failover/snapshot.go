@@ -1,13 +1,11 @@
 package failover
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // snapshot is the fleet as one read found it.
@@ -81,96 +79,3 @@ func (s *snapshot) loadUnfiled(ctx context.Context, store records.Store) error {
 }
 
 func (s *snapshot) clock() clock { return clock{now: s.Now, policy: s.Policy, gaps: s.watch.Gaps} }
-
-// member is an agent with its evidence, and its verdicts once judged.
-type member struct {
-	evidence
-	inFleet           bool
-	infra, functional verdict
-	degraded          fleet.Reason
-	role              *records.Role // nil if it has never moved
-}
-
-// roster is every agent by name, and the fleet in order.
-type roster struct {
-	byName  map[string]*member
-	members []*member
-}
-
-// roster gathers each agent's evidence. The fleet is every agent that has ever
-// had a heartbeat, and those that the policy names, less the retired.
-func (s *snapshot) roster() roster {
-	r := roster{byName: make(map[string]*member, len(s.agents))}
-	for i := range s.agents {
-		r.add(s, &s.agents[i])
-	}
-	for name := range s.Policy.Agents {
-		if r.byName[name] == nil {
-			r.add(s, &records.Agent{Name: name})
-		}
-	}
-	slices.SortFunc(r.members, func(a, b *member) int { return cmp.Compare(a.agent.Name, b.agent.Name) })
-
-	for i := range s.roles {
-		if m := r.byName[s.roles[i].Primary]; m != nil {
-			m.role = &s.roles[i]
-		}
-	}
-	for i := range s.held {
-		if m := r.byName[s.held[i].ClaimedBy]; m != nil && !s.held[i].IsRun {
-			m.held = append(m.held, &s.held[i])
-		}
-	}
-	for i := range s.instances {
-		for _, name := range s.instances[i].Agents {
-			if m := r.byName[name]; m != nil && s.instances[i].Open {
-				m.instances = append(m.instances, &s.instances[i])
-			}
-		}
-	}
-	r.noteWaiting(s)
-	return r
-}
-
-func (r *roster) add(s *snapshot, agent *records.Agent) *member {
-	_, declared := s.Policy.Agents[agent.Name]
-	m := &member{evidence: evidence{agent: agent, settings: s.Policy.Agent(agent.Name)}}
-	m.inFleet = (declared || agent.HasBeaten()) && agent.Mode() != fleet.Retired
-	m.degraded = agent.Degraded(m.settings, s.Now)
-	if r.byName[agent.Name] = m; m.inFleet {
-		r.members = append(r.members, m)
-	}
-	return m
-}
-
-// noteWaiting charges a waiting task to its queue's agent, and to a standby from when it took the role.
-func (r *roster) noteWaiting(s *snapshot) {
-	roles := make(map[string]*records.Role, len(s.roles))
-	for i := range s.roles {
-		roles[s.roles[i].Primary] = &s.roles[i]
-	}
-	for i := range s.heads {
-		queue, since := s.heads[i].QueueName(), s.heads[i].WaitingSince()
-		if since.IsZero() {
-			continue
-		}
-		r.byName[queue].waits(since)
-		if role := roles[queue]; role != nil && role.Away() {
-			r.byName[role.Holder].waits(records.Latest(since, role.Since))
-		}
-	}
-}
-
-func (r *roster) judge(c clock) {
-	for _, m := range r.byName {
-		m.judge(c)
-	}
-}
-
-func (r *roster) names() []string {
-	names := make([]string, len(r.members))
-	for i, m := range r.members {
-		names[i] = m.agent.Name
-	}
-	return names
-}

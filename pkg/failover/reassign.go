@@ -1,0 +1,59 @@
+package failover
+
+import (
+	"context"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+)
+
+// reassign keeps assigned_to in step with the roles, for claimers that know nothing of them.
+func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
+	var roles []records.Role
+	if _, err := m.store.Read(ctx, records.Where(&roles)); err != nil { // this pass may have moved one
+		return err
+	}
+	for _, role := range roles {
+		holder := role.Current().Holder
+		var lent, left []records.Task
+		pending := seam.Is(seam.Status, seam.Pending)
+		parts := []records.Part{records.Some(&lent, seam.Select{
+			Where: []seam.Cond{pending, seam.Is(seam.ReassignedFrom, role.Primary), {Field: seam.AssignedTo, Op: seam.Unequal, Value: holder}},
+			Limit: tidyBatch, Omit: records.BulkyProps(),
+		})}
+		if role.Away() {
+			parts = append(parts, records.Some(&left, seam.Select{
+				Where: []seam.Cond{
+					pending, seam.Is(seam.QueueName, role.Primary), {Field: seam.Rank, Op: seam.Present}, {Field: seam.Order, Op: seam.Present},
+					{Field: seam.ReassignedFrom, Op: seam.Absent}, // a task on loan follows its lender's role alone
+				},
+				Limit: tidyBatch, Omit: records.BulkyProps(),
+			}))
+		}
+		view, err := m.store.Read(ctx, parts...)
+		if err != nil {
+			return err
+		}
+		if err := m.commitAll(ctx, planReassign(view, &role, append(lent, left...)), report); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func planReassign(view records.View, role *records.Role, tasks []records.Task) (steps []*records.Tx) {
+	lender := ""
+	if role.Away() {
+		lender = role.Primary
+	}
+	for _, task := range tasks {
+		if task.Queue != task.QueueName() {
+			continue // another program has reassigned it
+		}
+		tx := records.NewTx(view)
+		tx.Guard(role, records.EpochFact)
+		tx.Reassign(&task, role.Current().Holder, lender)
+		steps = append(steps, tx)
+	}
+	return steps
+}
