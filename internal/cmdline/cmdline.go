@@ -44,18 +44,8 @@ func ChildEnv(dbFlag string, more ...string) []string {
 	if absolute, err := filepath.Abs(dbFlag); err == nil && !strings.HasPrefix(dbFlag, "~/") {
 		dbFlag = absolute
 	}
-	return append(env, "LUBDUB_DB="+dbFlag)
-}
-
-// Redact takes this program's secrets out of a command's output before it is logged or stored.
-func Redact(text string) string {
-	const shortest = 6 // anything shorter would mangle ordinary words
-	for _, name := range []string{"NEO4J_PASSWORD", "LUBDUB_TOKEN", "LUBDUB_READ_TOKEN", "LUBDUB_WEBHOOK", "LUBDUB_WEBHOOK_SECRET", "LUBDUB_PING"} {
-		if secret := Getenv(name); len(secret) >= shortest {
-			text = strings.ReplaceAll(text, secret, "["+name+"]")
-		}
-	}
-	return text
+	// NEO4J_* is left alone, since the command may have its own use for it.
+	return append(env, "LUBDUB_DB="+dbFlag, "LUBDUB_PARENT_DB="+dbFlag)
 }
 
 // NewLogger returns a logger in the format of --log-format, else of LUBDUB_LOG_FORMAT, else text.

@@ -36,6 +36,7 @@ type variables struct {
 	Database     Setting `envconfig:"NEO4J_DATABASE"`
 	CAFile       Setting `envconfig:"NEO4J_CA_FILE"`
 	File         Setting `envconfig:"LUBDUB_DB"`
+	ParentFile   Setting `envconfig:"LUBDUB_PARENT_DB"` // the --db of the program that started this one
 	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
 }
 
@@ -57,6 +58,8 @@ func Open(file string) (*fleet.DB, error) {
 		return nil, err
 	case file != "":
 		return openFile(file)
+	case env.File != "" && env.File == env.ParentFile:
+		return openFile(string(env.File))
 	case env.namesNeo4j() && env.File != "":
 		return nil, misconfigured("both LUBDUB_DB and NEO4J_URI or NEO4J_PASSWORD are set, so the store is unclear\nUnset one, or choose the file with --db.")
 	case env.namesNeo4j():

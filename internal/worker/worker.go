@@ -82,7 +82,7 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 	reporter.Wait()
 
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, errSilent):
+	case errors.Is(cause, errSilent) && err != nil:
 		return "", silence(claim.Model, fmt.Errorf("the command printed nothing for %s", duration.Format(c.Silence)))
 	case cause != nil && err != nil:
 		return "", cause

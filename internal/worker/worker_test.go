@@ -155,3 +155,14 @@ func TestStoppingHandsTheTaskBack(t *testing.T) {
 	task := programtest.JSON[fleet.Task](sh, "lubdub", "task", "show", "job")
 	assert.Equal(t, []any{fleet.Pending, 0}, []any{task.Status, task.Attempts})
 }
+
+func TestTheDBFlagReachesTheCommandWhateverNeo4jIsNamed(t *testing.T) {
+	t.Parallel()
+	db := filepath.Join(t.TempDir(), "fleet.db")
+	sh := fleetWithJob(t, "agents: [main]", "LUBDUB_DB="+db)
+	script := `lubdub progress job --token "$LUBDUB_TASK_TOKEN" --checkpoint half && printf %s "$NEO4J_URI"`
+	const unusable = "ftp://never-opened"
+	sh.With("LUBDUB_DB=", "NEO4J_URI="+unusable).Start(append([]string{"heartbeat-writer", "--db", db, "--"}, work("main", "", script)...)...)
+	task := awaitJob(t, sh, ended)
+	assert.Equal(t, []string{"half", unusable}, []string{task.Checkpoint, task.Results})
+}
