@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cmdline"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/render"
+	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -39,7 +40,14 @@ func (a *app) claim() *cobra.Command {
 	command := a.verb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
-			claim, err := a.newAgent(args[0], flags).Claim(ctx, heartbeat.WithClaimID(id), heartbeat.WithWait(patience))
+			// A claim that a signal cut off halfway could land with nobody to work on it.
+			unbroken, agent := context.WithoutCancel(ctx), a.newAgent(args[0], flags)
+			var claim *heartbeat.Claim
+			var err error
+			wait.Poll(ctx, patience, func() bool {
+				claim, err = agent.Claim(unbroken, heartbeat.WithClaimID(id))
+				return !errors.Is(err, fleet.ErrNoTask)
+			})
 			if err != nil {
 				return err
 			}
@@ -51,7 +59,13 @@ func (a *app) claim() *cobra.Command {
 				text = fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
 					words.Quote(claim.ID), claim.Token, words.Quote(claim.Description), words.Quote(claim.Checkpoint), words.Quote(claim.Model))
 			}
-			return a.print(claim, text)
+			if err = ctx.Err(); err == nil {
+				err = a.print(claim, text)
+			}
+			if err != nil && id == "" { // nobody has heard of the claim, or can ask for it again
+				return errors.Join(err, claim.Release(unbroken))
+			}
+			return err
 		})
 	flags.define(command)
 	command.Flags().StringVar(&id, "claim-id", "", "a new `id` for this claim; repeating it after a lost reply returns the same task")
@@ -95,8 +109,12 @@ func (a *app) progress() *cobra.Command {
 
 func (a *app) complete() *cobra.Command {
 	var result, file, model string
-	command := a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
+	var command *cobra.Command
+	command = a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
 		func(ctx context.Context, claim *heartbeat.Claim) (err error) {
+			if err := refuseEmpty(command, "result-file"); err != nil {
+				return err
+			}
 			if file != "" {
 				if result, err = a.readText(file); err != nil {
 					return err

@@ -74,7 +74,11 @@ func (a *app) mute() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.say(object{"subject": subject, "until": until}, "alerts about %s are muted until %s", cmp.Or(subject, "anything"), until.Format(time.DateTime+"Z"))
+			result, about := object{"subject": subject, "until": until}, cmp.Or(subject, "anything")
+			if period == 0 {
+				return a.say(result, "the mute of alerts about %s has ended", about)
+			}
+			return a.say(result, "alerts about %s are muted until %s", about, until.Format(time.DateTime+"Z"))
 		})
 	cmdline.DurationVar(command.Flags(), &period, "for", 0, "how long; 0 ends a mute")
 	require(command, "for")

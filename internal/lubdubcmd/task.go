@@ -68,11 +68,8 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 	var command *cobra.Command
 	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
-			// An unset shell variable must not widen a filter.
-			for _, flag := range []string{"status", "to", "claimed-by", "project"} {
-				if f := command.Flag(flag); f.Changed && words.Tidy(f.Value.String()) == "" {
-					return cmdline.Usagef(name, "--%s is empty", flag)
-				}
+			if err := refuseEmpty(command, "status", "to", "claimed-by", "project"); err != nil {
+				return err
 			}
 			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {
 				return cmdline.Usagef(name, "give either a task's id, or a filter or --all")
@@ -91,6 +88,6 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 			return a.say(task, "task %s is %s", task.ID, task.Status)
 		})
 	filterFlags(command, &filter)
-	command.Flags().BoolVar(&all, "all", false, "every task that allows it")
+	command.Flags().BoolVar(&all, "all", false, "every task that allows it; without --status, retry skips the cancelled and cancel the failed")
 	return command
 }

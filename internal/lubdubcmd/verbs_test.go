@@ -58,6 +58,15 @@ func TestATaskFromAShell(t *testing.T) {
 	})
 }
 
+func TestAClaimThatCannotBePrintedIsHandedBack(t *testing.T) {
+	t.Parallel()
+	sh := programtest.New(t)
+	sh.OK(lubdub("task add x --id job")...)
+	assert.Equal(t, 1, sh.Run("sh", "-c", "lubdub claim writer 1</dev/null").Status)
+	task := showTask(sh, "job")
+	assert.Equal(t, []any{fleet.Pending, int64(2), 0}, []any{task.Status, task.Token, task.Attempts})
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
@@ -111,6 +120,7 @@ func TestTheOperatorsVerbs(t *testing.T) {
 		{"cooldown list --json", `[{"agent":"writer","model":"opus","reason":"rate_limit","until":`},
 		{"cooldown clear writer", "cleared 1 cooldown of writer"},
 		{"mute writer --for 1h", "alerts about writer are muted until"},
+		{"mute writer --for 0", "the mute of alerts about writer has ended"},
 		{"hold end", "there is no hold"},
 		{"beat analyst --json", `{"agent":"analyst"}`},
 		{"agent retire analyst", "analyst is retired"},
@@ -182,6 +192,7 @@ func TestRefusals(t *testing.T) {
 		{lubdub("task add x --priority urgent"), 2, "is not a priority"},
 		{lubdub("task cancel"), 2, "either a task's id"},
 		{lubdub("task cancel --all --project", ""), 2, "--project is empty"},
+		{lubdub("complete job --token 1 --result-file", ""), 2, "--result-file is empty"},
 		{lubdub("complete job"), 2, `"token" not set`},
 		{lubdub("fail job --token 0 --reason tired"), 2, "is not a cooldown reason"},
 		{lubdub("apply missing.yaml"), 2, "missing.yaml"},
