@@ -60,7 +60,7 @@ func parse(args []string) (c config, err error) {
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
-	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; a bare :PORT is on loopback")
+	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	cmdline.DBVar(flags, &c.db)
 	cmdline.LogFormatVar(flags, &c.logFormat)
 	showVersion := flags.Bool("version", false, "print the version")

@@ -23,8 +23,8 @@ func turning(status heartbeat.WriterStatus, now time.Time) bool {
 // serveHealth answers yes or no and tells nothing else, so it needs no token.
 func (s *sidecar) serveHealth(ctx context.Context) error {
 	address := s.listen
-	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address
+	if port := strings.TrimPrefix(address, ":"); !strings.ContainsAny(port, ":.") {
+		address = "127.0.0.1:" + port
 	}
 	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", address)
 	if err != nil {

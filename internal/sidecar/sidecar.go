@@ -89,6 +89,9 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 		agents += fmt.Sprintf(" and %d more", len(s.agents)-maxNamed)
 	}
 	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", agents, "watching", strings.Join(watching, " and "), "instance", instance)
+	if s.monitor && cmdline.Getenv("LUBDUB_WEBHOOK")+cmdline.Getenv("LUBDUB_PING") != "" {
+		s.log.Warn("this monitor sends no alerts and no pings", "next", "Run `lubdub monitor` for LUBDUB_WEBHOOK and LUBDUB_PING.")
+	}
 	return nil
 }
 

@@ -155,6 +155,12 @@ func TestTheMonitorCanRunInside(t *testing.T) {
 	assert.Equal(t, "ops", check(sh).Agents[0].ServedBy, "its last pass moved the role")
 }
 
+func TestTheMonitorInsideSaysThatItSendsNoAlerts(t *testing.T) {
+	t.Parallel()
+	sh := programtest.New(t, "LUBDUB_WEBHOOK=never-called")
+	assert.Contains(t, sh.Run(sidecar, "--monitor", "--", "true").Stderr, "sends no alerts")
+}
+
 func statusOf(t *testing.T, p *programtest.Process, path string) int {
 	t.Helper()
 	p.Await("serving")
@@ -168,9 +174,11 @@ func statusOf(t *testing.T, p *programtest.Process, path string) int {
 
 func TestTheHealthEndpoint(t *testing.T) {
 	t.Parallel()
-	p := programtest.New(t).Start(sidecar, "--listen", ":0")
-	programtest.Until(t, "a stored beat", func() bool { return statusOf(t, p, "/readyz") == http.StatusOK })
-	assert.Equal(t, http.StatusOK, statusOf(t, p, "/healthz"))
+	for _, address := range []string{":0", "0"} {
+		p := programtest.New(t).Start(sidecar, "--listen", address)
+		programtest.Until(t, "a stored beat", func() bool { return statusOf(t, p, "/readyz") == http.StatusOK })
+		assert.Equal(t, http.StatusOK, statusOf(t, p, "/healthz"))
+	}
 }
 
 func TestBadUsageGetsOneClearMessage(t *testing.T) {
