@@ -45,7 +45,7 @@ func status(ctx context.Context, baseURL, token string, o failover.CheckOptions)
 		return failover.Report{}, limits.Invalidf("the monitor's URL is not an http or https URL\nWrite it like http://127.0.0.1:8000.")
 	}
 	if strings.ContainsFunc(token, unicode.IsControl) {
-		return failover.Report{}, limits.Invalidf("the token has a control character\nCheck LUBDUB_TOKEN.")
+		return failover.Report{}, limits.Invalidf("the token has a control character\nCheck LUBDUB_READ_TOKEN and LUBDUB_TOKEN.")
 	}
 	for _, name := range o.Agents { // an empty name or a comma would change which agents are judged
 		if err := limits.AgentName(name); err != nil {
@@ -134,7 +134,7 @@ func (p peer) read(r reply) (failover.Report, error) {
 	case r.status == http.StatusServiceUnavailable && parsed && answer.Status == failover.StatusUnknown:
 		return failover.Report{}, seam.Errorf(fleet.ErrUnavailable, "the monitor at %s cannot tell: %s", p.name, p.quote(answer.Error))
 	case r.status == http.StatusUnauthorized:
-		return failover.Report{}, seam.Errorf(fleet.ErrMisconfigured, "the monitor at %s wants a valid token\nSet LUBDUB_TOKEN to its token or its read-only token.", p.name)
+		return failover.Report{}, seam.Errorf(fleet.ErrMisconfigured, "the monitor at %s wants a valid token\nSet LUBDUB_READ_TOKEN to its read-only token, or unset that and set LUBDUB_TOKEN.", p.name)
 	case r.status == http.StatusBadRequest && answer.Message != "":
 		return failover.Report{}, limits.Invalidf("the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
 	case r.status == http.StatusForbidden && answer.Message != "":

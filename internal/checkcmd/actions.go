@@ -46,11 +46,11 @@ func tellActions(commands io.Writer, summaryPath string, r failover.Report) erro
 		property := strings.NewReplacer(":", "%3A", ",", "%2C")
 		_, _ = fmt.Fprintf(commands, "::%s title=%s::%s\n", level, property.Replace(data.Replace(words.Line(title))), data.Replace(words.Lines(message)))
 	}
-	const maxAnnotations = 20 // GitHub shows ten of each level
-	annotated := 0
+	const maxOfALevel = 10 // GitHub shows no more
+	annotated := map[fleet.Severity]int{}
 	for _, agent := range r.Agents {
-		if agent.Severity != fleet.OK && annotated < maxAnnotations {
-			annotated++
+		if agent.Severity != fleet.OK && annotated[agent.Severity] < maxOfALevel {
+			annotated[agent.Severity]++
 			annotate(agent.Severity, fmt.Sprintf("%s is %s", agent.Name, agent.State), render.Remarks(agent))
 		}
 	}

@@ -165,3 +165,13 @@ func TestUnderGitHubActionsNamesStayText(t *testing.T) {
 	assert.Equal(t, name, report.Agents[0].Name)
 	assert.Contains(t, result.Stderr, "::error ")
 }
+
+func TestUnderGitHubActionsWarningsDoNotCrowdOutADeath(t *testing.T) {
+	t.Parallel()
+	sh := programtest.New(t, "GITHUB_ACTIONS=true")
+	declared := strings.Join(strings.Split("abcdefghijklmnopqrstuvwxy", ""), ",")
+	sh.OK("lubdub", "apply", sh.Write("fleet.yaml", "agents: ["+declared+"]"))
+	output := sh.Run(check, "--agents", declared+",z").Stdout
+	assert.Contains(t, output, "::error title=z is dead")
+	assert.Equal(t, 10, strings.Count(output, "::warning "))
+}

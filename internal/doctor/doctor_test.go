@@ -92,6 +92,7 @@ func TestWiring(t *testing.T) {
 		{name: "a task for nobody", script: apart + working + watched + "lubdub task add x --to wrtier; lubdub task add x --to ops; lubdub task add x", want: []string{
 			"^problem tasks: tasks wait for an agent that does not exist.*: wrtier$",
 		}},
+		{name: "a retired agent's queue that a standby serves", script: apart + working + "lubdub agent retire main; lubdub task add x --to main; " + watched},
 		{name: "stamps from the future", script: apart + working + watched, later: -time.Hour, want: []string{
 			`^problem timestamps: stamped in the future: the functional heartbeat of main \(by .*the infra heartbeat of ops`,
 		}},

@@ -17,6 +17,7 @@ type facts struct {
 	known     map[string]*records.Agent // every agent that is stored, declared or in the roster
 	members   []*records.Agent          // those that should be beating
 	instances []records.Instance
+	roles     []records.Role
 	depths    map[string]int
 	tasks     []records.Task // held, first in a queue, or not yet adopted
 
@@ -38,7 +39,7 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	// Several small reads, because a server that has not seen a large one can take long to plan it.
 	for _, parts := range [][]records.Part{
 		{records.Depths(&f.depths), records.UnfiledTasks(&unfiled, maxUnfiled)},
-		{records.HeldTasks(&held), records.Heads(&heads, nil)},
+		{records.HeldTasks(&held), records.Heads(&heads, nil), records.Where(&f.roles)},
 		{records.One(&f.watch, records.WatchKey), records.AgentsForJudging(&agents, nil), records.OpenInstances(&f.instances)},
 	} {
 		if f.View, err = records.From(db).Read(ctx, parts...); err != nil {

@@ -172,7 +172,8 @@ func (f *facts) queues(s *section) {
 
 	var unserved []string
 	note := func(queue string) {
-		if queue != limits.Pool && f.known[queue] == nil {
+		servedByStandby := func(r records.Role) bool { return r.Primary == queue && f.known[r.Holder] != nil }
+		if queue != limits.Pool && f.known[queue] == nil && !slices.ContainsFunc(f.roles, servedByStandby) {
 			unserved = append(unserved, queue)
 		}
 	}

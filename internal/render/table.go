@@ -33,20 +33,15 @@ func Table[T any](items []T, ifEmpty string, header []string, row func(T) []any)
 	return text.String()
 }
 
-// Seconds is a count of seconds that a Table shows as a duration.
-type Seconds float64
-
 func cell(value any) string {
 	switch v := value.(type) {
 	case time.Time:
 		if !v.IsZero() {
 			return v.UTC().Format("2006-01-02 15:04:05Z")
 		}
-	case Seconds:
-		return duration.Rough(duration.FromSeconds(float64(v)))
-	case *float64:
+	case *float64: // seconds
 		if v != nil {
-			return cell(Seconds(*v))
+			return duration.Rough(duration.FromSeconds(*v))
 		}
 	default:
 		if text := words.Line(fmt.Sprint(v)); text != "" {
