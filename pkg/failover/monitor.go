@@ -140,7 +140,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration) (PassReport, 
 	err = m.commitAll(ctx, steps, &report)
 	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
 	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
-		return report, fmt.Errorf("what the pass had read was too old to act on, after %s\nCheck the load on the store and on this host.", duration.Rough(age))
+		return report, fmt.Errorf("what the pass had read was too old to act on, after %s\nCheck the load on the store and on this host", duration.Rough(age))
 	}
 	if seam.StoreFailed(err) || m.options.DryRun {
 		return report, err
