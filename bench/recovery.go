@@ -110,13 +110,14 @@ func spread(samples []time.Duration) string {
 }
 
 func (l *lab) recoveries(ctx context.Context) []row {
-	killed := func(work, taskFor string, target time.Duration) row {
+	killed := func(work, taskFor string) row {
+		const target = time.Second
 		took := l.trials(9, func(s site) time.Duration { return l.killWorker(ctx, s, taskFor) })
 		return row{work, spread(took[0]), spread(took[1]), "", "median " + target.String(), verdict(max(median(took[0]), median(took[1])) <= target, "")}
 	}
 	return []row{
-		killed("`kill -9` to resumed work, pool task", "", time.Second),
-		killed("`kill -9` to resumed work, through a standby", policy.MainAgent, 1500*time.Millisecond),
+		killed("`kill -9` to resumed work, pool task", ""),
+		killed("`kill -9` to resumed work, through a standby", policy.MainAgent),
 		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(3, func(s site) time.Duration {
 			s.wipe(ctx)
 			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))
