@@ -52,6 +52,9 @@ for argument in "$@"; do
 	if [[ $argument == ./* ]]; then packages=; fi
 done
 
+# Compiling beside the first tests would starve the server just when it is coldest.
+if [[ $packages ]]; then go list -race -export -test -deps "$packages" >/dev/null; fi
+
 # -count=1, because Go's test cache cannot see changes in programs that tests build.
 # -p 3, because a package that waits for its turn on Neo4j uses no core.
 go test -race -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"

@@ -38,7 +38,7 @@ func TestEveryStoredFormatOpens(t *testing.T) {
 					return
 				}
 				restore(t, s, name)
-				db := s.Open(t)
+				db := storetest.Patient(s.Open(t))
 				var want any
 				readJSON(t, name+".want.json", &want)
 				assertHas(t, "", want, everythingIn(t, db))

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/programtest"
+	"github.com/lubdub-go/lubdub/internal/storetest"
 )
 
 const (
@@ -108,7 +108,7 @@ func TestRootStartsTheSidecarAsAnotherUser(t *testing.T) {
 	needRoot(t)
 	nobody, err := user.Lookup("nobody")
 	require.NoError(t, err)
-	server := neo4jtest.Open(t)
+	server := storetest.Neo4j(t).Neo4j
 
 	for agent, prepare := range map[string]func(image) (env []string){
 		"password": func(image) []string { return []string{"NEO4J_PASSWORD=" + server.Password} },
@@ -214,7 +214,7 @@ func TestEntrypointsRefuseToRunNothing(t *testing.T) {
 
 func TestTheWrapperReleasesTasksWhenTheGatewayEnds(t *testing.T) {
 	t.Parallel()
-	sh := programtest.New(t, neo4jtest.Open(t).Env()...)
+	sh := programtest.New(t, storetest.Neo4j(t).Env()...)
 	sh.OK("lubdub", "task", "add", "work", "--to", "main", "--id", "job")
 	start := func(then string) *programtest.Process {
 		return sh.With("SIDECAR_ARGS=--agents main").Start(inCheckout("deploy/"+wrapper), "sh", "-c",

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/programtest"
+	"github.com/lubdub-go/lubdub/internal/storetest"
 )
 
 const module = "github.com/lubdub-go/lubdub"
@@ -75,7 +75,7 @@ func TestAnAgentOnNeo4jLinksNothingElse(t *testing.T) {
 	}
 
 	t.Run("and works", func(t *testing.T) {
-		sh := programtest.New(t, neo4jtest.Open(t).Env()...)
+		sh := programtest.New(t, storetest.Neo4j(t).Env()...)
 		sh.OK("lubdub", "task", "add", "work", "--to", "writer", "--id", "job")
 		sh.OK(agent)
 		assert.Equal(t, "completed", showJob(sh).Status)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/programtest"
+	"github.com/lubdub-go/lubdub/internal/storetest"
 )
 
 // cutOff holds while the store is certain to take no write, nor a read unless
@@ -76,7 +77,7 @@ func (r *rig) neo4jLane(mayKill bool) lane {
 			r.cutOff(false, hold)
 			r.proxy.Refuse() // or the fleet's tries would starve the planning
 			r.neo4j("restart")
-			warm(r.store.Open(r.t))
+			storetest.Warm(r.store.Open(r.t))
 			r.proxy.Pass()
 		}))
 	}

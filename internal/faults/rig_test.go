@@ -119,11 +119,7 @@ func patiently(t *testing.T, call func() error) {
 }
 
 func apply(t *testing.T, store storetest.Store, fleetFile string) {
-	db := store.Open(t)
-	if store.Neo4j != nil {
-		warm(db)
-	}
-	operator := failover.NewOperator(db)
+	operator := failover.NewOperator(store.Open(t))
 	patiently(t, func() error {
 		_, err := operator.Apply(t.Context(), []byte(fleetFile))
 		return err

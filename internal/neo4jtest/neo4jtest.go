@@ -53,8 +53,14 @@ func Open(t testing.TB) *Server {
 		_ = s.driver.Close(ctx) // fault tests may have killed the server
 	})
 
-	s.Query(t, "MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS OF 10000 ROWS", nil)
+	s.Wipe(t)
 	return s
+}
+
+// Wipe deletes the server's data.
+func (s *Server) Wipe(t testing.TB) {
+	t.Helper()
+	s.Query(t, "MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS OF 10000 ROWS", nil)
 }
 
 // Env returns the variables that point a lubdub program at the server.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -69,7 +69,7 @@ func TestSettingsThatCannotBeRight(t *testing.T) {
 }
 
 func TestLoginsAsPeopleSaveThem(t *testing.T) {
-	server := neo4jtest.Open(t)
+	server := storetest.Neo4j(t).Neo4j
 	user, password := server.NewUser(t)
 	file := filepath.Join(t.TempDir(), "password")
 	require.NoError(t, os.WriteFile(file, []byte("\uFEFF"+password+"\r\n"), 0o600))

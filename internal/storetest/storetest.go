@@ -29,8 +29,16 @@ func Each(t *testing.T, test func(t *testing.T, s Store)) {
 // SQLite returns a file that does not exist yet.
 func SQLite(t testing.TB) Store { return Store{Path: filepath.Join(t.TempDir(), "fleet.db")} }
 
-// Neo4j returns the test server, emptied, or skips t.
-func Neo4j(t testing.TB) Store { return Store{Neo4j: neo4jtest.Open(t)} }
+// Neo4j returns the test server, warm and emptied, or skips t.
+func Neo4j(t testing.TB) Store {
+	t.Helper()
+	s := Store{Neo4j: neo4jtest.Open(t)}
+	db := s.Open(t)
+	Warm(db)
+	require.NoError(t, db.Close())
+	s.Neo4j.Wipe(t) // the set-up has stored its format
+	return s
+}
 
 // Open returns a new handle, as another process would have. It is closed when t ends.
 func (s Store) Open(t testing.TB) *fleet.DB {

@@ -1,0 +1,84 @@
+package storetest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// Warm has Neo4j plan the usual statements, and changes no record of a fleet.
+// A start or a change of schema empties its cache of plans, and on a busy machine
+// one plan can outlast a call. Programs that keep running ride that out; a test
+// that makes one call, or has thresholds of seconds, cannot.
+func Warm(db *fleet.DB) {
+	ctx, store, past := context.Background(), patient{records.Backend(db)}, time.Unix(1, 0)
+	_, _ = store.Commit(ctx, seam.Commit{Deadline: past, Changes: []seam.Change{{Kind: seam.Mute, Key: "none", Expect: seam.Exists}}})
+	_, _ = store.Beat(ctx, seam.Beat{Instance: "none", Agents: []string{"none"}})
+
+	db = records.Wrap(rehearsal{store})
+	quiet := slog.New(slog.DiscardHandler)
+	_, _, _ = records.From(db).Take(ctx, records.View{Now: past}, []string{"none"}, records.Claim{ID: "none", Agent: "none"})
+	_, _ = failover.Check(ctx, db, failover.CheckOptions{})
+	_, _ = delegation.Enqueue(ctx, db, delegation.Request{Description: "none"})
+	for _, dryRun := range []bool{false, true} { // a dry run goes on to the reads that follow a write
+		if monitor, err := failover.NewMonitor(db, failover.MonitorOptions{Logger: quiet, DryRun: dryRun}); err == nil {
+			_, _ = monitor.Pass(ctx)
+		}
+	}
+	for _, instance := range []string{"", "none"} {
+		for _, claimID := range []string{"", "none"} {
+			_, _ = heartbeat.NewAgent(db, "none", heartbeat.WithInstance(instance)).Claim(ctx, heartbeat.WithClaimID(claimID))
+		}
+	}
+	if writer, err := heartbeat.NewWriter(db, []string{"none"}); err == nil {
+		_ = writer.Beat(ctx)
+	}
+}
+
+// Patient returns a handle whose calls have all the time they need, for a test that changes the schema itself.
+func Patient(db *fleet.DB) *fleet.DB { return records.Wrap(patient{records.Backend(db)}) }
+
+type patient struct{ seam.Store }
+
+func unhurried(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 7*time.Minute)
+}
+
+func (p patient) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
+	ctx, cancel := unhurried(ctx)
+	defer cancel()
+	return p.Store.Beat(ctx, beat)
+}
+
+func (p patient) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+	ctx, cancel := unhurried(ctx)
+	defer cancel()
+	return p.Store.Take(ctx, take)
+}
+
+func (p patient) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+	ctx, cancel := unhurried(ctx)
+	defer cancel()
+	return p.Store.Load(ctx, selects...)
+}
+
+func (p patient) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+	ctx, cancel := unhurried(ctx)
+	defer cancel()
+	return p.Store.Commit(ctx, commit)
+}
+
+// rehearsal is a store that commits nothing.
+type rehearsal struct{ seam.Store }
+
+func (rehearsal) Commit(context.Context, seam.Commit) (time.Time, error) {
+	return time.Time{}, errors.New("this is a rehearsal")
+}
