@@ -65,9 +65,10 @@ func TestActionsOnAnAgent(t *testing.T) {
 		mode  fleet.Mode
 	}{{"Pause", fleet.Paused}, {"Resume", fleet.Active}, {"Drain", fleet.Draining}} {
 		p.use("Actions for writer", step.label)
-		p.sees("#timeline li:first-child", "set to "+string(step.mode))
+		p.sees("#timeline", "set to "+string(step.mode)) // not always on top: the monitor adds events too
 		assert.Equal(t, step.mode, f.reportOf("writer").Mode)
 	}
+	assert.Regexp(t, `(?s)set to draining.*set to active.*set to paused`, eval[string](p, `document.querySelector("#timeline").innerText`))
 
 	p.use("Actions for writer", "Switch its role", "Switch")
 	p.sees("dialog [role=alert]", "no standby can take the role of writer")
