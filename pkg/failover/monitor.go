@@ -115,38 +115,42 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	start := time.Now()
-	report, err := m.act(ctx, interval)
+	report := PassReport{Events: []fleet.Event{}}
+	err := m.act(ctx, interval, &report)
+	if errors.Is(err, errTooOld) { // a new store spends that long on its set-up and its plans, but only once
+		err = m.act(ctx, interval, &report)
+	}
 	if errors.Is(err, fleet.ErrUnavailable) && ctx.Err() == nil {
 		m.outages.noteFailure(start, time.Now(), m.store.Policy().Policy)
 	}
 	return report, err
 }
 
-func (m *Monitor) act(ctx context.Context, interval time.Duration) (PassReport, error) {
-	report := PassReport{Events: []fleet.Event{}}
+var errTooOld = errors.New("what the pass had read was too old to act on")
+
+func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassReport) error {
 	var s snapshot
 	var readAt time.Time
 	err := m.store.UntilSettled(ctx, func() error {
 		readAt = time.Now()
-		return m.observe(ctx, &s, interval, &report)
+		return m.observe(ctx, &s, interval, report)
 	})
 	if err != nil {
-		return report, err
+		return err
 	}
 	report.At = s.Now
 	steps, degraded := plan(&s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
 	age := time.Since(readAt)
-	err = m.commitAll(ctx, steps, &report)
+	err = m.commitAll(ctx, steps, report)
 	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
 	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
-		return report, fmt.Errorf("what the pass had read was too old to act on, after %s\nCheck the load on the store and on this host", duration.Rough(age))
+		return fmt.Errorf("%w, after %s\nCheck the load on the store and on this host", errTooOld, duration.Rough(age))
 	}
 	if seam.StoreFailed(err) || m.options.DryRun {
-		return report, err
+		return err
 	}
-	err = cmp.Or(err, m.tidy(ctx, &s, &report))
-	return report, err
+	return cmp.Or(err, m.tidy(ctx, &s, report))
 }
 
 // observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.

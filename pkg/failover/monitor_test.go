@@ -237,6 +237,22 @@ func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 	})
 }
 
+func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigInMemory(t)
+		events := r.strand()
+		slowCommits := 2
+		r.passWith(r.monitor(r.through(func(seam.Commit) error {
+			if slowCommits--; slowCommits >= 0 {
+				time.Sleep(6 * time.Second)
+				r.wait(6 * time.Second)
+			}
+			return nil
+		}), failover.MonitorOptions{}))
+		r.requireRescuedOnce(events)
+	})
+}
+
 func TestAPassThatIsTooSlowToActFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rigInMemory(t)
