@@ -82,11 +82,8 @@ func parse(args []string) (c config, err error) {
 	case c.url != "" && c.db != "":
 		return usage("--url and --db both say where to look; use one")
 	}
-	// An unset shell variable leaves one of these empty, and a gate must not pass because of that.
-	for _, name := range []string{"release", "url", "timeout", "infra-threshold", "functional-threshold"} {
-		if value := flags.Lookup(name).Value; flags.Changed(name) && (value.String() == "" || value.Type() == "duration" && value.String() == "0") {
-			return usage("--%s is empty or zero", name)
-		}
+	if err := cmdline.RefuseEmpty(program, flags, "release", "url", "timeout", "infra-threshold", "functional-threshold"); err != nil {
+		return c, err
 	}
 	o.Agents, err = roster.Agents()
 	return c, err

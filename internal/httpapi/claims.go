@@ -7,35 +7,33 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/handout"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// longPoll calls try until it is done, the time is up, the caller has gone or
-// the server stops. Those end only the pauses, never a call to the store: a
-// claim cut off halfway could land with nobody to work on it.
-func (s *Server) longPoll(ctx context.Context, patience time.Duration, try func() (done bool)) error {
-	const pause = 500 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// longPoll calls try until it is done, the time is up, the caller has gone or the server stops.
+func (s *Server) longPoll(ctx context.Context, patience time.Duration, try func() (done bool)) (busy error) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
-	if try() || patience == 0 {
-		return nil
-	}
-	defer s.waiting.Add(-1)
-	if s.waiting.Add(1) > maxWaiting {
-		return refuse(http.StatusTooManyRequests, "busy", "%d callers are waiting already\nTry again shortly, or run another monitor.", maxWaiting)
-	}
-	for wait.For(ctx, random.Around(pause)) {
-		if try() {
-			break
+	var counted int64 // only a caller whose first try finds nothing counts as waiting
+	defer func() { s.waiting.Add(-counted) }()
+	wait.Poll(ctx, patience, func() bool {
+		if try() || patience == 0 {
+			return true
 		}
-	}
-	return nil
+		if counted == 0 {
+			if counted = 1; s.waiting.Add(counted) > maxWaiting {
+				busy = refuse(http.StatusTooManyRequests, "busy", "%d callers are waiting already\nTry again shortly, or run another monitor.", maxWaiting)
+			}
+		}
+		return busy != nil
+	})
+	return busy
 }
 
 type claimRequest struct {
@@ -55,23 +53,17 @@ type claimReply struct {
 func (s *Server) claim(ctx context.Context, in *agentCall[claimRequest]) (claimReply, error) {
 	request := in.Body
 	agent := s.agent(in.Agent, heartbeat.WithInstance(request.Instance), heartbeat.WithExpect(request.Expect.duration()), heartbeat.WithTier(request.Tier))
-	unbroken := context.WithoutCancel(ctx)
-	var claim *heartbeat.Claim
-	var err error
-	busy := s.longPoll(ctx, request.Wait.duration(), func() bool {
-		claim, err = agent.Claim(unbroken, heartbeat.WithClaimID(request.ClaimID))
-		return !errors.Is(err, fleet.ErrNoTask)
+	var reply claimReply
+	var busy error
+	poll := func(try func() bool) { busy = s.longPoll(ctx, request.Wait.duration(), try) }
+	err := handout.Claim(ctx, agent, request.ClaimID, poll, func(claim *heartbeat.Claim) error {
+		reply = claimReply{Task: &claim.Task, Model: claim.Model}
+		return nil
 	})
-	switch {
-	case errors.Is(err, fleet.ErrNoTask):
+	if errors.Is(err, fleet.ErrNoTask) {
 		return claimReply{Reason: err.Error()}, busy
-	case err != nil:
-		return claimReply{}, err
-	case ctx.Err() != nil && request.ClaimID == "": // the caller has gone, and cannot ask for it again
-		return claimReply{}, cmp.Or(claim.Release(unbroken), ctx.Err())
-	default:
-		return claimReply{Task: &claim.Task, Model: claim.Model}, nil
 	}
+	return reply, err
 }
 
 type taskCall[B any] struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/handout"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/internal/wait"
@@ -40,38 +41,28 @@ func (a *app) claim() *cobra.Command {
 	command := a.verb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
-			// A claim that a signal cut off halfway could land with nobody to work on it.
-			unbroken, agent := context.WithoutCancel(ctx), a.newAgent(args[0], flags)
-			var claim *heartbeat.Claim
-			var err error
-			wait.Poll(ctx, patience, func() bool {
-				claim, err = agent.Claim(unbroken, heartbeat.WithClaimID(id))
-				return !errors.Is(err, fleet.ErrNoTask)
+			poll := func(try func() bool) { wait.Poll(ctx, patience, try) }
+			return handout.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
+				return a.print(claim, claimText(claim, shell))
 			})
-			if err != nil {
-				return err
-			}
-			text := render.Task(claim.Task)
-			if claim.Model != "" {
-				text += render.Linef("model  %s", claim.Model)
-			}
-			if shell {
-				text = fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
-					words.Quote(claim.ID), claim.Token, words.Quote(claim.Description), words.Quote(claim.Checkpoint), words.Quote(claim.Model))
-			}
-			if err = ctx.Err(); err == nil {
-				err = a.print(claim, text)
-			}
-			if err != nil && id == "" { // nobody has heard of the claim, or can ask for it again
-				return errors.Join(err, claim.Release(unbroken))
-			}
-			return err
 		})
 	flags.define(command)
 	command.Flags().StringVar(&id, "claim-id", "", "a new `id` for this claim; repeating it after a lost reply returns the same task")
 	cmdline.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for a task")
 	command.Flags().BoolVar(&shell, "shell", false, "print quoted variable assignments, for eval")
 	return command
+}
+
+func claimText(claim *heartbeat.Claim, shell bool) string {
+	if shell {
+		return fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
+			words.Quote(claim.ID), claim.Token, words.Quote(claim.Description), words.Quote(claim.Checkpoint), words.Quote(claim.Model))
+	}
+	text := render.Task(claim.Task)
+	if claim.Model != "" {
+		text += render.Linef("model  %s", claim.Model)
+	}
+	return text
 }
 
 // ownerVerb returns a verb that presents a task's token, and then shows the task as it stands.
@@ -112,7 +103,7 @@ func (a *app) complete() *cobra.Command {
 	var command *cobra.Command
 	command = a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
 		func(ctx context.Context, claim *heartbeat.Claim) (err error) {
-			if err := refuseEmpty(command, "result-file"); err != nil {
+			if err := cmdline.RefuseEmpty(command.CommandPath(), command.Flags(), "result-file"); err != nil {
 				return err
 			}
 			if file != "" {

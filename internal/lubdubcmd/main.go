@@ -168,16 +168,6 @@ func require(command *cobra.Command, flag string) {
 	_ = command.MarkFlagRequired(flag) // it fails only for a flag that does not exist
 }
 
-// refuseEmpty keeps an unset shell variable from widening a filter or dropping a result.
-func refuseEmpty(command *cobra.Command, flags ...string) error {
-	for _, flag := range flags {
-		if f := command.Flag(flag); f.Changed && strings.TrimSpace(f.Value.String()) == "" {
-			return cmdline.Usagef(command.CommandPath(), "--%s is empty", flag)
-		}
-	}
-	return nil
-}
-
 // print writes value as JSON under --json, and otherwise text.
 func (a *app) print(value any, text string) error {
 	if a.json {

@@ -68,7 +68,7 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 	var command *cobra.Command
 	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
-			if err := refuseEmpty(command, "status", "to", "claimed-by", "project"); err != nil {
+			if err := cmdline.RefuseEmpty(command.CommandPath(), command.Flags(), "status", "to", "claimed-by", "project"); err != nil {
 				return err
 			}
 			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {

@@ -8,6 +8,9 @@ import (
 	"github.com/lubdub-go/lubdub/internal/random"
 )
 
+// Interval is the usual pause between two looks at the store.
+const Interval = 500 * time.Millisecond
+
 // For waits for d, and reports false if ctx ended first.
 func For(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
@@ -20,11 +23,10 @@ func For(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Poll calls done about twice a second, until it says so, patience has passed or ctx has ended. It calls it at least once.
+// Poll calls done about every Interval, until it says so, patience has passed or ctx has ended. It calls it at least once.
 func Poll(ctx context.Context, patience time.Duration, done func() bool) {
-	const every = 500 * time.Millisecond
 	for giveUp := time.Now().Add(patience); !done(); {
-		if left := time.Until(giveUp); left <= 0 || !For(ctx, min(left, random.Around(every))) {
+		if left := time.Until(giveUp); left <= 0 || !For(ctx, min(left, random.Around(Interval))) {
 			return
 		}
 	}

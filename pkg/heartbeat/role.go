@@ -47,7 +47,7 @@ func (a *Agent) RoleContext(ctx context.Context, primary string) (_ context.Cont
 }
 
 func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
-	for confirmed := time.Now(); wait.For(ctx, random.Around(defaultPoll)); {
+	for confirmed := time.Now(); wait.For(ctx, random.Around(wait.Interval)); {
 		settings := a.store.Policy().Agent(a.name)
 		doubt := confirmed.Add(min(settings.InfraThreshold, settings.FunctionalThreshold))
 		bounded, cancel := context.WithDeadline(ctx, doubt)

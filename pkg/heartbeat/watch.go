@@ -18,7 +18,7 @@ import (
 // reads: that a process can run a timer says nothing about its work.
 func (w *worker) watchClaims(ctx context.Context) {
 	limit := cmp.Or(w.outageLimit, duration.Max)
-	every := max(min(w.poll, defaultPoll, limit/4), time.Millisecond)
+	every := max(min(w.poll, wait.Interval, limit/4), time.Millisecond)
 	for doubt := time.Now().Add(limit); wait.For(ctx, random.Around(every)); {
 		w.heldMu.Lock()
 		held := maps.Clone(w.held)

@@ -17,8 +17,6 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-const defaultPoll = 500 * time.Millisecond
-
 // Handler does a task and returns its result. Its context ends when the work
 // should stop, and [context.Cause] says why: [fleet.ErrTimeout],
 // [fleet.ErrClaimLost] (with [fleet.ErrCancelled] if an operator cancelled the
@@ -59,7 +57,7 @@ func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) 
 // [fleet.ErrInvalid] or [fleet.ErrMisconfigured] at its start, and otherwise
 // rides out trouble with the store.
 func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption) error {
-	s := workSettings{concurrency: 1, poll: defaultPoll, drain: 20 * time.Second}
+	s := workSettings{concurrency: 1, poll: wait.Interval, drain: 20 * time.Second}
 	for _, option := range options {
 		option(&s)
 	}
