@@ -125,6 +125,16 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 	return neo4jstore.Open(cfg)
 }
 
+// PasswordInFile returns the text of NEO4J_PASSWORD_FILE, or nothing if it cannot be read, which Open reports.
+func PasswordInFile() string {
+	env, _ := read()
+	if info, err := os.Stat(string(env.PasswordFile)); err != nil || !info.Mode().IsRegular() { // a second read of a pipe would wait for ever
+		return ""
+	}
+	text, _ := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
+	return text
+}
+
 // readText leaves the path out of its errors: a password set in the wrong variable would be in it.
 func readText(variable string, path Setting) (string, error) {
 	const maxSize = 4 << 20

@@ -110,6 +110,14 @@ func (c Command) reportProgress(ctx context.Context, claim *heartbeat.Claim, pri
 }
 
 func (c Command) outcome(runErr error, out *output, model string) (string, error) {
+	silent := c.Silence > 0 && out.size+len(out.tail) == 0
+	if runErr == nil && !silent {
+		if out.size > limits.MaxText {
+			// Running it again would only repeat its effects.
+			return "", heartbeat.Permanent(fmt.Errorf("the command succeeded, but printed %d bytes, and a result can have %d: have it store its output and print a reference", out.size, limits.MaxText))
+		}
+		return string(out.result), nil
+	}
 	status := proc.StatusOf(runErr)
 	failure := fmt.Errorf("the command %s", proc.Exit{Status: status})
 	if status == proc.StatusUnknown {
@@ -129,15 +137,11 @@ func (c Command) outcome(runErr error, out *output, model string) (string, error
 	switch {
 	case status == rateLimited:
 		return "", &heartbeat.Failure{Err: failure, Reason: fleet.ReasonRateLimit}
-	case c.Silence > 0 && out.size+len(out.tail) == 0:
+	case silent:
 		return "", silence(model, fmt.Errorf("%w, and printed nothing", failure))
-	case runErr != nil:
+	default:
 		return "", failure
-	case out.size > limits.MaxText:
-		// Running it again would only repeat its effects.
-		return "", heartbeat.Permanent(fmt.Errorf("the command succeeded, but printed %d bytes, and a result can have %d: have it store its output and print a reference", out.size, limits.MaxText))
 	}
-	return string(out.result), nil
 }
 
 // silence cools the agent briefly and, if one is known, the model for longer.
