@@ -24,6 +24,11 @@ func seekReady(variable, rankTest string) string {
     WITH * ORDER BY %[1]s.status, %[1]s.lubdub_queue, %[1]s.lubdub_rank, %[1]s.lubdub_order`, variable, isReady(variable, rankTest))
 }
 
+// isCurrent tests that what the claimer read still holds, with m as the dispatch record.
+func isCurrent(now string) string {
+	return "coalesce(m.revision, '') = $p.revision AND " + now + " <= $p.deadline"
+}
+
 // takeStatement peeks at each queue without a lock, then locks only the best
 // one, so that its claimers line up instead of racing for the same head. Under
 // that lock it seeks the head again, locks it, and tests it once more, since
@@ -37,7 +42,7 @@ func takeStatement(stamps []string) string {
 	}
 	return `
 OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX SEEK m:LubdubMeta(key)
-WITH coalesce(m.revision, '') = $p.revision AND ` + clock + ` <= $p.deadline AS current,
+WITH ` + isCurrent(clock) + ` AS current,
      COLLECT { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) RETURN a } AS agents
 WITH CASE WHEN current THEN agents ELSE [] END AS agents
 CALL {
@@ -63,7 +68,7 @@ CALL {
   OPTIONAL MATCH (m:LubdubMeta {key: 'dispatch'}) USING INDEX SEEK m:LubdubMeta(key)
   WITH t, queue, queues, now, m
   WHERE ` + isReady("t", ">= 0") + ` AND t.lubdub_solo IS NULL
-    AND coalesce(m.revision, '') = $p.revision AND now <= $p.deadline
+    AND ` + isCurrent("now") + `
   SET t += $p.set, t.token = coalesce(toIntegerOrNull(t.token), 0) + 1, t.lubdub_claim_id = $p.claim` + stampTask.String() + `
   FOREACH (q IN queues | SET q.taken_at = now)
   RETURN collect(t) AS won
