@@ -63,6 +63,7 @@ func TestSoak(t *testing.T) {
 			}
 			assert.LessOrEqual(t, late.records, early.records+2, "records, of which a few are made only once")
 			assert.LessOrEqual(t, late.fileKiB, early.fileKiB+512, "the file's size")
+			assert.LessOrEqual(t, late.largestRecord, 4<<10, "a record that grows without end")
 		})
 	}
 }
@@ -159,6 +160,7 @@ func errorOf[T any](_ T, err error) error { return err }
 // footprint is what is held once the work has stopped and been pruned.
 type footprint struct {
 	rounds, records, fileKiB int
+	largestRecord            int // in bytes, on SQLite
 	programs                 map[string]gauge
 }
 
@@ -166,9 +168,7 @@ func (s *soak) rest() footprint {
 	f := footprint{rounds: s.rounds, programs: map[string]gauge{}}
 	programtest.Until(s.t, "the monitor to prune all that has ended", func() bool {
 		time.Sleep(200 * time.Millisecond)
-		var prunable int
-		f.records, prunable, f.fileKiB = s.count()
-		return prunable == 0
+		return s.count(&f) == 0
 	})
 	const samples = 5
 	seen := map[string]int{}
@@ -184,25 +184,27 @@ func (s *soak) rest() footprint {
 
 // count looks at the store without the product's help. It leaves out the records of
 // blind gaps and open problems, which come and go with the machine's load.
-func (s *soak) count() (all, prunable, fileKiB int) {
+func (s *soak) count(f *footprint) (prunable int) {
 	if server := s.store.Neo4j; server != nil {
 		row := server.Query(s.t, `RETURN COUNT { (n) WHERE NOT (n:LubdubEvent OR n:LubdubProblem OR n:LubdubLock) } + COUNT { ()-->() } AS all,
 			COUNT { (:Task) } + COUNT { (:Notification) } + COUNT { (n:LubdubEvent) WHERE n.code <> 'BLIND_GAP' }
 			+ COUNT { (n:LubdubInstance) WHERE n.closed_at IS NOT NULL } + COUNT { (:FailoverEvent {status: 'resolved'}) } AS prunable`, nil)[0]
-		return int(row["all"].(int64)), int(row["prunable"].(int64)), 0
+		f.records = int(row["all"].(int64))
+		return int(row["prunable"].(int64))
 	}
 	file, err := sql.Open("sqlite", "file:"+s.store.Path+"?mode=ro&_pragma=busy_timeout(60000)")
 	require.NoError(s.t, err)
 	defer file.Close()
-	rows := "0"
+	rows, largest := "0", "0"
 	for _, kind := range seam.Kinds() {
 		if kind != seam.Event && kind != seam.Problem {
 			rows += fmt.Sprintf(" + (SELECT count(*) FROM %ss)", kind)
+			largest += fmt.Sprintf(", (SELECT coalesce(max(length(props)), 0) FROM %ss)", kind)
 		}
 	}
-	require.NoError(s.t, file.QueryRow(`SELECT `+rows+`,
+	require.NoError(s.t, file.QueryRow(`SELECT `+rows+`, max(`+largest+`),
 		(SELECT count(*) FROM tasks) + (SELECT count(*) FROM notifications) + (SELECT count(*) FROM events WHERE props->>'code' <> 'BLIND_GAP')
 		+ (SELECT count(*) FROM instances WHERE props->>'closed_at' IS NOT NULL) + (SELECT count(*) FROM failovers WHERE props->>'status' = 'resolved'),
-		page_count * page_size / 1024 FROM pragma_page_count, pragma_page_size`).Scan(&all, &prunable, &fileKiB))
-	return all, prunable, fileKiB
+		page_count * page_size / 1024 FROM pragma_page_count, pragma_page_size`).Scan(&f.records, &f.largestRecord, &prunable, &f.fileKiB))
+	return prunable
 }

@@ -15,7 +15,7 @@ import (
 type Role struct {
 	stored
 	fleet.Role
-	Failovers      []time.Time `json:"failovers,omitempty"` // within the last hour
+	Failovers      []time.Time `json:"failovers,omitempty"` // the latest, within the last hour
 	AvailableSince time.Time   `json:"available_since,omitzero"`
 	Died           bool        `json:"died,omitempty"` // the primary has been dead while the role was away
 	EventID        string      `json:"event_id,omitempty"`
@@ -80,6 +80,9 @@ func (tx *Tx) MoveRole(r *Role, to, reason string, manual bool, members []string
 	}
 }
 
+// maxFailovers keeps a flapping role's record small. Even a failback wait of 1 ns doubles to its limit in fewer.
+const maxFailovers = 64
+
 func (tx *Tx) startFailover(r *Role, to, reason string, manual bool) {
 	event := Failover{
 		ID: random.ID(), Status: "active", IsActive: true, ActivatedAt: tx.Now,
@@ -87,7 +90,7 @@ func (tx *Tx) startFailover(r *Role, to, reason string, manual bool) {
 	}
 	r.Failovers = slices.DeleteFunc(slices.Clone(r.Failovers), func(t time.Time) bool { return tx.Now.Sub(t) > time.Hour })
 	if !manual {
-		event.TriggeredBy, r.Failovers = "auto", append(r.Failovers, tx.Now)
+		event.TriggeredBy, r.Failovers = "auto", append(r.Failovers[max(0, len(r.Failovers)-maxFailovers+1):], tx.Now)
 	}
 	tx.Save(&event)
 	r.EventID, r.LeftAt = event.ID, tx.Now
