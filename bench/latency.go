@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/faultproxy"
+	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/programtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 func monitoringFile(t *testing.T, name string) string {

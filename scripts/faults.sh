@@ -39,4 +39,4 @@ trap 'exit 143' TERM
 export JAVA_TOOL_OPTIONS=${JAVA_TOOL_OPTIONS:--XX:TieredStopAtLevel=1 -XX:+UseSerialGC}
 variables=$(scripts/neo4j.sh start)
 eval "$variables"
-go test -count=1 -timeout 0 -parallel 2 -v -run TestPromisesHoldUnderFaults ./internal/faults
+go test -count=1 -timeout 0 -parallel 2 -v -run TestPromisesHoldUnderFaults ./internal/test/faults

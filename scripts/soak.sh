@@ -11,4 +11,4 @@ if (($# != 1)) || [[ ! $1 =~ ^([0-9]+[hms])+$ || $(uname) != Linux ]]; then
 	exit 2
 fi
 
-LUBDUB_SOAK_FOR=$1 exec scripts/test.sh -race=false -timeout 0 -parallel 2 -v -run TestSoak ./internal/faults
+LUBDUB_SOAK_FOR=$1 exec scripts/test.sh -race=false -timeout 0 -parallel 2 -v -run TestSoak ./internal/test/faults

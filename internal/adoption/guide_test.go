@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/adoption"
-	"github.com/lubdub-go/lubdub/internal/programtest"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 func counts(r adoption.Report) [4]int {

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/httpapi"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"

@@ -15,7 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/handle"
 	"github.com/lubdub-go/lubdub/internal/httpapi"
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

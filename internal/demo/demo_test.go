@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/programtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 func assertTheWholeStory(t *testing.T, narration string) {

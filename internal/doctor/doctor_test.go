@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/doctor"
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
-	"github.com/lubdub-go/lubdub/internal/programtest"
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/fleettest"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 )
 
 func TestTheOrchestratorsRoutesKeepTheirShapes(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/faultproxy"
-	"github.com/lubdub-go/lubdub/internal/programtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 const idleChild = `trap 'exit 7' TERM; echo running; while :; do sleep 0.1; done`

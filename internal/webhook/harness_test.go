@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

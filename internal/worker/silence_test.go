@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/fleettest"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 )
 
 func TestSilenceAfterASuccessIsNoFailure(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/programtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

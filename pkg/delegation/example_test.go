@@ -3,7 +3,7 @@ package delegation_test
 import (
 	"fmt"
 
-	"github.com/lubdub-go/lubdub/internal/example"
+	"github.com/lubdub-go/lubdub/internal/test/example"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

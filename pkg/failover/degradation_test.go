@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/example"
+	"github.com/lubdub-go/lubdub/internal/test/example"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/fleettest"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

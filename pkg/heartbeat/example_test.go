@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/example"
+	"github.com/lubdub-go/lubdub/internal/test/example"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

@@ -7,7 +7,7 @@ import (
 	"net/http/httptest"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/example"
+	"github.com/lubdub-go/lubdub/internal/test/example"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

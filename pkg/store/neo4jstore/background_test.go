@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 )
 
 func TestCallsTooShortToPlanInSucceedInTheEnd(t *testing.T) {

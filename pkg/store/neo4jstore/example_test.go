@@ -6,7 +6,7 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
-	"github.com/lubdub-go/lubdub/internal/example"
+	"github.com/lubdub-go/lubdub/internal/test/example"
 	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/neo4jtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"

@@ -6,7 +6,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/seam/seamtest"
-	"github.com/lubdub-go/lubdub/internal/storetest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 func TestConformance(t *testing.T) {

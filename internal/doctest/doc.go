@@ -1,2 +1,0 @@
-// Package doctest has only tests. They hold the manual and the programs' help to what the programs do.
-package doctest

@@ -1,0 +1,200 @@
+// Package fleettest gives the library's tests a fleet on a real store, with a
+// clock that they control and short ways to set a scene and look at it.
+package fleettest
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// Fleet is one test's fleet. Any of its methods fails the test on an error.
+type Fleet struct {
+	*testing.T
+	Ctx context.Context
+	// DB and Op go through Store. The methods that only look do not.
+	DB    *fleet.DB
+	Op    *failover.Operator
+	Store *Spy
+
+	direct *fleet.DB
+}
+
+// New returns a fleet on the store's own clock.
+func New(t *testing.T, db *fleet.DB) *Fleet {
+	spy := &Spy{Store: records.Backend(db)}
+	spied := records.Wrap(spy)
+	return &Fleet{T: t, Ctx: t.Context(), DB: spied, Op: failover.NewOperator(spied), Store: spy, direct: db}
+}
+
+func stopped(t *testing.T, s storetest.Store) *Fleet {
+	f := New(t, s.Open(t))
+	f.Store.now = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+	return f
+}
+
+// Stopped returns a fleet on SQLite whose clock moves only by [Spy.Advance].
+func Stopped(t *testing.T) *Fleet { return stopped(t, storetest.SQLite(t)) }
+
+// Each runs test on each store, with a clock that moves only by [Spy.Advance].
+func Each(t *testing.T, test func(f *Fleet)) {
+	t.Helper()
+	storetest.Each(t, func(t *testing.T, s storetest.Store) { test(stopped(t, s)) })
+}
+
+// Bubble runs test on SQLite and on fake time. It fails if a goroutine is left.
+func Bubble(t *testing.T, test func(f *Fleet)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(New(t, storetest.SQLite(t).Open(t))) })
+}
+
+// Must returns value. It panics on an error, which a test's scene does not expect.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// OK fails the test on an error.
+func (f *Fleet) OK(err error) {
+	f.Helper()
+	require.NoError(f, err)
+}
+
+// Apply stores a fleet file.
+func (f *Fleet) Apply(file string) {
+	f.Helper()
+	_, err := f.Op.Apply(f.Ctx, []byte(file))
+	f.OK(err)
+}
+
+// Add queues a task for each id, in order, in the pool.
+func (f *Fleet) Add(ids ...string) {
+	f.Helper()
+	for _, id := range ids {
+		f.Enqueue(delegation.Request{ID: id})
+	}
+}
+
+// Enqueue queues a task that is younger than those before it.
+func (f *Fleet) Enqueue(request delegation.Request) {
+	f.Helper()
+	if request.Description == "" {
+		request.Description = "do " + request.ID
+	}
+	_, err := delegation.Enqueue(f.Store.onClock(f.Ctx), f.direct, request)
+	f.OK(err)
+	if !f.Store.Now().IsZero() {
+		f.Store.Advance(time.Microsecond)
+	}
+}
+
+func quietly(options []heartbeat.Option) []heartbeat.Option {
+	return append([]heartbeat.Option{heartbeat.WithLogger(slog.New(slog.DiscardHandler))}, options...)
+}
+
+// Agent returns a new Agent, as another process would have.
+func (f *Fleet) Agent(name string, options ...heartbeat.Option) *heartbeat.Agent {
+	return heartbeat.NewAgent(f.DB, name, quietly(options)...)
+}
+
+// Writer returns a Writer that has not beaten yet.
+func (f *Fleet) Writer(agents []string, options ...heartbeat.Option) *heartbeat.Writer {
+	f.Helper()
+	writer, err := heartbeat.NewWriter(f.DB, agents, quietly(options)...)
+	f.OK(err)
+	return writer
+}
+
+// Up starts an instance for an agent, with one beat.
+func (f *Fleet) Up(agent string, options ...heartbeat.Option) *heartbeat.Writer {
+	f.Helper()
+	writer := f.Writer([]string{agent}, options...)
+	f.OK(writer.Beat(f.Ctx))
+	return writer
+}
+
+// Claim has a new Agent claim a task.
+func (f *Fleet) Claim(agent string, options ...heartbeat.Option) *heartbeat.Claim {
+	f.Helper()
+	claim, err := f.Agent(agent, options...).Claim(f.Ctx)
+	f.OK(err)
+	return claim
+}
+
+// NothingFor requires that a new Agent gets no task, and returns why not.
+func (f *Fleet) NothingFor(agent string, options ...heartbeat.Option) string {
+	f.Helper()
+	_, err := f.Agent(agent, options...).Claim(f.Ctx)
+	require.ErrorIs(f, err, fleet.ErrNoTask)
+	return err.Error()
+}
+
+func (f *Fleet) read(part records.Part) {
+	f.Helper()
+	_, err := records.From(f.direct).Read(f.Ctx, part)
+	f.OK(err)
+}
+
+// Task returns a task as stored.
+func (f *Fleet) Task(id string) *records.Task {
+	var task records.Task
+	f.read(records.One(&task, id))
+	return &task
+}
+
+// Member returns an agent as stored.
+func (f *Fleet) Member(name string) *records.Agent {
+	var agent records.Agent
+	f.read(records.One(&agent, name))
+	return &agent
+}
+
+// Instances returns every instance as stored.
+func (f *Fleet) Instances() (instances []records.Instance) {
+	f.read(records.Where(&instances))
+	return instances
+}
+
+// Problems returns the keys of the open problems.
+func (f *Fleet) Problems() (keys []string) {
+	var problems []records.Problem
+	f.read(records.Where(&problems))
+	for _, problem := range problems {
+		keys = append(keys, problem.Key)
+	}
+	return keys
+}
+
+// Events returns the events with a code.
+func (f *Fleet) Events(code fleet.Code) (events []fleet.Event) {
+	for _, event := range Must(failover.NewOperator(f.direct).Events(f.Ctx, failover.EventFilter{})) {
+		if event.Code == code {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
+// Write changes a record as another program would.
+func (f *Fleet) Write(change seam.Change) {
+	f.Helper()
+	ctx, cancel := context.WithTimeout(f.Ctx, records.CallTimeout)
+	defer cancel()
+	change.Expect = seam.Either
+	_, err := f.Store.Store.Commit(ctx, seam.Commit{Changes: []seam.Change{change}})
+	f.OK(err)
+}
