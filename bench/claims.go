@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -201,7 +201,7 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 		s.drop(ctx, fleet.Pending)
 		seedPending(ctx, s, 1000)
 		template := lubdubWorker(ctx, s)(agentNames(1)[0])()
-		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{seam.ClaimID: "done-"})
+		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{driver.ClaimID: "done-"})
 	})
 	manyFinished := measure(period / 2)
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -89,7 +89,7 @@ func seedBusyAgents(ctx context.Context, s site, n int) {
 	enqueue(ctx, s.db(), "")
 	template := must(heartbeat.NewAgent(s.db(), agentNames(1)[0]).Claim(ctx)).ID
 	s.clone(ctx, template, 2, n, template+"-", map[string]string{
-		seam.ClaimID: template + "-", "claimed_by": agentPrefix, "lubdub_claimant": agentPrefix,
+		driver.ClaimID: template + "-", "claimed_by": agentPrefix, "lubdub_claimant": agentPrefix,
 	})
 }
 

@@ -8,26 +8,26 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // group is the nodes of one name.
-type group struct{ agents, legacy []seam.Node }
+type group struct{ agents, legacy []driver.Node }
 
 func (m *migration) readGroups(ctx context.Context, names []string) (map[string]group, error) {
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	groups := map[string]group{}
-	agents, err := m.graph.Nodes(ctx, seam.Agent, names)
+	agents, err := m.graph.Nodes(ctx, driver.Agent, names)
 	for _, n := range agents {
 		groups[n.Key] = group{agents: append(groups[n.Key].agents, n)}
 	}
 	if err != nil || m.KeepLegacy {
 		return groups, err
 	}
-	legacy, err := m.graph.Nodes(ctx, seam.LegacyBeat, names)
+	legacy, err := m.graph.Nodes(ctx, driver.LegacyBeat, names)
 	for _, n := range legacy {
 		groups[n.Key] = group{groups[n.Key].agents, append(groups[n.Key].legacy, n)}
 	}
@@ -57,7 +57,7 @@ func (m *migration) mergeAgents(ctx context.Context) error {
 			return err
 		})
 		switch {
-		case errors.Is(err, seam.ErrConstraint):
+		case errors.Is(err, driver.ErrConstraint):
 			m.report.leave("agent "+name, "its nodes are not merged, because "+err.Error())
 		case err != nil:
 			return err
@@ -68,7 +68,7 @@ func (m *migration) mergeAgents(ctx context.Context) error {
 	return nil
 }
 
-// mergeAgent reads, plans and merges once. It fails with seam.ErrConflict if it has to start again.
+// mergeAgent reads, plans and merges once. It fails with driver.ErrConflict if it has to start again.
 func (m *migration) mergeAgent(ctx context.Context, name string) (plan, error) {
 	groups, err := m.readGroups(ctx, []string{name})
 	if err != nil {
@@ -77,7 +77,7 @@ func (m *migration) mergeAgent(ctx context.Context, name string) (plan, error) {
 	g := groups[name]
 	missing := len(g.agents) == 0
 	if missing {
-		g.agents = []seam.Node{{Prints: map[string]string{}}}
+		g.agents = []driver.Node{{Prints: map[string]string{}}}
 	}
 	p := planMerge(name, g.agents, g.legacy)
 	if m.DryRun || len(p.Nodes) == 1 {
@@ -86,7 +86,7 @@ func (m *migration) mergeAgent(ctx context.Context, name string) (plan, error) {
 	if missing {
 		var agent records.Agent
 		register := func(tx *records.Tx) error { tx.SaveAgent(&agent); return nil }
-		return p, cmp.Or(m.store.Update(ctx, register, records.One(&agent, name)), seam.ErrConflict)
+		return p, cmp.Or(m.store.Update(ctx, register, records.One(&agent, name)), driver.ErrConflict)
 	}
 	for done := false; !done; {
 		call, cancel := context.WithTimeout(ctx, scanTimeout)

@@ -10,8 +10,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -63,7 +63,7 @@ const (
 type migration struct {
 	Options
 	store  records.Store
-	graph  seam.Graph // nil on a store that only lubdub writes
+	graph  driver.Graph // nil on a store that only lubdub writes
 	report Report
 	moved  int // relationships
 	// survives says what a dry run's merges would have made of each heartbeat.
@@ -80,7 +80,7 @@ func Migrate(ctx context.Context, db *fleet.DB, options Options) (Report, error)
 		m.Progress = func(string, int) {}
 	}
 	steps := []func(context.Context) error{m.adopt}
-	if graph, ok := records.Backend(db).(seam.Graph); ok {
+	if graph, ok := records.Backend(db).(driver.Graph); ok {
 		m.graph = graph
 		steps = []func(context.Context) error{m.setUp, m.mergeAgents, m.normalise, m.adopt, m.noteBadIDs}
 	}
@@ -109,7 +109,7 @@ func (m *migration) adopt(ctx context.Context) (err error) {
 	case m.graph != nil:
 		ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 		defer cancel()
-		m.report.TasksAdopted, err = m.graph.Count(ctx, seam.Select{Kind: seam.Task, View: seam.Unfiled})
+		m.report.TasksAdopted, err = m.graph.Count(ctx, driver.Select{Kind: driver.Task, View: driver.Unfiled})
 	default:
 		var tasks []records.Task
 		_, err = m.store.Read(ctx, records.UnfiledTasks(&tasks, 0))

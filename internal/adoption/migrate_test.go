@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/adoption"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
@@ -116,26 +116,26 @@ func migrateLeaves(g graph) {
 func migrateYields(g graph) {
 	ctx, cancel := context.WithTimeout(g.Context(), 10*time.Minute)
 	defer cancel()
-	store := records.Backend(g.open()).(seam.Graph)
+	store := records.Backend(g.open()).(driver.Graph)
 	g.run("CREATE (:Agent {name: 'a', n: 1, last_heartbeat: 1700000000}), (:Agent {name: 'a', n: 2, last_heartbeat: 1700000000})")
 	mergeAfter := func(write string) error {
-		nodes, err := store.Nodes(ctx, seam.Agent, nil)
+		nodes, err := store.Nodes(ctx, driver.Agent, nil)
 		require.NoError(g, err)
 		g.run("MATCH (a:Agent) " + write)
-		_, _, err = store.Merge(ctx, seam.Merge{Name: "a", Nodes: nodes, Agreed: []string{seam.LastHeartbeat}})
+		_, _, err = store.Merge(ctx, driver.Merge{Name: "a", Nodes: nodes, Agreed: []string{driver.LastHeartbeat}})
 		return err
 	}
 	for _, write := range []string{"SET a.added = 1", "SET a.added = 1.0", "REMOVE a.added", "SET a.last_heartbeat = a.n"} {
-		require.ErrorIs(g, mergeAfter(write), seam.ErrConflict, write)
+		require.ErrorIs(g, mergeAfter(write), driver.ErrConflict, write)
 	}
 	require.NoError(g, mergeAfter("SET a.last_heartbeat = 1800000000"), "a beat on every node")
 
-	stale, err := store.Unzoned(ctx, seam.Agent, "", 10)
+	stale, err := store.Unzoned(ctx, driver.Agent, "", 10)
 	require.NoError(g, err)
 	require.Len(g, stale, 1)
-	stale[0].Props[seam.LastHeartbeat] = gapTime()
+	stale[0].Props[driver.LastHeartbeat] = gapTime()
 	g.run("MATCH (a:Agent) SET a.last_heartbeat = 1900000000")
-	written, err := store.Replace(ctx, seam.Agent, stale)
+	written, err := store.Replace(ctx, driver.Agent, stale)
 	require.NoError(g, err)
 	assert.Zero(g, written)
 	assert.Equal(g, int64(1900000000), g.value("MATCH (a:Agent) RETURN a.last_heartbeat AS v"))
@@ -191,8 +191,8 @@ func TestMigrateOnlyAdoptsOnSQLite(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), programtest.Patience)
 	defer cancel()
-	_, err = records.Backend(store.Open(t)).Commit(ctx, seam.Commit{Changes: []seam.Change{
-		{Kind: seam.Task, Key: "foreign", Expect: seam.New, Set: seam.Props{seam.Status: seam.Pending, "created_at": int64(1700000000)}},
+	_, err = records.Backend(store.Open(t)).Commit(ctx, driver.Commit{Changes: []driver.Change{
+		{Kind: driver.Task, Key: "foreign", Expect: driver.New, Set: driver.Props{driver.Status: driver.Pending, "created_at": int64(1700000000)}},
 	}})
 	require.NoError(t, err)
 	assert.Equal(t, [4]int{3: 1}, counts(programtest.JSON[adoption.Report](sh, "lubdub", "migrate", "--dry-run")))

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
 )
 
 const (
@@ -24,13 +23,13 @@ const (
 	idProp = "id"
 )
 
-func heartbeats() []string { return []string{seam.InfraHeartbeat, seam.LastHeartbeat} }
+func heartbeats() []string { return []string{driver.InfraHeartbeat, driver.LastHeartbeat} }
 
 // plan is what to do with the nodes of one name.
 type plan struct {
-	seam.Merge
+	driver.Merge
 	duplicates, folded int
-	kept               []seam.Copy       // the copies that rename a value
+	kept               []driver.Copy     // the copies that rename a value
 	left               []string          // why some nodes stay
 	survives           map[property]bool // whether each stored heartbeat becomes the agent's
 	legacyBeat         time.Time         // the latest that is folded
@@ -39,8 +38,8 @@ type plan struct {
 }
 
 // planMerge decides how an agent's nodes, of which there is at least one, become one.
-func planMerge(name string, agents, legacy []seam.Node) plan {
-	p := plan{Merge: seam.Merge{Name: name}, survives: map[property]bool{}}
+func planMerge(name string, agents, legacy []driver.Node) plan {
+	p := plan{Merge: driver.Merge{Name: name}, survives: map[property]bool{}}
 	agents = slices.SortedFunc(slices.Values(agents), keptFirst)
 	if why := notDuplicates(agents); why != "" {
 		agents, p.left = agents[:1], append(p.left, why)
@@ -51,16 +50,16 @@ func planMerge(name string, agents, legacy []seam.Node) plan {
 	p.holds = maps.Clone(agents[0].Prints)
 
 	// What the merged node is to have under its own name comes first, so that no renamed value takes that name.
-	var losers []seam.Copy
+	var losers []driver.Copy
 	for _, heartbeat := range heartbeats() {
 		losers = append(losers, p.keepNewest(heartbeat)...)
 	}
 	for i := 1; i < len(p.Nodes); i++ {
 		for _, name := range slices.Sorted(maps.Keys(p.Nodes[i].Prints)) {
-			c := seam.Copy{From: i, Name: name, As: name}
+			c := driver.Copy{From: i, Name: name, As: name}
 			_, taken := p.holds[name]
 			switch isLegacy := p.isLegacy(i); {
-			case isLegacy && (name == "agent" || name == seam.LastSeen), !isLegacy && slices.Contains(heartbeats(), name):
+			case isLegacy && (name == "agent" || name == driver.LastSeen), !isLegacy && slices.Contains(heartbeats(), name):
 			case isLegacy || taken: // an AgentHeartbeat's id or status is not the agent's
 				losers = append(losers, c)
 			default:
@@ -75,21 +74,21 @@ func planMerge(name string, agents, legacy []seam.Node) plan {
 }
 
 // keptFirst puts first the node that other programs find by id, else the one that beat last.
-func keptFirst(a, b seam.Node) int {
-	latest := func(n seam.Node) time.Time {
-		return records.Latest(timeOf(n, seam.InfraHeartbeat), timeOf(n, seam.LastHeartbeat))
+func keptFirst(a, b driver.Node) int {
+	latest := func(n driver.Node) time.Time {
+		return records.Latest(timeOf(n, driver.InfraHeartbeat), timeOf(n, driver.LastHeartbeat))
 	}
 	return cmp.Or(cmp.Compare(b.Prints[idProp], a.Prints[idProp]), latest(b).Compare(latest(a)), cmp.Compare(a.ID, b.ID))
 }
 
 // timeOf takes an unreadable stamp as the earliest.
-func timeOf(n seam.Node, name string) time.Time {
-	at, _ := stamp.Parse(n.Props[name])
+func timeOf(n driver.Node, name string) time.Time {
+	at, _ := driver.ParseStamp(n.Props[name])
 	return at
 }
 
 // notDuplicates says why nodes of one name must stay apart, or "".
-func notDuplicates(agents []seam.Node) string {
+func notDuplicates(agents []driver.Node) string {
 	if len(agents) > maxNodes {
 		return fmt.Sprintf("%d nodes have this name, and a merge takes %d at most; delete those that you do not need", len(agents), maxNodes)
 	}
@@ -103,12 +102,12 @@ func notDuplicates(agents []seam.Node) string {
 }
 
 // foldable returns the AgentHeartbeat nodes that can go, and why the others cannot.
-func foldable(legacy []seam.Node) (nodes []seam.Node, left []string) {
+func foldable(legacy []driver.Node) (nodes []driver.Node, left []string) {
 	if len(legacy) > maxNodes {
 		return nil, []string{fmt.Sprintf("it has %d AgentHeartbeat nodes, and a merge takes %d at most; delete the old ones", len(legacy), maxNodes)}
 	}
 	for _, n := range legacy {
-		switch at, err := stamp.Parse(n.Props[seam.LastSeen]); {
+		switch at, err := driver.ParseStamp(n.Props[driver.LastSeen]); {
 		case slices.Contains(n.Labels, "Agent"):
 			left = append(left, "one node is both an Agent and an AgentHeartbeat; remove one of the labels")
 		case err != nil:
@@ -124,21 +123,21 @@ func foldable(legacy []seam.Node) (nodes []seam.Node, left []string) {
 
 func (p *plan) isLegacy(node int) bool { return node > p.duplicates }
 
-func (p *plan) copy(c seam.Copy) {
+func (p *plan) copy(c driver.Copy) {
 	p.Copies, p.holds[c.As] = append(p.Copies, c), p.Nodes[c.From].Prints[c.Name]
 }
 
 // keepNewest gives the merged node the newest of a heartbeat, and returns the others.
-func (p *plan) keepNewest(heartbeat string) (losers []seam.Copy) {
-	var found []seam.Copy
+func (p *plan) keepNewest(heartbeat string) (losers []driver.Copy) {
+	var found []driver.Copy
 	agreed := true
 	for i, n := range p.Nodes {
-		c := seam.Copy{From: i, Name: heartbeat, As: heartbeat}
+		c := driver.Copy{From: i, Name: heartbeat, As: heartbeat}
 		switch {
 		case !p.isLegacy(i):
 			agreed = agreed && n.Prints[heartbeat] == p.Nodes[0].Prints[heartbeat]
-		case heartbeat == seam.InfraHeartbeat:
-			c.Name, p.legacyBeat = seam.LastSeen, records.Latest(p.legacyBeat, timeOf(n, seam.LastSeen))
+		case heartbeat == driver.InfraHeartbeat:
+			c.Name, p.legacyBeat = driver.LastSeen, records.Latest(p.legacyBeat, timeOf(n, driver.LastSeen))
 		default:
 			continue
 		}
@@ -149,7 +148,7 @@ func (p *plan) keepNewest(heartbeat string) (losers []seam.Copy) {
 	if len(found) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(found, func(a, b seam.Copy) int {
+	slices.SortStableFunc(found, func(a, b driver.Copy) int {
 		return timeOf(p.Nodes[b.From], b.Name).Compare(timeOf(p.Nodes[a.From], a.Name))
 	})
 	switch {
@@ -165,12 +164,12 @@ func (p *plan) keepNewest(heartbeat string) (losers []seam.Copy) {
 }
 
 // setAside keeps a value under the first free name, unless the merged node has it already.
-func (p *plan) setAside(c seam.Copy) {
+func (p *plan) setAside(c driver.Copy) {
 	value, base := p.Nodes[c.From].Prints[c.Name], duplicatePrefix+c.Name
 	if p.isLegacy(c.From) {
 		base = legacyPrefix + c.Name
 	}
-	if (!p.isLegacy(c.From) || c.Name == seam.LastSeen) && p.holds[c.As] == value {
+	if (!p.isLegacy(c.From) || c.Name == driver.LastSeen) && p.holds[c.As] == value {
 		return
 	}
 	c.As = base

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 const (
@@ -20,13 +19,13 @@ const (
 
 // normalise makes every timestamp that lubdub reads a zoned DateTime.
 func (m *migration) normalise(ctx context.Context) error {
-	kinds := []seam.Kind{seam.Agent, seam.Task, seam.Notification}
+	kinds := []driver.Kind{driver.Agent, driver.Task, driver.Notification}
 	if m.DryRun { // some last_seen would be an agent's by now
-		kinds = append(kinds, seam.LegacyBeat)
+		kinds = append(kinds, driver.LegacyBeat)
 	}
 	for _, kind := range kinds {
 		for after, more := "", true; more; {
-			page, err := bounded(ctx, func(ctx context.Context) ([]seam.Node, error) { return m.graph.Unzoned(ctx, kind, after, stampPage) })
+			page, err := bounded(ctx, func(ctx context.Context) ([]driver.Node, error) { return m.graph.Unzoned(ctx, kind, after, stampPage) })
 			if err != nil {
 				return err
 			}
@@ -42,11 +41,11 @@ func (m *migration) normalise(ctx context.Context) error {
 	return nil
 }
 
-func (m *migration) normaliseBatch(ctx context.Context, kind seam.Kind, nodes []seam.Node) (err error) {
+func (m *migration) normaliseBatch(ctx context.Context, kind driver.Kind, nodes []driver.Node) (err error) {
 	count := 0
 	for _, node := range nodes {
 		for _, name := range slices.Sorted(maps.Keys(node.Props)) {
-			if survives, merged := m.survives[property{node.ID, name}]; !survives && (merged || kind == seam.LegacyBeat) {
+			if survives, merged := m.survives[property{node.ID, name}]; !survives && (merged || kind == driver.LegacyBeat) {
 				delete(node.Props, name)
 			} else if node.Props[name], err = readStamp(node.Props[name]); err != nil {
 				delete(node.Props, name)
@@ -70,7 +69,7 @@ func (m *migration) normaliseBatch(ctx context.Context, kind seam.Kind, nodes []
 // number is more likely a counter, an uptime or a date such as 20240131.
 func readStamp(value any) (time.Time, error) {
 	const earliestYear = 2000
-	at, err := stamp.Parse(value)
+	at, err := driver.ParseStamp(value)
 	if err == nil && at.Year() < earliestYear {
 		err = fmt.Errorf("%.64q would be a time in %d, so it is probably something else", fmt.Sprint(value), at.Year())
 	}

@@ -15,8 +15,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -60,7 +60,7 @@ func status(ctx context.Context, baseURL, token string, o failover.CheckOptions)
 	defer cancel()
 	reply, err := monitor.get(ctx, target)
 	if err != nil {
-		return failover.Report{}, seam.Errorf(fleet.ErrUnavailable, "cannot reach the monitor at %s: %w\nCheck that `lubdub monitor --listen` runs there.", monitor.name, err)
+		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "cannot reach the monitor at %s: %w\nCheck that `lubdub monitor --listen` runs there.", monitor.name, err)
 	}
 	return monitor.read(reply)
 }
@@ -132,17 +132,17 @@ func (p peer) read(r reply) (failover.Report, error) {
 	case r.status == http.StatusOK && parsed && isReport(answer.Report):
 		return answer.Report, nil
 	case r.status == http.StatusServiceUnavailable && parsed && answer.Status == failover.StatusUnknown:
-		return failover.Report{}, seam.Errorf(fleet.ErrUnavailable, "the monitor at %s cannot tell: %s", p.name, p.quote(answer.Error))
+		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "the monitor at %s cannot tell: %s", p.name, p.quote(answer.Error))
 	case r.status == http.StatusUnauthorized:
-		return failover.Report{}, seam.Errorf(fleet.ErrMisconfigured, "the monitor at %s wants a valid token\nSet LUBDUB_READ_TOKEN to its read-only token, or unset that and set LUBDUB_TOKEN.", p.name)
+		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "the monitor at %s wants a valid token\nSet LUBDUB_READ_TOKEN to its read-only token, or unset that and set LUBDUB_TOKEN.", p.name)
 	case r.status == http.StatusBadRequest && answer.Message != "":
 		return failover.Report{}, limits.Invalidf("the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
 	case r.status == http.StatusForbidden && answer.Message != "":
-		return failover.Report{}, seam.Errorf(fleet.ErrMisconfigured, "the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
+		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
 	case r.status >= http.StatusInternalServerError, r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
-		return failover.Report{}, seam.Errorf(fleet.ErrUnavailable, "the monitor at %s gave no report: HTTP %d\nCheck the monitor, and any proxy in front of it.", p.name, r.status)
+		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "the monitor at %s gave no report: HTTP %d\nCheck the monitor, and any proxy in front of it.", p.name, r.status)
 	default:
-		return failover.Report{}, seam.Errorf(fleet.ErrMisconfigured, "%s did not answer with a lubdub report (HTTP %d)\nGive the address of `lubdub monitor --listen` itself; redirects are not followed.", p.name, r.status)
+		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "%s did not answer with a lubdub report (HTTP %d)\nGive the address of `lubdub monitor --listen` itself; redirects are not followed.", p.name, r.status)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -27,9 +27,9 @@ func beatAgo(t *testing.T, s storetest.Store, agent string, infra, functional ti
 	// The first beat is long ago, so that the functional clock does not start afresh at the last.
 	writer, err := heartbeat.NewWriter(db, []string{agent})
 	require.NoError(t, err)
-	require.NoError(t, writer.Beat(seam.WithTime(t.Context(), time.Now().Add(-time.Hour))))
-	require.NoError(t, writer.Beat(seam.WithTime(t.Context(), time.Now().Add(-infra))))
-	require.NoError(t, heartbeat.NewAgent(db, agent).Beat(seam.WithTime(t.Context(), time.Now().Add(-functional))))
+	require.NoError(t, writer.Beat(driver.WithTime(t.Context(), time.Now().Add(-time.Hour))))
+	require.NoError(t, writer.Beat(driver.WithTime(t.Context(), time.Now().Add(-infra))))
+	require.NoError(t, heartbeat.NewAgent(db, agent).Beat(driver.WithTime(t.Context(), time.Now().Add(-functional))))
 }
 
 func TestExitStatuses(t *testing.T) {

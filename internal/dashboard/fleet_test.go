@@ -12,9 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/handle"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/httpapi"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -49,13 +48,13 @@ type testFleet struct {
 }
 
 type breakableStore struct {
-	seam.Store
+	driver.Store
 	down *atomic.Bool
 }
 
-func (s breakableStore) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (s breakableStore) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	if s.down.Load() {
-		return seam.Snapshot{}, seam.Errorf(seam.ErrUnavailable, "the test took the store away")
+		return driver.Snapshot{}, driver.Errorf(driver.ErrUnavailable, "the test took the store away")
 	}
 	return s.Store.Load(ctx, selects...)
 }
@@ -63,8 +62,8 @@ func (s breakableStore) Load(ctx context.Context, selects ...seam.Select) (seam.
 func newFleet(t *testing.T, file string, options httpapi.Options) *testFleet {
 	t.Helper()
 	f := &testFleet{t: t}
-	store := (*handle.Handle)(storetest.SQLite(t).Open(t)).Store()
-	f.db = (*fleet.DB)(handle.New(breakableStore{store, &f.storeDown}))
+	store := (*driver.Handle)(storetest.SQLite(t).Open(t)).Store()
+	f.db = (*fleet.DB)(driver.NewHandle(breakableStore{store, &f.storeDown}))
 	f.operator = failover.NewOperator(f.db)
 	f.apply(file)
 

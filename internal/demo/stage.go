@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/storeenv"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -40,7 +40,7 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 		return nil, err
 	}
 	found, err := s.contents(ctx, 10)
-	if i := slices.IndexFunc(found, func(c seam.Change) bool { return c.Kind != seam.Meta || c.Key == seam.PolicyKey }); i >= 0 {
+	if i := slices.IndexFunc(found, func(c driver.Change) bool { return c.Kind != driver.Meta || c.Key == driver.PolicyKey }); i >= 0 {
 		err = fmt.Errorf("%s already holds a fleet (%s %q), which the demo would disturb\nUse an empty database, or leave out --neo4j", s.db, found[i].Kind, found[i].Key)
 	}
 	if err != nil {
@@ -50,19 +50,19 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 }
 
 // contents returns a deletion for up to limit records of each kind, but the one that records the format.
-func (s *stage) contents(ctx context.Context, limit int) (deletions []seam.Change, err error) {
+func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Change, err error) {
 	ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
 	defer cancel()
-	kinds := seam.Kinds()
-	selects := make([]seam.Select, len(kinds))
+	kinds := driver.Kinds()
+	selects := make([]driver.Select, len(kinds))
 	for i, kind := range kinds {
-		selects[i] = seam.Select{Kind: kind, Limit: limit}
+		selects[i] = driver.Select{Kind: kind, Limit: limit}
 	}
 	snapshot, err := records.Backend(s.db).Load(ctx, selects...)
 	for i, found := range snapshot.Records {
 		for _, record := range found {
-			if kinds[i] != seam.Meta || record.Key != "format" {
-				deletions = append(deletions, seam.Change{Kind: kinds[i], Key: record.Key, Expect: seam.IfExists, Delete: true})
+			if kinds[i] != driver.Meta || record.Key != "format" {
+				deletions = append(deletions, driver.Change{Kind: kinds[i], Key: record.Key, Expect: driver.IfExists, Delete: true})
 			}
 		}
 	}
@@ -78,7 +78,7 @@ func (s *stage) strike(ctx context.Context) error {
 	if err == nil {
 		ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
 		defer cancel()
-		_, err = records.Backend(s.db).Commit(ctx, seam.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
+		_, err = records.Backend(s.db).Commit(ctx, driver.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
 	}
 	if err != nil {
 		err = fmt.Errorf("the demo's records are still in the store: %w", err)
@@ -87,8 +87,8 @@ func (s *stage) strike(ctx context.Context) error {
 }
 
 // someoneElses spares the agents and tasks that another program has written since the demo began.
-func someoneElses(c seam.Change) bool {
-	return c.Kind == seam.LegacyBeat ||
-		c.Kind == seam.Agent && !slices.Contains(agents(), c.Key) ||
-		c.Kind == seam.Task && !strings.HasPrefix(c.Key, "demo-")
+func someoneElses(c driver.Change) bool {
+	return c.Kind == driver.LegacyBeat ||
+		c.Kind == driver.Agent && !slices.Contains(agents(), c.Key) ||
+		c.Kind == driver.Task && !strings.HasPrefix(c.Key, "demo-")
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/doctor"
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -105,7 +105,7 @@ func TestWiring(t *testing.T) {
 			before, err := os.ReadFile(store.Path)
 			require.NoError(t, err)
 
-			report := doctor.Examine(seam.WithTime(context.Background(), time.Now().Add(c.later)), doctor.Setup{
+			report := doctor.Examine(driver.WithTime(context.Background(), time.Now().Add(c.later)), doctor.Setup{
 				Open:   func() (*fleet.DB, error) { return store.Open(t), nil },
 				Roster: func() ([]string, error) { return c.roster, nil },
 				Getenv: func(string) string { return "" },

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,7 +22,7 @@ type facts struct {
 	tasks     []records.Task // held, first in a queue, or not yet adopted
 
 	// Only a graph has these.
-	nodes, legacy []seam.Node
+	nodes, legacy []driver.Node
 	unusableIDs   int
 	sharedIDs     []string
 }
@@ -49,16 +49,16 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	f.tasks = slices.Concat(held, heads, unfiled)
 	f.enrol(agents, roster)
 
-	graph, ok := records.Backend(db).(seam.Graph)
+	graph, ok := records.Backend(db).(driver.Graph)
 	if !ok {
 		return f, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
-	if f.nodes, err = graph.Nodes(ctx, seam.Agent, nil); err != nil {
+	if f.nodes, err = graph.Nodes(ctx, driver.Agent, nil); err != nil {
 		return nil, err
 	}
-	if f.legacy, err = graph.Nodes(ctx, seam.LegacyBeat, nil); err != nil {
+	if f.legacy, err = graph.Nodes(ctx, driver.LegacyBeat, nil); err != nil {
 		return nil, err
 	}
 	f.unusableIDs, f.sharedIDs, err = graph.BadTaskIDs(ctx, maxSharedIDs)

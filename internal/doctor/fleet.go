@@ -7,11 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -38,7 +37,7 @@ func (f *facts) agents(s *section) {
 	var duplicates, split, legacy []string
 	for _, n := range f.nodes {
 		id, _ := n.Props["id"].(string)
-		beats := n.Props[seam.InfraHeartbeat] != nil || n.Props[seam.LastHeartbeat] != nil
+		beats := n.Props[driver.InfraHeartbeat] != nil || n.Props[driver.LastHeartbeat] != nil
 		if n.Key != "" && nodes[n.Key] > 1 {
 			duplicates = append(duplicates, n.Key)
 		}
@@ -148,7 +147,7 @@ func (f *facts) timestamps(s *section) {
 		note("the functional heartbeat of "+a.Name, a.Functional)
 	}
 	for _, n := range f.legacy {
-		if _, err := stamp.Parse(n.Props[seam.LastSeen]); err != nil {
+		if _, err := driver.ParseStamp(n.Props[driver.LastSeen]); err != nil {
 			unreadable = append(unreadable, fmt.Sprintf("the AgentHeartbeat of %s (last_seen: %s)", n.Key, err))
 		}
 	}

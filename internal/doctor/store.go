@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -20,7 +20,7 @@ const scanTimeout = 2 * time.Minute
 // examineStore reports whether the store can be read.
 func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(string) string) bool {
 	backend := records.Backend(db)
-	_, isGraph := backend.(seam.Graph)
+	_, isGraph := backend.(driver.Graph)
 	r.run("settings", "the store is "+db.String(), func(s *section) {
 		s.found = r.Status == Problem // the roster
 		if !isGraph {
@@ -35,7 +35,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, err := backend.(seam.Inspector).Inspect(ctx)
+	found, err := backend.(driver.Inspector).Inspect(ctx)
 	if found.Version != "" && isGraph && !supported(found.Version) {
 		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version, "Upgrade it: lubdub needs Neo4j 5.26 or later."})
 		return false
@@ -53,7 +53,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	if found.Version != "" {
 		r.add(Finding{Check: "version", Level: OK, Detail: found.Product + " " + found.Version})
 	}
-	r.run("schema", fmt.Sprintf("format %d, with every index", seam.Format), func(s *section) { schema(s, found, isGraph) })
+	r.run("schema", fmt.Sprintf("format %d, with every index", driver.Format), func(s *section) { schema(s, found, isGraph) })
 	return len(found.Damage) == 0
 }
 
@@ -72,7 +72,7 @@ func supported(version string) bool {
 	return major > 5 || major == 5 && minor >= 26
 }
 
-func schema(s *section, found seam.Inspection, isGraph bool) {
+func schema(s *section, found driver.Inspection, isGraph bool) {
 	if !found.SetUp {
 		s.say(Advice, "lubdub has not written to this store yet", "If it is the right store, start heartbeat-writer: the first write sets it up.")
 	}

@@ -3,9 +3,9 @@ package httpapi
 import (
 	"context"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -72,7 +72,7 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 		return err
 	}
 	if !known.Exists() {
-		return seam.Errorf(fleet.ErrNotFound, "there is no instance %q\nReport the exit under the id that its beats had.", in.Instance)
+		return driver.Errorf(fleet.ErrNotFound, "there is no instance %q\nReport the exit under the id that its beats had.", in.Instance)
 	}
 	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.remote(heartbeat.WithInstance(known.ID))...)
 	if err != nil {

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/handout"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -124,7 +124,7 @@ func (s *Server) fail(ctx context.Context, in *taskCall[failRequest]) error {
 	failure := &heartbeat.Failure{Permanent: request.Permanent, Reason: request.Reason, Model: request.Model, RetryAfter: request.RetryAfter.duration()}
 	switch {
 	case request.TimedOut:
-		failure.Err = seam.Errorf(fleet.ErrTimeout, "%s", cmp.Or(request.Error, fleet.ErrTimeout.Error()))
+		failure.Err = driver.Errorf(fleet.ErrTimeout, "%s", cmp.Or(request.Error, fleet.ErrTimeout.Error()))
 	case request.Error != "":
 		failure.Err = errors.New(request.Error)
 	}

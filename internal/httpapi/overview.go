@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -69,9 +69,9 @@ func (s *Server) readOverview(ctx context.Context, previous overview) (overview,
 	view, err := records.From(s.db).Read(ctx,
 		records.Where(&roles), records.Where(&mutes), records.One(&hold, records.HoldKey),
 		records.Depths(&o.Queues), records.HeldTasks(&held), records.Heads(&pending, nil),
-		records.Some(&failed, seam.Select{
-			Where:   []seam.Cond{seam.Is(seam.Status, string(fleet.Failed)), {Field: seam.EndedAt, Op: seam.Present}},
-			OrderBy: seam.EndedAt, Descending: true, Limit: shownTasks, Omit: records.BulkyProps(),
+		records.Some(&failed, driver.Select{
+			Where:   []driver.Cond{driver.Is(driver.Status, string(fleet.Failed)), {Field: driver.EndedAt, Op: driver.Present}},
+			OrderBy: driver.EndedAt, Descending: true, Limit: shownTasks, Omit: records.BulkyProps(),
 		}))
 	if err != nil {
 		return overview{}, err
@@ -142,7 +142,7 @@ func (s *Server) describe(ctx context.Context, o, previous *overview) error {
 	}
 	if len(missing) > 0 {
 		var found []records.Task
-		if _, err := records.From(s.db).Read(ctx, records.Some(&found, seam.Select{Keys: missing, Omit: []string{"checkpoint", "results"}})); err != nil {
+		if _, err := records.From(s.db).Read(ctx, records.Some(&found, driver.Select{Keys: missing, Omit: []string{"checkpoint", "results"}})); err != nil {
 			return err
 		}
 		for _, task := range found {

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/memstore"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -26,10 +26,10 @@ func (s site) setScene() {
 }
 
 // everything returns all that the store holds.
-func (s site) everything() [][]seam.Record {
-	var selects []seam.Select
-	for _, kind := range seam.Kinds() {
-		selects = append(selects, seam.Select{Kind: kind})
+func (s site) everything() [][]driver.Record {
+	var selects []driver.Select
+	for _, kind := range driver.Kinds() {
+		selects = append(selects, driver.Select{Kind: kind})
 	}
 	snapshot, err := records.Backend(s.db).Load(s.t.Context(), selects...)
 	require.NoError(s.t, err)
@@ -148,7 +148,7 @@ func FuzzBodies(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		s.t = t
 		for _, line := range s.bodyRoutes() {
-			s.db = records.Wrap(memstore.New()) // cheaper than a new server
+			s.db = records.Wrap(memdriver.New()) // cheaper than a new server
 			s.operator = failover.NewOperator(s.db)
 			s.setScene()
 			before := s.everything()

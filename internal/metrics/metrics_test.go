@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/memstore"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -81,7 +81,7 @@ func TestAnEmptyFleetIsNeitherOKNorALostStore(t *testing.T) {
 }
 
 func TestTheCapKeepsTheGravestAgents(t *testing.T) {
-	f := fleettest.New(t, records.Wrap(memstore.New())) // on a busy machine, a scene this large can outlast SQLite's deadline
+	f := fleettest.New(t, records.Wrap(memdriver.New())) // on a busy machine, a scene this large can outlast SQLite's deadline
 	var names []string
 	for i := range maxNames + 9 {
 		names = append(names, fmt.Sprint("a", i))

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // scanEvery keeps another program's task claimable within 5 s. A scan reads
@@ -21,15 +21,15 @@ const (
 
 // DueTasks reads the tasks whose retry delay is over.
 func DueTasks(into *[]Task) Part {
-	return Some(into, seam.Select{
-		Where: []seam.Cond{seam.Is(seam.Status, seam.Pending), {Field: seam.NotBefore, Op: seam.Due}},
+	return Some(into, driver.Select{
+		Where: []driver.Cond{driver.Is(driver.Status, driver.Pending), {Field: driver.NotBefore, Op: driver.Due}},
 		Limit: refileBatch, Omit: BulkyProps(),
 	})
 }
 
 // UnfiledTasks reads up to limit pending tasks that another program wrote or changed; 0 is all.
 func UnfiledTasks(into *[]Task, limit int) Part {
-	return Some(into, seam.Select{View: seam.Unfiled, Limit: limit, Omit: BulkyProps()})
+	return Some(into, driver.Select{View: driver.Unfiled, Limit: limit, Omit: BulkyProps()})
 }
 
 // ScanDue reports whether it is time to look for other programs' tasks.
@@ -48,7 +48,7 @@ func (s Store) Ready(ctx context.Context, view View, due []Task) (changed bool, 
 	tx := NewTx(view)
 	tx.Dispatch.ScannedAt = view.Now
 	tx.Save(&tx.Dispatch)
-	if err := s.Commit(ctx, tx); errors.Is(err, seam.ErrConflict) {
+	if err := s.Commit(ctx, tx); errors.Is(err, driver.ErrConflict) {
 		return len(due) > 0, nil
 	} else if err != nil {
 		return false, err
@@ -83,7 +83,7 @@ func (s Store) refile(ctx context.Context, view View, tasks []Task) (filed int, 
 	switch err := s.Commit(ctx, tx); {
 	case err == nil:
 		return len(tasks), nil
-	case !errors.Is(err, seam.ErrConflict):
+	case !errors.Is(err, driver.ErrConflict):
 		return 0, err
 	case len(tasks) == 1:
 		return 0, nil

@@ -6,8 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -50,7 +49,7 @@ type Agent struct {
 	legacy time.Time // an AgentHeartbeat's last_seen
 }
 
-func (a *Agent) identity() (seam.Kind, *string) { return seam.Agent, &a.Name }
+func (a *Agent) identity() (driver.Kind, *string) { return driver.Agent, &a.Name }
 
 // Sighting is a stamp and the store's time when it was first seen.
 type Sighting struct {
@@ -72,7 +71,7 @@ func (a *Agent) Mode() fleet.Mode { return cmp.Or(a.SetMode, fleet.Active) }
 
 // HasBeaten reports whether either heartbeat has ever been written, readably or not.
 func (a *Agent) HasBeaten() bool {
-	return !a.legacy.IsZero() || a.raw[seam.InfraHeartbeat] != nil || a.raw[seam.LastHeartbeat] != nil
+	return !a.legacy.IsZero() || a.raw[driver.InfraHeartbeat] != nil || a.raw[driver.LastHeartbeat] != nil
 }
 
 // FoundHung reports whether a monitor has found it stuck, and it has neither acted nor restarted since.
@@ -109,11 +108,11 @@ func AgentsNamed(names []string, found []Agent) []Agent {
 
 // StampFunctional writes the agent's functional heartbeat with the rest of the Tx.
 func (tx *Tx) StampFunctional(agent string) {
-	tx.change(seam.Agent, agent).Stamp = []string{seam.LastHeartbeat}
+	tx.change(driver.Agent, agent).Stamp = []string{driver.LastHeartbeat}
 }
 
 // UnlinkAgent removes an agent's links to tasks that it no longer holds.
-func (tx *Tx) UnlinkAgent(agent string) { tx.change(seam.Agent, agent).Unlink = true }
+func (tx *Tx) UnlinkAgent(agent string) { tx.change(driver.Agent, agent).Unlink = true }
 
 // Touch writes a functional heartbeat and nothing else, registering the agent if it is new.
 func (s Store) Touch(ctx context.Context, name string) error {
@@ -126,9 +125,9 @@ func (s Store) Touch(ctx context.Context, name string) error {
 }
 
 // mergeTwins reads the nodes of one name as one agent, with the newest of each heartbeat.
-func mergeTwins(found []seam.Record) []seam.Record {
+func mergeTwins(found []driver.Record) []driver.Record {
 	first := make(map[string]int, len(found))
-	merged := make([]seam.Record, 0, len(found))
+	merged := make([]driver.Record, 0, len(found))
 	for _, record := range found {
 		i, seen := first[record.Key]
 		switch {
@@ -139,7 +138,7 @@ func mergeTwins(found []seam.Record) []seam.Record {
 		default:
 			props := maps.Clone(merged[i].Props)
 			for name, value := range record.Props {
-				heartbeat := name == seam.InfraHeartbeat || name == seam.LastHeartbeat
+				heartbeat := name == driver.InfraHeartbeat || name == driver.LastHeartbeat
 				if props[name] == nil || heartbeat && isLater(value, props[name]) {
 					props[name] = value
 				}
@@ -152,8 +151,8 @@ func mergeTwins(found []seam.Record) []seam.Record {
 
 // isLater compares stored stamps. An unreadable one is the earliest.
 func isLater(a, b any) bool {
-	first, _ := stamp.Parse(a)
-	second, _ := stamp.Parse(b)
+	first, _ := driver.ParseStamp(a)
+	second, _ := driver.ParseStamp(b)
 	return first.After(second)
 }
 
@@ -161,13 +160,13 @@ func isLater(a, b any) bool {
 // older monitor's AgentHeartbeat as an infra heartbeat.
 func AgentsForJudging(into *[]Agent, names []string) Part {
 	// In this order, a migration that moves the beat to the agent in between cannot hide it.
-	selects := []seam.Select{{Kind: seam.LegacyBeat, Keys: names}, {Kind: seam.Agent, Keys: names}}
-	return Part{selects, func(found [][]seam.Record) {
+	selects := []driver.Select{{Kind: driver.LegacyBeat, Keys: names}, {Kind: driver.Agent, Keys: names}}
+	return Part{selects, func(found [][]driver.Record) {
 		*into = withLegacyBeats(decodeAll[Agent](found[1]), found[0])
 	}}
 }
 
-func withLegacyBeats(agents []Agent, beats []seam.Record) []Agent {
+func withLegacyBeats(agents []Agent, beats []driver.Record) []Agent {
 	if len(beats) == 0 {
 		return agents
 	}
@@ -176,7 +175,7 @@ func withLegacyBeats(agents []Agent, beats []seam.Record) []Agent {
 		position[agents[i].Name] = i
 	}
 	for _, beat := range beats {
-		seen, _ := stamp.Parse(beat.Props[seam.LastSeen])
+		seen, _ := driver.ParseStamp(beat.Props[driver.LastSeen])
 		if beat.Key == "" || seen.IsZero() {
 			continue
 		}

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -18,11 +18,11 @@ type Claim struct {
 }
 
 // changes returns what a claim writes to its task, besides the token and the id.
-func (c Claim) changes() (set seam.Props, stamp []string) {
-	set = seam.Props{
-		seam.Status: seam.InProgress, ClaimedByProp: c.Agent, "lubdub_claimant": c.Agent,
+func (c Claim) changes() (set driver.Props, stamp []string) {
+	set = driver.Props{
+		driver.Status: driver.InProgress, ClaimedByProp: c.Agent, "lubdub_claimant": c.Agent,
 		InstanceProp: nonZero(c.Instance), "lubdub_expect_seconds": nonZero(c.Expect.Seconds()),
-		seam.Rank: nil,
+		driver.Rank: nil,
 	}
 	return set, []string{"claimed_at", "step_started_at", "lubdub_claim_stamp", ActiveAtProp, "lubdub_expect_from"}
 }
@@ -35,8 +35,8 @@ func nonZero[T comparable](value T) any {
 }
 
 // Take claims the first ready task of the queues, if view still says who may claim what.
-func (s Store) Take(ctx context.Context, view View, queues []string, c Claim) (Task, seam.Outcome, error) {
-	take := seam.Take{
+func (s Store) Take(ctx context.Context, view View, queues []string, c Claim) (Task, driver.Outcome, error) {
+	take := driver.Take{
 		Agent: c.Agent, Queues: queues, ClaimID: c.ID,
 		Revision: view.Dispatch.Revision, Deadline: view.Now.Add(CallTimeout),
 	}
@@ -56,14 +56,14 @@ func (tx *Tx) TakeAlone(t *Task, c Claim) {
 	set, stamp := c.changes()
 	change := tx.changeTo(t)
 	maps.Copy(change.Set, set)
-	change.Set[seam.Token], change.Set[seam.ClaimID] = t.Token+1, c.ID
+	change.Set[driver.Token], change.Set[driver.ClaimID] = t.Token+1, c.ID
 	change.Stamp, change.LinkTo = stamp, c.Agent
 	tx.StampFunctional(c.Agent)
 	tx.Put(&Queue{Name: t.Queue, TakenAt: tx.Now})
-	tx.Guard(&tx.Dispatch, seam.Revision)
+	tx.Guard(&tx.Dispatch, driver.Revision)
 	tx.Redispatch()
 	if !tx.Dispatch.Exists() {
-		tx.changeTo(&tx.Dispatch).Expect = seam.New
+		tx.changeTo(&tx.Dispatch).Expect = driver.New
 	}
 }
 
@@ -76,7 +76,7 @@ type Report struct {
 
 // Progress records a report in one write, if t still stands as it was read, and brings t up to date.
 func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
-	set, stamp := seam.Props{"lubdub_reports": t.Reports + 1}, []string{ActiveAtProp}
+	set, stamp := driver.Props{"lubdub_reports": t.Reports + 1}, []string{ActiveAtProp}
 	for name, text := range map[string]string{"step": report.Step, "checkpoint": report.Checkpoint} {
 		if text = validText(text); text != "" && text != t.raw[name] {
 			set[name] = text
@@ -102,13 +102,13 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 	tx := NewTx(View{})
 	tx.GuardTask(t)
 	change := tx.changeTo(t)
-	change.Set = seam.Props{
-		seam.Status: string(fleet.Completed), "results": validText(result), "error_message": nil,
-		seam.Solo: nil, seam.ReassignedFrom: nil,
+	change.Set = driver.Props{
+		driver.Status: string(fleet.Completed), "results": validText(result), "error_message": nil,
+		driver.Solo: nil, driver.ReassignedFrom: nil,
 	}
-	change.Stamp, change.Unlink = []string{"completed_at", seam.EndedAt}, true
+	change.Stamp, change.Unlink = []string{"completed_at", driver.EndedAt}, true
 
-	reset := seam.Props{"lubdub_ladders": nil, "lubdub_failed_tasks": nil, "lubdub_crashed_at": nil}
+	reset := driver.Props{"lubdub_ladders": nil, "lubdub_failed_tasks": nil, "lubdub_crashed_at": nil}
 	if model == "" {
 		reset["lubdub_model_ladders"] = nil
 	} else if agent.ModelLadders[model] != nil {
@@ -116,7 +116,7 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 		delete(agent.ModelLadders, model)
 		tx.Save(agent)
 	}
-	maps.Copy(tx.change(seam.Agent, t.ClaimedBy).Set, reset)
+	maps.Copy(tx.change(driver.Agent, t.ClaimedBy).Set, reset)
 	return s.commitAsOwner(ctx, tx, t)
 }
 
@@ -129,7 +129,7 @@ func (t *Task) CompletedWith(token int64, result string) bool {
 // commitAsOwner needs no deadline: the owner's word is good for as long as its token is.
 func (s Store) commitAsOwner(ctx context.Context, tx *Tx, t *Task) error {
 	tx.StampFunctional(t.ClaimedBy)
-	now, err := s.commit(ctx, seam.Commit{Changes: tx.changes})
+	now, err := s.commit(ctx, driver.Commit{Changes: tx.changes})
 	if err != nil {
 		return err
 	}
@@ -138,6 +138,6 @@ func (s Store) commitAsOwner(ctx context.Context, tx *Tx, t *Task) error {
 	for _, name := range change.Stamp {
 		props[name] = now
 	}
-	pick(t, t.ID, []seam.Record{{Key: t.ID, Props: props}})
+	pick(t, t.ID, []driver.Record{{Key: t.ID, Props: props}})
 	return nil
 }

@@ -9,19 +9,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // Record is a pointer to any stored record.
 type Record interface {
-	identity() (kind seam.Kind, key *string)
+	identity() (kind driver.Kind, key *string)
 	origin() *stored
 }
 
 // stored is what a record looked like when it was read.
 type stored struct {
-	raw seam.Props
+	raw driver.Props
 	err error
 }
 
@@ -56,7 +55,7 @@ func propertiesOf(t reflect.Type) map[string]property {
 }
 
 // decode fills in what it can. Properties that it does not know stay in raw, untouched.
-func decode(into Record, from seam.Record) {
+func decode(into Record, from driver.Record) {
 	target := reflect.ValueOf(into).Elem()
 	properties := propertiesOf(target.Type())
 	origin := into.origin()
@@ -80,7 +79,7 @@ var timeType = reflect.TypeFor[time.Time]()
 
 func decodeValue(field reflect.Value, value any) error {
 	if field.Type() == timeType {
-		t, err := stamp.Parse(value)
+		t, err := driver.ParseStamp(value)
 		*field.Addr().Interface().(*time.Time) = t
 		return err
 	}
@@ -172,14 +171,14 @@ func encodeValue(field reflect.Value, omitZero bool) any {
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // changedProps returns the properties in which r differs from what was read.
-func changedProps(r Record) seam.Props {
+func changedProps(r Record) driver.Props {
 	after := reflect.ValueOf(r).Elem()
 	before := reflect.New(after.Type())
 	_, key := r.identity()
 	raw := r.origin().raw
-	decode(before.Interface().(Record), seam.Record{Key: *key, Props: raw})
+	decode(before.Interface().(Record), driver.Record{Key: *key, Props: raw})
 
-	changed := seam.Props{}
+	changed := driver.Props{}
 	for name, p := range propertiesOf(after.Type()) {
 		value := encodeValue(after.FieldByIndex(p.index), p.omitZero)
 		if raw == nil && value != nil || !reflect.DeepEqual(value, encodeValue(before.Elem().FieldByIndex(p.index), p.omitZero)) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -232,5 +232,5 @@ func (a *Agent) Degraded(settings policy.Agent, now time.Time) fleet.Reason {
 
 // CoolingAgents reads the agents that have, or lately had, a cooldown.
 func CoolingAgents(into *[]Agent) Part {
-	return Where(into, seam.Cond{Field: "lubdub_cooldowns", Op: seam.Present})
+	return Where(into, driver.Cond{Field: "lubdub_cooldowns", Op: driver.Present})
 }

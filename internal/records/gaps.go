@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // WatchKey is the key of the one Watch.
@@ -21,7 +21,7 @@ type Watch struct {
 	Gaps            Gaps      `json:"gaps,omitempty"`
 }
 
-func (w *Watch) identity() (seam.Kind, *string) { return seam.Meta, &w.Key }
+func (w *Watch) identity() (driver.Kind, *string) { return driver.Meta, &w.Key }
 
 // Overdue reports whether passes have been recorded, and have stopped.
 func (w *Watch) Overdue(now time.Time, p *policy.Policy) bool {

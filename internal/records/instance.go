@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -31,7 +31,7 @@ type Instance struct {
 	ExitDetail  string    `json:"exit_detail,omitempty"`
 }
 
-func (i *Instance) identity() (seam.Kind, *string) { return seam.Instance, &i.ID }
+func (i *Instance) identity() (driver.Kind, *string) { return driver.Instance, &i.ID }
 
 // Covers reports whether the instance beats for an agent.
 func (i *Instance) Covers(agent string) bool {
@@ -48,8 +48,8 @@ func (i *Instance) Label() string {
 }
 
 // OpenInstances reads the instances that have neither exited nor been given up.
-func OpenInstances(into *[]Instance, conds ...seam.Cond) Part {
-	return Where(into, append([]seam.Cond{seam.Is(seam.Open, true)}, conds...)...)
+func OpenInstances(into *[]Instance, conds ...driver.Cond) Part {
+	return Where(into, append([]driver.Cond{driver.Is(driver.Open, true)}, conds...)...)
 }
 
 // Arrive prepares for an instance's first beat, or its first after a silence:
@@ -94,7 +94,7 @@ func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent,
 func (tx *Tx) noteExit(instance *Instance, planned bool, how string, agents []Agent) {
 	instance.Open, instance.ClosedAt, instance.ExitedAt = false, tx.Now, tx.Now
 	instance.ExitPlanned, instance.ExitDetail = planned, instance.Label()+" "+how
-	tx.Save(instance, seam.LastSeen)
+	tx.Save(instance, driver.LastSeen)
 	tx.Redispatch() // a claim of its that is still on the way must not land
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail

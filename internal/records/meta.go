@@ -3,10 +3,9 @@ package records
 import (
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/handle"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // StoredPolicy is the fleet file, as applied.
@@ -17,17 +16,17 @@ type StoredPolicy struct {
 	Document string `json:"document,omitempty"`
 }
 
-func (p *StoredPolicy) identity() (seam.Kind, *string) { return seam.Meta, &p.Key }
+func (p *StoredPolicy) identity() (driver.Kind, *string) { return driver.Meta, &p.Key }
 
-func (p *StoredPolicy) parse(store Store) (*handle.Policy, error) {
+func (p *StoredPolicy) parse(store Store) (*driver.VersionedPolicy, error) {
 	if p.Document == "" {
-		return &handle.Policy{Policy: policy.Default(), Version: p.Revision}, nil
+		return &driver.VersionedPolicy{Policy: policy.Default(), Version: p.Revision}, nil
 	}
 	loaded, err := policy.Load([]byte(p.Document))
 	if err != nil {
-		return nil, seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w", store, err)
+		return nil, driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w", store, err)
 	}
-	return &handle.Policy{Policy: loaded, Version: p.Revision}, nil
+	return &driver.VersionedPolicy{Policy: loaded, Version: p.Revision}, nil
 }
 
 // SetPolicy replaces the stored policy, and reports whether it differed.
@@ -49,7 +48,7 @@ type Dispatch struct {
 	ScannedAt time.Time `json:"scanned_at,omitzero"` // the last look for other programs' tasks
 }
 
-func (d *Dispatch) identity() (seam.Kind, *string) { return seam.Meta, &d.Key }
+func (d *Dispatch) identity() (driver.Kind, *string) { return driver.Meta, &d.Key }
 
 // HoldKey is the key of the one Hold.
 const HoldKey = "hold"
@@ -61,7 +60,7 @@ type Hold struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-func (h *Hold) identity() (seam.Kind, *string) { return seam.Meta, &h.Key }
+func (h *Hold) identity() (driver.Kind, *string) { return driver.Meta, &h.Key }
 
 // Metric is a value that other programs read.
 type Metric struct {
@@ -70,7 +69,7 @@ type Metric struct {
 	Value string `json:"value"`
 }
 
-func (m *Metric) identity() (seam.Kind, *string) { return seam.Metric, &m.Key }
+func (m *Metric) identity() (driver.Kind, *string) { return driver.Metric, &m.Key }
 
 // MuteAll is the key of a Mute on every subject.
 const MuteAll = "*"
@@ -83,7 +82,7 @@ type Mute struct {
 	Until   time.Time `json:"until,omitzero"`
 }
 
-func (m *Mute) identity() (seam.Kind, *string) { return seam.Mute, &m.Subject }
+func (m *Mute) identity() (driver.Kind, *string) { return driver.Mute, &m.Subject }
 
 // Covers reports whether the mute silences subject at a time.
 func (m *Mute) Covers(subject string, at time.Time) bool {

@@ -3,13 +3,13 @@ package records
 import (
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // Part is one piece of a read, and the variable that it fills.
 type Part struct {
-	selects []seam.Select
-	fill    func([][]seam.Record)
+	selects []driver.Select
+	fill    func([][]driver.Record)
 }
 
 type pointerTo[T any] interface {
@@ -17,42 +17,42 @@ type pointerTo[T any] interface {
 	Record
 }
 
-func kindOf[T any, P pointerTo[T]]() seam.Kind {
+func kindOf[T any, P pointerTo[T]]() driver.Kind {
 	kind, _ := P(new(T)).identity()
 	return kind
 }
 
 // Some reads the records that sel describes. Its Kind is filled in.
-func Some[T any, P pointerTo[T]](into *[]T, sel seam.Select) Part {
+func Some[T any, P pointerTo[T]](into *[]T, sel driver.Select) Part {
 	sel.Kind = kindOf[T, P]()
-	return Part{[]seam.Select{sel}, func(found [][]seam.Record) { *into = decodeAll[T, P](found[0]) }}
+	return Part{[]driver.Select{sel}, func(found [][]driver.Record) { *into = decodeAll[T, P](found[0]) }}
 }
 
 // Where reads the records that meet the conditions: with none, all of them.
-func Where[T any, P pointerTo[T]](into *[]T, conds ...seam.Cond) Part {
-	return Some[T, P](into, seam.Select{Where: conds})
+func Where[T any, P pointerTo[T]](into *[]T, conds ...driver.Cond) Part {
+	return Some[T, P](into, driver.Select{Where: conds})
 }
 
 // One reads a record by its key. A missing one is left empty but for the key.
 func One[T any, P pointerTo[T]](into P, key string) Part {
-	sel := seam.Select{Kind: kindOf[T, P](), Keys: []string{key}}
-	return Part{[]seam.Select{sel}, func(found [][]seam.Record) { pick(into, key, found[0]) }}
+	sel := driver.Select{Kind: kindOf[T, P](), Keys: []string{key}}
+	return Part{[]driver.Select{sel}, func(found [][]driver.Record) { pick(into, key, found[0]) }}
 }
 
-func pick[T any, P pointerTo[T]](into P, key string, found []seam.Record) {
+func pick[T any, P pointerTo[T]](into P, key string, found []driver.Record) {
 	*into = *new(T)
-	record := seam.Record{Key: key}
-	if kindOf[T, P]() == seam.Agent {
+	record := driver.Record{Key: key}
+	if kindOf[T, P]() == driver.Agent {
 		found = mergeTwins(found)
 	}
-	if i := slices.IndexFunc(found, func(r seam.Record) bool { return r.Key == key }); i >= 0 {
+	if i := slices.IndexFunc(found, func(r driver.Record) bool { return r.Key == key }); i >= 0 {
 		record = found[i]
 	}
 	decode(into, record)
 }
 
-func decodeAll[T any, P pointerTo[T]](found []seam.Record) []T {
-	if kindOf[T, P]() == seam.Agent {
+func decodeAll[T any, P pointerTo[T]](found []driver.Record) []T {
+	if kindOf[T, P]() == driver.Agent {
 		found = mergeTwins(found)
 	}
 	all := make([]T, len(found))
@@ -69,21 +69,21 @@ func Keys(keys []string) []string { return append([]string{}, keys...) }
 func BulkyProps() []string { return []string{"description", "checkpoint", "results"} }
 
 // HeldTasks reads the tasks in progress that meet the conditions, without their texts.
-func HeldTasks(into *[]Task, conds ...seam.Cond) Part {
-	return Some(into, seam.Select{Where: append([]seam.Cond{seam.Is(seam.Status, seam.InProgress)}, conds...), Omit: BulkyProps()})
+func HeldTasks(into *[]Task, conds ...driver.Cond) Part {
+	return Some(into, driver.Select{Where: append([]driver.Cond{driver.Is(driver.Status, driver.InProgress)}, conds...), Omit: BulkyProps()})
 }
 
 // Heads reads the first ready task of each priority in the queues: with nil, in all.
 func Heads(into *[]Task, queues []string) Part {
-	return Some(into, seam.Select{View: seam.Heads, Keys: queues, Omit: BulkyProps()})
+	return Some(into, driver.Select{View: driver.Heads, Keys: queues, Omit: BulkyProps()})
 }
 
 // Depths reads how many tasks are pending in each queue that has any.
 func Depths(into *map[string]int) Part {
-	return Part{[]seam.Select{{Kind: seam.Task, View: seam.Depths}}, func(found [][]seam.Record) {
+	return Part{[]driver.Select{{Kind: driver.Task, View: driver.Depths}}, func(found [][]driver.Record) {
 		*into = map[string]int{}
 		for _, queue := range found[0] {
-			depth, _ := queue.Props[seam.Depth].(int64)
+			depth, _ := queue.Props[driver.Depth].(int64)
 			(*into)[queue.Key] = int(depth)
 		}
 	}}

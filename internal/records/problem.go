@@ -3,8 +3,8 @@ package records
 import (
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,7 +22,7 @@ type Problem struct {
 	SeenAt time.Time `json:"seen_at,omitzero"`
 }
 
-func (p *Problem) identity() (seam.Kind, *string) { return seam.Problem, &p.Key }
+func (p *Problem) identity() (driver.Kind, *string) { return driver.Problem, &p.Key }
 
 // ProblemKey is the key of the problem with a code and a subject.
 func ProblemKey(code fleet.Code, subject string) string { return string(code) + "/" + subject }
@@ -67,7 +67,7 @@ type Event struct {
 	Key string `json:"-"`
 }
 
-func (e *Event) identity() (seam.Kind, *string) { return seam.Event, &e.Key }
+func (e *Event) identity() (driver.Kind, *string) { return driver.Event, &e.Key }
 
 // Notification is a message for an agent.
 type Notification struct {
@@ -77,4 +77,4 @@ type Notification struct {
 	EndedAt time.Time `json:"lubdub_ended_at,omitzero"`
 }
 
-func (n *Notification) identity() (seam.Kind, *string) { return seam.Notification, &n.ID }
+func (n *Notification) identity() (driver.Kind, *string) { return driver.Notification, &n.ID }

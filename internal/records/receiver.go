@@ -3,7 +3,7 @@ package records
 import (
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,7 +22,7 @@ type Receiver struct {
 	LeaseUntil time.Time `json:"lease_until,omitzero"`
 }
 
-func (r *Receiver) identity() (seam.Kind, *string) { return seam.Receiver, &r.Key }
+func (r *Receiver) identity() (driver.Kind, *string) { return driver.Receiver, &r.Key }
 
 // SaveReceiver writes r, if no other monitor has changed any of it.
 func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, "cursor", "told", "outbox", "lease_until") }

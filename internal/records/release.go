@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -105,7 +105,7 @@ func (tx *Tx) dropClaim(t *Task) {
 	t.ClaimStamp, t.ActiveAt, t.ExpectFrom = time.Time{}, time.Time{}, time.Time{}
 	tx.changeTo(t).Unlink = true
 	if t.ClaimedBy != "" {
-		tx.change(seam.Agent, t.ClaimedBy) // unlinking locks the agent, so it has to take its place in the order
+		tx.change(driver.Agent, t.ClaimedBy) // unlinking locks the agent, so it has to take its place in the order
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,7 +22,7 @@ type Role struct {
 	LeftAt         time.Time   `json:"left_at,omitzero"`
 }
 
-func (r *Role) identity() (seam.Kind, *string) { return seam.Role, &r.Primary }
+func (r *Role) identity() (driver.Kind, *string) { return driver.Role, &r.Primary }
 
 // EpochFact is the property to guard when a decision rests on who holds a role.
 const EpochFact = "epoch"
@@ -50,7 +50,7 @@ type Failover struct {
 	Standby     string    `json:"lubdub_standby"`
 }
 
-func (f *Failover) identity() (seam.Kind, *string) { return seam.Failover, &f.ID }
+func (f *Failover) identity() (driver.Kind, *string) { return driver.Failover, &f.ID }
 
 // maxNotified bounds the notices of one move, which has to stay one small write.
 const maxNotified = 100
@@ -66,7 +66,7 @@ func (tx *Tx) MoveRole(r *Role, to, reason string, manual bool, members []string
 	case !r.Away():
 		tx.startFailover(r, to, reason, manual)
 	default:
-		tx.change(seam.Failover, r.EventID).Set["lubdub_standby"] = to
+		tx.change(driver.Failover, r.EventID).Set["lubdub_standby"] = to
 	}
 	r.Holder, r.Since, r.Reason, r.Manual = to, tx.Now, reason, manual && to != r.Primary
 	r.Epoch++
@@ -97,8 +97,8 @@ func (tx *Tx) startFailover(r *Role, to, reason string, manual bool) {
 }
 
 func (tx *Tx) endFailover(r *Role) {
-	tx.change(seam.Failover, r.EventID).Set = seam.Props{
-		seam.Status: "resolved", "is_active": false, "deactivated_at": tx.Now, seam.EndedAt: tx.Now,
+	tx.change(driver.Failover, r.EventID).Set = driver.Props{
+		driver.Status: "resolved", "is_active": false, "deactivated_at": tx.Now, driver.EndedAt: tx.Now,
 		"duration_seconds": int64(tx.Now.Sub(r.LeftAt).Round(time.Second).Seconds()),
 	}
 	r.EventID, r.LeftAt, r.AvailableSince, r.Died = "", time.Time{}, time.Time{}, false

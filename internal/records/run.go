@@ -5,26 +5,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // RunsOf reads the latest of a project's direct runs that meet the conditions, oldest first.
-func RunsOf(into *[]Task, project string, conds ...seam.Cond) Part {
-	where := append([]seam.Cond{seam.Is(seam.Run, true), seam.Is(seam.Project, project)}, conds...)
+func RunsOf(into *[]Task, project string, conds ...driver.Cond) Part {
+	where := append([]driver.Cond{driver.Is(driver.Run, true), driver.Is(driver.Project, project)}, conds...)
 	const maxRuns = 10_000
-	newest := Some(into, seam.Select{Where: where, OrderBy: seam.Order, Descending: true, Limit: maxRuns})
-	return Part{newest.selects, func(found [][]seam.Record) {
+	newest := Some(into, driver.Select{Where: where, OrderBy: driver.Order, Descending: true, Limit: maxRuns})
+	return Part{newest.selects, func(found [][]driver.Record) {
 		newest.fill(found)
 		slices.Reverse(*into)
 	}}
 }
 
 // UnfinishedRun is the condition for a run that is running or frozen.
-func UnfinishedRun() seam.Cond {
-	return seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: []string{seam.InProgress, string(fleet.Frozen)}}
+func UnfinishedRun() driver.Cond {
+	return driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: []string{driver.InProgress, string(fleet.Frozen)}}
 }
 
 // StartRun records a run: a task that is born claimed and never handed on.

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/handle"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -17,25 +16,25 @@ import (
 const CallTimeout = 10 * time.Second
 
 // Store reads and writes records.
-type Store struct{ handle *handle.Handle }
+type Store struct{ handle *driver.Handle }
 
 // From opens up a caller's handle.
-func From(db *fleet.DB) Store { return Store{(*handle.Handle)(db)} }
+func From(db *fleet.DB) Store { return Store{(*driver.Handle)(db)} }
 
 // Backend returns the store behind a handle, for what only one kind of store can do.
-func Backend(db *fleet.DB) seam.Store { return (*handle.Handle)(db).Store() }
+func Backend(db *fleet.DB) driver.Store { return (*driver.Handle)(db).Store() }
 
 // Wrap makes a caller's handle from a store.
-func Wrap(store seam.Store) *fleet.DB { return (*fleet.DB)(handle.New(store)) }
+func Wrap(store driver.Store) *fleet.DB { return (*fleet.DB)(driver.NewHandle(store)) }
 
 func (s Store) String() string { return s.handle.Store().String() }
 
 // Policy returns the policy as last read, or the defaults, and its version.
-func (s Store) Policy() handle.Policy {
+func (s Store) Policy() driver.VersionedPolicy {
 	if known := s.handle.Policy(); known != nil {
 		return *known
 	}
-	return handle.Policy{Policy: policy.Default()}
+	return driver.VersionedPolicy{Policy: policy.Default()}
 }
 
 // View is the context of one read.
@@ -49,12 +48,12 @@ type View struct {
 
 // Read loads the parts, in order, in one round trip. It takes a second one only for a policy that it has not seen.
 func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
-	meta := seam.Select{Kind: seam.Meta, Keys: []string{seam.PolicyKey, seam.DispatchKey}, Omit: []string{"document"}}
+	meta := driver.Select{Kind: driver.Meta, Keys: []string{driver.PolicyKey, driver.DispatchKey}, Omit: []string{"document"}}
 	var dispatch Dispatch
 	var current StoredPolicy
-	snapshot, err := s.load(ctx, append([]Part{{[]seam.Select{meta}, func(found [][]seam.Record) {
-		pick(&dispatch, seam.DispatchKey, found[0])
-		pick(&current, seam.PolicyKey, found[0])
+	snapshot, err := s.load(ctx, append([]Part{{[]driver.Select{meta}, func(found [][]driver.Record) {
+		pick(&dispatch, driver.DispatchKey, found[0])
+		pick(&current, driver.PolicyKey, found[0])
 	}}}, parts...))
 	if err != nil {
 		return View{}, err
@@ -67,13 +66,13 @@ func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
 }
 
 // policyAt returns the policy of a revision, or of a later one, reading and parsing each only once.
-func (s Store) policyAt(ctx context.Context, revision string) (*handle.Policy, error) {
+func (s Store) policyAt(ctx context.Context, revision string) (*driver.VersionedPolicy, error) {
 	if known := s.handle.Policy(); known != nil && known.Version == revision {
 		return known, nil
 	}
 	var current StoredPolicy
 	if revision != "" {
-		if _, err := s.load(ctx, []Part{One(&current, seam.PolicyKey)}); err != nil {
+		if _, err := s.load(ctx, []Part{One(&current, driver.PolicyKey)}); err != nil {
 			return nil, err
 		}
 	}
@@ -90,8 +89,8 @@ func (s Store) ReadWithoutPolicy(ctx context.Context, parts ...Part) (View, erro
 	return View{Now: snapshot.Now, Policy: policy.Default(), Missing: snapshot.Missing}, err
 }
 
-func (s Store) load(ctx context.Context, parts []Part) (seam.Snapshot, error) {
-	var selects []seam.Select
+func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) {
+	var selects []driver.Select
 	for _, part := range parts {
 		selects = append(selects, part.selects...)
 	}
@@ -99,7 +98,7 @@ func (s Store) load(ctx context.Context, parts []Part) (seam.Snapshot, error) {
 	defer cancel()
 	snapshot, err := s.handle.Store().Load(ctx, selects...)
 	if err != nil {
-		return seam.Snapshot{}, err
+		return driver.Snapshot{}, err
 	}
 	rest := snapshot.Records
 	for _, part := range parts {
@@ -109,18 +108,18 @@ func (s Store) load(ctx context.Context, parts []Part) (seam.Snapshot, error) {
 	return snapshot, nil
 }
 
-// Commit stores a Tx, unless it writes nothing. It fails with seam.ErrConflict if a fact has changed.
+// Commit stores a Tx, unless it writes nothing. It fails with driver.ErrConflict if a fact has changed.
 func (s Store) Commit(ctx context.Context, tx *Tx) error {
 	if tx.Empty() {
 		return nil
 	}
-	_, err := s.commit(ctx, seam.Commit{Changes: tx.changes, Deadline: tx.Now.Add(CallTimeout)})
+	_, err := s.commit(ctx, driver.Commit{Changes: tx.changes, Deadline: tx.Now.Add(CallTimeout)})
 	return err
 }
 
 // setUp waits for a new store for as long as it keeps answering, so that the first write has its whole call to itself.
 func (s Store) setUp(ctx context.Context) (err error) {
-	starter, slow := s.handle.Store().(seam.SlowStarter)
+	starter, slow := s.handle.Store().(driver.SlowStarter)
 	for advanced := slow; advanced; advanced = advanced && ctx.Err() == nil {
 		bounded, cancel := context.WithTimeout(ctx, CallTimeout)
 		advanced, err = starter.Start(bounded)
@@ -129,7 +128,7 @@ func (s Store) setUp(ctx context.Context) (err error) {
 	return err
 }
 
-func (s Store) commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+func (s Store) commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	if err := s.setUp(ctx); err != nil {
 		return time.Time{}, err
 	}
@@ -153,23 +152,23 @@ func (s Store) Update(ctx context.Context, decide func(*Tx) error, parts ...Part
 	})
 }
 
-// UntilSettled repeats try while it fails with seam.ErrConflict.
+// UntilSettled repeats try while it fails with driver.ErrConflict.
 func (s Store) UntilSettled(ctx context.Context, try func() error) error {
 	const maxTries = 64
 	for tries := range maxTries {
-		if err := try(); !errors.Is(err, seam.ErrConflict) {
+		if err := try(); !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		if !wait.For(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
-			return seam.Errorf(seam.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+			return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 		}
 	}
-	return seam.Errorf(seam.ErrUnavailable, "the records in %s changed %d times while lubdub tried to write\nTry again.", s, maxTries)
+	return driver.Errorf(driver.ErrUnavailable, "the records in %s changed %d times while lubdub tried to write\nTry again.", s, maxTries)
 }
 
 // Beat stamps an instance and its agents, which must be sorted.
-func (s Store) Beat(ctx context.Context, instance string, agents []string) (seam.Beaten, error) {
+func (s Store) Beat(ctx context.Context, instance string, agents []string) (driver.Beaten, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
-	return s.handle.Store().Beat(ctx, seam.Beat{Instance: instance, Agents: agents})
+	return s.handle.Store().Beat(ctx, driver.Beat{Instance: instance, Agents: agents})
 }

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -52,7 +52,7 @@ type Task struct {
 	FrozenAt time.Time `json:"lubdub_frozen_at,omitzero"`
 }
 
-func (t *Task) identity() (seam.Kind, *string) { return seam.Task, &t.ID }
+func (t *Task) identity() (driver.Kind, *string) { return driver.Task, &t.ID }
 
 // Properties of a task that callers select or guard on.
 const (
@@ -64,7 +64,7 @@ const (
 // standing names the facts that say whose a task is and where it waits.
 // Other programs change some of them without raising the token.
 func standing() []string {
-	return []string{seam.Status, seam.Token, seam.ClaimID, ClaimedByProp, "claimed_at", seam.AssignedTo, seam.Priority}
+	return []string{driver.Status, driver.Token, driver.ClaimID, ClaimedByProp, "claimed_at", driver.AssignedTo, driver.Priority}
 }
 
 // GuardTask requires that a task still stands as it was read.
@@ -109,7 +109,7 @@ func rankOf(priority fleet.Priority) int64 {
 	if rank := slices.Index(Priorities(), words.Tidy(priority)); rank >= 0 {
 		return int64(rank)
 	}
-	return seam.LastRank
+	return driver.LastRank
 }
 
 // ClaimOrder compares ready tasks as a claim does.
@@ -128,7 +128,7 @@ type Queue struct {
 	NotedAt time.Time `json:"noted_at,omitzero"`
 }
 
-func (q *Queue) identity() (seam.Kind, *string) { return seam.Queue, &q.Name }
+func (q *Queue) identity() (driver.Kind, *string) { return driver.Queue, &q.Name }
 
 // AddTask queues a new task.
 func (tx *Tx) AddTask(spec fleet.Task) Task {
@@ -155,7 +155,7 @@ func (tx *Tx) file(t *Task, delay time.Duration) {
 		t.Rank, t.NotBefore = nil, tx.Now.Add(delay)
 		t.ReadyAt = t.NotBefore
 	}
-	t.FiledTo, t.FiledPriority = t.asStored(seam.AssignedTo, t.AssignedTo), t.asStored(seam.Priority, string(t.Priority))
+	t.FiledTo, t.FiledPriority = t.asStored(driver.AssignedTo, t.AssignedTo), t.asStored(driver.Priority, string(t.Priority))
 	tx.Put(&Queue{Name: t.Queue})
 	tx.saveTask(t)
 }
@@ -187,10 +187,10 @@ func (tx *Tx) Reassign(t *Task, to, from string) {
 
 // NoSuchTask is the error for an id that the store does not have.
 func NoSuchTask(id string) error {
-	return seam.Errorf(fleet.ErrNotFound, "there is no task %q\nRun `lubdub task list` to see the ids.", id)
+	return driver.Errorf(fleet.ErrNotFound, "there is no task %q\nRun `lubdub task list` to see the ids.", id)
 }
 
 // NoSuchAgent is the error for a name that the store does not have.
 func NoSuchAgent(name string) error {
-	return seam.Errorf(fleet.ErrNotFound, "there is no agent %q\nRun `lubdub status` to see the names.", name)
+	return driver.Errorf(fleet.ErrNotFound, "there is no agent %q\nRun `lubdub status` to see the names.", name)
 }

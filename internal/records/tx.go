@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -14,12 +14,12 @@ import (
 type Tx struct {
 	View
 	Events  []fleet.Event
-	changes []seam.Change
+	changes []driver.Change
 	index   map[address]int
 }
 
 type address struct {
-	kind seam.Kind
+	kind driver.Kind
 	key  string
 }
 
@@ -27,7 +27,7 @@ type address struct {
 func NewTx(view View) *Tx { return &Tx{View: view} }
 
 // change returns the one change to a record. The pointer is good until the next call.
-func (tx *Tx) change(kind seam.Kind, key string) *seam.Change {
+func (tx *Tx) change(kind driver.Kind, key string) *driver.Change {
 	i, ok := tx.index[address{kind, key}]
 	if !ok {
 		if tx.index == nil {
@@ -35,19 +35,19 @@ func (tx *Tx) change(kind seam.Kind, key string) *seam.Change {
 		}
 		i = len(tx.changes)
 		tx.index[address{kind, key}] = i
-		tx.changes = append(tx.changes, seam.Change{Kind: kind, Key: key, Expect: seam.IfExists, Facts: seam.Props{}, Set: seam.Props{}})
+		tx.changes = append(tx.changes, driver.Change{Kind: kind, Key: key, Expect: driver.IfExists, Facts: driver.Props{}, Set: driver.Props{}})
 	}
 	return &tx.changes[i]
 }
 
-func (tx *Tx) changeTo(r Record) *seam.Change {
+func (tx *Tx) changeTo(r Record) *driver.Change {
 	kind, key := r.identity()
 	return tx.change(kind, *key)
 }
 
 // Empty reports whether committing would write nothing.
 func (tx *Tx) Empty() bool {
-	return !slices.ContainsFunc(tx.changes, func(c seam.Change) bool {
+	return !slices.ContainsFunc(tx.changes, func(c driver.Change) bool {
 		return len(c.Set)+len(c.Stamp) > 0 || c.Delete || c.Unlink || c.Expect.Creates()
 	})
 }
@@ -57,12 +57,12 @@ func (tx *Tx) Guard(r Record, facts ...string) {
 	change, raw := tx.changeTo(r), r.origin().raw
 	switch {
 	case raw != nil:
-		change.Expect = seam.Exists
+		change.Expect = driver.Exists
 		for _, name := range facts {
 			change.Facts[name] = raw[name]
 		}
 	case !change.Expect.Creates():
-		change.Expect = seam.Missing
+		change.Expect = driver.Missing
 	}
 }
 
@@ -76,7 +76,7 @@ func (tx *Tx) Save(r Record, facts ...string) {
 	change := tx.changeTo(r)
 	maps.Copy(change.Set, changed)
 	if !r.origin().Exists() {
-		change.Expect = seam.New
+		change.Expect = driver.New
 	}
 }
 
@@ -84,8 +84,8 @@ func (tx *Tx) Save(r Record, facts ...string) {
 func (tx *Tx) Put(r Record) {
 	change := tx.changeTo(r)
 	maps.Copy(change.Set, changedProps(r))
-	if change.Expect == seam.IfExists {
-		change.Expect = seam.Either
+	if change.Expect == driver.IfExists {
+		change.Expect = driver.Either
 	}
 }
 
@@ -100,7 +100,7 @@ func (tx *Tx) Delete(r Record, facts ...string) {
 // Redispatch makes claimers look again before their next claim. Every change
 // to a mode, a cooldown, a role or the policy calls it.
 func (tx *Tx) Redispatch() {
-	tx.Put(&Dispatch{Key: seam.DispatchKey, Revision: random.ID()})
+	tx.Put(&Dispatch{Key: driver.DispatchKey, Revision: random.ID()})
 }
 
 const maxDetail = 8 << 10
@@ -111,7 +111,7 @@ func (tx *Tx) Record(code fleet.Code, severity fleet.Severity, subject string, c
 		At: tx.Now, Code: code, Severity: severity, Subject: subject, Change: change, Detail: limits.Cut(detail, maxDetail),
 	}}
 	tx.Save(&event)
-	delete(tx.changeTo(&event).Set, seam.Seq) // the store numbers it
+	delete(tx.changeTo(&event).Set, driver.Seq) // the store numbers it
 	tx.Events = append(tx.Events, event.Event)
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kelseyhightower/envconfig"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
@@ -151,5 +151,5 @@ func readText(variable string, path Setting) (string, error) {
 }
 
 func misconfigured(format string, args ...any) error {
-	return seam.Errorf(fleet.ErrMisconfigured, format, args...)
+	return driver.Errorf(fleet.ErrMisconfigured, format, args...)
 }

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -27,7 +27,7 @@ type outage struct {
 }
 
 func (o *outage) note(err error) {
-	if !seam.StoreFailed(err) {
+	if !driver.StoreFailed(err) {
 		err = nil
 	}
 	o.mu.Lock()

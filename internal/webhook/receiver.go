@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/trouble"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -52,8 +52,8 @@ func (r *receiver) run(ctx context.Context) {
 		}
 		pause := pollInterval
 		switch {
-		case errors.Is(err, seam.ErrConflict): // says nothing about the receiver
-		case seam.StoreFailed(err):
+		case errors.Is(err, driver.ErrConflict): // says nothing about the receiver
+		case driver.StoreFailed(err):
 			if !r.outage.present() { // else the monitor is saying so
 				deliveries.Note(ctx, err)
 			}
@@ -73,13 +73,13 @@ func (r *receiver) run(ctx context.Context) {
 }
 
 // step sends at most one message, and reports whether there may be more to do at once.
-// It returns seam.ErrConflict if another monitor is at work on this receiver.
+// It returns driver.ErrConflict if another monitor is at work on this receiver.
 func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, err error) {
 	var record records.Receiver
 	var b backlog
 	view, err := r.store.Read(ctx,
 		records.One(&record, r.to.key()), records.Where(&b.problems),
-		records.Some(&b.events, seam.Select{Where: []seam.Cond{{Field: seam.Seq, Op: seam.AtLeast, Value: r.cursor + 1}}, OrderBy: seam.Seq, Limit: maxEvents}),
+		records.Some(&b.events, driver.Select{Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: r.cursor + 1}}, OrderBy: driver.Seq, Limit: maxEvents}),
 		records.Where(&b.mutes))
 	if err != nil {
 		return false, err
@@ -92,7 +92,7 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 		r.cursor = record.Cursor
 		return true, nil
 	case left > 0 && left <= 2*lease: // a longer one means that the store's clock stepped back
-		return false, seam.ErrConflict
+		return false, driver.ErrConflict
 	}
 
 	var m message
@@ -125,7 +125,7 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 
 // unlessConflict passes over a race that another monitor has won.
 func unlessConflict(err error) error {
-	if errors.Is(err, seam.ErrConflict) {
+	if errors.Is(err, driver.ErrConflict) {
 		return nil
 	}
 	return err
@@ -134,16 +134,16 @@ func unlessConflict(err error) error {
 // register starts a new receiver at the moment that its Sender was made, however long the store has taken to answer.
 func (r *receiver) register(ctx context.Context) error {
 	var latest, since []records.Event
-	view, err := r.store.Read(ctx, records.Some(&latest, seam.Select{
-		Where: []seam.Cond{{Field: seam.Seq, Op: seam.AtLeast, Value: int64(0)}}, OrderBy: seam.Seq, Descending: true, Limit: 1,
+	view, err := r.store.Read(ctx, records.Some(&latest, driver.Select{
+		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}}, OrderBy: driver.Seq, Descending: true, Limit: 1,
 	}))
 	if err != nil {
 		return err
 	}
 	const stampPrecision = time.Millisecond
 	start := view.Now.Add(-time.Since(r.createdAt) - stampPrecision)
-	view, err = r.store.Read(ctx, records.Some(&since, seam.Select{
-		Where: []seam.Cond{{Field: seam.At, Op: seam.AtLeast, Value: start}}, OrderBy: seam.Seq, Limit: 1,
+	view, err = r.store.Read(ctx, records.Some(&since, driver.Select{
+		Where: []driver.Cond{{Field: driver.At, Op: driver.AtLeast, Value: start}}, OrderBy: driver.Seq, Limit: 1,
 	}))
 	if err != nil {
 		return err

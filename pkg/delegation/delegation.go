@@ -15,11 +15,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -132,9 +132,9 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 		case task.Status == fleet.Completed:
 			return task.Task, nil
 		case task.Status == fleet.Cancelled:
-			return task.Task, seam.Errorf(fleet.ErrCancelled, "task %s was cancelled", taskID)
+			return task.Task, driver.Errorf(fleet.ErrCancelled, "task %s was cancelled", taskID)
 		case task.Status == fleet.Failed, !task.FrozenAt.IsZero():
-			return task.Task, seam.Errorf(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
+			return task.Task, driver.Errorf(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
 		}
 		if !wait.For(ctx, pause) {
 			return task.Task, context.Cause(ctx)

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -80,7 +80,7 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 		return Report{}, err
 	}
 	if s.Missing {
-		return Report{}, seam.Errorf(ErrNoAgents, "there is no fleet in %s: nothing has written to it\nStart heartbeat-writer, or name the store with --db, LUBDUB_DB or NEO4J_URI.", store)
+		return Report{}, driver.Errorf(ErrNoAgents, "there is no fleet in %s: nothing has written to it\nStart heartbeat-writer, or name the store with --db, LUBDUB_DB or NEO4J_URI.", store)
 	}
 	report, anyIdle := s.report(o)
 	if anyIdle { // an agent is idle only if no other program's task waits for it either
@@ -93,7 +93,7 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 		}
 	}
 	if len(report.Agents) == 0 {
-		return Report{}, seam.Errorf(ErrNoAgents, "there are no agents to judge in %s\nStart heartbeat-writer, or declare agents with `lubdub apply`.", store)
+		return Report{}, driver.Errorf(ErrNoAgents, "there are no agents to judge in %s\nStart heartbeat-writer, or declare agents with `lubdub apply`.", store)
 	}
 	return report, nil
 }

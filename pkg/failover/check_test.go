@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -112,7 +112,7 @@ func TestCheckAndDryRunWriteNothing(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
 		r.start("main", "ops")
 		r.hold("t", "main")
-		r.write(foreignRecord(seam.Task, "theirs", seam.Props{seam.Status: seam.Pending}))
+		r.write(foreignRecord(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending}))
 		r.wait(3*time.Minute, "ops")
 		before := r.dump()
 

@@ -3,10 +3,10 @@ package failover
 import (
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // clock is the store's time, with the reasons to doubt what it seems to show.
@@ -102,11 +102,11 @@ func (c clock) read(stamp time.Time, seen records.Sighting) reading {
 }
 
 func (e *evidence) infraBeat(c clock) reading {
-	return c.read(e.agent.InfraBeat(), e.agent.Skew[seam.InfraHeartbeat])
+	return c.read(e.agent.InfraBeat(), e.agent.Skew[driver.InfraHeartbeat])
 }
 
 func (e *evidence) functionalBeat(c clock) reading {
-	return c.read(e.agent.Functional, e.agent.Skew[seam.LastHeartbeat])
+	return c.read(e.agent.Functional, e.agent.Skew[driver.LastHeartbeat])
 }
 
 // verdict settles a tier whose stamp is from the future, unless it has gone stale.

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/trouble"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -126,8 +126,8 @@ func (m *Monitor) runCheck(ctx context.Context, c *checkRunner) (events []fleet.
 		}
 		var unfinished []records.Task
 		if result.err != nil && !failed.Exists() { // a scan, so only as the problem opens
-			open := seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: []string{seam.Pending, seam.InProgress}}
-			if _, err = m.store.Read(ctx, records.Where(&unfinished, open, seam.Is("type", checkTaskType), seam.Is("delegated_by", checkAuthor(c.Name)))); err != nil {
+			open := driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: []string{driver.Pending, driver.InProgress}}
+			if _, err = m.store.Read(ctx, records.Where(&unfinished, open, driver.Is("type", checkTaskType), driver.Is("delegated_by", checkAuthor(c.Name)))); err != nil {
 				return err
 			}
 		}

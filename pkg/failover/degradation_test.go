@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -22,7 +22,7 @@ func TestDegradationBySeverity(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
 		metrics := func() [2]any {
 			const prefix = "metric/metrics:orch.agents_degraded."
-			stored := r.dump(seam.Metric)
+			stored := r.dump(driver.Metric)
 			return [2]any{stored[prefix+"count"]["value"], stored[prefix+"alert"]["value"]}
 		}
 		r.start("a", "b", "c", "d")

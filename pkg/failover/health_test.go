@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -75,17 +75,17 @@ func TestCheckAroundBothLimits(t *testing.T) {
 	}
 	rigOnEach(t, func(r *rig) {
 		cases, file := healthCases(r.now().Add(time.Hour)), "agents:\n"
-		var changes []seam.Change
+		var changes []driver.Change
 		for _, c := range cases {
 			s := c.signals
 			file += fmt.Sprintf("  %s: {on_demand: %t}\n", c.name, s.OnDemand)
-			changes = append(changes, foreignRecord(seam.Agent, c.name, seam.Props{
-				seam.InfraHeartbeat: orNone(s.InfraHeartbeat), seam.LastHeartbeat: orNone(s.FunctionalHeartbeat), "lubdub_declared_at": nil,
+			changes = append(changes, foreignRecord(driver.Agent, c.name, driver.Props{
+				driver.InfraHeartbeat: orNone(s.InfraHeartbeat), driver.LastHeartbeat: orNone(s.FunctionalHeartbeat), "lubdub_declared_at": nil,
 			}))
 			if s.HeldTasks > 0 {
-				changes = append(changes, foreignRecord(seam.Task, c.name, seam.Props{seam.Status: seam.InProgress, "claimed_by": c.name}))
+				changes = append(changes, foreignRecord(driver.Task, c.name, driver.Props{driver.Status: driver.InProgress, "claimed_by": c.name}))
 			} else if !s.WaitingSince.IsZero() {
-				changes = append(changes, foreignRecord(seam.Task, c.name, seam.Props{seam.Status: seam.Pending, seam.AssignedTo: c.name, "created_at": s.WaitingSince}))
+				changes = append(changes, foreignRecord(driver.Task, c.name, driver.Props{driver.Status: driver.Pending, driver.AssignedTo: c.name, "created_at": s.WaitingSince}))
 			}
 		}
 		r.apply(file)
@@ -141,7 +141,7 @@ func TestADeclaredAgentIsUnknownUntilItsFirstBeatIsDue(t *testing.T) {
 func TestAStampFromTheFutureCountsForOneThreshold(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
 		r.start("hal")
-		r.write(foreignRecord(seam.Agent, "hal", seam.Props{seam.InfraHeartbeat: r.now().Add(8 * time.Hour)}))
+		r.write(foreignRecord(driver.Agent, "hal", driver.Props{driver.InfraHeartbeat: r.now().Add(8 * time.Hour)}))
 		assert.Equal(r, failover.Unknown, r.health("hal").State)
 		assert.Contains(r, r.health("hal").Reason, "8h in the future")
 		r.passes("CLOCK_SKEW hal opened warning")
@@ -156,7 +156,7 @@ func TestAStampFromTheFutureCountsForOneThreshold(t *testing.T) {
 func TestAClaimDatedInTheFutureDoesNotStayWithADeadAgent(t *testing.T) {
 	r := rigInMemory(t)
 	r.start("hal")
-	r.write(foreignRecord(seam.Task, "t", seam.Props{seam.Status: seam.InProgress, "claimed_by": "hal", "claimed_at": r.now().Add(8 * time.Hour)}))
+	r.write(foreignRecord(driver.Task, "t", driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": r.now().Add(8 * time.Hour)}))
 	r.passesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical", "TASK_ORPHAN t action critical")
 	assert.Equal(t, fleet.Pending, r.task("t").Status)
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -48,9 +48,9 @@ func (m *member) proven() verdict {
 
 // guard makes a Tx depend on the heartbeat that a verdict rests on.
 func (m *member) guard(tx *records.Tx, v verdict) {
-	beat := seam.InfraHeartbeat
+	beat := driver.InfraHeartbeat
 	if v.tier == records.FunctionalTier {
-		beat = seam.LastHeartbeat
+		beat = driver.LastHeartbeat
 	}
 	tx.Guard(m.agent, beat, "lubdub_up_since", records.ModeFact)
 }

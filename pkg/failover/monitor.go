@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/trouble"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -147,7 +147,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
 		return fmt.Errorf("%w, after %s\nCheck the load on the store and on this host", errTooOld, duration.Rough(age))
 	}
-	if seam.StoreFailed(err) || m.options.DryRun {
+	if driver.StoreFailed(err) || m.options.DryRun {
 		return err
 	}
 	return cmp.Or(err, m.tidy(ctx, &s, report))
@@ -197,10 +197,10 @@ func (m *Monitor) commitAll(ctx context.Context, steps []*records.Tx, report *Pa
 		}
 		events, err := m.commit(ctx, tx)
 		report.Events = append(report.Events, events...)
-		if failures++; !seam.StoreFailed(err) {
+		if failures++; !driver.StoreFailed(err) {
 			failures = 0
 		}
-		if !errors.Is(err, seam.ErrConflict) {
+		if !errors.Is(err, driver.ErrConflict) {
 			firstErr = cmp.Or(firstErr, err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -33,12 +33,12 @@ func (r *rig) requireRescuedOnce(events []string) {
 	require.Equal(r, 1, r.task("of-main").Attempts)
 	require.EqualValues(r, 2, r.task("of-main").Token)
 	require.EqualValues(r, 1, r.role("main").Epoch)
-	require.Len(r, r.dump(seam.Failover), 1)
-	require.Len(r, r.dump(seam.Notification), 2)
+	require.Len(r, r.dump(driver.Failover), 1)
+	require.Len(r, r.dump(driver.Notification), 2)
 }
 
-func touchesATask(commit seam.Commit) bool {
-	return slices.ContainsFunc(commit.Changes, func(c seam.Change) bool { return c.Kind == seam.Task })
+func touchesATask(commit driver.Commit) bool {
+	return slices.ContainsFunc(commit.Changes, func(c driver.Change) bool { return c.Kind == driver.Task })
 }
 
 func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
@@ -50,7 +50,7 @@ func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
 		reported := make([][]string, monitors)
 		for i := range monitors {
 			arrive := sync.OnceFunc(decided.Done)
-			m := r.monitor(r.through(func(commit seam.Commit) error {
+			m := r.monitor(r.through(func(commit driver.Commit) error {
 				if touchesATask(commit) {
 					arrive()
 					decided.Wait()
@@ -78,7 +78,7 @@ func TestAMonitorKilledAtAnyCommitLeavesNothingHalfDone(t *testing.T) {
 		for ; ; deaths++ {
 			require.Less(r, deaths, 20, "the passes get nowhere")
 			commits := 0
-			_, err := r.monitor(r.through(func(seam.Commit) error {
+			_, err := r.monitor(r.through(func(driver.Commit) error {
 				if commits++; commits > min(deaths, 2) {
 					return fleet.ErrUnavailable
 				}
@@ -86,9 +86,9 @@ func TestAMonitorKilledAtAnyCommitLeavesNothingHalfDone(t *testing.T) {
 			}), failover.MonitorOptions{}).Pass(r.Context())
 			log := r.log()
 			assert.Equal(r, slices.Contains(log, events[0]), r.task("of-main").Status == fleet.Pending)
-			assert.Equal(r, slices.Contains(log, events[1]), r.dump(seam.Agent)["agent/main"][seam.Status] == "dead")
+			assert.Equal(r, slices.Contains(log, events[1]), r.dump(driver.Agent)["agent/main"][driver.Status] == "dead")
 			assert.Equal(r, slices.Contains(log, events[2]), r.role("main").Holder == "ops")
-			assert.Equal(r, slices.Contains(log, events[2]), len(r.dump(seam.Failover, seam.Notification)) > 0)
+			assert.Equal(r, slices.Contains(log, events[2]), len(r.dump(driver.Failover, driver.Notification)) > 0)
 			if err == nil {
 				break
 			}
@@ -110,7 +110,7 @@ func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
 			var owner sync.WaitGroup
 			complete := func() { completion = claim.Complete(r.Context(), "done") }
 			// The first round lets the owner win and the second the monitor. The rest are real races.
-			events := r.passWith(r.monitor(r.through(func(commit seam.Commit) error {
+			events := r.passWith(r.monitor(r.through(func(commit driver.Commit) error {
 				if touchesATask(commit) && round == 0 {
 					complete()
 				} else if touchesATask(commit) && round > 1 {
@@ -148,7 +148,7 @@ func TestOldVerdictsAreNotApplied(t *testing.T) {
 			r := rigInMemory(t)
 			r.strand()
 			once := sync.OnceFunc(func() { meanwhile(r) })
-			r.passWith(r.monitor(r.through(func(commit seam.Commit) error {
+			r.passWith(r.monitor(r.through(func(commit driver.Commit) error {
 				if touchesATask(commit) {
 					once()
 				}
@@ -168,7 +168,7 @@ func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
 	}
 	r.wait(3 * time.Minute)
 	refusal := errors.New("a constraint of the user's own")
-	report, err := r.monitor(r.through(func(commit seam.Commit) error {
+	report, err := r.monitor(r.through(func(commit driver.Commit) error {
 		if touchesATask(commit) {
 			return refusal
 		}
@@ -184,7 +184,7 @@ func TestRunReturnsOnlyAFirstPassThatIsMisconfigured(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3500*time.Millisecond)
 		defer cancel()
 		var passes []error
-		m, err := failover.NewMonitor(r.through(func(seam.Commit) error { return trouble }), failover.MonitorOptions{
+		m, err := failover.NewMonitor(r.through(func(driver.Commit) error { return trouble }), failover.MonitorOptions{
 			Logger: discardLog,
 			AfterPass: func(_ failover.PassReport, err error) {
 				passes = append(passes, err)
@@ -216,7 +216,7 @@ func TestNewMonitorRefusesBadOptions(t *testing.T) {
 
 // slowly returns a monitor whose every commit takes a time, by both clocks.
 func (r *rig) slowly(each time.Duration) *failover.Monitor {
-	return r.monitor(r.through(func(seam.Commit) error {
+	return r.monitor(r.through(func(driver.Commit) error {
 		time.Sleep(each)
 		r.wait(each)
 		return nil
@@ -227,9 +227,9 @@ func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rigInMemory(t)
 		events := r.strand()
-		var backlog []seam.Change
+		var backlog []driver.Change
 		for i := range 5000 {
-			backlog = append(backlog, foreignRecord(seam.Task, fmt.Sprint(i), seam.Props{seam.Status: seam.Pending}))
+			backlog = append(backlog, foreignRecord(driver.Task, fmt.Sprint(i), driver.Props{driver.Status: driver.Pending}))
 		}
 		r.write(backlog...)
 		r.passWith(r.slowly(time.Second))
@@ -242,7 +242,7 @@ func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
 		r := rigInMemory(t)
 		events := r.strand()
 		slowCommits := 2
-		r.passWith(r.monitor(r.through(func(seam.Commit) error {
+		r.passWith(r.monitor(r.through(func(driver.Commit) error {
 			if slowCommits--; slowCommits >= 0 {
 				time.Sleep(6 * time.Second)
 				r.wait(6 * time.Second)

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -64,7 +64,7 @@ func (o *Operator) Apply(ctx context.Context, file []byte) (Applied, error) {
 	err = o.store.UntilSettled(ctx, func() error {
 		var current records.StoredPolicy
 		var agents []records.Agent
-		view, err := o.store.ReadWithoutPolicy(ctx, records.One(&current, seam.PolicyKey), records.Some(&agents, seam.Select{Keys: applied.Agents}))
+		view, err := o.store.ReadWithoutPolicy(ctx, records.One(&current, driver.PolicyKey), records.Some(&agents, driver.Select{Keys: applied.Agents}))
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Du
 			recordAction(tx, agent, "its timeout was set to %s", duration.Format(timeout))
 		}
 		return err
-	}, records.One(&current, seam.PolicyKey))
+	}, records.One(&current, driver.PolicyKey))
 }
 
 // SetMode pauses, drains, resumes or retires an agent. Retiring releases its tasks, with no attempt used.
@@ -128,7 +128,7 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 		tx.Redispatch()
 		recordAction(tx, agent, "it was set to %s", mode)
 		return nil
-	}, records.HeldTasks(&held, seam.Is(records.ClaimedByProp, agent)))
+	}, records.HeldTasks(&held, driver.Is(records.ClaimedByProp, agent)))
 }
 
 // EndHold ends a FLEET_SILENT hold, so that the next pass acts on the silent instances. It reports whether there was one.

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -30,16 +30,16 @@ func (o *Operator) Events(ctx context.Context, filter EventFilter) ([]fleet.Even
 	if err := checkLimit(filter.Limit); err != nil {
 		return nil, err
 	}
-	sel := seam.Select{
-		Where:   []seam.Cond{{Field: seam.Seq, Op: seam.AtLeast, Value: filter.From}},
-		OrderBy: seam.Seq, Descending: filter.From == 0, Limit: filter.Limit,
+	sel := driver.Select{
+		Where:   []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: filter.From}},
+		OrderBy: driver.Seq, Descending: filter.From == 0, Limit: filter.Limit,
 	}
 	if filter.Since != 0 {
 		start, err := o.startOf(ctx, filter.Since)
 		if err != nil {
 			return nil, err
 		}
-		sel.Where = append(sel.Where, seam.Cond{Field: seam.At, Op: seam.AtLeast, Value: start})
+		sel.Where = append(sel.Where, driver.Cond{Field: driver.At, Op: driver.AtLeast, Value: start})
 	}
 	var found []records.Event
 	_, err := o.store.Read(ctx, records.Some(&found, sel))
@@ -109,9 +109,9 @@ func (o *Operator) eachTaskEndedSince(ctx context.Context, own bool, start time.
 	var end time.Time
 	for size := 1000; ; {
 		var page []records.Task
-		view, err := o.store.Read(ctx, records.Some(&page, seam.Select{
-			Where:   []seam.Cond{seam.Is(seam.Own, own), {Field: seam.EndedAt, Op: seam.AtLeast, Value: start}},
-			OrderBy: seam.EndedAt, Limit: size, Omit: records.BulkyProps(),
+		view, err := o.store.Read(ctx, records.Some(&page, driver.Select{
+			Where:   []driver.Cond{driver.Is(driver.Own, own), {Field: driver.EndedAt, Op: driver.AtLeast, Value: start}},
+			OrderBy: driver.EndedAt, Limit: size, Omit: records.BulkyProps(),
 		}))
 		known := len(seen)
 		for i := range page {

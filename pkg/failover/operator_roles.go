@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -49,7 +49,7 @@ func (r *roster) switchTarget(p *policy.Policy, role *records.Role, to string) (
 	default:
 		standby, whyNone := r.firstAvailable(r.standbys(p, primary))
 		if standby == "" {
-			return "", seam.Errorf(fleet.ErrWrongState, "no standby can take the role of %s: %s\nName an agent to hand it to.", role.Primary, whyNone)
+			return "", driver.Errorf(fleet.ErrWrongState, "no standby can take the role of %s: %s\nName an agent to hand it to.", role.Primary, whyNone)
 		}
 		return standby, nil
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,7 +22,7 @@ func (o *Operator) FrozenRuns(ctx context.Context, project string) ([]fleet.Run,
 	return slices.DeleteFunc(runs, func(r fleet.Run) bool { return !r.Overdue }), err
 }
 
-func (o *Operator) runs(ctx context.Context, project string, conds ...seam.Cond) ([]fleet.Run, error) {
+func (o *Operator) runs(ctx context.Context, project string, conds ...driver.Cond) ([]fleet.Run, error) {
 	if err := limits.Name("project", project); err != nil {
 		return nil, err
 	}

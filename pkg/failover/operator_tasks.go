@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -24,19 +24,19 @@ type TaskFilter struct {
 	Limit int
 }
 
-func (f TaskFilter) selection() (seam.Select, error) {
-	sel := seam.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
+func (f TaskFilter) selection() (driver.Select, error) {
+	sel := driver.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
 	err := checkLimit(f.Limit)
 	for _, cond := range []struct{ field, given, value string }{
-		{seam.Status, string(f.Status), string(words.Tidy(f.Status))}, {seam.AssignedTo, f.AssignedTo, f.AssignedTo},
-		{records.ClaimedByProp, f.ClaimedBy, f.ClaimedBy}, {seam.Project, f.Project, f.Project},
+		{driver.Status, string(f.Status), string(words.Tidy(f.Status))}, {driver.AssignedTo, f.AssignedTo, f.AssignedTo},
+		{records.ClaimedByProp, f.ClaimedBy, f.ClaimedBy}, {driver.Project, f.Project, f.Project},
 	} {
 		switch {
 		case cond.given == "":
-		case cond.field == seam.AssignedTo && strings.EqualFold(cond.value, limits.Pool):
-			sel.Where = append(sel.Where, seam.Is(seam.QueueName, limits.Pool))
+		case cond.field == driver.AssignedTo && strings.EqualFold(cond.value, limits.Pool):
+			sel.Where = append(sel.Where, driver.Is(driver.QueueName, limits.Pool))
 		default:
-			sel.Where, err = append(sel.Where, seam.Is(cond.field, cond.value)), cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
+			sel.Where, err = append(sel.Where, driver.Is(cond.field, cond.value)), cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
 		}
 	}
 	return sel, err
@@ -58,7 +58,7 @@ func (o *Operator) Tasks(ctx context.Context, filter TaskFilter) ([]fleet.Task, 
 	return o.tasks(ctx, sel)
 }
 
-func (o *Operator) tasks(ctx context.Context, sel seam.Select) ([]fleet.Task, error) {
+func (o *Operator) tasks(ctx context.Context, sel driver.Select) ([]fleet.Task, error) {
 	var found []records.Task
 	_, err := o.store.Read(ctx, records.Some(&found, sel))
 	slices.SortStableFunc(found, func(a, b records.Task) int {
@@ -108,9 +108,9 @@ func (a TaskAction) appliesTo() ([]string, error) {
 	case Retry:
 		return []string{string(fleet.Failed), string(fleet.Cancelled)}, nil
 	case Release:
-		return []string{seam.InProgress}, nil
+		return []string{driver.InProgress}, nil
 	case Cancel:
-		return []string{seam.Pending, seam.InProgress, string(fleet.Failed)}, nil
+		return []string{driver.Pending, driver.InProgress, string(fleet.Failed)}, nil
 	}
 	return nil, limits.Invalidf("%.64q is not an action on a task; use retry, release or cancel", a)
 }
@@ -136,9 +136,9 @@ func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string,
 		case listed != nil && (task.Token != listed.Token || task.Status != listed.Status):
 			return errMovedOn
 		case task.IsRun && action != Cancel:
-			return seam.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
+			return driver.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
 		case !slices.Contains(statuses, string(task.Status)):
-			return seam.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, words.Join(statuses))
+			return driver.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, words.Join(statuses))
 		case action == Release:
 			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"}, fleet.CodeOperator)
 			return nil
@@ -172,7 +172,7 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 	if filter.Status == "" && action != Release {
 		statuses = statuses[:len(statuses)-1]
 	}
-	sel.Where, sel.Omit = append(sel.Where, seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: statuses}), records.BulkyProps()
+	sel.Where, sel.Omit = append(sel.Where, driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: statuses}), records.BulkyProps()
 	tasks, err := o.tasks(ctx, sel)
 	if err != nil {
 		return changed, err
@@ -188,7 +188,7 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 				return changed, err
 			}
 			tasks = append(tasks, again...)
-		case seam.StoreFailed(err):
+		case driver.StoreFailed(err):
 			return changed, err
 		}
 	}

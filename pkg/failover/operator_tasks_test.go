@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -175,11 +175,11 @@ func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 
 // losesOneOfAFullPage answers as a store may when a task is pruned during the read.
 type losesOneOfAFullPage struct {
-	seam.Store
+	driver.Store
 	lost bool
 }
 
-func (s *losesOneOfAFullPage) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (s *losesOneOfAFullPage) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	snapshot, err := s.Store.Load(ctx, selects...)
 	for i, found := range snapshot.Records {
 		if !s.lost && len(found) > 0 && len(found) == selects[i].Limit {

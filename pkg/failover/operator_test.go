@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -38,7 +38,7 @@ func TestOperatorApply(t *testing.T) {
 		assert.EqualValues(f, 90, fleettest.Must(f.Agent("ops").StartRun(f.Ctx, "p", 0)).TimeoutSeconds)
 		assert.Zero(f, fleettest.Must(f.Agent("main").StartRun(f.Ctx, "p", 0)).TimeoutSeconds)
 
-		f.Write(seam.Change{Kind: seam.Meta, Key: seam.PolicyKey, Set: seam.Props{seam.Revision: "by hand", "document": "{"}})
+		f.Write(driver.Change{Kind: driver.Meta, Key: driver.PolicyKey, Set: driver.Props{driver.Revision: "by hand", "document": "{"}})
 		_, err := running.Policy(f.Ctx)
 		require.ErrorIs(f, err, fleet.ErrMisconfigured)
 		f.Apply(string(file))

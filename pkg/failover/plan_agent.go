@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -101,8 +101,8 @@ func (p *planner) noteSkew(tx *records.Tx, m *member, a *records.Agent, paused b
 			a.Skew[property], ahead = records.Sighting{Stamp: stamp, At: r.at}, max(ahead, r.ahead)
 		}
 	}
-	note(seam.InfraHeartbeat, a.InfraBeat(), m.infraBeat(p.clock))
-	note(seam.LastHeartbeat, a.Functional, m.functionalBeat(p.clock))
+	note(driver.InfraHeartbeat, a.InfraBeat(), m.infraBeat(p.clock))
+	note(driver.LastHeartbeat, a.Functional, m.functionalBeat(p.clock))
 	if ahead > 0 && !paused {
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeClockSkew, Severity: fleet.Warning, Subject: a.Name,

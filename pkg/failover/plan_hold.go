@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -78,6 +78,6 @@ func (p *planner) planInstance(tx *records.Tx, instance records.Instance) {
 	}
 	if _, longest := p.thresholdsOf(&instance); instance.Open && p.clock.lost(&instance, longest) {
 		instance.Open, instance.ClosedAt = false, p.Now
-		tx.Save(&instance, seam.LastSeen)
+		tx.Save(&instance, driver.LastSeen)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -37,7 +37,7 @@ func TestARoleMovesAndReturns(t *testing.T) {
 		r.wait(61*time.Second, "ops")
 		r.passes("AGENT_DEAD main opened critical", "FAILOVER main opened warning")
 		assert.Equal(r, "ops", r.health("main").ServedBy)
-		assert.Len(r, r.dump(seam.Notification), 3)
+		assert.Len(r, r.dump(driver.Notification), 3)
 		if db := r.place.Neo4j; db != nil {
 			assert.Len(r, db.Query(r, `MATCH (f:FailoverEvent {status: 'active', is_active: true, triggered_by: 'auto'})
 				WHERE f.id IS :: STRING NOT NULL AND f.activated_at IS :: ZONED DATETIME NOT NULL AND f.reason CONTAINS 'dead' RETURN f.id`, nil), 1)
@@ -130,7 +130,7 @@ func TestAnUnreadableRoleDoesNotResolveItsFailover(t *testing.T) {
 	r := rigInMemory(t)
 	r.start("main", "ops")
 	r.loseMain()
-	r.write(foreignRecord(seam.Role, "main", seam.Props{"since": "lately"}))
+	r.write(foreignRecord(driver.Role, "main", driver.Props{"since": "lately"}))
 	r.passes("RECORD_UNREADABLE role of main opened warning")
 }
 

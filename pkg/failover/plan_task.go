@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -105,7 +105,7 @@ func (p *planner) judgeClaim(c claim) *release {
 	if why := p.stuck(c, p.Policy.StuckDead, p.Policy.StepRelease); why != "" {
 		r := &release{Ending: records.Ending{Outcome: records.Hung, Why: why}, code: fleet.CodeTaskStuck}
 		if !c.ClaimedHere() && !p.overStep(c, p.Policy.StepRelease) {
-			return r.given(c.owner.agent, seam.LastHeartbeat)
+			return r.given(c.owner.agent, driver.LastHeartbeat)
 		}
 		return r
 	}
@@ -125,7 +125,7 @@ func (p *planner) ownerGone(c claim) *release {
 	case c.owner.agent.Mode() == fleet.Retired:
 		return orphan(records.Returned, "the agent is retired").given(c.owner.agent, records.ModeFact)
 	case !c.named && c.owner.infra.exited && !c.active.After(c.owner.agent.ExitAt):
-		return exit(c.owner.agent.ExitPlanned, c.owner.agent.ExitDetail).given(c.owner.agent, seam.LastHeartbeat)
+		return exit(c.owner.agent.ExitPlanned, c.owner.agent.ExitDetail).given(c.owner.agent, driver.LastHeartbeat)
 	}
 	return nil
 }
@@ -144,11 +144,11 @@ func (p *planner) ownerSilent(c claim) *release {
 		return orphan(records.Crashed, "its instance %s has never beaten", c.Instance).given(&records.Instance{ID: c.Instance})
 	case c.named && p.clock.lost(c.instance, limit) && !outlived(c.instance.LastSeen):
 		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), duration.Rough(p.Now.Sub(c.instance.LastSeen))).
-			given(c.instance, seam.LastSeen)
+			given(c.instance, driver.LastSeen)
 	case !c.named && infra.State == Dead && !infra.unproven && !infra.exited && !outlived(c.owner.infraBeat(p.clock).at):
-		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, seam.InfraHeartbeat)
+		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, driver.InfraHeartbeat)
 	case !c.ClaimedHere() && c.owner.functional.State == Dead:
-		return orphan(records.Hung, "the agent is dead: %s", c.owner.functional.Reason).given(c.owner.agent, seam.LastHeartbeat)
+		return orphan(records.Hung, "the agent is dead: %s", c.owner.functional.Reason).given(c.owner.agent, driver.LastHeartbeat)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -43,7 +43,7 @@ func TestAHangClimbsFromStuckToDead(t *testing.T) {
 
 func TestADeadAgentIsMarkedUnlinkedAndRestored(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
-		status := func() any { return r.dump(seam.Agent)["agent/hal"][seam.Status] }
+		status := func() any { return r.dump(driver.Agent)["agent/hal"][driver.Status] }
 		links := func(want int) {
 			if r.place.Neo4j != nil {
 				assert.Len(r, r.place.Neo4j.Query(r, "MATCH (:Agent)-[l:CLAIMED_BY|WORKS_ON]-(:Task) RETURN type(l)", nil), want)
@@ -52,7 +52,7 @@ func TestADeadAgentIsMarkedUnlinkedAndRestored(t *testing.T) {
 		r.start("hal")
 		r.hold("left-linked", "hal")
 		r.hold("t", "hal")
-		r.write(foreignRecord(seam.Agent, "hal", seam.Props{seam.Status: "busy"}), foreignRecord(seam.Task, "left-linked", seam.Props{seam.Status: "completed"}))
+		r.write(foreignRecord(driver.Agent, "hal", driver.Props{driver.Status: "busy"}), foreignRecord(driver.Task, "left-linked", driver.Props{driver.Status: "completed"}))
 		links(4)
 
 		r.passesAfter(2*time.Minute, nil, "TASK_ORPHAN t action critical", "AGENT_DEAD hal opened critical")
@@ -104,7 +104,7 @@ func TestAQueueStallsUntilAnyoneTakesFromIt(t *testing.T) {
 	r.add("t1", "")
 	r.add("t2", "")
 	r.passesAfter(15*time.Minute, nil, "QUEUE_STALLED any opened warning")
-	r.write(foreignRecord(seam.Task, "t1", seam.Props{seam.Status: "completed"}))
+	r.write(foreignRecord(driver.Task, "t1", driver.Props{driver.Status: "completed"}))
 	r.passes("QUEUE_STALLED any resolved warning")
 }
 
@@ -206,7 +206,7 @@ func TestUnreadableRecordsAreReportedAndTheRestJudged(t *testing.T) {
 		r.start("garbled", "hal")
 		r.hold("bad", "hal")
 		r.hold("good", "hal")
-		r.write(foreignRecord(seam.Agent, "garbled", seam.Props{seam.InfraHeartbeat: "yesterday"}), foreignRecord(seam.Task, "bad", seam.Props{"claimed_at": "soon"}))
+		r.write(foreignRecord(driver.Agent, "garbled", driver.Props{driver.InfraHeartbeat: "yesterday"}), foreignRecord(driver.Task, "bad", driver.Props{"claimed_at": "soon"}))
 		r.wait(3 * time.Minute)
 		r.passes("RECORD_UNREADABLE garbled opened warning", "RECORD_UNREADABLE bad opened warning", "TASK_ORPHAN good action critical", "AGENT_DEAD hal opened critical")
 		assert.Equal(r, failover.Unknown, r.health("garbled").State)
@@ -221,29 +221,29 @@ func TestPruningIsInBatchesAndSparesOtherProgramsRecords(t *testing.T) {
 	rigOnEach(t, func(r *rig) {
 		r.apply("agents: {hal: {}}")
 		r.write(
-			foreignRecord(seam.Task, "theirs", seam.Props{seam.Status: seam.Pending, seam.AssignedTo: "hal"}),
-			foreignRecord(seam.Notification, "their-note", seam.Props{"agent": "hal", "created_at": r.now()}))
+			foreignRecord(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "hal"}),
+			foreignRecord(driver.Notification, "their-note", driver.Props{"agent": "hal", "created_at": r.now()}))
 		r.add("ours", "hal")
 		for range 2 {
 			claim, err := r.agent("hal").Claim(r.Context())
 			r.ok(err)
 			r.ok(claim.Complete(r.Context(), "done"))
 		}
-		var events []seam.Change
+		var events []driver.Change
 		for i := range 500 {
-			events = append(events, seam.Change{Kind: seam.Event, Key: fmt.Sprint("e", i), Expect: seam.New, Set: seam.Props{seam.At: r.now()}})
+			events = append(events, driver.Change{Kind: driver.Event, Key: fmt.Sprint("e", i), Expect: driver.New, Set: driver.Props{driver.At: r.now()}})
 		}
 		r.write(events...)
 
 		r.wait(720*time.Hour - instant)
 		r.pass()
-		assert.Len(r, r.dump(seam.Task), 2)
+		assert.Len(r, r.dump(driver.Task), 2)
 		r.wait(2 * instant)
 		m := r.monitor(r.db, failover.MonitorOptions{})
 		r.passWith(m)
 		assert.Len(r, r.log(), 1, "the applied policy made it 501")
 		r.passWith(m)
-		left := r.dump(seam.Task, seam.Notification, seam.Event)
+		left := r.dump(driver.Task, driver.Notification, driver.Event)
 		assert.Len(r, left, 2)
 		assert.Contains(r, left, "task/theirs")
 		assert.Contains(r, left, "notification/their-note")

@@ -3,8 +3,8 @@ package failover
 import (
 	"context"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // reassign keeps assigned_to in step with the roles, for claimers that know nothing of them.
@@ -16,16 +16,16 @@ func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
 	for _, role := range roles {
 		holder := role.Current().Holder
 		var lent, left []records.Task
-		pending := seam.Is(seam.Status, seam.Pending)
-		parts := []records.Part{records.Some(&lent, seam.Select{
-			Where: []seam.Cond{pending, seam.Is(seam.ReassignedFrom, role.Primary), {Field: seam.AssignedTo, Op: seam.Unequal, Value: holder}},
+		pending := driver.Is(driver.Status, driver.Pending)
+		parts := []records.Part{records.Some(&lent, driver.Select{
+			Where: []driver.Cond{pending, driver.Is(driver.ReassignedFrom, role.Primary), {Field: driver.AssignedTo, Op: driver.Unequal, Value: holder}},
 			Limit: tidyBatch, Omit: records.BulkyProps(),
 		})}
 		if role.Away() {
-			parts = append(parts, records.Some(&left, seam.Select{
-				Where: []seam.Cond{
-					pending, seam.Is(seam.QueueName, role.Primary), {Field: seam.Rank, Op: seam.Present}, {Field: seam.Order, Op: seam.Present},
-					{Field: seam.ReassignedFrom, Op: seam.Absent}, // a task on loan follows its lender's role alone
+			parts = append(parts, records.Some(&left, driver.Select{
+				Where: []driver.Cond{
+					pending, driver.Is(driver.QueueName, role.Primary), {Field: driver.Rank, Op: driver.Present}, {Field: driver.Order, Op: driver.Present},
+					{Field: driver.ReassignedFrom, Op: driver.Absent}, // a task on loan follows its lender's role alone
 				},
 				Limit: tidyBatch, Omit: records.BulkyProps(),
 			}))

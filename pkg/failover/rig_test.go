@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/memstore"
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -29,20 +29,20 @@ var discardLog = slog.New(slog.DiscardHandler)
 type rig struct {
 	*testing.T
 	place    storetest.Store // zero in memory
-	store    seam.Store
+	store    driver.Store
 	elapsed  atomic.Int64
 	db       *fleet.DB
 	operator *failover.Operator
 }
 
-func newRig(t *testing.T, store seam.Store) *rig {
+func newRig(t *testing.T, store driver.Store) *rig {
 	r := &rig{T: t, store: store}
 	r.db = r.through(nil)
 	r.operator = failover.NewOperator(r.db)
 	return r
 }
 
-func rigInMemory(t *testing.T) *rig { return newRig(t, memstore.New()) }
+func rigInMemory(t *testing.T) *rig { return newRig(t, memdriver.New()) }
 
 func rigOn(t *testing.T, s storetest.Store) *rig {
 	r := newRig(t, records.Backend(s.Open(t)))
@@ -59,35 +59,35 @@ func (r *rig) now() time.Time {
 }
 
 // through returns a handle that asks beforeCommit, which can refuse, about each commit.
-func (r *rig) through(beforeCommit func(seam.Commit) error) *fleet.DB {
+func (r *rig) through(beforeCommit func(driver.Commit) error) *fleet.DB {
 	return records.Wrap(rigStore{r.store, r.now, beforeCommit})
 }
 
 type rigStore struct {
-	seam.Store
+	driver.Store
 	now          func() time.Time
-	beforeCommit func(seam.Commit) error
+	beforeCommit func(driver.Commit) error
 }
 
-func (s rigStore) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
-	return s.Store.Beat(seam.WithTime(ctx, s.now()), beat)
+func (s rigStore) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
+	return s.Store.Beat(driver.WithTime(ctx, s.now()), beat)
 }
 
-func (s rigStore) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
-	return s.Store.Take(seam.WithTime(ctx, s.now()), take)
+func (s rigStore) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
+	return s.Store.Take(driver.WithTime(ctx, s.now()), take)
 }
 
-func (s rigStore) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
-	return s.Store.Load(seam.WithTime(ctx, s.now()), selects...)
+func (s rigStore) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	return s.Store.Load(driver.WithTime(ctx, s.now()), selects...)
 }
 
-func (s rigStore) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+func (s rigStore) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	if s.beforeCommit != nil {
 		if err := s.beforeCommit(commit); err != nil {
 			return time.Time{}, err
 		}
 	}
-	return s.Store.Commit(seam.WithTime(ctx, s.now()), commit)
+	return s.Store.Commit(driver.WithTime(ctx, s.now()), commit)
 }
 
 func (r *rig) ok(err error) {
@@ -145,27 +145,27 @@ func (r *rig) cool(agent string, reason fleet.Reason, model string) {
 }
 
 // write stores records as another program would.
-func (r *rig) write(changes ...seam.Change) {
+func (r *rig) write(changes ...driver.Change) {
 	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 	defer cancel()
-	_, err := records.Backend(r.db).Commit(ctx, seam.Commit{Changes: changes})
+	_, err := records.Backend(r.db).Commit(ctx, driver.Commit{Changes: changes})
 	r.ok(err)
 }
 
-func foreignRecord(kind seam.Kind, key string, props seam.Props) seam.Change {
-	return seam.Change{Kind: kind, Key: key, Expect: seam.Either, Set: props}
+func foreignRecord(kind driver.Kind, key string, props driver.Props) driver.Change {
+	return driver.Change{Kind: kind, Key: key, Expect: driver.Either, Set: props}
 }
 
 // dump reads every record of some kinds, or with none of all.
-func (r *rig) dump(kinds ...seam.Kind) map[string]seam.Props {
+func (r *rig) dump(kinds ...driver.Kind) map[string]driver.Props {
 	if kinds == nil {
-		kinds = seam.Kinds()
+		kinds = driver.Kinds()
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 	defer cancel()
-	all := map[string]seam.Props{}
+	all := map[string]driver.Props{}
 	for _, kind := range kinds {
-		snapshot, err := r.store.Load(ctx, seam.Select{Kind: kind})
+		snapshot, err := r.store.Load(ctx, driver.Select{Kind: kind})
 		r.ok(err)
 		for _, record := range snapshot.Records[0] {
 			all[string(kind)+"/"+record.Key] = record.Props

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // snapshot is the fleet as one read found it.
@@ -64,7 +64,7 @@ func (s *snapshot) loadForPass(ctx context.Context, store records.Store) (err er
 	}
 	if len(closed) > 0 {
 		var found []records.Instance
-		_, err = store.Read(ctx, records.Some(&found, seam.Select{Keys: closed}))
+		_, err = store.Read(ctx, records.Some(&found, driver.Select{Keys: closed}))
 		s.instances = append(s.instances, found...)
 	}
 	return err

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -52,11 +52,11 @@ type chores struct {
 }
 
 func (c *chores) parts(s *snapshot) []records.Part {
-	expired := func(field string, more ...seam.Cond) seam.Select {
-		return seam.Select{Where: append(more, seam.Cond{Field: field, Op: seam.AtMost, Value: s.Now.Add(-s.Policy.Retention)}), Limit: tidyBatch}
+	expired := func(field string, more ...driver.Cond) driver.Select {
+		return driver.Select{Where: append(more, driver.Cond{Field: field, Op: driver.AtMost, Value: s.Now.Add(-s.Policy.Retention)}), Limit: tidyBatch}
 	}
 	ended := []string{string(fleet.Completed), string(fleet.Failed), string(fleet.Cancelled), string(fleet.ResetAfterTimeout)}
-	tasks := expired(seam.EndedAt, seam.Is(seam.Own, true), seam.Cond{Field: seam.Status, Op: seam.OneOf, Value: ended})
+	tasks := expired(driver.EndedAt, driver.Is(driver.Own, true), driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: ended})
 	tasks.Omit = records.BulkyProps()
 
 	var subjects []string
@@ -67,20 +67,20 @@ func (c *chores) parts(s *snapshot) []records.Part {
 	}
 	return []records.Part{
 		records.Some(&c.tasks, tasks),
-		records.Some(&c.events, expired(seam.At)),
-		records.Some(&c.notifications, expired(seam.EndedAt)),
-		records.Some(&c.failovers, expired(seam.EndedAt)),
-		records.Some(&c.instances, expired(seam.ClosedAt)),
+		records.Some(&c.events, expired(driver.At)),
+		records.Some(&c.notifications, expired(driver.EndedAt)),
+		records.Some(&c.failovers, expired(driver.EndedAt)),
+		records.Some(&c.instances, expired(driver.ClosedAt)),
 		records.Some(&c.mutes, expired("until")),
-		records.Some(&c.subjects, seam.Select{Keys: records.Keys(subjects), Omit: records.BulkyProps()}),
+		records.Some(&c.subjects, driver.Select{Keys: records.Keys(subjects), Omit: records.BulkyProps()}),
 	}
 }
 
 // plan returns the changes, and whether there is more to prune than they cover.
 func (c *chores) plan(view records.View) (steps []*records.Tx, more bool) {
 	steps = []*records.Tx{
-		deleteAll(view, c.tasks, seam.Status, seam.EndedAt), deleteAll(view, c.events), deleteAll(view, c.notifications),
-		deleteAll(view, c.failovers), deleteAll(view, c.instances, seam.ClosedAt), deleteAll(view, c.mutes, "until"),
+		deleteAll(view, c.tasks, driver.Status, driver.EndedAt), deleteAll(view, c.events), deleteAll(view, c.notifications),
+		deleteAll(view, c.failovers), deleteAll(view, c.instances, driver.ClosedAt), deleteAll(view, c.mutes, "until"),
 	}
 	tasks := make(map[string]records.Task, len(c.subjects))
 	for _, task := range c.subjects {

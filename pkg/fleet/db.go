@@ -6,15 +6,15 @@
 // write their literals with field names.
 package fleet
 
-import "github.com/lubdub-go/lubdub/internal/handle"
+import "github.com/lubdub-go/lubdub/internal/driver"
 
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its
 // context, or waits more than 10 seconds for an answer.
-type DB handle.Handle
+type DB driver.Handle
 
 // Close releases the store's connections.
-func (db *DB) Close() error { return (*handle.Handle)(db).Store().Close() }
+func (db *DB) Close() error { return (*driver.Handle)(db).Store().Close() }
 
 // String names the store, without its secrets.
-func (db *DB) String() string { return (*handle.Handle)(db).Store().String() }
+func (db *DB) String() string { return (*driver.Handle)(db).Store().String() }

@@ -3,18 +3,18 @@ package fleet
 import (
 	"errors"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 )
 
 // Test for these with errors.Is. The error that matches says more.
 var (
 	// ErrUnavailable means that the store did not answer. A write may or may
 	// not have happened; an agent's writes are all safe to repeat.
-	ErrUnavailable = seam.ErrUnavailable
+	ErrUnavailable = driver.ErrUnavailable
 	// ErrMisconfigured means that a person has to act before the store can be
 	// used: a wrong password, a damaged file, a newer format.
-	ErrMisconfigured = seam.ErrMisconfigured
+	ErrMisconfigured = driver.ErrMisconfigured
 	// ErrInvalid means that an argument was refused, and nothing changed.
 	ErrInvalid = limits.ErrInvalid
 	// ErrNotFound means that the named task or agent does not exist.

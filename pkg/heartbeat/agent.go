@@ -6,10 +6,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -79,7 +79,7 @@ func pickModel(view records.View, agent *records.Agent, tier string) (string, er
 	}
 	model, ok := agent.FirstModel(pool, view.Now)
 	if !ok {
-		return "", seam.Errorf(fleet.ErrNoModel, "every %s model of %s is cooling down", tier, agent.Name)
+		return "", driver.Errorf(fleet.ErrNoModel, "every %s model of %s is cooling down", tier, agent.Name)
 	}
 	return model, nil
 }
@@ -97,8 +97,8 @@ func (a *Agent) Inbox(ctx context.Context) ([]fleet.Notification, error) {
 		return nil, a.invalid
 	}
 	var unread []records.Notification
-	_, err := a.store.Read(ctx, records.Some(&unread, seam.Select{
-		Where: []seam.Cond{seam.Is("agent", a.name), seam.Is("read", false)}, OrderBy: "created_at", Limit: 1000,
+	_, err := a.store.Read(ctx, records.Some(&unread, driver.Select{
+		Where: []driver.Cond{driver.Is("agent", a.name), driver.Is("read", false)}, OrderBy: "created_at", Limit: 1000,
 	}))
 	inbox := make([]fleet.Notification, len(unread))
 	for i := range unread {
@@ -119,5 +119,5 @@ func (a *Agent) MarkRead(ctx context.Context, ids ...string) error {
 			tx.Save(&notification)
 		}
 		return nil
-	}, records.Some(&found, seam.Select{Keys: records.Keys(ids), Where: []seam.Cond{seam.Is("agent", a.name)}}))
+	}, records.Some(&found, driver.Select{Keys: records.Keys(ids), Where: []driver.Cond{driver.Is("agent", a.name)}}))
 }

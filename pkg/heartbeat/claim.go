@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -154,7 +154,7 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
-		return seam.Errorf(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
+		return driver.Errorf(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
 	}
 	return c.store.UntilSettled(ctx, func() error {
 		switch {
@@ -164,7 +164,7 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 			return lossOf(&c.record, c.token)
 		}
 		err := write()
-		if errors.Is(err, seam.ErrConflict) {
+		if errors.Is(err, driver.ErrConflict) {
 			_, failed := c.store.Read(ctx, records.One(&c.record, c.id))
 			c.record = *c.own(&c.record)
 			return cmp.Or(failed, err)
@@ -178,12 +178,12 @@ func lossOf(task *records.Task, token int64) error {
 	const advice = "\nStop working on it; nothing was changed."
 	switch {
 	case !task.Exists():
-		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s no longer exists"+advice, task.ID)
+		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s no longer exists"+advice, task.ID)
 	case task.Status == fleet.Cancelled:
-		return seam.Errorf(fleet.ErrClaimLost, "claim lost: %w: %s"+advice, fleet.ErrCancelled, task.ID)
+		return driver.Errorf(fleet.ErrClaimLost, "claim lost: %w: %s"+advice, fleet.ErrCancelled, task.ID)
 	case task.Status == fleet.InProgress:
-		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s is held by %s, and not with token %d"+advice, task.ID, task.ClaimedBy, token)
+		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s is held by %s, and not with token %d"+advice, task.ID, task.ClaimedBy, token)
 	default:
-		return seam.Errorf(fleet.ErrClaimLost, "claim lost: task %s is %s"+advice, task.ID, task.Status)
+		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s is %s"+advice, task.ID, task.Status)
 	}
 }

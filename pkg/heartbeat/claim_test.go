@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -88,15 +88,15 @@ func TestAStaleTokenChangesNothing(t *testing.T) {
 
 func TestAClaimIsLostToAnotherProgramThatKeepsTheToken(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
-		for id, change := range map[string]seam.Change{
-			"reclaimed": {Set: seam.Props{"claimed_at": f.Store.Now().Add(time.Minute)}},
-			"reset":     {Set: seam.Props{seam.Status: seam.Pending}},
-			"completed": {Set: seam.Props{seam.Status: "completed", "completed_at": f.Store.Now()}},
+		for id, change := range map[string]driver.Change{
+			"reclaimed": {Set: driver.Props{"claimed_at": f.Store.Now().Add(time.Minute)}},
+			"reset":     {Set: driver.Props{driver.Status: driver.Pending}},
+			"completed": {Set: driver.Props{driver.Status: "completed", "completed_at": f.Store.Now()}},
 			"deleted":   {Delete: true},
 		} {
 			f.Add(id)
 			c := f.Claim("main")
-			change.Kind, change.Key = seam.Task, id
+			change.Kind, change.Key = driver.Task, id
 			f.Write(change)
 			assert.ErrorIs(f, c.Complete(f.Ctx, "mine"), fleet.ErrClaimLost, id)
 			assert.ErrorIs(f, c.Complete(f.Ctx, ""), fleet.ErrClaimLost, id)
@@ -109,7 +109,7 @@ func TestAClaimDoesNotHoldALaterTaskOfTheSameIDAndToken(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		f.Add("nightly")
 		old := f.Claim("main")
-		f.Write(seam.Change{Kind: seam.Task, Key: "nightly", Delete: true})
+		f.Write(driver.Change{Kind: driver.Task, Key: "nightly", Delete: true})
 		f.Store.Advance(time.Hour)
 		f.Add("nightly")
 		fresh := f.Claim("main")
@@ -226,7 +226,7 @@ func TestOnlyAnActiveAgentClaimsButEveryPollCounts(t *testing.T) {
 func TestAnotherProgramsTaskIsClaimedWithinFiveSeconds(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		f.NothingFor("main")
-		f.Write(seam.Change{Kind: seam.Task, Key: "t", Set: seam.Props{seam.Status: seam.Pending, seam.AssignedTo: "main", seam.Priority: "whenever"}})
+		f.Write(driver.Change{Kind: driver.Task, Key: "t", Set: driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "main", driver.Priority: "whenever"}})
 		c, err := f.Agent("main").Claim(f.Ctx, heartbeat.WithWait(5*time.Second))
 		require.NoError(f, err)
 		assert.Equal(f, "t", c.ID)
@@ -243,7 +243,7 @@ func TestABusyAgentDoesNotPutOffTheScanForOtherProgramsTasks(t *testing.T) {
 		agent := f.Agent("main")
 		f.NothingFor("main") // scans
 		f.Add("a", "b")
-		f.Write(seam.Change{Kind: seam.Task, Key: "urgent", Set: seam.Props{seam.Status: seam.Pending, seam.Priority: "critical"}})
+		f.Write(driver.Change{Kind: driver.Task, Key: "urgent", Set: driver.Props{driver.Status: driver.Pending, driver.Priority: "critical"}})
 		time.Sleep(3900 * time.Millisecond)
 		assert.Equal(f, "a", fleettest.Must(agent.Claim(f.Ctx)).ID)
 		time.Sleep(100 * time.Millisecond)

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -168,7 +168,7 @@ func TestANewReleaseForgivesOnlyTheOldCodesFaults(t *testing.T) {
 func TestACooldownStoredWithoutAReasonIsShownAsPersisted(t *testing.T) {
 	f := fleettest.Stopped(t)
 	until := f.Store.Now().Add(time.Hour).Format(time.RFC3339)
-	f.Write(seam.Change{Kind: seam.Agent, Key: "main", Set: seam.Props{"lubdub_cooldowns": `[{"until": "` + until + `"}]`}})
+	f.Write(driver.Change{Kind: driver.Agent, Key: "main", Set: driver.Props{"lubdub_cooldowns": `[{"until": "` + until + `"}]`}})
 	assert.Equal(t, "persisted 1h0m0s", cooling(f))
 	assert.Contains(t, f.NothingFor("main"), "persisted")
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -37,19 +37,19 @@ func (a *Agent) look(ctx context.Context, request claimRequest) (*look, error) {
 	a.mu.Unlock()
 	parts := []records.Part{
 		records.One(&l.agent, a.name),
-		records.Where(&l.roles, seam.Is(seam.Holder, a.name)),
+		records.Where(&l.roles, driver.Is(driver.Holder, a.name)),
 		records.Heads(&l.heads, l.peeked),
 		records.DueTasks(&l.due),
-		records.HeldTasks(&l.solos, seam.Is(seam.Solo, true)),
+		records.HeldTasks(&l.solos, driver.Is(driver.Solo, true)),
 	}
 	switch {
 	case a.instance != "":
-		parts = append(parts, records.Some(&l.instances, seam.Select{Keys: []string{a.instance}, Omit: []string{"agents"}}))
+		parts = append(parts, records.Some(&l.instances, driver.Select{Keys: []string{a.instance}, Omit: []string{"agents"}}))
 	case !a.instanceSet:
-		parts = append(parts, records.OpenInstances(&l.instances, seam.Is("host", a.host)))
+		parts = append(parts, records.OpenInstances(&l.instances, driver.Is("host", a.host)))
 	}
 	if request.mayRepeat {
-		parts = append(parts, records.Where(&l.replayed, seam.Is(seam.ClaimID, request.id)))
+		parts = append(parts, records.Where(&l.replayed, driver.Is(driver.ClaimID, request.id)))
 	}
 	var err error
 	if l.View, err = a.store.Read(ctx, parts...); err != nil {
@@ -104,7 +104,7 @@ func (l *look) instanceFor(named string) string {
 }
 
 func noTask(format string, args ...any) error {
-	return seam.Errorf(fleet.ErrNoTask, "nothing to claim: "+format, args...)
+	return driver.Errorf(fleet.ErrNoTask, "nothing to claim: "+format, args...)
 }
 
 // admit returns the model to work with, if a tier asks for one, or why the agent may not claim.

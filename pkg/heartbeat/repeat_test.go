@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -124,7 +124,7 @@ func TestALateProgressCannotUndoANewerCheckpoint(t *testing.T) {
 		land := f.Store.DelayNextWrite()
 		require.ErrorIs(f, c.Progress(f.Ctx, heartbeat.Progress{Checkpoint: "old"}), fleet.ErrUnavailable)
 		f.OK(c.Progress(f.Ctx, heartbeat.Progress{Checkpoint: "new"}))
-		assert.ErrorIs(f, land(), seam.ErrConflict)
+		assert.ErrorIs(f, land(), driver.ErrConflict)
 		assert.Equal(f, "new", f.Task("t").Checkpoint)
 
 		// The same through a second handle on the claim, whose idea of the checkpoint is out of date.
@@ -141,6 +141,6 @@ func TestALateCompletionLosesToARelease(t *testing.T) {
 	land := f.Store.DelayNextWrite()
 	require.ErrorIs(t, c.Complete(f.Ctx, "late"), fleet.ErrUnavailable)
 	fleettest.Must(f.Op.ChangeTask(f.Ctx, failover.Release, "t"))
-	assert.ErrorIs(t, land(), seam.ErrConflict)
+	assert.ErrorIs(t, land(), driver.ErrConflict)
 	assert.ErrorIs(t, c.Complete(f.Ctx, "late"), fleet.ErrClaimLost)
 }

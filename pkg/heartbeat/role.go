@@ -5,10 +5,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -59,12 +59,12 @@ func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
 		case err == nil:
 			confirmed = time.Now()
 		case !time.Now().Before(doubt):
-			return seam.Errorf(fleet.ErrRoleLost, "the role of %s may have moved: %w", held.Primary, err)
+			return driver.Errorf(fleet.ErrRoleLost, "the role of %s may have moved: %w", held.Primary, err)
 		}
 	}
 	return nil
 }
 
 func roleLost(role fleet.Role) error {
-	return seam.Errorf(fleet.ErrRoleLost, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
+	return driver.Errorf(fleet.ErrRoleLost, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
 }

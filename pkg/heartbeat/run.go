@@ -6,10 +6,10 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -82,7 +82,7 @@ func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.Ta
 			return *earlier
 		}
 		return tx.CompleteRun(&agent, project, runs, status)
-	}, records.One(&agent, a.name), records.RunsOf(&runs, project, seam.Is(records.ClaimedByProp, a.name), records.UnfinishedRun()))
+	}, records.One(&agent, a.name), records.RunsOf(&runs, project, driver.Is(records.ClaimedByProp, a.name), records.UnfinishedRun()))
 }
 
 // Run records work as a run, from start to end. The context given to work ends
@@ -122,5 +122,5 @@ func (a *Agent) Run(ctx context.Context, project string, loop int, work func(con
 }
 
 func overran(timeout time.Duration) error {
-	return seam.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout))
+	return driver.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout))
 }

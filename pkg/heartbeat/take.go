@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -96,7 +96,7 @@ func (a *Agent) claimAs(ctx context.Context, request claimRequest) (claim *Claim
 	if l != nil && !request.mayRepeat && l.servesAfter(time.Since(l.takenAt)) {
 		claim, err = a.take(ctx, l, request)
 		// Only a new look files the tasks that have fallen due, so only it can say that there is none.
-		if !errors.Is(err, seam.ErrConflict) && !errors.Is(err, fleet.ErrNoTask) {
+		if !errors.Is(err, driver.ErrConflict) && !errors.Is(err, fleet.ErrNoTask) {
 			return claim, err
 		}
 	}
@@ -111,12 +111,12 @@ func (a *Agent) claimAs(ctx context.Context, request claimRequest) (claim *Claim
 			return err
 		}
 		if !l.agent.Exists() {
-			return cmp.Or(a.store.Touch(ctx, a.name), seam.ErrConflict)
+			return cmp.Or(a.store.Touch(ctx, a.name), driver.ErrConflict)
 		}
 		if !readied {
 			readied = true
 			if changed, err := a.store.Ready(ctx, l.View, l.due); changed || err != nil {
-				return cmp.Or(err, seam.ErrConflict)
+				return cmp.Or(err, driver.ErrConflict)
 			}
 		}
 		claim, err = a.decide(ctx, l, request)
@@ -125,7 +125,7 @@ func (a *Agent) claimAs(ctx context.Context, request claimRequest) (claim *Claim
 	return claim, err
 }
 
-// decide acts on a fresh look. It returns seam.ErrConflict to ask for another.
+// decide acts on a fresh look. It returns driver.ErrConflict to ask for another.
 func (a *Agent) decide(ctx context.Context, l *look, request claimRequest) (*Claim, error) {
 	if _, refusal := l.admit(a.tier); refusal != nil {
 		return nil, a.idle(ctx, l, refusal)
@@ -153,19 +153,19 @@ func (a *Agent) idle(ctx context.Context, l *look, why error) error {
 func (a *Agent) take(ctx context.Context, l *look, request claimRequest) (*Claim, error) {
 	task, outcome, err := a.store.Take(ctx, l.View, l.queues, l.claim(request.id, a.expect))
 	a.mu.Lock()
-	if a.busyLook = nil; outcome == seam.Took {
+	if a.busyLook = nil; outcome == driver.Took {
 		a.busyLook = l
 	}
 	a.mu.Unlock()
 	switch {
 	case err != nil:
 		return nil, err
-	case outcome == seam.Took:
+	case outcome == driver.Took:
 		return a.claimOn(l, task)
-	case outcome == seam.Empty:
+	case outcome == driver.Empty:
 		return nil, fleet.ErrNoTask
 	default:
-		return nil, seam.ErrConflict
+		return nil, driver.ErrConflict
 	}
 }
 
@@ -174,7 +174,7 @@ func (a *Agent) take(ctx context.Context, l *look, request claimRequest) (*Claim
 func (a *Agent) takeAlone(ctx context.Context, l *look, head *records.Task, request claimRequest) (*Claim, error) {
 	if l.instance != "" {
 		var company []records.Task
-		if _, err := a.store.Read(ctx, records.HeldTasks(&company, seam.Is(records.InstanceProp, l.instance))); err != nil {
+		if _, err := a.store.Read(ctx, records.HeldTasks(&company, driver.Is(records.InstanceProp, l.instance))); err != nil {
 			return nil, err
 		}
 		if len(company) > 0 {
@@ -191,14 +191,14 @@ func (a *Agent) takeAlone(ctx context.Context, l *look, head *records.Task, requ
 		return nil, err
 	}
 	if taken.ClaimID != request.id {
-		return nil, seam.ErrConflict
+		return nil, driver.ErrConflict
 	}
 	return a.claimOn(l, taken)
 }
 
 func (a *Agent) claimOn(l *look, task records.Task) (*Claim, error) {
 	if task.ClaimedBy != a.name || !task.HeldWith(task.Token) {
-		return nil, seam.Errorf(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s\nUse a new id for each task.", task.ClaimID, task.ID)
+		return nil, driver.Errorf(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s\nUse a new id for each task.", task.ClaimID, task.ID)
 	}
 	claim := newClaim(a.store, task, task.Token)
 	if a.tier != "" {

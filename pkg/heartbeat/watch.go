@@ -6,10 +6,10 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -39,7 +39,7 @@ func (w *worker) watchClaims(ctx context.Context) {
 		}
 		if doubt = time.Now().Add(limit); err != nil {
 			for _, stop := range held {
-				stop(seam.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
+				stop(driver.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
 			}
 		}
 	}
@@ -51,7 +51,7 @@ func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.Cancel
 		ids = append(ids, c.id)
 	}
 	var tasks []records.Task
-	if _, err := w.store.Read(ctx, records.Some(&tasks, seam.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
+	if _, err := w.store.Read(ctx, records.Some(&tasks, driver.Select{Keys: ids, Omit: records.BulkyProps()})); err != nil {
 		return err
 	}
 	byID := make(map[string]*records.Task, len(tasks))

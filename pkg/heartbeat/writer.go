@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -132,7 +132,7 @@ func (w *Writer) beat(ctx context.Context, looping bool) error {
 	}
 	beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
 	if err == nil && beaten.Stamped != len(w.spec.Agents) {
-		return seam.Errorf(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
+		return driver.Errorf(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
 	}
 	return err
 }
@@ -150,15 +150,15 @@ func (w *Writer) update(ctx context.Context, decide func(*records.Tx, *footprint
 	var f footprint
 	return w.store.Update(ctx, func(tx *records.Tx) error { return decide(tx, &f) },
 		records.One(&f.instance, w.spec.ID),
-		records.HeldTasks(&f.held, seam.Is(records.InstanceProp, w.spec.ID)),
-		records.Some(&f.agents, seam.Select{Keys: w.spec.Agents}))
+		records.HeldTasks(&f.held, driver.Is(records.InstanceProp, w.spec.ID)),
+		records.Some(&f.agents, driver.Select{Keys: w.spec.Agents}))
 }
 
 func (w *Writer) arrive(ctx context.Context, looping bool) error {
 	var version string
 	err := w.update(ctx, func(tx *records.Tx, f *footprint) error {
 		if !f.instance.ExitedAt.IsZero() {
-			return seam.Errorf(fleet.ErrWrongState, "the exit of instance %s has been reported\nBeat as a new instance.", w.spec.ID)
+			return driver.Errorf(fleet.ErrWrongState, "the exit of instance %s has been reported\nBeat as a new instance.", w.spec.ID)
 		}
 		spec := w.spec
 		if looping {

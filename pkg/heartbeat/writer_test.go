@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -152,7 +152,7 @@ func TestAWriterFollowsThePolicyAndMendsItsRecords(t *testing.T) {
 		line.until(30)
 		assert.EqualValues(f, 5, f.Instances()[0].IntervalSeconds)
 
-		for i, lost := range []seam.Change{{Kind: seam.Agent, Key: "main", Delete: true}, {Kind: seam.Instance, Key: writer.Instance(), Delete: true}} {
+		for i, lost := range []driver.Change{{Kind: driver.Agent, Key: "main", Delete: true}, {Kind: driver.Instance, Key: writer.Instance(), Delete: true}} {
 			f.Write(lost)
 			line.until(35 + 5*i)
 			assert.Equal(f, 35+5*i, line.second(f.Member("main").Infra))
@@ -163,7 +163,7 @@ func TestAWriterFollowsThePolicyAndMendsItsRecords(t *testing.T) {
 	})
 }
 
-var errPassword = seam.Errorf(fleet.ErrMisconfigured, "wrong password")
+var errPassword = driver.Errorf(fleet.ErrMisconfigured, "wrong password")
 
 func TestBadSettingsEndAWriterOnlyBeforeItsFirstBeat(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -25,15 +25,15 @@ import (
 
 // at returns a context in which the store's clock is some seconds into the fixtures' story.
 func at(t *testing.T, seconds int) context.Context {
-	return seam.WithTime(t.Context(), time.Date(2026, time.March, 1, 10, 0, seconds, 0, time.UTC))
+	return driver.WithTime(t.Context(), time.Date(2026, time.March, 1, 10, 0, seconds, 0, time.UTC))
 }
 
 func TestEveryStoredFormatOpens(t *testing.T) {
-	for format := 1; format <= seam.Format; format++ {
+	for format := 1; format <= driver.Format; format++ {
 		t.Run(fmt.Sprint(format), func(t *testing.T) {
 			storetest.Each(t, func(t *testing.T, s storetest.Store) {
 				name := filepath.Join("testdata", fmt.Sprint("format-", format), filepath.Base(t.Name()))
-				if _, err := os.Stat(name + ".want.json"); *record && format == seam.Format && err != nil {
+				if _, err := os.Stat(name + ".want.json"); *record && format == driver.Format && err != nil {
 					recordFixture(t, s, name)
 					return
 				}

@@ -10,7 +10,7 @@ import (
 func TestImportsRunOneWay(t *testing.T) {
 	const drivers, programs = `neo4j-go-driver|modernc\.org`, `prometheus|cobra|pflag|huma/`
 	for packages, forbidden := range map[string]string{
-		"./internal/seam":         `lubdub/(pkg|internal/[^s])|` + drivers,
+		"./internal/driver":       `lubdub/(pkg|internal/[^s])|` + drivers,
 		"./pkg/fleet":             `internal/records|` + drivers,
 		"./internal/records":      `pkg/(heartbeat|failover|delegation|store)|` + drivers,
 		"./pkg/heartbeat":         `pkg/(failover|delegation|store)|yaml|` + drivers,
@@ -21,7 +21,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"./pkg/...":               programs,
 		"./cmd/heartbeat-writer":  `prometheus|cobra|huma/`,
 		"./cmd/failover-check":    `prometheus|cobra|huma/`,
-		"./cmd/... ./pkg/...":     `^testing$|testify|internal/memstore`,
+		"./cmd/... ./pkg/...":     `^testing$|testify|internal/driver/memdriver`,
 	} {
 		deps := goList(t, append([]string{"-deps"}, strings.Fields(packages)...)...)
 		assert.Greater(t, len(deps), 1, packages)

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -196,8 +196,8 @@ func (s *soak) count(f *footprint) (prunable int) {
 	require.NoError(s.t, err)
 	defer file.Close()
 	rows, largest := "0", "0"
-	for _, kind := range seam.Kinds() {
-		if kind != seam.Event && kind != seam.Problem {
+	for _, kind := range driver.Kinds() {
+		if kind != driver.Event && kind != driver.Problem {
 			rows += fmt.Sprintf(" + (SELECT count(*) FROM %ss)", kind)
 			largest += fmt.Sprintf(", (SELECT coalesce(max(length(props)), 0) FROM %ss)", kind)
 		}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -190,11 +190,11 @@ func (f *Fleet) Events(code fleet.Code) (events []fleet.Event) {
 }
 
 // Write changes a record as another program would.
-func (f *Fleet) Write(change seam.Change) {
+func (f *Fleet) Write(change driver.Change) {
 	f.Helper()
 	ctx, cancel := context.WithTimeout(f.Ctx, records.CallTimeout)
 	defer cancel()
-	change.Expect = seam.Either
-	_, err := f.Store.Store.Commit(ctx, seam.Commit{Changes: []seam.Change{change}})
+	change.Expect = driver.Either
+	_, err := f.Store.Store.Commit(ctx, driver.Commit{Changes: []driver.Change{change}})
 	f.OK(err)
 }

@@ -5,12 +5,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // Spy stands in front of a real store. It counts calls, sets the clock and fails on demand.
 type Spy struct {
-	seam.Store
+	driver.Store
 
 	mu        sync.Mutex
 	now       time.Time // zero: the store's own
@@ -24,7 +24,7 @@ type Spy struct {
 type Calls struct{ Loads, Commits, Takes, Beats int }
 
 // ErrAway is a store that does not answer.
-var ErrAway = seam.Errorf(seam.ErrUnavailable, "the store is away\nWait for it.")
+var ErrAway = driver.Errorf(driver.ErrUnavailable, "the store is away\nWait for it.")
 
 func (s *Spy) locked(change func()) {
 	s.mu.Lock()
@@ -114,27 +114,27 @@ func spied[T any](ctx context.Context, s *Spy, count *int, call func(context.Con
 
 func (s *Spy) onClock(ctx context.Context) context.Context {
 	if now := s.Now(); !now.IsZero() {
-		return seam.WithTime(ctx, now)
+		return driver.WithTime(ctx, now)
 	}
 	return ctx
 }
 
-// Beat implements [seam.Store].
-func (s *Spy) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
-	return spied(ctx, s, &s.calls.Beats, func(ctx context.Context) (seam.Beaten, error) { return s.Store.Beat(ctx, beat) })
+// Beat implements [driver.Store].
+func (s *Spy) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
+	return spied(ctx, s, &s.calls.Beats, func(ctx context.Context) (driver.Beaten, error) { return s.Store.Beat(ctx, beat) })
 }
 
-// Take implements [seam.Store].
-func (s *Spy) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
-	return spied(ctx, s, &s.calls.Takes, func(ctx context.Context) (seam.Taken, error) { return s.Store.Take(ctx, take) })
+// Take implements [driver.Store].
+func (s *Spy) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
+	return spied(ctx, s, &s.calls.Takes, func(ctx context.Context) (driver.Taken, error) { return s.Store.Take(ctx, take) })
 }
 
-// Load implements [seam.Store].
-func (s *Spy) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
-	return spied(ctx, s, &s.calls.Loads, func(ctx context.Context) (seam.Snapshot, error) { return s.Store.Load(ctx, selects...) })
+// Load implements [driver.Store].
+func (s *Spy) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	return spied(ctx, s, &s.calls.Loads, func(ctx context.Context) (driver.Snapshot, error) { return s.Store.Load(ctx, selects...) })
 }
 
-// Commit implements [seam.Store].
-func (s *Spy) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+// Commit implements [driver.Store].
+func (s *Spy) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	return spied(ctx, s, &s.calls.Commits, func(ctx context.Context) (time.Time, error) { return s.Store.Commit(ctx, commit) })
 }

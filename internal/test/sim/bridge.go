@@ -6,20 +6,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // bridge runs a real store's calls outside the bubble, one at a time. Fake time
 // stands still meanwhile, so a slow server changes no story.
 type bridge struct {
-	seam.Store
+	driver.Store
 	mu    sync.Mutex
 	calls chan func()
 	done  chan struct{}
 }
 
 // OnFakeTime makes a real store usable from a simulation. Call it outside one.
-func OnFakeTime(t testing.TB, store seam.Store) seam.Store {
+func OnFakeTime(t testing.TB, store driver.Store) driver.Store {
 	b := &bridge{Store: store, calls: make(chan func()), done: make(chan struct{})}
 	go func() {
 		for call := range b.calls {
@@ -36,7 +36,7 @@ func across[In, Out any](b *bridge, method func(context.Context, In) (Out, error
 	defer b.mu.Unlock()
 	now := time.Now()
 	b.calls <- func() {
-		ctx, cancel := context.WithTimeout(seam.WithTime(context.Background(), now), time.Minute)
+		ctx, cancel := context.WithTimeout(driver.WithTime(context.Background(), now), time.Minute)
 		defer cancel()
 		out, err = method(ctx, in)
 	}
@@ -44,20 +44,20 @@ func across[In, Out any](b *bridge, method func(context.Context, In) (Out, error
 	return out, err
 }
 
-func (b *bridge) Beat(_ context.Context, beat seam.Beat) (seam.Beaten, error) {
+func (b *bridge) Beat(_ context.Context, beat driver.Beat) (driver.Beaten, error) {
 	return across(b, b.Store.Beat, beat)
 }
 
-func (b *bridge) Take(_ context.Context, take seam.Take) (seam.Taken, error) {
+func (b *bridge) Take(_ context.Context, take driver.Take) (driver.Taken, error) {
 	return across(b, b.Store.Take, take)
 }
 
-func (b *bridge) Commit(_ context.Context, commit seam.Commit) (time.Time, error) {
+func (b *bridge) Commit(_ context.Context, commit driver.Commit) (time.Time, error) {
 	return across(b, b.Store.Commit, commit)
 }
 
-func (b *bridge) Load(_ context.Context, selects ...seam.Select) (seam.Snapshot, error) {
-	return across(b, func(ctx context.Context, selects []seam.Select) (seam.Snapshot, error) {
+func (b *bridge) Load(_ context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	return across(b, func(ctx context.Context, selects []driver.Select) (driver.Snapshot, error) {
 		return b.Store.Load(ctx, selects...)
 	}, selects)
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/memstore"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -49,7 +49,7 @@ func Chaos(t *testing.T, seed uint64) Result {
 	t.Helper()
 	c := &chaos{Rand: rand.New(rand.NewPCG(seed, 0))}
 	return simulate(t, setting{
-		seed: seed, store: memstore.New(), fleetFile: fmt.Sprintf(chaosFleet, c.oneIn(4)),
+		seed: seed, store: memdriver.New(), fleetFile: fmt.Sprintf(chaosFleet, c.oneIn(4)),
 		pace: c.between(15*time.Second, 28*time.Second), latency: pick(c, time.Millisecond, 100*time.Millisecond, time.Second),
 	}, func(w *world) {
 		c.world = w

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -70,7 +70,7 @@ func (l *link) pause(d time.Duration) {
 	}
 }
 
-var errNoReply = seam.Errorf(seam.ErrUnavailable, "no reply from the simulated store")
+var errNoReply = driver.Errorf(driver.ErrUnavailable, "no reply from the simulated store")
 
 // The kinds of call. They salt the dice, so that calls made together arrive in a fixed order.
 const (
@@ -137,19 +137,19 @@ func reply[T any](ctx context.Context, l *link, kind int, land func(context.Cont
 	return answer, nil
 }
 
-func (l *link) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	// A worker checks on its claims twice a second, which would be most of a run's cost. Slow reads hold it to the world's pace.
-	if last := selects[len(selects)-1]; l.owner != nil && l.owner.kind != monitor && last.Kind == seam.Task && last.Keys != nil && last.Omit != nil {
+	if last := selects[len(selects)-1]; l.owner != nil && l.owner.kind != monitor && last.Kind == driver.Task && last.Keys != nil && last.Omit != nil {
 		time.Sleep(l.pace)
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
 		defer cancel()
 	}
-	return reply(ctx, l, len(selects), func(ctx context.Context) (seam.Snapshot, error) { return l.store.Load(ctx, selects...) })
+	return reply(ctx, l, len(selects), func(ctx context.Context) (driver.Snapshot, error) { return l.store.Load(ctx, selects...) })
 }
 
-func (l *link) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
-	return reply(ctx, l, beats, func(ctx context.Context) (seam.Beaten, error) {
+func (l *link) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
+	return reply(ctx, l, beats, func(ctx context.Context) (driver.Beaten, error) {
 		beaten, err := l.store.Beat(ctx, beat)
 		if err == nil && beaten.Stamped > 0 {
 			l.sawBeat(l.owner, beat)
@@ -158,17 +158,17 @@ func (l *link) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
 	})
 }
 
-func (l *link) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
-	return reply(ctx, l, takes, func(ctx context.Context) (seam.Taken, error) {
+func (l *link) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
+	return reply(ctx, l, takes, func(ctx context.Context) (driver.Taken, error) {
 		taken, err := l.store.Take(ctx, take)
-		if err == nil && taken.Outcome == seam.Took {
+		if err == nil && taken.Outcome == driver.Took {
 			l.sawClaim(l.owner, taken.Task.Key, taken.Task.Props)
 		}
 		return taken, err
 	})
 }
 
-func (l *link) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+func (l *link) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	var trap func()
 	if l.owner != nil && l.owner.kind == monitor && slices.ContainsFunc(commit.Changes, endsClaim) {
 		l.locked(func() { trap, l.beforeRelease = l.beforeRelease, nil })
@@ -185,6 +185,6 @@ func (l *link) Commit(ctx context.Context, commit seam.Commit) (time.Time, error
 	})
 }
 
-func endsClaim(c seam.Change) bool {
-	return c.Kind == seam.Task && c.Facts[seam.Status] == seam.InProgress && c.Set[seam.Status] != nil
+func endsClaim(c driver.Change) bool {
+	return c.Kind == driver.Task && c.Facts[driver.Status] == driver.InProgress && c.Set[driver.Status] != nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -39,8 +39,8 @@ func (w *world) sawRelease(id string, e *entry) {
 }
 
 // sawDeath holds a verdict of death to promise 4. facts say which heartbeat it rests on.
-func (w *world) sawDeath(agent string, facts seam.Props) {
-	_, functional := facts[seam.LastHeartbeat]
+func (w *world) sawDeath(agent string, facts driver.Props) {
+	_, functional := facts[driver.LastHeartbeat]
 	for _, p := range w.everyone {
 		blamed := slices.ContainsFunc(w.runs, func(r *run) bool { return r.process == p && !w.jobs[r.task].blameless() })
 		heard := p.beatAt

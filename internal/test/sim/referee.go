@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -60,7 +60,7 @@ func (r *referee) agent(name string) *standing {
 	return r.agents[name]
 }
 
-func (w *world) sawBeat(by *process, beat seam.Beat) {
+func (w *world) sawBeat(by *process, beat driver.Beat) {
 	by.beatAt = time.Now()
 	for _, name := range beat.Agents {
 		a := w.agent(name)
@@ -68,47 +68,47 @@ func (w *world) sawBeat(by *process, beat seam.Beat) {
 	}
 }
 
-func (w *world) sawClaim(by *process, id string, props seam.Props) {
-	e, token, agent := w.ledger[id], props[seam.Token].(int64), by.agents[0]
+func (w *world) sawClaim(by *process, id string, props driver.Props) {
+	e, token, agent := w.ledger[id], props[driver.Token].(int64), by.agents[0]
 	w.agent(agent).activeAt = time.Now()
 	if e.owner == by && e.token == token {
 		return // a repeat, after a lost reply
 	}
 	w.note("%s claims %s with token %d", by.id, id, token)
-	if e.status != seam.Pending || token <= e.token {
+	if e.status != driver.Pending || token <= e.token {
 		w.broke(1, "%s was handed out while %s, with token %d after %d", id, e.status, token, e.token)
 	}
 	if holders := w.holders[e.queue]; e.queue != agent && e.queue != limits.Pool && (holders == nil || holders[len(holders)-1] != agent) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
-	e.status, e.token, e.owner, e.activeAt = seam.InProgress, token, by, time.Now()
+	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, time.Now()
 }
 
-func (w *world) sawCommit(by *process, commit seam.Commit) {
+func (w *world) sawCommit(by *process, commit driver.Commit) {
 	for _, c := range commit.Changes {
 		switch {
-		case c.Kind == seam.Task && c.Delete:
+		case c.Kind == driver.Task && c.Delete:
 			delete(w.ledger, c.Key)
-		case c.Kind == seam.Task && c.Set[seam.ClaimID] != nil:
+		case c.Kind == driver.Task && c.Set[driver.ClaimID] != nil:
 			w.sawClaim(by, c.Key, c.Set)
-		case c.Kind == seam.Task:
+		case c.Kind == driver.Task:
 			w.sawTask(by, c)
-		case c.Kind == seam.Agent:
+		case c.Kind == driver.Agent:
 			w.sawAgent(c)
-		case c.Kind == seam.Role:
+		case c.Kind == driver.Role:
 			w.sawRole(c)
-		case c.Kind == seam.Event && !c.Delete:
+		case c.Kind == driver.Event && !c.Delete:
 			w.sawEvent(c.Set)
 		}
 	}
 }
 
-func (w *world) sawTask(by *process, c seam.Change) {
+func (w *world) sawTask(by *process, c driver.Change) {
 	if w.ledger[c.Key] == nil {
 		w.ledger[c.Key] = &entry{}
 	}
 	e := w.ledger[c.Key]
-	owns := func(m mark) bool { return e.status == seam.InProgress && e.owner == by && e.token == m.token }
+	owns := func(m mark) bool { return e.status == driver.InProgress && e.owner == by && e.token == m.token }
 	if text, ok := c.Set["checkpoint"].(string); ok {
 		next := parseMark(text)
 		if !owns(next) || next.strides < e.saved.strides {
@@ -119,10 +119,10 @@ func (w *world) sawTask(by *process, c seam.Change) {
 	if len(c.Stamp) > 0 {
 		e.activeAt = time.Now()
 	}
-	if queue, ok := c.Set[seam.QueueName].(string); ok {
+	if queue, ok := c.Set[driver.QueueName].(string); ok {
 		e.queue = queue
 	}
-	status, changes := c.Set[seam.Status].(string)
+	status, changes := c.Set[driver.Status].(string)
 	switch {
 	case !changes:
 		return
@@ -138,13 +138,13 @@ func (w *world) sawTask(by *process, c seam.Change) {
 	default:
 		w.note("%s is %s", c.Key, status)
 	}
-	if token, ok := c.Set[seam.Token].(int64); ok {
+	if token, ok := c.Set[driver.Token].(int64); ok {
 		e.token = token
 	}
 	e.status, e.owner = status, nil
 }
 
-func (w *world) sawAgent(c seam.Change) {
+func (w *world) sawAgent(c driver.Change) {
 	a := w.agent(c.Key)
 	if c.Delete {
 		delete(w.agents, c.Key)
@@ -155,15 +155,15 @@ func (w *world) sawAgent(c seam.Change) {
 	if mode, ok := c.Set[records.ModeFact].(string); ok {
 		a.mode, a.overdue = fleet.Mode(mode), 0
 	}
-	if status, changes := c.Set[seam.Status]; changes {
+	if status, changes := c.Set[driver.Status]; changes {
 		if a.dead = status == "dead"; a.dead {
 			w.sawDeath(c.Key, c.Facts)
 		}
 	}
 }
 
-func (w *world) sawRole(c seam.Change) {
-	holder, moves := c.Set[seam.Holder].(string)
+func (w *world) sawRole(c driver.Change) {
+	holder, moves := c.Set[driver.Holder].(string)
 	epoch, raised := c.Set[records.EpochFact].(int64)
 	if !moves && !raised {
 		return
@@ -177,9 +177,9 @@ func (w *world) sawRole(c seam.Change) {
 	w.holders[c.Key] = append(w.holders[c.Key], holder)
 }
 
-func (w *world) sawEvent(e seam.Props) {
+func (w *world) sawEvent(e driver.Props) {
 	w.note("event %s %s %s (%s): %s", e["code"], e["change"], e["subject"], e["severity"], e["detail"])
-	switch at := e[seam.At].(time.Time); {
+	switch at := e[driver.At].(time.Time); {
 	case e["code"] == string(fleet.CodeBlindGap):
 		if w.gaps = append(w.gaps, at); len(w.outages) == 0 && !w.monitorHit {
 			w.broke(5, "a grace was given, though neither the store nor a monitor has failed")

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/memstore"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/sim"
@@ -50,7 +50,7 @@ func playOn(t *testing.T, s storetest.Store, story *sim.Story) {
 }
 
 func TestFaultsInMemory(t *testing.T) {
-	eachStory(t, "", func(t *testing.T, story *sim.Story) { requirePassed(t, story.Play(t, memstore.New(), story.Pace/3)) })
+	eachStory(t, "", func(t *testing.T, story *sim.Story) { requirePassed(t, story.Play(t, memdriver.New(), story.Pace/3)) })
 }
 
 func TestFaultsOnSQLite(t *testing.T) {
@@ -80,9 +80,9 @@ func TestEveryKeyHasAnEffect(t *testing.T) {
 					return
 				}
 				story := readStory(t, "testdata/keys/"+section+"."+setting.Key+".txt")
-				requirePassed(t, story.Play(t, memstore.New(), story.Pace))
+				requirePassed(t, story.Play(t, memdriver.New(), story.Pace))
 				require.True(t, story.Forget(setting.Key, section == "agent"), "the story does not set the key")
-				assert.NotEmpty(t, story.Play(t, memstore.New(), story.Pace).Failures, "the story passes without the key")
+				assert.NotEmpty(t, story.Play(t, memdriver.New(), story.Pace).Failures, "the story passes without the key")
 			})
 		}
 	}
@@ -90,7 +90,7 @@ func TestEveryKeyHasAnEffect(t *testing.T) {
 
 // An orchestrator's notes have no other effect.
 func assertKeptAndShown(t *testing.T, key string) {
-	operator := failover.NewOperator(records.Wrap(memstore.New()))
+	operator := failover.NewOperator(records.Wrap(memdriver.New()))
 	_, err := operator.Apply(t.Context(), []byte("agents: {main: {"+key+": the-note}}"))
 	require.NoError(t, err)
 	shown, err := operator.Policy(t.Context())
@@ -105,7 +105,7 @@ func TestAStoryFailsOnWhatItCannotDoOrDoesNotFind(t *testing.T) {
 	} {
 		story, err := sim.ParseStory("worker w main\nat 1s " + line)
 		require.NoError(t, err)
-		assert.Len(t, story.Play(t, memstore.New(), story.Pace).Failures, 1, line)
+		assert.Len(t, story.Play(t, memdriver.New(), story.Pace).Failures, 1, line)
 	}
 	_, err := sim.ParseStory("at 5s store down\nat 4s store up")
 	assert.EqualError(t, err, "line 2: 4s is in the past")

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // Story is a script of faults and expectations. testdata/README.md has the language.
@@ -124,7 +124,7 @@ func (s *Story) fleetFile() string {
 }
 
 // Play runs the story on an empty store, with one monitor named "monitor".
-func (s *Story) Play(t *testing.T, store seam.Store, pace time.Duration) Result {
+func (s *Story) Play(t *testing.T, store driver.Store, pace time.Duration) Result {
 	t.Helper()
 	return simulate(t, setting{store: store, fleetFile: s.fleetFile(), pace: pace, latency: time.Millisecond}, func(w *world) {
 		w.start(program{name: "monitor", kind: monitor})

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -94,10 +94,10 @@ func (w *world) list(s *sentence, noun string) (all things) {
 			all.add(n.Summary, "%s %s", n.Type, n.TaskID)
 		}
 	case "node":
-		snapshot, err := records.Backend(w.db).Load(w.ctx, seam.Select{Kind: seam.Agent})
+		snapshot, err := records.Backend(w.db).Load(w.ctx, driver.Select{Kind: driver.Agent})
 		s.check(err)
 		for _, node := range slices.Concat(snapshot.Records...) {
-			all.add("", "%s status=%s", node.Key, node.Props[seam.Status])
+			all.add("", "%s status=%s", node.Key, node.Props[driver.Status])
 		}
 	default:
 		s.refuse("a story cannot count %q", noun)

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -39,9 +39,9 @@ func (w *world) perform(line int, words []string) {
 	case "sleep":
 		w.suspend(s.duration())
 	case "delete":
-		w.editByHand(s, seam.Change{Kind: seam.Agent, Key: s.next(), Expect: seam.Exists, Delete: true})
+		w.editByHand(s, driver.Change{Kind: driver.Agent, Key: s.next(), Expect: driver.Exists, Delete: true})
 	case "unlink":
-		w.editByHand(s, seam.Change{Kind: seam.Task, Key: s.next(), Expect: seam.Exists, Unlink: true})
+		w.editByHand(s, driver.Change{Kind: driver.Task, Key: s.next(), Expect: driver.Exists, Unlink: true})
 	case "before-release":
 		command := strings.Fields(s.remainder())
 		w.locked(func() {
@@ -92,8 +92,8 @@ func (w *world) cool(s *sentence) {
 	s.check(err)
 }
 
-func (w *world) editByHand(s *sentence, change seam.Change) {
-	_, err := records.Backend(w.db).Commit(w.ctx, seam.Commit{Changes: []seam.Change{change}})
+func (w *world) editByHand(s *sentence, change driver.Change) {
+	_, err := records.Backend(w.db).Commit(w.ctx, driver.Commit{Changes: []driver.Change{change}})
 	s.check(err)
 }
 

@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -33,7 +33,7 @@ func (r Result) String() string {
 // setting is what a world is built from.
 type setting struct {
 	seed      uint64
-	store     seam.Store
+	store     driver.Store
 	fleetFile string
 	pace      time.Duration // between polls, and between passes
 	latency   time.Duration // the longest way to the store

@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -20,8 +20,8 @@ import (
 // that makes one call, or has thresholds of seconds, cannot.
 func Warm(db *fleet.DB) {
 	ctx, store, past := context.Background(), patient{records.Backend(db)}, time.Unix(1, 0)
-	_, _ = store.Commit(ctx, seam.Commit{Deadline: past, Changes: []seam.Change{{Kind: seam.Mute, Key: "none", Expect: seam.Exists}}})
-	_, _ = store.Beat(ctx, seam.Beat{Instance: "none", Agents: []string{"none"}})
+	_, _ = store.Commit(ctx, driver.Commit{Deadline: past, Changes: []driver.Change{{Kind: driver.Mute, Key: "none", Expect: driver.Exists}}})
+	_, _ = store.Beat(ctx, driver.Beat{Instance: "none", Agents: []string{"none"}})
 
 	db = records.Wrap(rehearsal{store})
 	quiet := slog.New(slog.DiscardHandler)
@@ -46,39 +46,39 @@ func Warm(db *fleet.DB) {
 // Patient returns a handle whose calls have all the time they need, for a test that changes the schema itself.
 func Patient(db *fleet.DB) *fleet.DB { return records.Wrap(patient{records.Backend(db)}) }
 
-type patient struct{ seam.Store }
+type patient struct{ driver.Store }
 
 func unhurried(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 7*time.Minute)
 }
 
-func (p patient) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
+func (p patient) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
 	ctx, cancel := unhurried(ctx)
 	defer cancel()
 	return p.Store.Beat(ctx, beat)
 }
 
-func (p patient) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+func (p patient) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
 	ctx, cancel := unhurried(ctx)
 	defer cancel()
 	return p.Store.Take(ctx, take)
 }
 
-func (p patient) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (p patient) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	ctx, cancel := unhurried(ctx)
 	defer cancel()
 	return p.Store.Load(ctx, selects...)
 }
 
-func (p patient) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+func (p patient) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	ctx, cancel := unhurried(ctx)
 	defer cancel()
 	return p.Store.Commit(ctx, commit)
 }
 
 // rehearsal is a store that commits nothing.
-type rehearsal struct{ seam.Store }
+type rehearsal struct{ driver.Store }
 
-func (rehearsal) Commit(context.Context, seam.Commit) (time.Time, error) {
+func (rehearsal) Commit(context.Context, driver.Commit) (time.Time, error) {
 	return time.Time{}, errors.New("this is a rehearsal")
 }

@@ -8,26 +8,26 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 )
 
 func TestCallsTooShortToPlanInSucceedInTheEnd(t *testing.T) {
 	s := newStore(neo4jtest.Open(t).Driver(), "")
 	defer func() { _ = s.Close() }()
-	load := func(patience time.Duration, selects ...seam.Select) error {
+	load := func(patience time.Duration, selects ...driver.Select) error {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
 		_, err := s.Load(ctx, selects...)
 		return err
 	}
-	require.NoError(t, load(time.Minute, seam.Select{Kind: seam.Mute}))
+	require.NoError(t, load(time.Minute, driver.Select{Kind: driver.Mute}))
 
 	// No server has seen this statement, and it is long.
-	var selects []seam.Select
+	var selects []driver.Select
 	for i := range 10 {
-		selects = append(selects, seam.Select{Kind: seam.Task, Where: []seam.Cond{seam.Is(fmt.Sprint("p", i, random.ID()), 1)}})
+		selects = append(selects, driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(fmt.Sprint("p", i, random.ID()), 1)}})
 	}
 	const tooShort = 100 * time.Millisecond
 	require.Eventually(t, func() bool { return load(tooShort, selects...) == nil }, planTimeout, 500*time.Millisecond)

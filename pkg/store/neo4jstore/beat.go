@@ -3,7 +3,7 @@ package neo4jstore
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // beatStatement stamps each agent twice, which is cheaper than lock and a stamp.
@@ -27,12 +27,12 @@ CALL { WITH agents, now UNWIND agents AS a MATCH (a) SET a.infra_heartbeat = now
 OPTIONAL MATCH (m:LubdubMeta {key: 'policy'}) USING INDEX SEEK m:LubdubMeta(key)
 RETURN stamped, m.revision`
 
-func (s *store) Beat(ctx context.Context, beat seam.Beat) (seam.Beaten, error) {
+func (s *store) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
 	row, err := s.call(ctx, repeatable, beatStatement, params{"instance": beat.Instance, "agents": beat.Agents})
 	if err != nil {
-		return seam.Beaten{}, err
+		return driver.Beaten{}, err
 	}
 	stamped, _ := row[0].(int64)
 	version, _ := row[1].(string)
-	return seam.Beaten{Stamped: int(stamped), PolicyVersion: version}, nil
+	return driver.Beaten{Stamped: int(stamped), PolicyVersion: version}, nil
 }

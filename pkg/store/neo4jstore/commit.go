@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // commitStatement locks every record in order, tests every fact, and only then
@@ -70,11 +70,11 @@ func findChanged() string {
 	return strings.Join(lists, "\n   + ")
 }
 
-func writableKinds() []seam.Kind {
-	return slices.DeleteFunc(seam.Kinds(), func(kind seam.Kind) bool { return kind == seam.LegacyBeat })
+func writableKinds() []driver.Kind {
+	return slices.DeleteFunc(driver.Kinds(), func(kind driver.Kind) bool { return kind == driver.LegacyBeat })
 }
 
-func (s *store) Commit(ctx context.Context, commit seam.Commit) (time.Time, error) {
+func (s *store) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	cypher, args := ownerStatement, ownerParams(commit)
 	if args == nil {
 		cypher, args = commitStatement, commitParams(commit)
@@ -84,20 +84,20 @@ func (s *store) Commit(ctx context.Context, commit seam.Commit) (time.Time, erro
 		return time.Time{}, err
 	}
 	if row[1] != true {
-		return toTime(row[0]), seam.ErrConflict
+		return toTime(row[0]), driver.ErrConflict
 	}
 	return toTime(row[0]), nil
 }
 
-func commitParams(commit seam.Commit) params {
+func commitParams(commit driver.Commit) params {
 	changes := commit.InLockOrder()
-	rows, appended := map[seam.Kind][]any{}, 0
+	rows, appended := map[driver.Kind][]any{}, 0
 	args := params{"deadline": deadlineParam(commit.Deadline), "locks": creationLocks(changes), "sequence": []any{}}
 	for _, change := range changes {
 		row := changeParam(change)
-		if change.Kind == seam.Event && change.Expect == seam.New {
+		if change.Kind == driver.Event && change.Expect == driver.New {
 			appended++
-			row["number"], args["sequence"] = []any{appended}, []any{seam.SequenceKey}
+			row["number"], args["sequence"] = []any{appended}, []any{driver.SequenceKey}
 		}
 		rows[change.Kind] = append(rows[change.Kind], row)
 	}
@@ -107,7 +107,7 @@ func commitParams(commit seam.Commit) params {
 	return args
 }
 
-func factsParam(facts seam.Props) []any {
+func factsParam(facts driver.Props) []any {
 	list := make([]any, 0, len(facts))
 	for name, value := range facts {
 		if t, ok := value.(time.Time); ok {
@@ -119,10 +119,10 @@ func factsParam(facts seam.Props) []any {
 	return list
 }
 
-func changeParam(change seam.Change) params {
+func changeParam(change driver.Change) params {
 	row := params{
 		"key": change.Key, "facts": factsParam(change.Facts), "set": toParams(change.Set), "stamp": change.Stamp, "unlink": change.Unlink,
-		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == seam.Agent,
+		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == driver.Agent,
 	}
 	if n := nodeOf(change.Kind); change.Expect.Creates() {
 		// Not in set: writing a unique key again would lock its index entry, out of order.
@@ -139,15 +139,15 @@ func changeParam(change seam.Change) params {
 
 // creationLocks names the nodes of lubdub's own under which agents and tasks are
 // created. Their graph may have no constraint that would stop a duplicate.
-func creationLocks(changes []seam.Change) []string {
+func creationLocks(changes []driver.Change) []string {
 	const taskStripes = 16
 	locks := []string{}
 	for _, change := range changes {
 		switch {
 		case !change.Expect.Creates():
-		case change.Kind == seam.Agent:
+		case change.Kind == driver.Agent:
 			locks = append(locks, agentsLock)
-		case change.Kind == seam.Task:
+		case change.Kind == driver.Task:
 			locks = append(locks, fmt.Sprint("tasks/", crc32.ChecksumIEEE([]byte(change.Key))%taskStripes))
 		}
 	}

@@ -3,7 +3,7 @@ package neo4jstore
 import (
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // ownerStatement is commitStatement cut down to what progress and completion
@@ -22,16 +22,16 @@ FOREACH (t IN held |
 RETURN now, size(held) > 0`
 
 // ownerParams returns nil for a commit that ownerStatement cannot make.
-func ownerParams(commit seam.Commit) params {
+func ownerParams(commit driver.Commit) params {
 	if len(commit.Changes) != 2 || !commit.Deadline.IsZero() {
 		return nil
 	}
 	task, agent := commit.Changes[0], commit.Changes[1]
-	plain := func(c seam.Change, kind seam.Kind, expect seam.Expect) bool {
+	plain := func(c driver.Change, kind driver.Kind, expect driver.Expect) bool {
 		return c.Kind == kind && c.Expect == expect && !c.Delete && c.LinkTo == ""
 	}
-	if !plain(task, seam.Task, seam.Exists) || !plain(agent, seam.Agent, seam.IfExists) ||
-		len(agent.Facts) > 0 || agent.Unlink || !slices.Equal(agent.Stamp, []string{seam.LastHeartbeat}) {
+	if !plain(task, driver.Task, driver.Exists) || !plain(agent, driver.Agent, driver.IfExists) ||
+		len(agent.Facts) > 0 || agent.Unlink || !slices.Equal(agent.Stamp, []string{driver.LastHeartbeat}) {
 		return nil
 	}
 	return params{

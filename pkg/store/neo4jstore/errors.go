@@ -7,7 +7,7 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 func serverCode(err error) string {
@@ -49,26 +49,26 @@ func (s *store) explain(ctx context.Context, err error) error {
 	code, cause := serverCode(err), causeOf(err)
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
-		return seam.Errorf(seam.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+		return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 	case ctx.Err() != nil:
 		// The driver's errors do not unwrap to the context's.
-		return seam.Errorf(seam.ErrUnavailable, "%s did not answer in time: %w\nCheck the server and the network, or run `lubdub doctor`.", s, ctx.Err())
+		return driver.Errorf(driver.ErrUnavailable, "%s did not answer in time: %w\nCheck the server and the network, or run `lubdub doctor`.", s, ctx.Err())
 	case refusedLogin(err):
-		return seam.Errorf(seam.ErrMisconfigured, "%s refused the login: %s\nCheck NEO4J_USER and NEO4J_PASSWORD.", s, cause)
+		return driver.Errorf(driver.ErrMisconfigured, "%s refused the login: %s\nCheck NEO4J_USER and NEO4J_PASSWORD.", s, cause)
 	case code == "Neo.ClientError.Security.Forbidden":
-		return seam.Errorf(seam.ErrMisconfigured, "%s refused the statement: %s\nGive the user the right to write, and to create indexes and constraints.", s, cause)
+		return driver.Errorf(driver.ErrMisconfigured, "%s refused the statement: %s\nGive the user the right to write, and to create indexes and constraints.", s, cause)
 	case code == "Neo.ClientError.Database.DatabaseNotFound":
-		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: there is no such database\nCheck NEO4J_DATABASE, or unset it.", s)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: there is no such database\nCheck NEO4J_DATABASE, or unset it.", s)
 	case code == "Neo.ClientError.Statement.SyntaxError":
-		return seam.Errorf(seam.ErrMisconfigured, "%s refused the statement: %s\nlubdub needs Neo4j 5.26 or later; run `lubdub doctor`.", s, cause)
+		return driver.Errorf(driver.ErrMisconfigured, "%s refused the statement: %s\nlubdub needs Neo4j 5.26 or later; run `lubdub doctor`.", s, cause)
 	case code == "Neo.ClientError.Schema.ConstraintValidationFailed":
-		return seam.Errorf(seam.ErrMisconfigured, "a constraint in %s refused the write: %s\nRun `lubdub doctor`.", s, cause)
+		return driver.Errorf(driver.ErrMisconfigured, "a constraint in %s refused the write: %s\nRun `lubdub doctor`.", s, cause)
 	case code != "":
-		return seam.Errorf(seam.ErrUnavailable, "%s failed: %s (%s)\nSee the server's log, or run `lubdub doctor`.", s, cause, code)
+		return driver.Errorf(driver.ErrUnavailable, "%s failed: %s (%s)\nSee the server's log, or run `lubdub doctor`.", s, cause, code)
 	case strings.Contains(err.Error(), "x509:"):
-		return seam.Errorf(seam.ErrMisconfigured, "cannot trust the certificate of %s: %s\nFor a private authority, set NEO4J_CA_FILE.", s, cause)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot trust the certificate of %s: %s\nFor a private authority, set NEO4J_CA_FILE.", s, cause)
 	default:
-		return seam.Errorf(seam.ErrUnavailable, "cannot reach %s: %s\nCheck NEO4J_URI, or run `lubdub doctor`.", s, cause)
+		return driver.Errorf(driver.ErrUnavailable, "cannot reach %s: %s\nCheck NEO4J_URI, or run `lubdub doctor`.", s, cause)
 	}
 }
 

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-var _ seam.Inspector = (*store)(nil)
+var _ driver.Inspector = (*store)(nil)
 
 // Inspect uses only Cypher that old servers accept too, so that it can name their version.
-func (s *store) Inspect(ctx context.Context) (seam.Inspection, error) {
-	found := seam.Inspection{Product: "Neo4j"}
+func (s *store) Inspect(ctx context.Context) (driver.Inspection, error) {
+	found := driver.Inspection{Product: "Neo4j"}
 	rows, err := s.query(ctx, reads, "CALL dbms.components() YIELD name, versions WHERE name = 'Neo4j Kernel' RETURN versions[0]", nil)
 	if err != nil {
 		return found, err
@@ -61,7 +61,7 @@ func neededCoverage() []string {
 	return needed
 }
 
-func (s *store) Count(ctx context.Context, sel seam.Select) (int, error) {
+func (s *store) Count(ctx context.Context, sel driver.Select) (int, error) {
 	args := params{}
 	row, err := s.call(ctx, reads, "WITH "+clock+" AS now\n"+selectClauses(sel, "r", args)+"\nRETURN count(*)", args)
 	if err != nil {

@@ -6,19 +6,19 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-func (s *store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	cypher, args := loadStatement(selects)
 	row, err := s.call(ctx, reads, cypher, args)
 	if err != nil {
-		return seam.Snapshot{}, err
+		return driver.Snapshot{}, err
 	}
-	snapshot := seam.Snapshot{Now: toTime(row[0]), Records: make([][]seam.Record, len(selects))}
+	snapshot := driver.Snapshot{Now: toTime(row[0]), Records: make([][]driver.Record, len(selects))}
 	for i, sel := range selects {
 		values, _ := row[i+1].([]any)
-		records := make([]seam.Record, len(values))
+		records := make([]driver.Record, len(values))
 		for j, value := range values {
 			records[j] = toRecord(sel.Kind, value)
 		}
@@ -28,7 +28,7 @@ func (s *store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot
 }
 
 // loadStatement reads every select in one round trip, as one row of lists.
-func loadStatement(selects []seam.Select) (string, params) {
+func loadStatement(selects []driver.Select) (string, params) {
 	var cypher strings.Builder
 	args := params{}
 	cypher.WriteString("WITH " + clock + " AS now\n")
@@ -45,7 +45,7 @@ func loadStatement(selects []seam.Select) (string, params) {
 //
 // The server finds a node by an index and reads it afterwards, when it may have
 // changed. So each test is made twice: on the node, and on what was read.
-func selectClauses(sel seam.Select, prefix string, args params) string {
+func selectClauses(sel driver.Select, prefix string, args params) string {
 	param := func(name string, value any) string {
 		args[prefix+name] = toParam(value)
 		return "$p." + prefix + name
@@ -58,10 +58,10 @@ func selectClauses(sel seam.Select, prefix string, args params) string {
 		limit = " LIMIT " + param("limit", sel.Limit)
 	}
 	switch sel.View {
-	case seam.Depths:
+	case driver.Depths:
 		return `MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE n.status = 'pending' AND n.lubdub_queue IS NOT NULL
   WITH n.lubdub_queue AS queue, count(*) AS depth WITH {id: queue, depth: depth} AS found`
-	case seam.Heads:
+	case driver.Heads:
 		queues := "MATCH (q:LubdubQueue) WITH q.key AS queue"
 		if sel.Keys != nil {
 			queues = "UNWIND " + param("keys", sel.Keys) + " AS queue"
@@ -72,8 +72,8 @@ func selectClauses(sel seam.Select, prefix string, args params) string {
   CALL { WITH queue %s LIMIT 1 RETURN t.lubdub_rank AS first }
   UNWIND range(first, %d) AS rank
   CALL { WITH queue, rank %s %s RETURN found LIMIT 1 } WITH found`,
-			seekReady("t", ">= 0"), seam.LastRank, seekReady("n", "= rank"), read("queue, rank, ", inRank)) + limit
-	case seam.Unfiled:
+			seekReady("t", ">= 0"), driver.LastRank, seekReady("n", "= rank"), read("queue, rank, ", inRank)) + limit
+	case driver.Unfiled:
 		return "MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE " + isUnfiled("n") + read("", isUnfiled) + limit
 	}
 	meets := func(variable string) string { return conditions(variable, sel, param) }
@@ -96,10 +96,10 @@ func isUnfiled(variable string) string {
       THEN %[1]s.id IS :: STRING NOT NULL AND %[1]s.id <> '' END`, variable)
 }
 
-func indexHint(sel seam.Select) string {
+func indexHint(sel driver.Select) string {
 	n := nodeOf(sel.Kind)
-	index, ok := seam.IndexFor(sel)
-	if sel.Keys != nil && sel.Kind != seam.LegacyBeat {
+	index, ok := driver.IndexFor(sel)
+	if sel.Keys != nil && sel.Kind != driver.LegacyBeat {
 		index.Fields, ok = []string{n.key}, true
 	}
 	if !ok {
@@ -109,7 +109,7 @@ func indexHint(sel seam.Select) string {
 }
 
 // conditions is Cypher that tests a node, or a map, for the keys and conditions of sel.
-func conditions(variable string, sel seam.Select, param func(name string, value any) string) string {
+func conditions(variable string, sel driver.Select, param func(name string, value any) string) string {
 	var tests []string
 	if sel.Keys != nil {
 		tests = append(tests, variable+"."+nodeOf(sel.Kind).key+" IN "+param("keys", sel.Keys))
@@ -124,9 +124,9 @@ func conditions(variable string, sel seam.Select, param func(name string, value 
 	return cmp.Or(strings.Join(tests, " AND "), "true")
 }
 
-func operator(op seam.Op) string {
+func operator(op driver.Op) string {
 	return [...]string{
-		seam.Equal: "=", seam.Unequal: "<>", seam.OneOf: "IN", seam.AtMost: "<=", seam.AtLeast: ">=",
-		seam.Due: "<= now", seam.Present: "IS NOT NULL", seam.Absent: "IS NULL",
+		driver.Equal: "=", driver.Unequal: "<>", driver.OneOf: "IN", driver.AtMost: "<=", driver.AtLeast: ">=",
+		driver.Due: "<= now", driver.Present: "IS NOT NULL", driver.Absent: "IS NULL",
 	}[op]
 }

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-var _ seam.Graph = (*store)(nil)
+var _ driver.Graph = (*store)(nil)
 
 // printOf is Cypher for a value's type and contents as one text, or null for no value.
 func printOf(value string) string {
@@ -16,16 +16,16 @@ func printOf(value string) string {
 }
 
 // nodeColumns is Cypher that returns n, with the properties that a list names, for readNodes.
-func nodeColumns(kind seam.Kind, names string) string {
+func nodeColumns(kind driver.Kind, names string) string {
 	return fmt.Sprintf("RETURN elementId(n), n.%s, labels(n), [name IN %s | [name, %s, %s]]",
 		nodeOf(kind).key, names, zoned("n[name]"), printOf("n[name]"))
 }
 
-func (s *store) readNodes(ctx context.Context, cypher string, args params) ([]seam.Node, error) {
+func (s *store) readNodes(ctx context.Context, cypher string, args params) ([]driver.Node, error) {
 	rows, err := s.query(ctx, reads, cypher, args)
-	nodes := make([]seam.Node, len(rows))
+	nodes := make([]driver.Node, len(rows))
 	for i, row := range rows {
-		n := seam.Node{Record: seam.Record{Props: seam.Props{}}, Labels: toTexts(row.Values[2]), Prints: map[string]string{}}
+		n := driver.Node{Record: driver.Record{Props: driver.Props{}}, Labels: toTexts(row.Values[2]), Prints: map[string]string{}}
 		n.ID, _ = row.Values[0].(string)
 		n.Key, _ = row.Values[1].(string)
 		props, _ := row.Values[3].([]any)
@@ -40,7 +40,7 @@ func (s *store) readNodes(ctx context.Context, cypher string, args params) ([]se
 	return nodes, err
 }
 
-func (s *store) Nodes(ctx context.Context, kind seam.Kind, keys []string) ([]seam.Node, error) {
+func (s *store) Nodes(ctx context.Context, kind driver.Kind, keys []string) ([]driver.Node, error) {
 	match := "MATCH (n:" + nodeOf(kind).label + ") "
 	if keys != nil {
 		match += "WHERE n." + nodeOf(kind).key + " IN $keys "
@@ -48,7 +48,7 @@ func (s *store) Nodes(ctx context.Context, kind seam.Kind, keys []string) ([]sea
 	return s.readNodes(ctx, match+nodeColumns(kind, "keys(n)"), params{"keys": keys})
 }
 
-func (s *store) Unzoned(ctx context.Context, kind seam.Kind, after string, limit int) ([]seam.Node, error) {
+func (s *store) Unzoned(ctx context.Context, kind driver.Kind, after string, limit int) ([]driver.Node, error) {
 	// A missing property is of every type, so it is not listed.
 	cypher := "MATCH (n:" + nodeOf(kind).label + `) WHERE elementId(n) > $after
 WITH n, [name IN $stamps WHERE NOT n[name] IS :: ZONED DATETIME] AS names WHERE size(names) > 0
@@ -64,7 +64,7 @@ func (s *store) SetUp(ctx context.Context) error {
 	return s.explain(ctx, s.createSchema(ctx))
 }
 
-func (s *store) Replace(ctx context.Context, kind seam.Kind, nodes []seam.Node) (int, error) {
+func (s *store) Replace(ctx context.Context, kind driver.Kind, nodes []driver.Node) (int, error) {
 	rows := make([]any, len(nodes))
 	for i, n := range nodes {
 		var props []any
@@ -136,28 +136,28 @@ CALL {
 }
 RETURN ok, moved, done`
 
-func (s *store) Merge(ctx context.Context, merge seam.Merge) (moved int, done bool, err error) {
+func (s *store) Merge(ctx context.Context, merge driver.Merge) (moved int, done bool, err error) {
 	if err := s.prepare(ctx, repeatable); err != nil {
 		return 0, false, err
 	}
 	rows, err := s.retry(ctx, repeatable, mergeStatement, params{"p": mergeParams(merge)})
 	switch {
 	case serverCode(err) == "Neo.ClientError.Schema.ConstraintValidationFailed":
-		return 0, false, seam.Errorf(seam.ErrConstraint, "a constraint forbids it: %s", causeOf(err))
+		return 0, false, driver.Errorf(driver.ErrConstraint, "a constraint forbids it: %s", causeOf(err))
 	case err != nil:
 		return 0, false, s.explain(ctx, err)
 	case len(rows) != 1 || rows[0].Values[0] != true:
-		return 0, false, seam.ErrConflict
+		return 0, false, driver.ErrConflict
 	}
 	return toCount(rows[0].Values[1]), rows[0].Values[2] == true, nil
 }
 
-func mergeParams(merge seam.Merge) params {
+func mergeParams(merge driver.Merge) params {
 	nodes, copies := []any{}, []any{}
 	for _, n := range merge.Nodes {
 		facts, agreed := []any{}, []any{}
 		for name, text := range n.Prints {
-			if slices.Contains(merge.Agreed, name) && slices.Contains(n.Labels, nodeOf(seam.Agent).label) {
+			if slices.Contains(merge.Agreed, name) && slices.Contains(n.Labels, nodeOf(driver.Agent).label) {
 				agreed = append(agreed, name)
 			} else {
 				facts = append(facts, []any{name, text})

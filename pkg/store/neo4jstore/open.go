@@ -20,8 +20,7 @@ import (
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j/config"
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j/notifications"
 
-	"github.com/lubdub-go/lubdub/internal/handle"
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -45,13 +44,13 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return nil, err
 	}
 	if cfg.RootCAs != nil && !strings.HasSuffix(uri.Scheme, "+s") {
-		return nil, seam.Errorf(seam.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates\nUse bolt+s:// or neo4j+s://.", uri.Scheme)
+		return nil, driver.Errorf(driver.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates\nUse bolt+s:// or neo4j+s://.", uri.Scheme)
 	}
 	auth := neo4j.NoAuth()
 	if cfg.Password != "" {
 		auth = neo4j.BasicAuth(cmp.Or(cfg.User, "neo4j"), cfg.Password, "")
 	}
-	driver, err := neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
+	client, err := neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
 		c.UserAgent = "lubdub"
 		c.TelemetryDisabled = true
 		c.NotificationsMinSeverity = notifications.DisabledLevel
@@ -61,15 +60,15 @@ func Open(cfg Config) (*fleet.DB, error) {
 	if err != nil {
 		return nil, badURI("the driver refuses its options")
 	}
-	s := newStore(driver, cfg.Database)
+	s := newStore(client, cfg.Database)
 	s.ownsDriver = true
-	return (*fleet.DB)(handle.New(s)), nil
+	return (*fleet.DB)(driver.NewHandle(s)), nil
 }
 
 // FromDriver uses a driver that the application already has. An empty database
 // is the user's home database. Closing the handle leaves the driver open.
-func FromDriver(driver neo4j.DriverWithContext, database string) *fleet.DB {
-	return (*fleet.DB)(handle.New(newStore(driver, database)))
+func FromDriver(client neo4j.DriverWithContext, database string) *fleet.DB {
+	return (*fleet.DB)(driver.NewHandle(newStore(client, database)))
 }
 
 // parseURI never repeats the text, which may have a password in it.
@@ -92,5 +91,5 @@ func parseURI(text string) (*url.URL, error) {
 }
 
 func badURI(cause string) error {
-	return seam.Errorf(seam.ErrMisconfigured, "cannot use the Neo4j URI: %s\nSet NEO4J_URI to something like bolt://localhost:7687.", cause)
+	return driver.Errorf(driver.ErrMisconfigured, "cannot use the Neo4j URI: %s\nSet NEO4J_URI to something like bolt://localhost:7687.", cause)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -52,14 +52,14 @@ func (p profiler) profile(ctx context.Context, name, cypher string, args params)
 	p.found[name] = found
 }
 
-func (p profiler) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+func (p profiler) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
 	p.profile(context.WithoutCancel(ctx), "take", takeStatement(take.Stamp), takeParams(take))
 	return p.store.Take(ctx, take)
 }
 
-func (p profiler) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+func (p profiler) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	for _, sel := range selects {
-		if sel.View == seam.Heads {
+		if sel.View == driver.Heads {
 			cypher, args := loadStatement(selects)
 			p.profile(context.WithoutCancel(ctx), "look", cypher, args)
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/seam"
 	"github.com/lubdub-go/lubdub/internal/wait"
 )
 
@@ -20,17 +20,17 @@ type node struct {
 	stamps []string
 }
 
-func nodeOf(kind seam.Kind) node {
+func nodeOf(kind driver.Kind) node {
 	switch kind {
-	case seam.Agent:
-		return node{"Agent", "name", []string{seam.InfraHeartbeat, seam.LastHeartbeat}}
-	case seam.Task:
+	case driver.Agent:
+		return node{"Agent", "name", []string{driver.InfraHeartbeat, driver.LastHeartbeat}}
+	case driver.Task:
 		return node{"Task", "id", []string{"created_at", "claimed_at", "completed_at"}}
-	case seam.LegacyBeat:
-		return node{"AgentHeartbeat", "agent", []string{seam.LastSeen}}
-	case seam.Failover:
+	case driver.LegacyBeat:
+		return node{"AgentHeartbeat", "agent", []string{driver.LastSeen}}
+	case driver.Failover:
 		return node{"FailoverEvent", "id", nil}
-	case seam.Notification:
+	case driver.Notification:
 		return node{"Notification", "id", []string{"created_at"}}
 	default:
 		return node{"Lubdub" + strings.ToUpper(string(kind[:1])) + string(kind[1:]), "key", nil}
@@ -64,9 +64,9 @@ func schemaItems() []schemaItem {
 		n := nodeOf(kind)
 		// A constraint on Agent would break programs that make duplicates. On the other
 		// shared labels, a plain index would keep their owner from adding a constraint later.
-		items = append(items, schemaItem{"lubdub_" + string(kind) + "_key", n.label, []string{n.key}, kind != seam.Agent, n.shared()})
+		items = append(items, schemaItem{"lubdub_" + string(kind) + "_key", n.label, []string{n.key}, kind != driver.Agent, n.shared()})
 	}
-	for _, i := range seam.Indexes() {
+	for _, i := range driver.Indexes() {
 		items = append(items, schemaItem{name: "lubdub_" + i.Name, label: nodeOf(i.Kind).label, fields: i.Fields, unique: i.Unique})
 	}
 	return items
@@ -95,7 +95,7 @@ func (s *store) createSchema(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = s.retry(ctx, repeatable, "MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format", params{"format": seam.Format})
+	_, err = s.retry(ctx, repeatable, "MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format", params{"format": driver.Format})
 	return err
 }
 

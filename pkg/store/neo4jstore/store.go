@@ -10,7 +10,7 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // clock is the store's time. Unlike datetime(), it is read where it stands in
@@ -85,7 +85,7 @@ const (
 // since each new type or list size would get a plan of its own, and its hints
 // make new statistics irrelevant.
 func (s *store) call(ctx context.Context, access access, cypher string, args params) ([]any, error) {
-	if now, ok := seam.TimeFrom(ctx); ok {
+	if now, ok := driver.TimeFrom(ctx); ok {
 		args["now"] = now
 	}
 	cypher = "CYPHER replan=skip " + cypher
@@ -149,7 +149,7 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	if err != nil {
 		return s.explain(ctx, err)
 	}
-	if err := seam.CheckFormat(s, format); err != nil {
+	if err := driver.CheckFormat(s, format); err != nil {
 		return err
 	}
 	s.connected.Store(true)
@@ -157,9 +157,9 @@ func (s *store) prepare(ctx context.Context, access access) error {
 		if err := s.settingUp.start(setUpTimeout, s.createSchema).wait(ctx); err != nil {
 			return s.explain(ctx, err)
 		}
-		format = seam.Format
+		format = driver.Format
 	}
-	s.setUp.Store(format == seam.Format)
+	s.setUp.Store(format == driver.Format)
 	return nil
 }
 

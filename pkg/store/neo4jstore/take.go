@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // isReady is Cypher that tests whether a task waits in queue, with a rank that
@@ -76,27 +76,27 @@ CALL {
 CALL { WITH agents UNWIND agents AS a MATCH (a) ` + lock("a") + ` SET a.last_heartbeat = ` + clock + ` }
 FOREACH (t IN won | FOREACH (a IN agents[..1] | CREATE (t)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(t)))
 WITH coalesce(replayed, won[0]) AS t, size(agents) > 0 AND queue IS NULL AS empty
-RETURN ` + projection("t", seam.Task, nil) + `, empty`
+RETURN ` + projection("t", driver.Task, nil) + `, empty`
 }
 
-func takeParams(take seam.Take) params {
+func takeParams(take driver.Take) params {
 	return params{
 		"agent": take.Agent, "queues": take.Queues, "claim": take.ClaimID, "set": toParams(take.Set),
 		"revision": take.Revision, "deadline": deadlineParam(take.Deadline),
 	}
 }
 
-func (s *store) Take(ctx context.Context, take seam.Take) (seam.Taken, error) {
+func (s *store) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
 	row, err := s.call(ctx, repeatable, takeStatement(take.Stamp), takeParams(take))
 	if err != nil {
-		return seam.Taken{}, err
+		return driver.Taken{}, err
 	}
-	taken := seam.Taken{Outcome: seam.LookAgain}
+	taken := driver.Taken{Outcome: driver.LookAgain}
 	switch {
 	case row[0] != nil:
-		taken.Outcome, taken.Task = seam.Took, toRecord(seam.Task, row[0])
+		taken.Outcome, taken.Task = driver.Took, toRecord(driver.Task, row[0])
 	case row[1] == true:
-		taken.Outcome = seam.Empty
+		taken.Outcome = driver.Empty
 	}
 	return taken, nil
 }

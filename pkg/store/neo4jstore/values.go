@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // zoned is Cypher for a value, with a LocalDateTime placed in UTC. The driver
@@ -15,7 +15,7 @@ func zoned(value string) string {
 }
 
 // projection is Cypher for the properties of the node in a variable.
-func projection(variable string, kind seam.Kind, omit []string) string {
+func projection(variable string, kind driver.Kind, omit []string) string {
 	parts := []string{".*"}
 	for _, field := range nodeOf(kind).stamps {
 		parts = append(parts, field+": "+zoned(variable+"."+field))
@@ -26,10 +26,10 @@ func projection(variable string, kind seam.Kind, omit []string) string {
 	return variable + " {" + strings.Join(parts, ", ") + "}"
 }
 
-func toRecord(kind seam.Kind, value any) seam.Record {
+func toRecord(kind driver.Kind, value any) driver.Record {
 	props, _ := value.(map[string]any)
 	key, _ := props[nodeOf(kind).key].(string)
-	return seam.Record{Key: key, Props: props}
+	return driver.Record{Key: key, Props: props}
 }
 
 func toTime(value any) time.Time {
@@ -45,7 +45,7 @@ func toParam(value any) any {
 	return value
 }
 
-func toParams(props seam.Props) params {
+func toParams(props driver.Props) params {
 	out := make(params, len(props))
 	for name, value := range props {
 		out[name] = toParam(value)

@@ -9,7 +9,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 var (
@@ -35,23 +35,23 @@ func (s *store) explain(ctx context.Context, err error) error {
 	const elsewhere = "choose another file with --db or LUBDUB_DB."
 	_, onPath := errors.AsType[*fs.PathError](err)
 	switch code := resultCode(err); {
-	case err == nil, errors.Is(err, seam.ErrConflict), errors.Is(err, seam.ErrMisconfigured):
+	case err == nil, errors.Is(err, driver.ErrConflict), errors.Is(err, driver.ErrMisconfigured):
 		return err
 	case errors.Is(ctx.Err(), context.Canceled):
-		return seam.Errorf(seam.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+		return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 	case ctx.Err() != nil:
-		return seam.Errorf(seam.ErrUnavailable, "%s did not answer in time: %w\nLook for a stopped process that holds the file's lock.", s, ctx.Err())
+		return driver.Errorf(driver.ErrUnavailable, "%s did not answer in time: %w\nLook for a stopped process that holds the file's lock.", s, ctx.Err())
 	case errors.Is(err, errClosed):
-		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w", s, err)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w", s, err)
 	case errors.Is(err, errFolder), errors.Is(err, errForeign):
-		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: %w\nLeave it as it is, and %s", s, err, elsewhere)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w\nLeave it as it is, and %s", s, err, elsewhere)
 	case code == sqlite3.SQLITE_NOTADB, code == sqlite3.SQLITE_CORRUPT:
-		return seam.Errorf(seam.ErrMisconfigured, "cannot use %s: the file is corrupt, or not a database\nRestore it from a backup, or %s", s, elsewhere)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: the file is corrupt, or not a database\nRestore it from a backup, or %s", s, elsewhere)
 	case code == sqlite3.SQLITE_FULL, errors.Is(err, syscall.ENOSPC):
-		return seam.Errorf(seam.ErrUnavailable, "cannot write to %s: the disk is full\nFree some space.", s)
+		return driver.Errorf(driver.ErrUnavailable, "cannot write to %s: the disk is full\nFree some space.", s)
 	case onPath, code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_CANTOPEN, code == sqlite3.SQLITE_PERM:
-		return seam.Errorf(seam.ErrMisconfigured, "cannot open %s: %w\nMake the file and its folder writable for this user, or %s", s, err, elsewhere)
+		return driver.Errorf(driver.ErrMisconfigured, "cannot open %s: %w\nMake the file and its folder writable for this user, or %s", s, err, elsewhere)
 	default:
-		return seam.Errorf(seam.ErrUnavailable, "%s failed: %w\nCheck the disk, or run `lubdub doctor`.", s, err)
+		return driver.Errorf(driver.ErrUnavailable, "%s failed: %w\nCheck the disk, or run `lubdub doctor`.", s, err)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-var _ seam.Inspector = (*store)(nil)
+var _ driver.Inspector = (*store)(nil)
 
-func (s *store) Inspect(ctx context.Context) (found seam.Inspection, err error) {
+func (s *store) Inspect(ctx context.Context) (found driver.Inspection, err error) {
 	found.Product = "SQLite"
 	found.SetUp, err = s.read(ctx, func(t *tx) error {
 		version, err := t.column("SELECT sqlite_version()")
@@ -22,7 +22,7 @@ func (s *store) Inspect(ctx context.Context) (found seam.Inspection, err error) 
 		if err != nil {
 			return err
 		}
-		for _, index := range seam.Indexes() {
+		for _, index := range driver.Indexes() {
 			if !slices.Contains(indexes, index.Name) {
 				found.Missing = append(found.Missing, index.Name)
 			}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-func (s *store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
-	snapshot := seam.Snapshot{Now: storeTime(ctx), Records: make([][]seam.Record, len(selects))}
+func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	snapshot := driver.Snapshot{Now: storeTime(ctx), Records: make([][]driver.Record, len(selects))}
 	found, err := s.read(ctx, func(t *tx) (err error) {
 		for i, sel := range selects {
 			query, args := selectStatement(sel, storable(snapshot.Now))
@@ -20,7 +20,7 @@ func (s *store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot
 		return nil
 	})
 	if err != nil {
-		return seam.Snapshot{}, err
+		return driver.Snapshot{}, err
 	}
 	snapshot.Missing = !found
 	return snapshot, nil
@@ -31,22 +31,22 @@ func (s *store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot
 func seekHead(columns, queue, rankTest, orderBy string) string {
 	return fmt.Sprintf(`SELECT %s FROM tasks INDEXED BY task_ready
 		WHERE %s = 'pending' AND %s = %s AND %s %s AND %s IS NOT NULL AND coalesce(%s, '') = %s ORDER BY %s LIMIT 1`,
-		columns, field(seam.Status), field(seam.QueueName), queue, field(seam.Rank), rankTest, field(seam.Order),
-		field(seam.AssignedTo), field(seam.FiledTo), orderBy)
+		columns, field(driver.Status), field(driver.QueueName), queue, field(driver.Rank), rankTest, field(driver.Order),
+		field(driver.AssignedTo), field(driver.FiledTo), orderBy)
 }
 
-var claimOrder = field(seam.Rank) + ", " + field(seam.Order)
+var claimOrder = field(driver.Rank) + ", " + field(driver.Order)
 
-func selectStatement(sel seam.Select, now any) (query string, args []any) {
+func selectStatement(sel driver.Select, now any) (query string, args []any) {
 	props := "props"
 	if len(sel.Omit) > 0 {
 		props = "json_remove(props, '$." + strings.Join(sel.Omit, "', '$.") + "')"
 	}
 	switch sel.View {
-	case seam.Depths:
+	case driver.Depths:
 		return fmt.Sprintf(`SELECT %[1]s, json_object('depth', count(*)) FROM tasks INDEXED BY task_status
-			WHERE %[2]s = 'pending' AND %[1]s IS NOT NULL GROUP BY 1`, field(seam.QueueName), field(seam.Status)), nil
-	case seam.Heads:
+			WHERE %[2]s = 'pending' AND %[1]s IS NOT NULL GROUP BY 1`, field(driver.QueueName), field(driver.Status)), nil
+	case driver.Heads:
 		queues := "SELECT key AS name FROM queues"
 		if sel.Keys != nil {
 			queues, args = "SELECT value AS name FROM json_each(?)", []any{toJSON(sel.Keys)}
@@ -55,8 +55,8 @@ func selectStatement(sel seam.Select, now any) (query string, args []any) {
 		query = fmt.Sprintf(`WITH RECURSIVE ranks (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ranks WHERE n < %d),
 			busy AS MATERIALIZED (SELECT name FROM (%s) WHERE EXISTS (%s))
 			SELECT key, %s FROM tasks WHERE rowid IN (SELECT (%s) FROM busy, ranks)`,
-			seam.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder), props, seekHead("rowid", "+name", "= +n", field(seam.Order)))
-	case seam.Unfiled:
+			driver.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder), props, seekHead("rowid", "+name", "= +n", field(driver.Order)))
+	case driver.Unfiled:
 		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled
 	default:
 		query, args = plainSelect(sel, now)
@@ -68,10 +68,10 @@ func selectStatement(sel seam.Select, now any) (query string, args []any) {
 	return query, args
 }
 
-func plainSelect(sel seam.Select, now any) (query string, args []any) {
+func plainSelect(sel driver.Select, now any) (query string, args []any) {
 	const inList = " IN (SELECT value FROM json_each(?))"
 	query = " FROM " + table(sel.Kind)
-	if index, ok := seam.IndexFor(sel); ok {
+	if index, ok := driver.IndexFor(sel); ok {
 		query += " INDEXED BY " + index.Name
 	}
 	var tests []string
@@ -81,21 +81,21 @@ func plainSelect(sel seam.Select, now any) (query string, args []any) {
 	}
 	for _, cond := range sel.Where {
 		switch property := field(cond.Field); cond.Op {
-		case seam.Equal:
+		case driver.Equal:
 			test(property+" = ?", storable(cond.Value))
-		case seam.Unequal:
+		case driver.Unequal:
 			test(property+" <> ?", storable(cond.Value))
-		case seam.OneOf:
+		case driver.OneOf:
 			test(property+" IS NOT NULL AND "+property+inList, toJSON(cond.Value))
-		case seam.AtMost:
+		case driver.AtMost:
 			test(property+" <= ?", storable(cond.Value))
-		case seam.AtLeast:
+		case driver.AtLeast:
 			test(property+" >= ?", storable(cond.Value))
-		case seam.Due:
+		case driver.Due:
 			test(property+" <= ?", now)
-		case seam.Present:
+		case driver.Present:
 			test(property + " IS NOT NULL")
-		case seam.Absent:
+		case driver.Absent:
 			test(property + " IS NULL")
 		}
 	}

@@ -8,19 +8,18 @@ package sqlitestore
 import (
 	"path/filepath"
 
-	"github.com/lubdub-go/lubdub/internal/handle"
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Open returns a handle on the file at path. It does not touch the file yet.
 func Open(path string) (*fleet.DB, error) {
 	if path == "" {
-		return nil, seam.Errorf(seam.ErrMisconfigured, "the embedded store's path is empty\nName a file.")
+		return nil, driver.Errorf(driver.ErrMisconfigured, "the embedded store's path is empty\nName a file.")
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
-		return nil, seam.Errorf(seam.ErrMisconfigured, "cannot place the embedded store %s: %w\nUse an absolute path.", path, err)
+		return nil, driver.Errorf(driver.ErrMisconfigured, "cannot place the embedded store %s: %w\nUse an absolute path.", path, err)
 	}
-	return (*fleet.DB)(handle.New(&store{path: absolute, turn: make(chan struct{}, 1)})), nil
+	return (*fleet.DB)(driver.NewHandle(&store{path: absolute, turn: make(chan struct{}, 1)})), nil
 }

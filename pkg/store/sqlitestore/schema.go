@@ -5,28 +5,28 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // applicationID, "LubD", tells a fleet's file from other SQLite files.
 const applicationID = 0x4C756244
 
-func table(kind seam.Kind) string { return string(kind) + "s" }
+func table(kind driver.Kind) string { return string(kind) + "s" }
 
 // field is SQL for a property. An index is used only where the text is the same.
 func field(name string) string { return "json_extract(props, '$." + name + "')" }
 
 var unfiled = fmt.Sprintf("%s = 'pending' AND (%s IS NULL AND %s IS NULL OR coalesce(%s, '') <> %s OR coalesce(%s, '') <> %s)",
-	field(seam.Status), field(seam.Rank), field(seam.NotBefore),
-	field(seam.AssignedTo), field(seam.FiledTo), field(seam.Priority), field(seam.FiledPriority))
+	field(driver.Status), field(driver.Rank), field(driver.NotBefore),
+	field(driver.AssignedTo), field(driver.FiledTo), field(driver.Priority), field(driver.FiledPriority))
 
 func schema() string {
 	var statements []string
 	add := func(format string, args ...any) { statements = append(statements, fmt.Sprintf(format, args...)) }
-	for _, kind := range seam.Kinds() {
+	for _, kind := range driver.Kinds() {
 		add("CREATE TABLE %s (key TEXT PRIMARY KEY NOT NULL, props TEXT NOT NULL CHECK (json_type(props) = 'object'))", table(kind))
 	}
-	for _, index := range seam.Indexes() {
+	for _, index := range driver.Indexes() {
 		var columns, present []string
 		for _, name := range index.Fields {
 			columns = append(columns, field(name))
@@ -41,7 +41,7 @@ func schema() string {
 	add("CREATE INDEX task_unfiled ON tasks (key) WHERE %s", unfiled)
 	add("CREATE VIEW kv (key, value) AS SELECT key, %s FROM metrics", field("value"))
 	add("PRAGMA application_id = %d", applicationID)
-	add("PRAGMA user_version = %d", seam.Format)
+	add("PRAGMA user_version = %d", driver.Format)
 	return strings.Join(statements, ";\n")
 }
 
@@ -60,7 +60,7 @@ func (t *tx) isSetUp(s *store) (bool, error) {
 		return false, errForeign
 	}
 	format, _ := header["format"].(int64)
-	err = seam.CheckFormat(s, format)
+	err = driver.CheckFormat(s, format)
 	return err == nil, err
 }
 

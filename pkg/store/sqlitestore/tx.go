@@ -8,7 +8,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // tx is one transaction, and the store's time at its start.
@@ -31,7 +31,7 @@ func begin(ctx context.Context, p *pool) (*tx, error) {
 }
 
 func storeTime(ctx context.Context) time.Time {
-	if now, ok := seam.TimeFrom(ctx); ok {
+	if now, ok := driver.TimeFrom(ctx); ok {
 		return now
 	}
 	return time.Now().UTC()
@@ -83,7 +83,7 @@ func (t *tx) exec(query string, args ...any) (changed int64, err error) {
 }
 
 // records runs a query whose columns are a key and its properties.
-func (t *tx) records(query string, args ...any) ([]seam.Record, error) {
+func (t *tx) records(query string, args ...any) ([]driver.Record, error) {
 	statement, err := t.statement(query)
 	if err != nil {
 		return nil, err
@@ -92,20 +92,20 @@ func (t *tx) records(query string, args ...any) ([]seam.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found []seam.Record
+	var found []driver.Record
 	for rows.Next() {
 		var key string
 		var text sql.RawBytes
 		if err := rows.Scan(&key, &text); err != nil {
 			return nil, errors.Join(err, rows.Close())
 		}
-		found = append(found, seam.Record{Key: key, Props: decodeProps(text)})
+		found = append(found, driver.Record{Key: key, Props: decodeProps(text)})
 	}
 	return found, rows.Err()
 }
 
 // get returns a record's properties, or nil.
-func (t *tx) get(kind seam.Kind, key string) (seam.Props, error) {
+func (t *tx) get(kind driver.Kind, key string) (driver.Props, error) {
 	found, err := t.records("SELECT key, props FROM "+table(kind)+" WHERE key = ?", key)
 	if len(found) == 0 {
 		return nil, err
@@ -114,7 +114,7 @@ func (t *tx) get(kind seam.Kind, key string) (seam.Props, error) {
 }
 
 // patch stores props with set and stamp applied, and leaves props as stored.
-func (t *tx) patch(kind seam.Kind, key string, props, set seam.Props, stamp ...string) error {
+func (t *tx) patch(kind driver.Kind, key string, props, set driver.Props, stamp ...string) error {
 	for name, value := range set {
 		if value == nil {
 			delete(props, name)
@@ -137,7 +137,7 @@ func storable(value any) any {
 	return value
 }
 
-// toJSON cannot fail on the types that seam.Props holds.
+// toJSON cannot fail on the types that driver.Props holds.
 func toJSON(value any) string {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -147,8 +147,8 @@ func toJSON(value any) string {
 }
 
 // decodeProps keeps whole numbers whole. The table's CHECK guarantees an object.
-func decodeProps(text []byte) seam.Props {
-	props := seam.Props{}
+func decodeProps(text []byte) driver.Props {
+	props := driver.Props{}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	_ = decoder.Decode(&props)

@@ -5,17 +5,17 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-func (s *store) Beat(ctx context.Context, beat seam.Beat) (beaten seam.Beaten, err error) {
+func (s *store) Beat(ctx context.Context, beat driver.Beat) (beaten driver.Beaten, err error) {
 	err = s.write(ctx, func(t *tx) (err error) {
-		beaten = seam.Beaten{}
-		if beaten.PolicyVersion, err = t.revision(seam.PolicyKey); err != nil {
+		beaten = driver.Beaten{}
+		if beaten.PolicyVersion, err = t.revision(driver.PolicyKey); err != nil {
 			return err
 		}
 		live, err := t.exec(`UPDATE instances SET props = json_remove(json_set(props, '$.last_seen', ?, '$.open', json('true')), '$.closed_at')
-			WHERE key = ? AND `+field(seam.ExitedAt)+` IS NULL`, storable(t.now), beat.Instance)
+			WHERE key = ? AND `+field(driver.ExitedAt)+` IS NULL`, storable(t.now), beat.Instance)
 		if live == 0 {
 			return err
 		}
@@ -28,12 +28,12 @@ func (s *store) Beat(ctx context.Context, beat seam.Beat) (beaten seam.Beaten, e
 }
 
 func (t *tx) revision(key string) (string, error) {
-	meta, err := t.get(seam.Meta, key)
-	revision, _ := meta[seam.Revision].(string)
+	meta, err := t.get(driver.Meta, key)
+	revision, _ := meta[driver.Revision].(string)
 	return revision, err
 }
 
-func (s *store) Take(ctx context.Context, take seam.Take) (taken seam.Taken, err error) {
+func (s *store) Take(ctx context.Context, take driver.Take) (taken driver.Taken, err error) {
 	err = s.write(ctx, func(t *tx) (err error) {
 		taken.Outcome, taken.Task, err = t.take(take)
 		return err
@@ -41,44 +41,44 @@ func (s *store) Take(ctx context.Context, take seam.Take) (taken seam.Taken, err
 	return taken, err
 }
 
-func (t *tx) take(take seam.Take) (seam.Outcome, seam.Record, error) {
-	var none seam.Record
-	revision, err := t.revision(seam.DispatchKey)
+func (t *tx) take(take driver.Take) (driver.Outcome, driver.Record, error) {
+	var none driver.Record
+	revision, err := t.revision(driver.DispatchKey)
 	if err != nil {
 		return "", none, err
 	}
 	var stamped int64
-	if revision == take.Revision && !seam.Passed(take.Deadline, t.now) {
+	if revision == take.Revision && !driver.Passed(take.Deadline, t.now) {
 		stamped, err = t.exec("UPDATE agents SET props = json_set(props, '$.last_heartbeat', ?) WHERE key = ?", storable(t.now), take.Agent)
 		if err != nil {
 			return "", none, err
 		}
 	}
-	switch replayed, err := t.records("SELECT key, props FROM tasks WHERE "+field(seam.ClaimID)+" = ?", take.ClaimID); {
+	switch replayed, err := t.records("SELECT key, props FROM tasks WHERE "+field(driver.ClaimID)+" = ?", take.ClaimID); {
 	case len(replayed) > 0:
-		return seam.Took, replayed[0], err
+		return driver.Took, replayed[0], err
 	case err != nil || stamped == 0:
-		return seam.LookAgain, none, err
+		return driver.LookAgain, none, err
 	}
 
 	head, err := t.firstReady(take.Queues)
 	switch {
 	case err != nil || head.Props == nil:
-		return seam.Empty, none, err
-	case head.Props[seam.Solo] != nil:
-		return seam.LookAgain, none, nil
+		return driver.Empty, none, err
+	case head.Props[driver.Solo] != nil:
+		return driver.LookAgain, none, nil
 	}
-	queue, _ := head.Props[seam.QueueName].(string)
+	queue, _ := head.Props[driver.QueueName].(string)
 	if _, err := t.exec("UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?", storable(t.now), queue); err != nil {
 		return "", none, err
 	}
-	head.Props[seam.Token], head.Props[seam.ClaimID] = whole(head.Props[seam.Token])+1, take.ClaimID
-	return seam.Took, head, t.patch(seam.Task, head.Key, head.Props, take.Set, take.Stamp...)
+	head.Props[driver.Token], head.Props[driver.ClaimID] = whole(head.Props[driver.Token])+1, take.ClaimID
+	return driver.Took, head, t.patch(driver.Task, head.Key, head.Props, take.Set, take.Stamp...)
 }
 
 var headOfQueue = seekHead("key, props", "?", ">= 0", claimOrder)
 
-func (t *tx) firstReady(queues []string) (first seam.Record, err error) {
+func (t *tx) firstReady(queues []string) (first driver.Record, err error) {
 	for _, queue := range queues {
 		heads, err := t.records(headOfQueue, queue)
 		if err != nil {
@@ -86,7 +86,7 @@ func (t *tx) firstReady(queues []string) (first seam.Record, err error) {
 		}
 		for _, head := range heads {
 			by := func(name string) int { return cmp.Compare(whole(head.Props[name]), whole(first.Props[name])) }
-			if first.Props == nil || cmp.Or(by(seam.Rank), by(seam.Order)) < 0 {
+			if first.Props == nil || cmp.Or(by(driver.Rank), by(driver.Order)) < 0 {
 				first = head
 			}
 		}
@@ -101,10 +101,10 @@ func whole(value any) int64 {
 
 // Commit tests and writes record by record; a conflict rolls back what came before.
 // Links are not stored, because a task's claimed_by says the same.
-func (s *store) Commit(ctx context.Context, commit seam.Commit) (now time.Time, err error) {
+func (s *store) Commit(ctx context.Context, commit driver.Commit) (now time.Time, err error) {
 	err = s.write(ctx, func(t *tx) error {
-		if now = t.now; seam.Passed(commit.Deadline, now) {
-			return seam.ErrConflict
+		if now = t.now; driver.Passed(commit.Deadline, now) {
+			return driver.ErrConflict
 		}
 		for _, change := range commit.InLockOrder() {
 			if err := t.apply(change); err != nil {
@@ -116,22 +116,22 @@ func (s *store) Commit(ctx context.Context, commit seam.Commit) (now time.Time, 
 	return now, err
 }
 
-func (t *tx) apply(change seam.Change) error {
+func (t *tx) apply(change driver.Change) error {
 	props, err := t.get(change.Kind, change.Key)
 	switch exists := props != nil; {
 	case err != nil:
 		return err
 	case !change.Expect.Allows(exists), exists && !factsHold(change.Facts, props):
-		return seam.ErrConflict
+		return driver.ErrConflict
 	case change.Delete:
 		_, err = t.exec("DELETE FROM "+table(change.Kind)+" WHERE key = ?", change.Key)
 		return err
 	case exists && len(change.Set)+len(change.Stamp) == 0, !exists && !change.Expect.Creates():
 		return nil
 	case !exists:
-		props = seam.Props{}
-		if change.Kind == seam.Event {
-			if props[seam.Seq], err = t.nextSeq(); err != nil {
+		props = driver.Props{}
+		if change.Kind == driver.Event {
+			if props[driver.Seq], err = t.nextSeq(); err != nil {
 				return err
 			}
 		}
@@ -139,7 +139,7 @@ func (t *tx) apply(change seam.Change) error {
 	return t.patch(change.Kind, change.Key, props, change.Set, change.Stamp...)
 }
 
-func factsHold(facts, props seam.Props) bool {
+func factsHold(facts, props driver.Props) bool {
 	for name, value := range facts {
 		if toJSON(storable(value)) != toJSON(props[name]) {
 			return false
@@ -149,10 +149,10 @@ func factsHold(facts, props seam.Props) bool {
 }
 
 func (t *tx) nextSeq() (int64, error) {
-	counter, err := t.get(seam.Meta, seam.SequenceKey)
+	counter, err := t.get(driver.Meta, driver.SequenceKey)
 	if err != nil {
 		return 0, err
 	}
-	next := whole(counter[seam.Seq]) + 1
-	return next, t.patch(seam.Meta, seam.SequenceKey, seam.Props{seam.Seq: next}, nil)
+	next := whole(counter[driver.Seq]) + 1
+	return next, t.patch(driver.Meta, driver.SequenceKey, driver.Props{driver.Seq: next}, nil)
 }

@@ -1,9 +1,9 @@
-// Package seam is the boundary between lubdub's rules and its stores.
+// Package driver is the boundary between lubdub's rules and its stores.
 //
 // A store reads and conditionally writes records; it decides nothing. It is the
 // authority on time. An error that matches ErrUnavailable leaves the outcome of
 // a write unknown; every other error means that nothing was written.
-package seam
+package driver
 
 import (
 	"context"

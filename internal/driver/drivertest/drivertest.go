@@ -1,5 +1,5 @@
-// Package seamtest holds every store to the promises in package seam's comments.
-package seamtest
+// Package drivertest holds every store to the promises in package seam's comments.
+package drivertest
 
 import (
 	"context"
@@ -11,13 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
-	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
 // Run runs the suite. For each case it asks empty for a store with no records;
 // each call of the open that it gets is a new handle on that store.
-func Run(t *testing.T, empty func(t *testing.T) (open func() seam.Store)) {
+func Run(t *testing.T, empty func(t *testing.T) (open func() driver.Store)) {
 	t.Helper()
 	for _, c := range []struct {
 		name string
@@ -76,19 +75,19 @@ var noon = time.Date(2026, time.March, 1, 12, 0, 0, 123456789, time.UTC)
 type fixture struct {
 	*testing.T
 	ctx   context.Context
-	store seam.Store
-	open  func() seam.Store
+	store driver.Store
+	open  func() driver.Store
 }
 
 // at returns the fixture with the store's clock stopped at now.
 func (f *fixture) at(now time.Time) *fixture {
 	stopped := *f
-	stopped.ctx = seam.WithTime(f.ctx, now)
+	stopped.ctx = driver.WithTime(f.ctx, now)
 	return &stopped
 }
 
 // together runs work n times at once, each with a handle of its own, and fails on any error.
-func (f *fixture) together(n int, work func(i int, store seam.Store) error) {
+func (f *fixture) together(n int, work func(i int, store driver.Store) error) {
 	f.Helper()
 	start, errs := make(chan struct{}), make([]error, n)
 	var done sync.WaitGroup
@@ -104,17 +103,17 @@ func (f *fixture) together(n int, work func(i int, store seam.Store) error) {
 	require.NoError(f, errors.Join(errs...))
 }
 
-func (f *fixture) try(changes ...seam.Change) error {
-	_, err := f.store.Commit(f.ctx, seam.Commit{Changes: changes})
+func (f *fixture) try(changes ...driver.Change) error {
+	_, err := f.store.Commit(f.ctx, driver.Commit{Changes: changes})
 	return err
 }
 
-func (f *fixture) commit(changes ...seam.Change) {
+func (f *fixture) commit(changes ...driver.Change) {
 	f.Helper()
 	require.NoError(f, f.try(changes...))
 }
 
-func (f *fixture) load(sel seam.Select) []seam.Record {
+func (f *fixture) load(sel driver.Select) []driver.Record {
 	f.Helper()
 	snapshot, err := f.store.Load(f.ctx, sel)
 	require.NoError(f, err)
@@ -122,13 +121,13 @@ func (f *fixture) load(sel seam.Select) []seam.Record {
 	return snapshot.Records[0]
 }
 
-func (f *fixture) keys(sel seam.Select) []string {
+func (f *fixture) keys(sel driver.Select) []string {
 	f.Helper()
 	return keysOf(f.load(sel))
 }
 
 // get returns a record's properties, or nil.
-func (f *fixture) get(kind seam.Kind, key string) seam.Props {
+func (f *fixture) get(kind driver.Kind, key string) driver.Props {
 	f.Helper()
 	found := f.load(byKey(kind, key))
 	require.LessOrEqual(f, len(found), 1, "records with the key %q", key)
@@ -143,16 +142,16 @@ func (f *fixture) get(kind seam.Kind, key string) seam.Props {
 // time reads a time in any of the forms that a store may hand back.
 func (f *fixture) time(value any) time.Time {
 	f.Helper()
-	parsed, err := stamp.Parse(value)
+	parsed, err := driver.ParseStamp(value)
 	require.NoError(f, err)
 	return parsed.UTC()
 }
 
-func byKey(kind seam.Kind, key string) seam.Select {
-	return seam.Select{Kind: kind, Keys: []string{key}}
+func byKey(kind driver.Kind, key string) driver.Select {
+	return driver.Select{Kind: kind, Keys: []string{key}}
 }
 
-func keysOf(records []seam.Record) []string {
+func keysOf(records []driver.Record) []string {
 	keys := []string{}
 	for _, record := range records {
 		keys = append(keys, record.Key)
@@ -160,24 +159,24 @@ func keysOf(records []seam.Record) []string {
 	return keys
 }
 
-func put(kind seam.Kind, key string, set seam.Props) seam.Change {
-	return seam.Change{Kind: kind, Key: key, Expect: seam.Either, Set: set}
+func put(kind driver.Kind, key string, set driver.Props) driver.Change {
+	return driver.Change{Kind: kind, Key: key, Expect: driver.Either, Set: set}
 }
 
-func agent(name string) seam.Change {
-	return put(seam.Agent, name, seam.Props{seam.Status: "active"})
+func agent(name string) driver.Change {
+	return put(driver.Agent, name, driver.Props{driver.Status: "active"})
 }
 
-func queue(name string) seam.Change { return put(seam.Queue, name, nil) }
+func queue(name string) driver.Change { return put(driver.Queue, name, nil) }
 
 // ready is a pending task, filed in a queue, with more laid over its properties.
-func ready(id, queue string, rank, order int64, more ...seam.Props) seam.Change {
-	set := seam.Props{
-		seam.Status: seam.Pending, seam.AssignedTo: queue, seam.Priority: "normal", seam.Token: int64(0),
-		seam.QueueName: queue, seam.Rank: rank, seam.Order: order, seam.FiledTo: queue, seam.FiledPriority: "normal",
+func ready(id, queue string, rank, order int64, more ...driver.Props) driver.Change {
+	set := driver.Props{
+		driver.Status: driver.Pending, driver.AssignedTo: queue, driver.Priority: "normal", driver.Token: int64(0),
+		driver.QueueName: queue, driver.Rank: rank, driver.Order: order, driver.FiledTo: queue, driver.FiledPriority: "normal",
 	}
 	for _, props := range more {
 		maps.Copy(set, props)
 	}
-	return put(seam.Task, id, set)
+	return put(driver.Task, id, set)
 }

@@ -1,4 +1,4 @@
-package memstore
+package memdriver
 
 import (
 	"cmp"
@@ -9,17 +9,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/seam"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-// Load implements [seam.Store].
-func (s *Store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot, error) {
+// Load implements [driver.Store].
+func (s *Store) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	now, err := s.begin(ctx)
 	if err != nil {
-		return seam.Snapshot{}, err
+		return driver.Snapshot{}, err
 	}
 	defer s.mu.Unlock()
-	snapshot := seam.Snapshot{Now: now, Records: make([][]seam.Record, len(selects))}
+	snapshot := driver.Snapshot{Now: now, Records: make([][]driver.Record, len(selects))}
 	for i, sel := range selects {
 		found := s.view(sel, now)
 		if sel.Limit > 0 {
@@ -33,7 +33,7 @@ func (s *Store) Load(ctx context.Context, selects ...seam.Select) (seam.Snapshot
 	return snapshot, nil
 }
 
-func without(props seam.Props, omit []string) seam.Props {
+func without(props driver.Props, omit []string) driver.Props {
 	if !slices.ContainsFunc(omit, func(name string) bool { return props[name] != nil }) {
 		return props
 	}
@@ -44,7 +44,7 @@ func without(props seam.Props, omit []string) seam.Props {
 	return props
 }
 
-func (s *Store) filter(kind seam.Kind, keep func(seam.Record) bool) (found []seam.Record) {
+func (s *Store) filter(kind driver.Kind, keep func(driver.Record) bool) (found []driver.Record) {
 	for _, record := range s.tables[kind] {
 		if keep(record) {
 			found = append(found, record)
@@ -53,20 +53,20 @@ func (s *Store) filter(kind seam.Kind, keep func(seam.Record) bool) (found []sea
 	return found
 }
 
-func (s *Store) view(sel seam.Select, now time.Time) []seam.Record {
+func (s *Store) view(sel driver.Select, now time.Time) []driver.Record {
 	switch sel.View {
-	case seam.Heads:
+	case driver.Heads:
 		return s.heads(sel.Keys)
-	case seam.Unfiled:
-		return s.filter(seam.Task, unfiled)
-	case seam.Depths:
+	case driver.Unfiled:
+		return s.filter(driver.Task, unfiled)
+	case driver.Depths:
 		return s.depths()
 	}
-	found := s.filter(sel.Kind, func(r seam.Record) bool {
-		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, func(c seam.Cond) bool { return !holds(c, r.Props[c.Field], now) })
+	found := s.filter(sel.Kind, func(r driver.Record) bool {
+		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, func(c driver.Cond) bool { return !holds(c, r.Props[c.Field], now) })
 	})
 	if sel.OrderBy != "" {
-		slices.SortStableFunc(found, func(a, b seam.Record) int {
+		slices.SortStableFunc(found, func(a, b driver.Record) int {
 			order, _ := compare(a.Props[sel.OrderBy], b.Props[sel.OrderBy])
 			return order
 		})
@@ -80,23 +80,23 @@ func (s *Store) view(sel seam.Select, now time.Time) []seam.Record {
 func among(keys []string, key string) bool { return keys == nil || slices.Contains(keys, key) }
 
 // ready lists the ready tasks of some queues, or with nil of all, in the order in which they are taken.
-func (s *Store) ready(queues []string) []seam.Record {
-	tasks := s.filter(seam.Task, func(r seam.Record) bool {
+func (s *Store) ready(queues []string) []driver.Record {
+	tasks := s.filter(driver.Task, func(r driver.Record) bool {
 		p := r.Props
-		return p[seam.Status] == seam.Pending && p[seam.Rank] != nil && p[seam.Order] != nil &&
-			among(queues, text(p[seam.QueueName])) && asFiled(p[seam.AssignedTo], p[seam.FiledTo])
+		return p[driver.Status] == driver.Pending && p[driver.Rank] != nil && p[driver.Order] != nil &&
+			among(queues, text(p[driver.QueueName])) && asFiled(p[driver.AssignedTo], p[driver.FiledTo])
 	})
-	slices.SortStableFunc(tasks, func(a, b seam.Record) int {
+	slices.SortStableFunc(tasks, func(a, b driver.Record) int {
 		by := func(name string) int { return cmp.Compare(whole(a.Props[name]), whole(b.Props[name])) }
-		return cmp.Or(by(seam.Rank), by(seam.Order))
+		return cmp.Or(by(driver.Rank), by(driver.Order))
 	})
 	return tasks
 }
 
-func (s *Store) heads(queues []string) (heads []seam.Record) {
+func (s *Store) heads(queues []string) (heads []driver.Record) {
 	for _, task := range s.ready(queues) {
-		ahead := func(head seam.Record) bool {
-			return head.Props[seam.QueueName] == task.Props[seam.QueueName] && head.Props[seam.Rank] == task.Props[seam.Rank]
+		ahead := func(head driver.Record) bool {
+			return head.Props[driver.QueueName] == task.Props[driver.QueueName] && head.Props[driver.Rank] == task.Props[driver.Rank]
 		}
 		if !slices.ContainsFunc(heads, ahead) {
 			heads = append(heads, task)
@@ -105,44 +105,44 @@ func (s *Store) heads(queues []string) (heads []seam.Record) {
 	return heads
 }
 
-func unfiled(r seam.Record) bool {
+func unfiled(r driver.Record) bool {
 	p := r.Props
 	changed := func(name, filed string) bool { return p[filed] != nil && !asFiled(p[name], p[filed]) }
-	return p[seam.Status] == seam.Pending &&
-		(p[seam.Rank] == nil && p[seam.NotBefore] == nil || changed(seam.AssignedTo, seam.FiledTo) || changed(seam.Priority, seam.FiledPriority))
+	return p[driver.Status] == driver.Pending &&
+		(p[driver.Rank] == nil && p[driver.NotBefore] == nil || changed(driver.AssignedTo, driver.FiledTo) || changed(driver.Priority, driver.FiledPriority))
 }
 
 func asFiled(value, filed any) bool { return equal(value, filed) || value == nil && filed == "" }
 
-func (s *Store) depths() (queues []seam.Record) {
+func (s *Store) depths() (queues []driver.Record) {
 	depths := map[string]int64{}
-	for _, task := range s.tables[seam.Task] {
-		if queue, filed := task.Props[seam.QueueName].(string); filed && task.Props[seam.Status] == seam.Pending {
+	for _, task := range s.tables[driver.Task] {
+		if queue, filed := task.Props[driver.QueueName].(string); filed && task.Props[driver.Status] == driver.Pending {
 			depths[queue]++
 		}
 	}
 	for _, queue := range slices.Sorted(maps.Keys(depths)) {
-		queues = append(queues, seam.Record{Key: queue, Props: seam.Props{seam.Depth: depths[queue]}})
+		queues = append(queues, driver.Record{Key: queue, Props: driver.Props{driver.Depth: depths[queue]}})
 	}
 	return queues
 }
 
-func holds(c seam.Cond, value any, now time.Time) bool {
+func holds(c driver.Cond, value any, now time.Time) bool {
 	if value == nil {
-		return c.Op == seam.Absent
+		return c.Op == driver.Absent
 	}
 	switch c.Op {
-	case seam.Equal, seam.Unequal:
-		return equal(value, c.Value) == (c.Op == seam.Equal)
-	case seam.OneOf:
+	case driver.Equal, driver.Unequal:
+		return equal(value, c.Value) == (c.Op == driver.Equal)
+	case driver.OneOf:
 		return slices.ContainsFunc(c.Value.([]string), func(one string) bool { return value == one })
-	case seam.Due:
-		return holds(seam.Cond{Op: seam.AtMost, Value: now}, value, now)
-	case seam.AtMost, seam.AtLeast:
+	case driver.Due:
+		return holds(driver.Cond{Op: driver.AtMost, Value: now}, value, now)
+	case driver.AtMost, driver.AtLeast:
 		order, ok := compare(value, c.Value)
-		return ok && (order == 0 || (order < 0) == (c.Op == seam.AtMost))
+		return ok && (order == 0 || (order < 0) == (c.Op == driver.AtMost))
 	}
-	return c.Op == seam.Present
+	return c.Op == driver.Present
 }
 
 // compare orders two values of one type. Values of different types are ordered by type, and not ok.

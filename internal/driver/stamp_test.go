@@ -1,4 +1,4 @@
-package stamp_test
+package driver_test
 
 import (
 	"math"
@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/stamp"
+	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-func TestParse(t *testing.T) {
+func TestParseStamp(t *testing.T) {
 	for want, values := range map[string][]any{
 		"2026-03-01T10:00:00Z": {
 			time.Date(2026, 3, 1, 19, 0, 0, 0, time.FixedZone("", 9*3600)),
@@ -32,7 +32,7 @@ func TestParse(t *testing.T) {
 		"0001-01-01T00:00:00Z":           {nil},
 	} {
 		for _, value := range values {
-			got, err := stamp.Parse(value)
+			got, err := driver.ParseStamp(value)
 			require.NoError(t, err)
 			assert.Equal(t, want, got.Format(time.RFC3339Nano), "%#v", value)
 			assert.Same(t, time.UTC, got.Location())
@@ -40,30 +40,30 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func TestParseRefuses(t *testing.T) {
+func TestParseStampRefuses(t *testing.T) {
 	for _, value := range []any{
 		"", "yesterday", "01/03/2026", "10:00:00", "2026-02-30T10:00", "2026-03-01T25:00", "2026-03-01T10:00+99:00",
 		"2026-03-01T10:00[Not/Known]", "2026-03-01T10:00[Local]", "NaN", "1e999", strings.Repeat("9", 1<<20),
 		true, []any{1}, int64(-1), int64(math.MaxInt64), int64(1772359200000000), math.NaN(), math.Inf(1),
 	} {
-		got, err := stamp.Parse(value)
+		got, err := driver.ParseStamp(value)
 		require.ErrorContains(t, err, "is not a timestamp", "%.64v", value)
 		assert.Less(t, len(err.Error()), 200)
 		assert.Zero(t, got)
 	}
 }
 
-func FuzzParse(f *testing.F) {
+func FuzzParseStamp(f *testing.F) {
 	for _, seed := range []string{"2026-03-01T10:00:00Z", "2026-03-01 10:00:00.5", "2026-03-01T19:00+09:00[Asia/Tokyo]", "1772359200.5"} {
 		f.Add(seed, 1772359200123.0)
 	}
 	f.Fuzz(func(t *testing.T, text string, number float64) {
 		for _, value := range []any{text, number} {
-			at, err := stamp.Parse(value)
+			at, err := driver.ParseStamp(value)
 			if err != nil || at.Year() < 0 || at.Year() > 9999 {
 				continue
 			}
-			again, err := stamp.Parse(at.Format("2006-01-02 15:04:05.999999999"))
+			again, err := driver.ParseStamp(at.Format("2006-01-02 15:04:05.999999999"))
 			require.NoError(t, err)
 			require.Equal(t, at, again)
 		}

@@ -1,6 +1,4 @@
-// Package stamp reads a stored timestamp in any form that other programs write.
-// A time without a zone is UTC, whatever the zone of this process.
-package stamp
+package driver
 
 import (
 	"cmp"
@@ -28,9 +26,9 @@ var (
 		`(?:\[([\w/+:-]+)\])?)?$`)
 )
 
-// Parse returns value as a time in UTC. It takes a time.Time, ISO 8601 text, or
+// ParseStamp returns value as a time in UTC. It takes a time.Time, ISO 8601 text, or
 // epoch seconds or milliseconds as a number or as text. Nil is the zero time.
-func Parse(value any) (time.Time, error) {
+func ParseStamp(value any) (time.Time, error) {
 	var at time.Time
 	var ok bool
 	switch value := value.(type) {
