@@ -11,9 +11,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/apiclient"
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/internal/words"
 )
 

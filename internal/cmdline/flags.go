@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lubdub-go/lubdub/internal/config/roster"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/roster"
 )
 
 type durationValue time.Duration

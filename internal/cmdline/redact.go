@@ -3,7 +3,7 @@ package cmdline
 import (
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 )
 
 // Redact takes this program's secrets out of what a command says of a failure, before that is stored.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/sidecar"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

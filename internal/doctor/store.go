@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/textfile"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

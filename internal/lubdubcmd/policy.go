@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/fleetfile"
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/textfile"
+	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

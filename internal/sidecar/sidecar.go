@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
 	"github.com/lubdub-go/lubdub/internal/trouble"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"

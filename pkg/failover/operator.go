@@ -11,9 +11,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/duration"
-	"github.com/lubdub-go/lubdub/internal/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/textfile"
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
 )
 
 // Option configures an [Agent] or a [Writer].

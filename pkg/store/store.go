@@ -6,7 +6,7 @@ package store
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/storeenv"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

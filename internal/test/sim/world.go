@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/fleetfile"
+	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"

@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/tree"
 )
 
 const configName = "openclaw.json"

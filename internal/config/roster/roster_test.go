@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/config/roster"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/roster"
 )
 
 func TestParseList(t *testing.T) {

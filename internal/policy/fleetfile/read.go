@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/tree"
 )
 
 // section is where a group of settings stands in the file.

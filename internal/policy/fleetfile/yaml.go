@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/lubdub-go/lubdub/internal/textfile"
-	"github.com/lubdub-go/lubdub/internal/tree"
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 )
 
 var (

@@ -6,10 +6,10 @@ package fleetfile
 import (
 	"regexp"
 
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/textfile"
-	"github.com/lubdub-go/lubdub/internal/tree"
 )
 
 // MaxSize is the most bytes that a fleet file may have.

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 )
 
-const reference = "../../docs/fleet-file.md"
+const reference = "../../../docs/fleet-file.md"
 
 func between(t *testing.T, start, end string) string {
 	t.Helper()

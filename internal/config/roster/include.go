@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/textfile"
-	"github.com/lubdub-go/lubdub/internal/tree"
 )
 
 const (

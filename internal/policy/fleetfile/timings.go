@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/duration"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/tree"
 )
 
 // timing is a duration in force, with where it came from.

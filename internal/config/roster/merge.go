@@ -1,6 +1,6 @@
 package roster
 
-import "github.com/lubdub-go/lubdub/internal/tree"
+import "github.com/lubdub-go/lubdub/internal/config/tree"
 
 // merge combines layers as OpenClaw does: objects key by key, lists end to end,
 // and otherwise the later one wins. Taking all layers at once keeps it linear.
