@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
 
@@ -113,7 +113,7 @@ func (m *migration) noteMerge(p plan, view records.View) {
 	}
 	if age := view.Now.Sub(p.legacyBeat); age <= view.Policy.Agent(p.Name).InfraThreshold {
 		r.Warnings = append(r.Warnings, Note{subject, fmt.Sprintf("its AgentHeartbeat was written %s ago, so an older monitor may still need it. "+
-			"Stop that monitor and start heartbeat-writer; until then, migrate with --keep-legacy", duration.Rough(max(age, 0)))})
+			"Stop that monitor and start heartbeat-writer; until then, migrate with --keep-legacy", human.Rough(max(age, 0)))})
 	}
 	if m.DryRun {
 		maps.Copy(m.survives, p.survives)

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -141,7 +141,7 @@ func (m *migration) noteBadIDs(ctx context.Context) error {
 	defer cancel()
 	unusable, shared, err := m.graph.BadTaskIDs(ctx, maxListed)
 	if unusable > 0 {
-		m.report.leave(words.Count(unusable, "task"), "the id is missing or not text; run `lubdub doctor`")
+		m.report.leave(human.Count(unusable, "task"), "the id is missing or not text; run `lubdub doctor`")
 	}
 	for _, id := range shared {
 		m.report.leave("task "+id, "several tasks have this id; run `lubdub doctor`")

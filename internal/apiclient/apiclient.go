@@ -16,8 +16,8 @@ import (
 	"unicode"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -151,7 +151,7 @@ func (p peer) quote(text string) string {
 	if p.token != "" {
 		text = strings.ReplaceAll(text, p.token, "[token]")
 	}
-	return words.Lines(limits.Cut(text, limits.MaxStep))
+	return human.Lines(limits.Cut(text, limits.MaxStep))
 }
 
 // isReport requires a verdict that is no milder than that of any agent that it lists.

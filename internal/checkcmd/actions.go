@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -44,7 +44,7 @@ func tellActions(commands io.Writer, summaryPath string, r failover.Report) erro
 		}
 		data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 		property := strings.NewReplacer(":", "%3A", ",", "%2C")
-		_, _ = fmt.Fprintf(commands, "::%s title=%s::%s\n", level, property.Replace(data.Replace(words.Line(title))), data.Replace(words.Lines(message)))
+		_, _ = fmt.Fprintf(commands, "::%s title=%s::%s\n", level, property.Replace(data.Replace(human.Line(title))), data.Replace(human.Lines(message)))
 	}
 	const maxOfALevel = 10 // GitHub shows no more
 	annotated := map[fleet.Severity]int{}
@@ -105,7 +105,7 @@ func summary(r failover.Report) string {
 // markdown writes as entities the characters that could be markup.
 func markdown(text string) string {
 	var escaped strings.Builder
-	for _, r := range words.Line(text) {
+	for _, r := range human.Line(text) {
 		if r <= unicode.MaxASCII && strings.ContainsRune("\\`*_[]<>|&!#~@$", r) {
 			fmt.Fprintf(&escaped, "&#%d;", r)
 		} else {

@@ -12,9 +12,9 @@ import (
 	"github.com/lubdub-go/lubdub/internal/apiclient"
 	"github.com/lubdub-go/lubdub/internal/cmdline"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -114,7 +114,7 @@ func (c config) gate(ctx context.Context, progress io.Writer, check checkFunc) (
 			if passingSince = cmp.Or(passingSince, now); now.Sub(passingSince) >= c.stableFor {
 				return report, nil
 			}
-			state = "passing; it has to stay so for " + duration.Format(c.stableFor)
+			state = "passing; it has to stay so for " + human.Duration(c.stableFor)
 		} else {
 			if !now.Before(giveUp) || errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid) {
 				return report, err
@@ -128,7 +128,7 @@ func (c config) gate(ctx context.Context, progress io.Writer, check checkFunc) (
 			said = state
 			_, _ = io.WriteString(progress, render.Linef("%s: %s", program, state))
 		}
-		if !wait.For(ctx, pause) {
+		if !loop.Sleep(ctx, pause) {
 			return report, errors.New("interrupted before the check had passed")
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -70,7 +70,7 @@ func parse(args []string) (c config, err error) {
 		c.json = slices.Contains(args, "--json")
 		return usage("%v", err)
 	}
-	switch c.failOn = words.Tidy(c.failOn); {
+	switch c.failOn = human.Tidy(c.failOn); {
 	case *showHelp:
 		return config{answer: help + flags.FlagUsages()}, nil
 	case *showVersion:

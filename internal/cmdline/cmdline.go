@@ -16,8 +16,8 @@ import (
 	"syscall"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 )
 
 // version is set by the release script.
@@ -56,7 +56,7 @@ func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
 		}
 		return attr
 	}}
-	switch format = words.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
+	switch format = human.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
 	case "text":
 		return slog.New(slog.NewTextHandler(w, options)), nil
 	case "json":
@@ -74,7 +74,7 @@ func UntilStopped() (context.Context, context.CancelFunc) {
 
 // PrintError writes an error for a person.
 func PrintError(w io.Writer, program string, err error) {
-	_, _ = fmt.Fprintf(w, "%s: %s\n", program, words.Lines(err.Error()))
+	_, _ = fmt.Fprintf(w, "%s: %s\n", program, human.Lines(err.Error()))
 }
 
 // PrintJSON writes a value as one line.

@@ -8,14 +8,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lubdub-go/lubdub/internal/config/roster"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
 type durationValue time.Duration
 
 func (d *durationValue) Set(text string) error {
-	parsed, err := duration.Parse(text)
+	parsed, err := human.ParseDuration(text)
 	*d = durationValue(parsed)
 	return err
 }
@@ -24,7 +24,7 @@ func (d *durationValue) String() string {
 	if *d == 0 {
 		return "0"
 	}
-	return duration.Format(time.Duration(*d))
+	return human.Duration(time.Duration(*d))
 }
 
 func (*durationValue) Type() string { return "duration" }

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -149,9 +149,9 @@ func (d *director) count(ctx context.Context) (Result, error) {
 	d.heading("3. The count")
 	for _, task := range tasks {
 		accepted := d.completions[task.ID]
-		d.say("store", "%-11s  %s by %s; %s accepted", task.ID, task.Status, task.ClaimedBy, words.Count(accepted, "completion"))
+		d.say("store", "%-11s  %s by %s; %s accepted", task.ID, task.Status, task.ClaimedBy, human.Count(accepted, "completion"))
 		if accepted != 1 || task.Status != fleet.Completed {
-			return Result{}, fmt.Errorf("task %s is %s, with %s accepted", task.ID, task.Status, words.Count(accepted, "completion"))
+			return Result{}, fmt.Errorf("task %s is %s, with %s accepted", task.ID, task.Status, human.Count(accepted, "completion"))
 		}
 	}
 	d.heading(fmt.Sprintf("All %d tasks completed, each exactly once.", len(tasks)))

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -116,7 +116,7 @@ func (d *director) until(ctx context.Context, what string, done func() bool) {
 
 // narrateFor waits, then tells of the events and the workers' remarks so far. It reports false once ctx has ended.
 func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
-	if !wait.For(ctx, pause) {
+	if !loop.Sleep(ctx, pause) {
 		return false
 	}
 	waiting := len(d.remarks) // the events that caused these are in the log by now

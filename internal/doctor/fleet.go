@@ -8,15 +8,14 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 func (r *Report) examineFleet(f *facts) {
-	r.run("agents", words.Count(len(f.members), "agent")+", each stored once", f.agents)
+	r.run("agents", human.Count(len(f.members), "agent")+", each stored once", f.agents)
 	if len(f.members) > 0 {
 		r.run("heartbeats", "every heartbeat that is needed has a writer", f.heartbeats)
 		r.run("standbys", "no standby is missing, or shares its primary's only process", f.standbys)
@@ -71,7 +70,7 @@ func (f *facts) heartbeats(s *section) {
 		case a.InfraBeat().IsZero():
 			noInfra = append(noInfra, a.Name)
 		case age > settings.InfraThreshold:
-			stale = append(stale, fmt.Sprintf("%s (for %s)", a.Name, duration.Rough(age)))
+			stale = append(stale, fmt.Sprintf("%s (for %s)", a.Name, human.Rough(age)))
 		case !a.ExitAt.Before(a.InfraBeat()) && len(f.processesOf(a.Name)) == 0:
 			stale = append(stale, a.Name+" (its process has exited)")
 		}
@@ -136,7 +135,7 @@ func (f *facts) timestamps(s *section) {
 	note := func(subject string, at time.Time) {
 		// A stamp written during the read is ahead by no more than the read can take.
 		if ahead := at.Sub(f.Now); ahead > records.CallTimeout {
-			future = append(future, fmt.Sprintf("%s (by %s)", subject, duration.Rough(ahead)))
+			future = append(future, fmt.Sprintf("%s (by %s)", subject, human.Rough(ahead)))
 		}
 	}
 	for _, a := range f.members {
@@ -164,7 +163,7 @@ func (f *facts) timestamps(s *section) {
 
 func (f *facts) queues(s *section) {
 	if f.unusableIDs > 0 {
-		s.say(Problem, "no usable id on "+words.Count(f.unusableIDs, "unfinished task")+", which lubdub can neither hand out nor release",
+		s.say(Problem, "no usable id on "+human.Count(f.unusableIDs, "unfinished task")+", which lubdub can neither hand out nor release",
 			"Give each a text id, such as SET t.id = coalesce(toString(t.id), randomUUID()), and have their writer do the same.")
 	}
 	s.list(Problem, "several tasks share an id", f.sharedIDs, "Give each an id of its own: lubdub tells tasks apart by nothing else.")
@@ -197,6 +196,6 @@ func (f *facts) monitor(s *section) {
 	case !f.watch.Exists():
 		s.say(Advice, "no monitor has ever run"+cost, remedy)
 	case f.watch.Overdue(f.Now, f.Policy):
-		s.say(Problem, "no monitor has run for "+duration.Rough(f.Now.Sub(f.watch.PassedAt))+cost, remedy)
+		s.say(Problem, "no monitor has run for "+human.Rough(f.Now.Sub(f.watch.PassedAt))+cost, remedy)
 	}
 }

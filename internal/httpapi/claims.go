@@ -10,7 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/handout"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -22,7 +22,7 @@ func (s *Server) longPoll(ctx context.Context, patience time.Duration, try func(
 	defer context.AfterFunc(s.stopping, cancel)()
 	var counted int64 // only a caller whose first try finds nothing counts as waiting
 	defer func() { s.waiting.Add(-counted) }()
-	wait.Poll(ctx, patience, func() bool {
+	loop.Poll(ctx, patience, func() bool {
 		if try() || patience == 0 {
 			return true
 		}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -110,7 +110,7 @@ func executionOf(run fleet.Run) execution {
 // frozenAt is when a run froze, whether a monitor has marked it or not; zero if it never did.
 func frozenAt(run fleet.Run) time.Time {
 	if run.FrozenAt.IsZero() && run.Overdue {
-		return run.StartedAt.Add(duration.FromSeconds(run.TimeoutSeconds))
+		return run.StartedAt.Add(human.FromSeconds(run.TimeoutSeconds))
 	}
 	return run.FrozenAt
 }

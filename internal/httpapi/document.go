@@ -12,7 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -94,11 +94,11 @@ func serveDocument(document *huma.OpenAPI) http.HandlerFunc {
 // seconds is a duration in a request.
 type seconds float64
 
-func (s seconds) duration() time.Duration { return duration.FromSeconds(float64(s)) }
+func (s seconds) duration() time.Duration { return human.FromSeconds(float64(s)) }
 
 // Schema gives every duration its range.
 func (seconds) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeNumber, Minimum: new(0.0), Maximum: new(duration.Max.Seconds())}
+	return &huma.Schema{Type: huma.TypeNumber, Minimum: new(0.0), Maximum: new(human.MaxDuration.Seconds())}
 }
 
 // Resolve refuses the one number that no range does.

@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/trouble"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -72,7 +72,7 @@ func (s *Server) explain(err error) *apiError {
 			return refuse(kind.status, kind.code, "%s", err)
 		}
 	}
-	s.log.Error("an HTTP request failed", trouble.Attrs(err)...)
+	s.log.Error("an HTTP request failed", loop.ErrorAttrs(err)...)
 	return refuse(http.StatusInternalServerError, "internal", "the request failed unexpectedly\nSee the monitor's log.")
 }
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 )
 
 // passLog is how the passes of this process have gone.
@@ -49,7 +49,7 @@ func (p *passLog) state() monitorState {
 	case p.lastGood.IsZero():
 		state.symptom = "no pass has finished yet"
 	case age > p.interval+slowPass:
-		state.symptom = "no pass has finished for " + duration.Rough(age)
+		state.symptom = "no pass has finished for " + human.Rough(age)
 	}
 	state.OK, state.Error = state.symptom == "", state.symptom+cause
 	return state

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -121,7 +121,7 @@ type bulkReply struct {
 
 func (s *Server) changeTasks(ctx context.Context, in *bulkCall) (bulkReply, error) {
 	filter := failover.TaskFilter{Status: in.Body.Status, AssignedTo: in.Body.AssignedTo, ClaimedBy: in.Body.ClaimedBy, Project: in.Body.Project}
-	filter.Status = words.Tidy(filter.Status)
+	filter.Status = human.Tidy(filter.Status)
 	if filter == (failover.TaskFilter{}) && !in.Body.All {
 		return bulkReply{}, invalid("no filter says which tasks to %s\nGive one, or \"all\": true.", in.Action)
 	}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
 	"github.com/lubdub-go/lubdub/internal/handout"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/wait"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -41,7 +41,7 @@ func (a *app) claim() *cobra.Command {
 	command := a.verb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
-			poll := func(try func() bool) { wait.Poll(ctx, patience, try) }
+			poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
 			return handout.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
 				return a.print(claim, claimText(claim, shell))
 			})
@@ -56,7 +56,7 @@ func (a *app) claim() *cobra.Command {
 func claimText(claim *heartbeat.Claim, shell bool) string {
 	if shell {
 		return fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
-			words.Quote(claim.ID), claim.Token, words.Quote(claim.Description), words.Quote(claim.Checkpoint), words.Quote(claim.Model))
+			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description), human.Quote(claim.Checkpoint), human.Quote(claim.Model))
 	}
 	text := render.Task(claim.Task)
 	if claim.Model != "" {
@@ -122,7 +122,7 @@ func (a *app) complete() *cobra.Command {
 }
 
 func causeFlags(command *cobra.Command, reason *fleet.Reason, model *string, retryAfter *time.Duration) {
-	command.Flags().StringVar((*string)(reason), "reason", "", "the `reason` for a cooldown: "+words.Join(records.Reasons()))
+	command.Flags().StringVar((*string)(reason), "reason", "", "the `reason` for a cooldown: "+human.Join(records.Reasons()))
 	command.Flags().StringVar(model, "model", "", "the `model` to cool instead of the agent")
 	cmdline.DurationVar(command.Flags(), retryAfter, "retry-after", 0, "the vendor's retry time, which replaces the reason's ladder")
 }

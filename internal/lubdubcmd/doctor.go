@@ -11,8 +11,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cmdline"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/doctor"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -25,7 +25,7 @@ func (a *app) doctor() *cobra.Command {
 			if err := a.print(report, doctorText(report)); err != nil || report.Status != doctor.Problem {
 				return err
 			}
-			return fmt.Errorf("found %s", words.Count(report.Count(doctor.Problem), "problem"))
+			return fmt.Errorf("found %s", human.Count(report.Count(doctor.Problem), "problem"))
 		})
 	command.Long = `Checks the settings, the connection, the server's version, the schema and how the fleet is wired,
 and gives a remedy for each fault. It writes nothing.

@@ -12,11 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -55,10 +53,10 @@ func (a *app) watchStatus(ctx context.Context) error {
 		case errors.Is(err, fleet.ErrMisconfigured):
 			return err
 		case err != nil:
-			text = "unknown: " + words.Lines(err.Error()) + "\n"
+			text = "unknown: " + human.Lines(err.Error()) + "\n"
 		}
 		heading := render.Linef("%s, %s", a.db, report.CheckedAt.Format(time.DateTime+"Z"))
-		if err := a.print(report, start+heading+"\n"+text); err != nil || !wait.For(ctx, time.Second) {
+		if err := a.print(report, start+heading+"\n"+text); err != nil || !loop.Sleep(ctx, time.Second) {
 			return err
 		}
 	}
@@ -102,12 +100,12 @@ const defaultLimit = 1000
 
 func (a *app) warnIfCut(listed, limit int, noun string) {
 	if limit == defaultLimit && listed == limit {
-		a.warn("these are the latest %s; --limit 0 lists all", words.Count(limit, noun))
+		a.warn("these are the latest %s; --limit 0 lists all", human.Count(limit, noun))
 	}
 }
 
 func (a *app) followEvents(ctx context.Context, filter failover.EventFilter) error {
-	reads := trouble.New(a.log, "cannot read events", "reading events again")
+	reads := loop.NewFailureLog(a.log, "cannot read events", "reading events again")
 	for {
 		events, err := a.operator.Events(ctx, filter)
 		if reads.Note(ctx, err); err != nil && !errors.Is(err, fleet.ErrUnavailable) {
@@ -122,7 +120,7 @@ func (a *app) followEvents(ctx context.Context, filter failover.EventFilter) err
 			}
 			filter = failover.EventFilter{From: event.Seq + 1, Limit: defaultLimit}
 		}
-		if !wait.For(ctx, 500*time.Millisecond) {
+		if !loop.Sleep(ctx, 500*time.Millisecond) {
 			return nil
 		}
 	}
@@ -137,7 +135,7 @@ func (a *app) stats() *cobra.Command {
 				return err
 			}
 			header := []string{"AGENT", "RUNS", "COMPLETED", "FAILURES", "TIMEOUTS", "P50", "P95", "P99", "MAX"}
-			return a.print(stats, render.Table(stats, "no runs ended in the last "+duration.Format(period), header, func(s failover.AgentStats) []any {
+			return a.print(stats, render.Table(stats, "no runs ended in the last "+human.Duration(period), header, func(s failover.AgentStats) []any {
 				return []any{s.Agent, s.Runs, s.Completed, s.Failures, s.Timeouts, &s.P50Seconds, &s.P95Seconds, &s.P99Seconds, &s.MaxSeconds}
 			}))
 		})

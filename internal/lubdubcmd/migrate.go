@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/adoption"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/words"
 )
 
 func (a *app) migrate() *cobra.Command {
@@ -60,10 +60,10 @@ func migrationText(r adoption.Report) string {
 		}
 		return past
 	}
-	line("%s %s into Agent", tense("folded", "fold"), words.Count(r.HeartbeatsFolded, "AgentHeartbeat node"))
-	line("%s %s", tense("merged", "merge"), words.Count(r.DuplicatesMerged, "duplicate Agent node"))
-	line("%s %s", tense("normalised", "normalise"), words.Count(r.StampsNormalised, "timestamp"))
-	line("%s %s", tense("adopted", "adopt"), words.Count(r.TasksAdopted, "waiting task"))
+	line("%s %s into Agent", tense("folded", "fold"), human.Count(r.HeartbeatsFolded, "AgentHeartbeat node"))
+	line("%s %s", tense("merged", "merge"), human.Count(r.DuplicatesMerged, "duplicate Agent node"))
+	line("%s %s", tense("normalised", "normalise"), human.Count(r.StampsNormalised, "timestamp"))
+	line("%s %s", tense("adopted", "adopt"), human.Count(r.TasksAdopted, "waiting task"))
 	list := func(heading string, notes []adoption.Note) {
 		for _, note := range notes {
 			line("%s: %s: %s", heading, note.Subject, note.Detail)

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -118,7 +118,7 @@ func (a *app) cooldown() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.say(cleared, "cleared %s of %s", words.Count(len(cleared), "cooldown"), args[0])
+			return a.say(cleared, "cleared %s of %s", human.Count(len(cleared), "cooldown"), args[0])
 		})
 	end.Flags().StringVar(&request.Model, "model", "", "only this `model`'s")
 	return noun("cooldown", "Add, list and clear cooldowns", add, list, end)

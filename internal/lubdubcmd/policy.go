@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -39,7 +39,7 @@ func (a *app) apply() *cobra.Command {
 			case !applied.Changed:
 				return a.say(applied, "the policy in %s is already this one", a.db)
 			}
-			return a.say(applied, "stored the policy, with %s, in %s", words.Count(len(applied.Agents), "agent"), a.db)
+			return a.say(applied, "stored the policy, with %s, in %s", human.Count(len(applied.Agents), "agent"), a.db)
 		})
 }
 

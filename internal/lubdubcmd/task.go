@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/render"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -79,7 +79,7 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 				if err != nil && len(ids) == 0 {
 					return err
 				}
-				return cmp.Or(a.say(ids, "%s: %s", change, words.Count(len(ids), "task")), err)
+				return cmp.Or(a.say(ids, "%s: %s", change, human.Count(len(ids), "task")), err)
 			}
 			task, err := a.operator.ChangeTask(ctx, change, args[0])
 			if err != nil {

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
@@ -40,7 +40,7 @@ func SetTimeout(document []byte, agent string, timeout time.Duration) ([]byte, e
 	if err := limits.AgentName(agent); err != nil {
 		return nil, err
 	}
-	if timeout < 0 || timeout > duration.Max {
+	if timeout < 0 || timeout > human.MaxDuration {
 		return nil, limits.Invalidf("the timeout %s is out of range; give up to 10 years, or 0 for none", timeout)
 	}
 	root, agents, err := decode(document)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
@@ -52,7 +52,7 @@ func TestEveryFieldIsStored(t *testing.T) {
 		"full":  full,
 		"unset": {},
 		"empty": {Standby: []string{}, Keywords: []string{}},
-		"exact": {Timeout: duration.Max - 1},
+		"exact": {Timeout: human.MaxDuration - 1},
 	}
 	got, err := policy.Load(p.Document())
 	require.NoError(t, err)

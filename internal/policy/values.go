@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 )
 
 // maxCount is beyond any real use, and fits an int everywhere.
@@ -59,7 +59,7 @@ func parseInterval(text string) (time.Duration, error) {
 		plain = strconv.FormatFloat(number, 'f', -1, 64)
 	}
 	unsigned, negative := strings.CutPrefix(plain, "-")
-	d, err := duration.Parse(unsigned)
+	d, err := human.ParseDuration(unsigned)
 	if err == nil && (negative || d == 0) {
 		return 0, fmt.Errorf("%.64q is not above zero; write a longer time, or leave the key out", text)
 	}
@@ -70,11 +70,11 @@ func formatInterval(d time.Duration) any {
 	if d == 0 {
 		return nil
 	}
-	return duration.Format(d)
+	return human.Duration(d)
 }
 
 func formatSeconds(d time.Duration) any {
-	if d == 0 || duration.FromSeconds(d.Seconds()) != d {
+	if d == 0 || human.FromSeconds(d.Seconds()) != d {
 		return formatInterval(d) // a float cannot hold months to the nanosecond
 	}
 	return json.Number(strconv.FormatFloat(d.Seconds(), 'f', -1, 64))

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -83,9 +82,9 @@ type Cause struct {
 // Check refuses an unknown reason, a bad model name and a negative time.
 func (c Cause) Check() error {
 	if _, known := ladderOf(c.Reason); !known {
-		return limits.Invalidf("%.64q is not a cooldown reason; use one of %s", c.Reason, words.Join(Reasons()))
+		return limits.Invalidf("%.64q is not a cooldown reason; use one of %s", c.Reason, human.Join(Reasons()))
 	}
-	if c.RetryAfter < 0 || c.RetryAfter > duration.Max {
+	if c.RetryAfter < 0 || c.RetryAfter > human.MaxDuration {
 		return limits.Invalidf("the retry time %s is out of range", c.RetryAfter)
 	}
 	return limits.OptionalName("model", c.Model)
@@ -128,7 +127,7 @@ func (tx *Tx) Cool(a *Agent, cause Cause) fleet.Cooldown {
 	a.Cooldowns = append(a.Cooldowns, next)
 	tx.Redispatch()
 	tx.Record(fleet.CodeCooldown, fleet.Info, a.Name, fleet.Action,
-		fmt.Sprintf("%s cools for %s: %s", cmp.Or(next.Model, "the agent"), duration.Rough(next.Until.Sub(tx.Now)), next.Reason))
+		fmt.Sprintf("%s cools for %s: %s", cmp.Or(next.Model, "the agent"), human.Rough(next.Until.Sub(tx.Now)), next.Reason))
 	return a.public(next)
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
@@ -25,7 +25,7 @@ func (w *Watch) identity() (driver.Kind, *string) { return driver.Meta, &w.Key }
 
 // Overdue reports whether passes have been recorded, and have stopped.
 func (w *Watch) Overdue(now time.Time, p *policy.Policy) bool {
-	return !w.PassedAt.IsZero() && now.Sub(w.PassedAt) > duration.FromSeconds(w.IntervalSeconds)+p.BeatInterval
+	return !w.PassedAt.IsZero() && now.Sub(w.PassedAt) > human.FromSeconds(w.IntervalSeconds)+p.BeatInterval
 }
 
 // NotePass records a pass in w, and returns the blind gap that it found, if any.

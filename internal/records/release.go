@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -121,7 +120,7 @@ func (tx *Tx) finish(t *Task, status fleet.TaskStatus) {
 // raiseExhausted needs no read of the problem: the guard on the task lets only one writer here.
 func (tx *Tx) raiseExhausted(t *Task) {
 	detail := fmt.Sprintf("used all %s; the last ended with: %s. To run it again: lubdub task retry %s",
-		words.Count(t.Attempts, "attempt"), limits.Cut(t.ErrorMessage, 500), words.Quote(t.ID))
+		human.Count(t.Attempts, "attempt"), limits.Cut(t.ErrorMessage, 500), human.Quote(t.ID))
 	tx.Put(&Problem{Key: ProblemKey(fleet.CodeTaskExhausted, t.ID), Problem: fleet.Problem{
 		Code: fleet.CodeTaskExhausted, Severity: fleet.Critical, Subject: t.ID, Detail: detail, Since: tx.Now,
 	}})
@@ -178,5 +177,5 @@ func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code) string {
 
 // Overran says in words that a claim or run went past its timeout.
 func Overran(timeout time.Duration) string {
-	return "it ran past its timeout of " + duration.Format(timeout)
+	return "it ran past its timeout of " + human.Duration(timeout)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -93,7 +93,7 @@ func (tx *Tx) Freeze(t *Task) {
 	tx.saveTask(t)
 	tx.Raise(&Problem{}, Finding{
 		Code: fleet.CodeTaskTimeout, Severity: fleet.Critical, Subject: t.ID,
-		Detail: detail + ". To reset it: lubdub run reset " + words.Quote(t.Project),
+		Detail: detail + ". To reset it: lubdub run reset " + human.Quote(t.Project),
 	})
 }
 

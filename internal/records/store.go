@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -159,7 +159,7 @@ func (s Store) UntilSettled(ctx context.Context, try func() error) error {
 		if err := try(); !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
-		if !wait.For(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
+		if !loop.Sleep(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
 			return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 		}
 	}

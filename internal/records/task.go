@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -85,7 +84,7 @@ func (t *Task) HeldWith(token int64) bool {
 
 // Timeout returns how long an agent may run the task, or 0 for no limit.
 func (t *Task) Timeout(p *policy.Policy) time.Duration {
-	return cmp.Or(duration.FromSeconds(t.TimeoutSeconds), p.Agents[t.ClaimedBy].Timeout)
+	return cmp.Or(human.FromSeconds(t.TimeoutSeconds), p.Agents[t.ClaimedBy].Timeout)
 }
 
 // WaitingSince returns when a pending task became ready.
@@ -106,7 +105,7 @@ func Priorities() []fleet.Priority {
 }
 
 func rankOf(priority fleet.Priority) int64 {
-	if rank := slices.Index(Priorities(), words.Tidy(priority)); rank >= 0 {
+	if rank := slices.Index(Priorities(), human.Tidy(priority)); rank >= 0 {
 		return int64(rank)
 	}
 	return driver.LastRank

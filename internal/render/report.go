@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -65,7 +65,7 @@ func Summary(r failover.Report) string {
 	case r.MonitorAgeSeconds != nil:
 		monitor = "monitor last ran " + cell(r.MonitorAgeSeconds) + " ago"
 	}
-	return fmt.Sprintf("%s: %s; %s", r.Status, words.Join(parts), monitor)
+	return fmt.Sprintf("%s: %s; %s", r.Status, human.Join(parts), monitor)
 }
 
 // Event returns an event as one line. Its columns have a fixed width, so that a stream of them lines up.

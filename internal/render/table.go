@@ -7,8 +7,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
-	"github.com/lubdub-go/lubdub/internal/words"
+	"github.com/lubdub-go/lubdub/internal/human"
 )
 
 // Table returns a row for each item, in columns under a header. With no items it returns ifEmpty.
@@ -41,10 +40,10 @@ func cell(value any) string {
 		}
 	case *float64: // seconds
 		if v != nil {
-			return duration.Rough(duration.FromSeconds(*v))
+			return human.Rough(human.FromSeconds(*v))
 		}
 	default:
-		if text := words.Line(fmt.Sprint(v)); text != "" {
+		if text := human.Line(fmt.Sprint(v)); text != "" {
 			return text
 		}
 	}
@@ -52,4 +51,4 @@ func cell(value any) string {
 }
 
 // Linef formats one line, with no control characters but its line break.
-func Linef(format string, args ...any) string { return words.Line(fmt.Sprintf(format, args...)) + "\n" }
+func Linef(format string, args ...any) string { return human.Line(fmt.Sprintf(format, args...)) + "\n" }

@@ -15,9 +15,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -161,10 +160,10 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 	}
 	const retryEvery = 30 * time.Second
 	var running sync.WaitGroup
-	for _, loop := range loops {
+	for _, run := range loops {
 		running.Go(func() {
 			for {
-				if err := loop(ctx); err == nil || !failed(err) || !wait.For(ctx, retryEvery) {
+				if err := run(ctx); err == nil || !failed(err) || !loop.Sleep(ctx, retryEvery) {
 					return
 				}
 			}
@@ -188,13 +187,13 @@ func (s *sidecar) reportExit(exit proc.Exit) {
 		return s.writer.ReportExit(ctx, heartbeat.Exit{Planned: exit.Planned, Detail: exit.String()})
 	}
 	err := report()
-	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && wait.For(ctx, 100*time.Millisecond); tries++ {
+	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
 		err = report()
 	}
 	switch {
 	case errors.Is(err, fleet.ErrMisconfigured) && s.writer.Status().LastBeat.IsZero() && s.writer.Status().Err != nil: // said already
 	case err != nil:
-		s.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", trouble.Attrs(err)...)
+		s.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
 	case exit.Planned:
 		s.log.Info("the process " + exit.String() + ", as planned")
 	default:
@@ -202,7 +201,7 @@ func (s *sidecar) reportExit(exit proc.Exit) {
 	}
 	if err == nil && s.watcher != nil { // it may be the only monitor, and the roles have to move
 		if _, err := s.watcher.Pass(ctx); err != nil {
-			s.log.Warn("the monitor's last pass failed", trouble.Attrs(err)...)
+			s.log.Warn("the monitor's last pass failed", loop.ErrorAttrs(err)...)
 		}
 	}
 }

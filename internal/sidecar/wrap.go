@@ -9,9 +9,9 @@ import (
 	"syscall"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/trouble"
 )
 
 // wrap runs the command as a child and returns its status. The child starts
@@ -31,7 +31,7 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 	signal.Notify(held, syscall.SIGTERM, os.Interrupt)
 
 	if err := s.open(instance, child.PID()); err != nil {
-		s.log.Error("the command runs on, but without heartbeats", trouble.Attrs(err)...)
+		s.log.Error("the command runs on, but without heartbeats", loop.ErrorAttrs(err)...)
 	} else {
 		defer func() { _ = s.store.Close() }()
 	}
@@ -45,7 +45,7 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 	var said sync.Map
 	s.runAll(ctx, func(err error) bool {
 		if _, repeated := said.LoadOrStore(err.Error(), true); !repeated {
-			s.log.Error("the command runs on, and the sidecar keeps trying", trouble.Attrs(err)...)
+			s.log.Error("the command runs on, and the sidecar keeps trying", loop.ErrorAttrs(err)...)
 		}
 		return true
 	})

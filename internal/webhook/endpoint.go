@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/words"
 )
 
 // callTimeout bounds one request.
@@ -70,7 +70,7 @@ func (e endpoint) unreachable(err error) error {
 	if path := e.url.RequestURI(); path != "/" { // a reply that is not HTTP is quoted, and may echo the request
 		cause = strings.ReplaceAll(cause, path, "its path")
 	}
-	return fmt.Errorf("cannot reach %s: %s\nCheck its URL and the network", e.name, words.Line(limits.Cut(cause, limits.MaxStep)))
+	return fmt.Errorf("cannot reach %s: %s\nCheck its URL and the network", e.name, human.Line(limits.Cut(cause, limits.MaxStep)))
 }
 
 // signingKey reads a secret as the Standard Webhooks libraries do, so that both ends have the same key.

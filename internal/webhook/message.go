@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -95,11 +95,11 @@ func summarize(ranked []fleet.Event) string {
 	}
 	for i, kind := range kinds {
 		all := subjects[kind]
-		if kinds[i] += ": " + words.Join(all[:min(len(all), maxNamed)]); len(all) > maxNamed {
+		if kinds[i] += ": " + human.Join(all[:min(len(all), maxNamed)]); len(all) > maxNamed {
 			kinds[i] += fmt.Sprintf(" and %d more", len(all)-maxNamed)
 		}
 	}
-	return limits.Cut(words.Line(strings.Join(kinds, "; ")), limits.MaxStep)
+	return limits.Cut(human.Line(strings.Join(kinds, "; ")), limits.MaxStep)
 }
 
 func kindOf(e fleet.Event) string {
@@ -116,7 +116,7 @@ func nextCommand(e fleet.Event) string {
 		if strings.HasPrefix(e.Subject, "-") || strings.Contains(e.Subject, "@") { // it would not survive being pasted
 			return "lubdub task list"
 		}
-		return "lubdub task show " + words.Quote(e.Subject)
+		return "lubdub task show " + human.Quote(e.Subject)
 	case fleet.CodeFleetDegraded, fleet.CodeCooldown:
 		return "lubdub cooldown list"
 	case fleet.CodeRecordUnreadable, fleet.CodeClockSkew, codeStoreUnavailable:
@@ -137,13 +137,13 @@ func slackText(p payload, ranked []fleet.Event) string {
 	}
 	lines := []string{heading + p.Data.Summary}
 	for _, e := range ranked[:min(len(ranked), maxLines)] {
-		lines = append(lines, limits.Cut(words.Line(fmt.Sprintf("• %s %s: %s", kindOf(e), e.Subject, e.Detail)), maxLine))
+		lines = append(lines, limits.Cut(human.Line(fmt.Sprintf("• %s %s: %s", kindOf(e), e.Subject, e.Detail)), maxLine))
 	}
 	if len(ranked) > maxLines {
 		lines = append(lines, fmt.Sprintf("… and %d more: lubdub events", len(ranked)-maxLines))
 	}
 	if p.Data.Next != "" {
-		lines = append(lines, "Next: "+words.Line(p.Data.Next))
+		lines = append(lines, "Next: "+human.Line(p.Data.Next))
 	}
-	return slackEscapes.Replace(strings.Join(append(lines, "Fleet: "+words.Line(p.Data.Store)), "\n"))
+	return slackEscapes.Replace(strings.Join(append(lines, "Fleet: "+human.Line(p.Data.Store)), "\n"))
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -61,11 +61,11 @@ func (r *receiver) sendNotices(ctx context.Context) error {
 	event := fleet.Event{At: now.UTC(), Code: codeStoreUnavailable, Severity: fleet.Critical, Subject: records.FleetSubject}
 	switch since, cause := r.outage.state(); {
 	case !n.openSince.IsZero() && cause == nil:
-		event.Change, event.Detail = fleet.Resolved, "the store is back after "+duration.Rough(now.Sub(n.openSince))
+		event.Change, event.Detail = fleet.Resolved, "the store is back after "+human.Rough(now.Sub(n.openSince))
 		n.openSince, n.unsent = time.Time{}, append(n.unsent, newMessage(r.store.String(), now, event))
 	case n.openSince.IsZero() && len(n.unsent) == 0 && cause != nil && now.Sub(since) >= outageAfter && !muted(r.mutes, event.Subject, now):
 		event.Change = fleet.Opened
-		event.Detail = fmt.Sprintf("this monitor's passes have failed for %s, so it is watching nothing: %s", duration.Rough(now.Sub(since)), cause)
+		event.Detail = fmt.Sprintf("this monitor's passes have failed for %s, so it is watching nothing: %s", human.Rough(now.Sub(since)), cause)
 		n.openSince, n.unsent = since, append(n.unsent, newMessage(r.store.String(), now, event))
 	}
 	for ; len(n.unsent) > 0; n.unsent = n.unsent[1:] {

@@ -6,8 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // pingSpacing is the least time between pings.
@@ -41,7 +40,7 @@ func (p *Pinger) NotePass(err error) {
 
 // Run pings after successful passes until ctx ends.
 func (p *Pinger) Run(ctx context.Context) {
-	pings := trouble.New(p.log, "the ping failed", "pings succeed again")
+	pings := loop.NewFailureLog(p.log, "the ping failed", "pings succeed again")
 	for {
 		select {
 		case <-ctx.Done():
@@ -49,7 +48,7 @@ func (p *Pinger) Run(ctx context.Context) {
 		case <-p.passed:
 		}
 		pings.Note(ctx, p.Ping(ctx))
-		wait.For(ctx, pingSpacing)
+		loop.Sleep(ctx, pingSpacing)
 		select {
 		case <-p.passed: // too old to vouch for
 		default:

@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -44,7 +43,7 @@ type receiver struct {
 }
 
 func (r *receiver) run(ctx context.Context) {
-	deliveries := trouble.New(r.log.With("receiver", r.to.name), "alerts are not being delivered; they are kept and retried", "alerts are delivered again")
+	deliveries := loop.NewFailureLog(r.log.With("receiver", r.to.name), "alerts are not being delivered; they are kept and retried", "alerts are delivered again")
 	for backoff := pollInterval; ; {
 		more, err := false, r.sendNotices(ctx)
 		if err == nil {
@@ -66,7 +65,7 @@ func (r *receiver) run(ctx context.Context) {
 				pause = 0
 			}
 		}
-		if !wait.For(ctx, random.Around(pause)) {
+		if !loop.Sleep(ctx, random.Around(pause)) {
 			return
 		}
 	}

@@ -21,9 +21,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -59,7 +59,7 @@ type Sender struct {
 // New returns a Sender. It does not contact the store. Call it before the first
 // pass: a receiver that the store does not know starts at this moment.
 func New(db *fleet.DB, o Options) (*Sender, error) {
-	o.Format, o.Severity = cmp.Or(words.Tidy(o.Format), JSON), cmp.Or(words.Tidy(o.Severity), fleet.Warning)
+	o.Format, o.Severity = cmp.Or(human.Tidy(o.Format), JSON), cmp.Or(human.Tidy(o.Severity), fleet.Warning)
 	if o.Format != JSON && o.Format != Slack {
 		return nil, limits.Invalidf("%.64q is not a webhook format; use json or slack", o.Format)
 	}

@@ -12,12 +12,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -45,7 +44,7 @@ type Rule struct {
 // ParseRule reads REASON=REGEX.
 func ParseRule(text string) (Rule, error) {
 	reason, pattern, _ := strings.Cut(text, "=")
-	rule := Rule{Reason: fleet.Reason(words.Tidy(reason))}
+	rule := Rule{Reason: fleet.Reason(human.Tidy(reason))}
 	err := records.Cause{Reason: rule.Reason}.Check()
 	switch {
 	case pattern == "":
@@ -83,7 +82,7 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errSilent) && err != nil:
-		return "", silence(claim.Model, fmt.Errorf("the command printed nothing for %s", duration.Format(c.Silence)))
+		return "", silence(claim.Model, fmt.Errorf("the command printed nothing for %s", human.Duration(c.Silence)))
 	case cause != nil && err != nil:
 		return "", cause
 	}
@@ -94,7 +93,7 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 func (c Command) reportProgress(ctx context.Context, claim *heartbeat.Claim, printed chan struct{}) {
 	for {
 		threshold := records.From(c.DB).Policy().Agent(claim.ClaimedBy).FunctionalThreshold
-		if !wait.For(ctx, min(5*time.Second, threshold/5)) {
+		if !loop.Sleep(ctx, min(5*time.Second, threshold/5)) {
 			return
 		}
 		select {

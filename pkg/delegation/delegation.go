@@ -16,12 +16,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -44,7 +43,7 @@ type Request struct {
 func (r Request) task() (fleet.Task, error) {
 	task := fleet.Task{
 		ID: cmp.Or(r.ID, random.ID()), Type: cmp.Or(r.Type, "task"), Description: r.Description, AssignedTo: r.To,
-		Priority: cmp.Or(words.Tidy(r.Priority), fleet.PriorityNormal), Project: r.Project, DelegatedBy: r.DelegatedBy,
+		Priority: cmp.Or(human.Tidy(r.Priority), fleet.PriorityNormal), Project: r.Project, DelegatedBy: r.DelegatedBy,
 		TimeoutSeconds: r.Timeout.Seconds(),
 	}
 	if strings.EqualFold(r.To, limits.Pool) {
@@ -54,8 +53,8 @@ func (r Request) task() (fleet.Task, error) {
 	case strings.TrimSpace(r.Description) == "":
 		return task, limits.Invalidf("the task's description is empty")
 	case !slices.Contains(records.Priorities(), task.Priority):
-		return task, limits.Invalidf("%.64q is not a priority; use one of %s", r.Priority, words.Join(records.Priorities()))
-	case r.Timeout < 0 || r.Timeout > duration.Max:
+		return task, limits.Invalidf("%.64q is not a priority; use one of %s", r.Priority, human.Join(records.Priorities()))
+	case r.Timeout < 0 || r.Timeout > human.MaxDuration:
 		return task, limits.Invalidf("the timeout %s is out of range", r.Timeout)
 	case task.AssignedTo != "":
 		if err := limits.AgentName(task.AssignedTo); err != nil {
@@ -136,7 +135,7 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 		case task.Status == fleet.Failed, !task.FrozenAt.IsZero():
 			return task.Task, driver.Errorf(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
 		}
-		if !wait.For(ctx, pause) {
+		if !loop.Sleep(ctx, pause) {
 			return task.Task, context.Cause(ctx)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -87,7 +87,7 @@ func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Polic
 		}
 	}
 	if agent != "" {
-		return agent, "its keywords match: " + words.Join(best)
+		return agent, "its keywords match: " + human.Join(best)
 	}
 	return policy.MainAgent, "it is the default agent"
 }

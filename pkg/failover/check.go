@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -45,7 +44,7 @@ type CheckOptions struct {
 }
 
 func (o *CheckOptions) check() error {
-	o.Tier = cmp.Or(words.Tidy(o.Tier), BothTiers)
+	o.Tier = cmp.Or(human.Tidy(o.Tier), BothTiers)
 	switch {
 	case o.Tier != BothTiers && o.Tier != InfraTier && o.Tier != FunctionalTier:
 		return limits.Invalidf("%.64q is not a tier; use both, infra or functional", o.Tier)
@@ -118,7 +117,7 @@ func (s *snapshot) report(o CheckOptions) (report Report, anyIdle bool) {
 	if o.RequireMonitor && !report.MonitorRunning {
 		note := "no monitor has ever run; start `lubdub monitor`"
 		if s.watch.Exists() {
-			note = "no monitor has run for " + duration.Rough(s.Now.Sub(s.watch.PassedAt)) + "; start `lubdub monitor`"
+			note = "no monitor has run for " + human.Rough(s.Now.Sub(s.watch.PassedAt)) + "; start `lubdub monitor`"
 		}
 		report.Notes = append(report.Notes, note)
 		report.raise(fleet.Critical)

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
@@ -28,7 +28,7 @@ func (c clock) excuse(since time.Time, limit time.Duration) string {
 	case c.holding:
 		return "most instances are silent"
 	case !c.now.After(deadline):
-		return "it has " + duration.Rough(deadline.Sub(c.now)) + " of grace left after a blind gap"
+		return "it has " + human.Rough(deadline.Sub(c.now)) + " of grace left after a blind gap"
 	case c.gaps.Since(since):
 		return "part of that was a blind gap"
 	default:
@@ -38,7 +38,7 @@ func (c clock) excuse(since time.Time, limit time.Duration) string {
 
 // lag is the extra time owed to an instance that still sleeps out an older policy's longer interval.
 func (c clock) lag(i *records.Instance) time.Duration {
-	if interval := duration.FromSeconds(i.IntervalSeconds); interval > c.policy.BeatInterval {
+	if interval := human.FromSeconds(i.IntervalSeconds); interval > c.policy.BeatInterval {
 		return interval
 	}
 	return 0
@@ -65,7 +65,7 @@ func declared(t *records.Task) time.Duration {
 	if !t.ClaimedHere() {
 		return 0
 	}
-	return duration.FromSeconds(t.ExpectSeconds)
+	return human.FromSeconds(t.ExpectSeconds)
 }
 
 // declaredEnd returns when a claim's declared silence ends, or the zero time if it has none.
@@ -114,7 +114,7 @@ func (r reading) verdict(tier string, c clock, limit time.Duration) (v verdict, 
 	if r.ahead == 0 || c.now.Sub(r.at) > limit {
 		return v, false
 	}
-	v = judged(tier, Healthy, "its %s heartbeat is stamped %s in the future; check its writer's clock", tier, duration.Rough(r.ahead))
+	v = judged(tier, Healthy, "its %s heartbeat is stamped %s in the future; check its writer's clock", tier, human.Rough(r.ahead))
 	if !r.sighted && r.ahead > limit {
 		v.State = Unknown // it could have been written at any time
 	}

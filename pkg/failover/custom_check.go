@@ -11,13 +11,12 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -70,7 +69,7 @@ type checkResult struct {
 }
 
 func (c *checkRunner) call(ctx context.Context) checkResult {
-	hung := checkResult{err: fmt.Errorf("it did not finish within %s", duration.Format(c.Timeout))}
+	hung := checkResult{err: fmt.Errorf("it did not finish within %s", human.Duration(c.Timeout))}
 	if !c.busy.CompareAndSwap(false, true) {
 		return hung
 	}
@@ -102,10 +101,10 @@ func (c *checkRunner) call(ctx context.Context) checkResult {
 }
 
 func (m *Monitor) repeatCheck(ctx context.Context, c *checkRunner, interval time.Duration) {
-	stored := trouble.New(m.options.Logger.With("check", c.Name), "a check's result was not stored", "a check's results are stored again")
+	stored := loop.NewFailureLog(m.options.Logger.With("check", c.Name), "a check's result was not stored", "a check's results are stored again")
 	for {
 		_, err := m.runCheck(ctx, c)
-		if stored.Note(ctx, err); !wait.For(ctx, cmp.Or(c.Interval, interval)) {
+		if stored.Note(ctx, err); !loop.Sleep(ctx, cmp.Or(c.Interval, interval)) {
 			return
 		}
 	}

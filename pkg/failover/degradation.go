@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -62,7 +62,7 @@ func (d degradation) reasons() string {
 }
 
 func (d degradation) detail() string {
-	detail := words.Count(len(d.members), "agent") + " degraded"
+	detail := human.Count(len(d.members), "agent") + " degraded"
 	if d.total {
 		detail += ", which is all of them: nothing can be dispatched"
 	}

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -117,13 +116,13 @@ func (e *evidence) infraVerdict(c clock) verdict {
 	convicted := a.VerdictTier == tier && a.VerdictBeat.Equal(a.InfraBeat())
 	switch age := c.now.Sub(beat.at); {
 	case !a.ExitAt.IsZero() && !a.ExitAt.Before(beat.at) && (convicted || !e.anyInstanceLive(c)):
-		v := judged(tier, Dead, "%s, %s ago", a.ExitDetail, duration.Rough(max(c.now.Sub(a.ExitAt), 0)))
+		v := judged(tier, Dead, "%s, %s ago", a.ExitDetail, human.Rough(max(c.now.Sub(a.ExitAt), 0)))
 		v.exited = true
 		return v
 	case beat.at.IsZero():
 		v := judged(tier, Dead, "no sidecar has ever beaten for it")
 		if c.now.Sub(a.DeclaredAt) < limit {
-			v = judged(tier, Unknown, "declared %s ago; no sidecar has beaten for it yet", duration.Rough(c.now.Sub(a.DeclaredAt)))
+			v = judged(tier, Unknown, "declared %s ago; no sidecar has beaten for it yet", human.Rough(c.now.Sub(a.DeclaredAt)))
 		}
 		v.unproven = true
 		return v
@@ -134,7 +133,7 @@ func (e *evidence) infraVerdict(c clock) verdict {
 	case age <= limit && !convicted:
 		return fresh
 	}
-	v := judged(tier, Dead, "no infra heartbeat for %s (limit %s)", duration.Rough(c.now.Sub(beat.at)), duration.Format(limit))
+	v := judged(tier, Dead, "no infra heartbeat for %s (limit %s)", human.Rough(c.now.Sub(beat.at)), human.Duration(limit))
 	if !convicted && !c.convicts(beat.at, limit+e.lag(c)) {
 		v.State, v.Reason = Unknown, v.Reason+", but "+c.excuse(beat.at, limit)
 	}
@@ -171,7 +170,7 @@ func (e *evidence) functionalVerdict(c clock) verdict {
 
 	silent := "no activity ever"
 	if !active.IsZero() {
-		silent = fmt.Sprintf("no activity for %s (limit %s)", duration.Rough(c.now.Sub(silentSince)), duration.Format(limit))
+		silent = fmt.Sprintf("no activity for %s (limit %s)", human.Rough(c.now.Sub(silentSince)), human.Duration(limit))
 	}
 	convicted := a.FoundHung()
 	duty, dutySince := e.duty(c)
@@ -203,7 +202,7 @@ func (e *evidence) functionalVerdict(c clock) verdict {
 	case !convicted && c.now.Sub(onset) > limit && (v.silence <= limit || !c.convicts(onset, limit)):
 		v.State, v.Reason = Unknown, v.Reason+", but "+c.excuse(onset, limit)
 	case v.silence > c.policy.StuckDead && c.convicts(silentSince, c.policy.StuckDead):
-		v.State, v.Reason = Dead, v.Reason+"; that is over "+duration.Format(c.policy.StuckDead)
+		v.State, v.Reason = Dead, v.Reason+"; that is over "+human.Duration(c.policy.StuckDead)
 	}
 	return v
 }
@@ -214,10 +213,10 @@ func (e *evidence) duty(c clock) (what string, since time.Time) {
 		for _, task := range e.held {
 			since = records.Latest(since, task.ClaimedAt)
 		}
-		return "holds " + words.Count(len(e.held), "task"), since
+		return "holds " + human.Count(len(e.held), "task"), since
 	}
 	if waited := c.now.Sub(e.waitingSince); !e.waitingSince.IsZero() && waited > e.settings.FunctionalThreshold {
-		return "a task has waited " + duration.Rough(waited) + " for it", e.waitingSince
+		return "a task has waited " + human.Rough(waited) + " for it", e.waitingSince
 	}
 	return "", time.Time{}
 }

@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -78,7 +77,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		checks.Go(func() { m.repeatCheck(ctx, check, interval) })
 	}
 
-	passes := trouble.New(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
+	passes := loop.NewFailureLog(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
 	for first := true; ; first = false {
 		start := time.Now()
 		report, err := m.pass(ctx, interval)
@@ -90,7 +89,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		}
 		// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
 		took := time.Since(start)
-		if !wait.For(ctx, max(interval-took, min(took, m.store.Policy().BeatInterval/4))) {
+		if !loop.Sleep(ctx, max(interval-took, min(took, m.store.Policy().BeatInterval/4))) {
 			return nil
 		}
 	}
@@ -145,7 +144,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	err = m.commitAll(ctx, steps, report)
 	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
 	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
-		return fmt.Errorf("%w, after %s\nCheck the load on the store and on this host", errTooOld, duration.Rough(age))
+		return fmt.Errorf("%w, after %s\nCheck the load on the store and on this host", errTooOld, human.Rough(age))
 	}
 	if driver.StoreFailed(err) || m.options.DryRun {
 		return err
@@ -165,11 +164,11 @@ func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Durati
 		blind = "the store has been coming and going"
 	}
 	if gap, found := tx.NotePass(&s.watch, interval); found && blind == "" {
-		blind = "no pass ran for " + duration.Rough(gap.End.Sub(gap.Start))
+		blind = "no pass ran for " + human.Rough(gap.End.Sub(gap.Start))
 	}
 	if blind != "" {
 		tx.Record(fleet.CodeBlindGap, fleet.Info, records.FleetSubject, fleet.Action,
-			fmt.Sprintf("%s, so for %s no clock convicts anybody", blind, duration.Format(s.Policy.Grace())))
+			fmt.Sprintf("%s, so for %s no clock convicts anybody", blind, human.Duration(s.Policy.Grace())))
 	}
 	events, err := m.commit(ctx, tx)
 	if report.Events = append(report.Events, events...); err != nil {

@@ -10,12 +10,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -70,7 +69,7 @@ func (o *Operator) Apply(ctx context.Context, file []byte) (Applied, error) {
 		}
 		tx := records.NewTx(view)
 		if applied.Changed = tx.SetPolicy(&current, p.Document()); applied.Changed {
-			recordAction(tx, records.FleetSubject, "a fleet file with %s was applied", words.Count(len(p.Agents), "agent"))
+			recordAction(tx, records.FleetSubject, "a fleet file with %s was applied", human.Count(len(p.Agents), "agent"))
 		}
 		for _, agent := range records.AgentsNamed(applied.Agents, agents) {
 			agent.DeclaredAt = cmp.Or(agent.DeclaredAt, tx.Now)
@@ -92,14 +91,14 @@ func (o *Operator) Policy(ctx context.Context) (json.RawMessage, error) {
 
 // SetTimeout changes an agent's timeout_seconds in the stored policy, until the next Apply. Zero removes it.
 func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Duration) error {
-	if timeout < 0 || timeout > duration.Max {
+	if timeout < 0 || timeout > human.MaxDuration {
 		return limits.Invalidf("the timeout %s is out of range", timeout)
 	}
 	var current records.StoredPolicy
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, _ *records.Agent) error {
 		document, err := policy.SetTimeout([]byte(current.Document), agent, timeout)
 		if err == nil && tx.SetPolicy(&current, document) {
-			recordAction(tx, agent, "its timeout was set to %s", duration.Format(timeout))
+			recordAction(tx, agent, "its timeout was set to %s", human.Duration(timeout))
 		}
 		return err
 	}, records.One(&current, driver.PolicyKey))
@@ -108,8 +107,8 @@ func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Du
 // SetMode pauses, drains, resumes or retires an agent. Retiring releases its tasks, with no attempt used.
 func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) error {
 	modes := []fleet.Mode{fleet.Active, fleet.Draining, fleet.Paused, fleet.Retired}
-	if mode = words.Tidy(mode); !slices.Contains(modes, mode) {
-		return limits.Invalidf("%.64q is not a mode; use one of %s", mode, words.Join(modes))
+	if mode = human.Tidy(mode); !slices.Contains(modes, mode) {
+		return limits.Invalidf("%.64q is not a mode; use one of %s", mode, human.Join(modes))
 	}
 	var held []records.Task
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
@@ -153,7 +152,7 @@ func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (u
 	if err := limits.OptionalName("subject", subject); err != nil {
 		return until, err
 	}
-	if d < 0 || d > duration.Max {
+	if d < 0 || d > human.MaxDuration {
 		return until, limits.Invalidf("the time to mute for, %s, is out of range", d)
 	}
 	var mute records.Mute
@@ -163,7 +162,7 @@ func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (u
 		}
 		mute.Until = tx.Now.Add(d)
 		tx.Save(&mute)
-		recordAction(tx, cmp.Or(subject, records.FleetSubject), "alerts are muted for %s", duration.Format(d))
+		recordAction(tx, cmp.Or(subject, records.FleetSubject), "alerts are muted for %s", human.Duration(d))
 		return nil
 	}, records.One(&mute, cmp.Or(subject, records.MuteAll)))
 	return mute.Until, err

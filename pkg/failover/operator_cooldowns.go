@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -23,7 +23,7 @@ type CooldownRequest struct {
 
 // AddCooldown cools an agent or one of its models, and returns the cooldown in force. It never shortens one.
 func (o *Operator) AddCooldown(ctx context.Context, request CooldownRequest) (cooldown fleet.Cooldown, err error) {
-	cause := records.Cause{Reason: words.Tidy(request.Reason), Model: request.Model, RetryAfter: request.RetryAfter}
+	cause := records.Cause{Reason: human.Tidy(request.Reason), Model: request.Model, RetryAfter: request.RetryAfter}
 	if err := cause.Check(); err != nil {
 		return cooldown, err
 	}
@@ -46,7 +46,7 @@ func (o *Operator) ClearCooldowns(ctx context.Context, agent, model string) (cle
 	err = o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
 		cleared = slices.DeleteFunc(append([]fleet.Cooldown{}, a.Cooling(tx.Now)...), func(c fleet.Cooldown) bool { return model != "" && c.Model != model })
 		tx.ClearCooldowns(a, model)
-		recordAction(tx, agent, "%s cleared", words.Count(len(cleared), "cooldown"))
+		recordAction(tx, agent, "%s cleared", human.Count(len(cleared), "cooldown"))
 		return nil
 	})
 	return cleared, err

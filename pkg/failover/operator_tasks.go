@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -28,7 +28,7 @@ func (f TaskFilter) selection() (driver.Select, error) {
 	sel := driver.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
 	err := checkLimit(f.Limit)
 	for _, cond := range []struct{ field, given, value string }{
-		{driver.Status, string(f.Status), string(words.Tidy(f.Status))}, {driver.AssignedTo, f.AssignedTo, f.AssignedTo},
+		{driver.Status, string(f.Status), string(human.Tidy(f.Status))}, {driver.AssignedTo, f.AssignedTo, f.AssignedTo},
 		{records.ClaimedByProp, f.ClaimedBy, f.ClaimedBy}, {driver.Project, f.Project, f.Project},
 	} {
 		switch {
@@ -138,7 +138,7 @@ func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string,
 		case task.IsRun && action != Cancel:
 			return driver.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
 		case !slices.Contains(statuses, string(task.Status)):
-			return driver.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, words.Join(statuses))
+			return driver.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, human.Join(statuses))
 		case action == Release:
 			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"}, fleet.CodeOperator)
 			return nil

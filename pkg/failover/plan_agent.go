@@ -5,9 +5,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -58,7 +57,7 @@ func nextStep(v verdict, name string) string {
 	if v.tier == records.FunctionalTier {
 		return "Restart it if it has hung; if such silences are normal, set `expect` for it in the fleet file"
 	}
-	return "Restart it, or if it is gone for good: lubdub agent retire " + words.Quote(name)
+	return "Restart it, or if it is gone for good: lubdub agent retire " + human.Quote(name)
 }
 
 // storeVerdict makes a failure stand until the tier that failed beats again, and keeps Agent.status in step.
@@ -106,7 +105,7 @@ func (p *planner) noteSkew(tx *records.Tx, m *member, a *records.Agent, paused b
 	if ahead > 0 && !paused {
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeClockSkew, Severity: fleet.Warning, Subject: a.Name,
-			Detail: fmt.Sprintf("a heartbeat is stamped %s in the future. Check the clock and the time zone of the program that writes it", duration.Rough(ahead)),
+			Detail: fmt.Sprintf("a heartbeat is stamped %s in the future. Check the clock and the time zone of the program that writes it", human.Rough(ahead)),
 		})
 	}
 }

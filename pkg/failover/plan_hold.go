@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -52,7 +52,7 @@ func (p *planner) planHold(tx *records.Tx) {
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject,
 			Detail: fmt.Sprintf("%d of %d instances are silent, which points to the network; releases and role moves wait for %s. If they are really gone: lubdub hold end",
-				late, total, duration.Rough(hold.Until.Sub(p.Now))),
+				late, total, human.Rough(hold.Until.Sub(p.Now))),
 		})
 	}
 }
@@ -62,7 +62,7 @@ func (p *planner) thresholdsOf(instance *records.Instance) (shortest, longest ti
 	if len(p.Policy.Agents) == 0 || len(instance.Agents) == 0 {
 		return p.Policy.InfraThreshold, p.Policy.InfraThreshold
 	}
-	shortest = duration.Max
+	shortest = human.MaxDuration
 	for _, name := range instance.Agents {
 		threshold := p.Policy.Agent(name).InfraThreshold
 		shortest, longest = min(shortest, threshold), max(longest, threshold)

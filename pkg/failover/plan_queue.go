@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -64,7 +64,7 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 	if p.clock.gaps.Awake(since, p.Now) > limit && (open || p.clock.convicts(since, limit)) {
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeQueueStalled, Severity: fleet.Warning, Subject: queue.Name,
-			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`", queueLabel(queue.Name), duration.Rough(p.Now.Sub(since))),
+			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`", queueLabel(queue.Name), human.Rough(p.Now.Sub(since))),
 		})
 	}
 }

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -84,7 +83,7 @@ func describeRole(role *records.Role) string {
 func failoverFinding(role *records.Role) records.Finding {
 	return records.Finding{
 		Code: fleet.CodeFailover, Severity: fleet.Warning, Subject: role.Primary, Facet: role.Holder,
-		Detail: describeRole(role) + ". To move it back now: lubdub role switch " + words.Quote(role.Primary),
+		Detail: describeRole(role) + ". To move it back now: lubdub role switch " + human.Quote(role.Primary),
 	}
 }
 
@@ -94,7 +93,7 @@ func (p *planner) placeRole(tx *records.Tx, primary *member, role *records.Role)
 	move := func(to, reason string) { tx.MoveRole(role, to, reason, false, p.names()) }
 	if role.Away() {
 		if wait, over := p.waitForPrimary(primary, role); over {
-			move(name, fmt.Sprintf("it has been available for %s", duration.Format(wait)))
+			move(name, fmt.Sprintf("it has been available for %s", human.Duration(wait)))
 			return ""
 		}
 	}

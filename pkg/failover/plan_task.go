@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -143,7 +142,7 @@ func (p *planner) ownerSilent(c claim) *release {
 	case c.named && c.instance == nil:
 		return orphan(records.Crashed, "its instance %s has never beaten", c.Instance).given(&records.Instance{ID: c.Instance})
 	case c.named && p.clock.lost(c.instance, limit) && !outlived(c.instance.LastSeen):
-		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), duration.Rough(p.Now.Sub(c.instance.LastSeen))).
+		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), human.Rough(p.Now.Sub(c.instance.LastSeen))).
 			given(c.instance, driver.LastSeen)
 	case !c.named && infra.State == Dead && !infra.unproven && !infra.exited && !outlived(c.owner.infraBeat(p.clock).at):
 		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, driver.InfraHeartbeat)
@@ -160,9 +159,9 @@ func (p *planner) stuck(c claim, silenceLimit, stepLimit time.Duration) string {
 	silence := p.clock.silence(c.active, []*records.Task{c.Task})
 	switch {
 	case audible && silence > silenceLimit && p.clock.convicts(records.Latest(c.active, declaredEnd(c.Task)), silenceLimit):
-		return fmt.Sprintf("it has been silent for %s (limit %s)", duration.Rough(silence), duration.Format(silenceLimit))
+		return fmt.Sprintf("it has been silent for %s (limit %s)", human.Rough(silence), human.Duration(silenceLimit))
 	case p.overStep(c, stepLimit):
-		return fmt.Sprintf("it has been on the step %q for over %s", c.Step, duration.Format(stepLimit))
+		return fmt.Sprintf("it has been on the step %q for over %s", c.Step, human.Duration(stepLimit))
 	}
 	return ""
 }
@@ -182,7 +181,7 @@ func (p *planner) warnOf(tx *records.Tx, c claim) {
 	case why != "":
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeTaskStuck, Severity: fleet.Warning, Subject: c.ID,
-			Detail: fmt.Sprintf("held by %s, and %s. To hand it on now: lubdub task release %s", c.ClaimedBy, why, words.Quote(c.ID)),
+			Detail: fmt.Sprintf("held by %s, and %s. To hand it on now: lubdub task release %s", c.ClaimedBy, why, human.Quote(c.ID)),
 		})
 		tx.GuardTask(c.Task)
 	case p.clock.holding:

@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -36,7 +36,7 @@ func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
 	if !s.instanceSet {
 		s.instance = getenv("LUBDUB_INSTANCE")
 	}
-	s.tier = words.Tidy(s.tier)
+	s.tier = human.Tidy(s.tier)
 	return newAgent(records.From(db), name, s)
 }
 
@@ -60,7 +60,7 @@ func (a *Agent) Beat(ctx context.Context) error {
 // PickModel returns the first of the agent's models in a tier (simple, medium,
 // complex or review) that is not cooling down, or [fleet.ErrNoModel].
 func (a *Agent) PickModel(ctx context.Context, tier string) (string, error) {
-	tier = words.Tidy(tier)
+	tier = human.Tidy(tier)
 	if err := cmp.Or(a.invalid, checkTier(tier)); err != nil {
 		return "", err
 	}
@@ -86,7 +86,7 @@ func pickModel(view records.View, agent *records.Agent, tier string) (string, er
 
 func checkTier(tier string) error {
 	if !slices.Contains(policy.Tiers(), tier) {
-		return limits.Invalidf("%.64q is not a tier; use one of %s", tier, words.Join(policy.Tiers()))
+		return limits.Invalidf("%.64q is not a tier; use one of %s", tier, human.Join(policy.Tiers()))
 	}
 	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -56,7 +56,7 @@ func readFailure(cause error, model string) (end records.Ending, causes []record
 			}
 			continue
 		}
-		named := records.Cause{Reason: words.Tidy(f.Reason), Model: cmp.Or(f.Model, model), RetryAfter: f.RetryAfter}
+		named := records.Cause{Reason: human.Tidy(f.Reason), Model: cmp.Or(f.Model, model), RetryAfter: f.RetryAfter}
 		if err := named.Check(); err != nil {
 			return end, nil, err
 		}

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -98,18 +97,18 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 	if out.err != nil && out.stopped == nil {
 		log.Warn("task failed", "error", limits.Cut(out.err.Error(), limits.MaxError))
 	}
-	delivery := trouble.New(log, "holding a task's outcome until the store is back", "outcome delivered")
+	delivery := loop.NewFailureLog(log, "holding a task's outcome until the store is back", "outcome delivered")
 	for !c.ended.Load() { // the handler may have ended the claim itself
 		switch err := out.report(ctx, c); {
 		case errors.Is(err, fleet.ErrClaimLost):
-			log.Warn("outcome dropped", trouble.Attrs(err)[:2]...)
+			log.Warn("outcome dropped", loop.ErrorAttrs(err)[:2]...)
 			return
 		case errors.Is(err, fleet.ErrInvalid):
 			// An oversized result or an unknown reason must not leave the task held.
 			out, c.Model = outcome{err: errors.New(errors.Join(err, out.err).Error())}, ""
-			log.Warn("task failed", trouble.Attrs(err)...)
+			log.Warn("task failed", loop.ErrorAttrs(err)...)
 		default:
-			if delivery.Note(ctx, err); err != nil && !wait.For(ctx, random.Around(time.Second)) {
+			if delivery.Note(ctx, err); err != nil && !loop.Sleep(ctx, random.Around(time.Second)) {
 				log.Warn("stopped before the outcome was stored: the task will run again")
 				return
 			}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -151,7 +151,7 @@ func (l *look) claim(id string, expect time.Duration) records.Claim {
 }
 
 func checkExpect(d time.Duration) error {
-	if d < 0 || d > duration.Max {
+	if d < 0 || d > human.MaxDuration {
 		return limits.Invalidf("the expected silence %s is out of range", d)
 	}
 	return nil

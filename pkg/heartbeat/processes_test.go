@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
@@ -111,7 +111,7 @@ func runClaimers() error {
 	var claimers, beats sync.WaitGroup
 	beating, stopBeating := context.WithCancel(ctx)
 	beats.Go(func() {
-		for errs[claimersInEach] == nil && wait.For(beating, 10*time.Millisecond) {
+		for errs[claimersInEach] == nil && loop.Sleep(beating, 10*time.Millisecond) {
 			errs[claimersInEach] = answered(ctx, func() error { return writer.Beat(ctx) })
 		}
 	})
@@ -155,7 +155,7 @@ func claimAll(ctx context.Context, agent *heartbeat.Agent) error {
 // answered repeats a verb that timed out, as it may on a starved machine.
 func answered(ctx context.Context, verb func() error) error {
 	for {
-		if err := verb(); !errors.Is(err, fleet.ErrUnavailable) || !wait.For(ctx, 100*time.Millisecond) {
+		if err := verb(); !errors.Is(err, fleet.ErrUnavailable) || !loop.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -47,7 +47,7 @@ func (a *Agent) RoleContext(ctx context.Context, primary string) (_ context.Cont
 }
 
 func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
-	for confirmed := time.Now(); wait.For(ctx, random.Around(wait.Interval)); {
+	for confirmed := time.Now(); loop.Sleep(ctx, random.Around(loop.Interval)); {
 		settings := a.store.Policy().Agent(a.name)
 		doubt := confirmed.Add(min(settings.InfraThreshold, settings.FunctionalThreshold))
 		bounded, cancel := context.WithDeadline(ctx, doubt)

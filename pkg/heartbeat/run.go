@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/words"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -72,7 +71,7 @@ func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.Ta
 	if err := cmp.Or(a.invalid, limits.Name("project", project)); err != nil {
 		return run, err
 	}
-	if status = words.Tidy(status); status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
+	if status = human.Tidy(status); status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
 		return run, limits.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
 	}
 	var agent records.Agent
@@ -93,7 +92,7 @@ func (a *Agent) Run(ctx context.Context, project string, loop int, work func(con
 	if err != nil {
 		return err
 	}
-	bounded, timeout := ctx, duration.FromSeconds(run.TimeoutSeconds)
+	bounded, timeout := ctx, human.FromSeconds(run.TimeoutSeconds)
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		bounded, cancel = context.WithTimeoutCause(ctx, timeout, overran(timeout))
@@ -116,7 +115,7 @@ func (a *Agent) Run(ctx context.Context, project string, loop int, work func(con
 		return nil
 	}, records.One(&task, run.ID))
 	if workErr == nil && !task.FrozenAt.IsZero() { // the store's clock is the one that counts
-		workErr = overran(duration.FromSeconds(task.TimeoutSeconds))
+		workErr = overran(human.FromSeconds(task.TimeoutSeconds))
 	}
 	return cmp.Or(workErr, err)
 }

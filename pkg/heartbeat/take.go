@@ -8,9 +8,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -48,7 +48,7 @@ func (a *Agent) Claim(ctx context.Context, options ...ClaimOption) (*Claim, erro
 	}
 	var claim *Claim
 	var err error
-	wait.Poll(ctx, request.wait, func() bool {
+	loop.Poll(ctx, request.wait, func() bool {
 		claim, err = a.claimOnce(ctx, request)
 		return !errors.Is(err, fleet.ErrNoTask)
 	})

@@ -7,19 +7,19 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // watchClaims ends the context of each handler whose claim is gone. It only
 // reads: that a process can run a timer says nothing about its work.
 func (w *worker) watchClaims(ctx context.Context) {
-	limit := cmp.Or(w.outageLimit, duration.Max)
-	every := max(min(w.poll, wait.Interval, limit/4), time.Millisecond)
-	for doubt := time.Now().Add(limit); wait.For(ctx, random.Around(every)); {
+	limit := cmp.Or(w.outageLimit, human.MaxDuration)
+	every := max(min(w.poll, loop.Interval, limit/4), time.Millisecond)
+	for doubt := time.Now().Add(limit); loop.Sleep(ctx, random.Around(every)); {
 		w.heldMu.Lock()
 		held := maps.Clone(w.held)
 		w.heldMu.Unlock()

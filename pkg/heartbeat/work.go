@@ -10,10 +10,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -57,7 +56,7 @@ func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) 
 // [fleet.ErrInvalid] or [fleet.ErrMisconfigured] at its start, and otherwise
 // rides out trouble with the store.
 func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption) error {
-	s := workSettings{concurrency: 1, poll: wait.Interval, drain: 20 * time.Second}
+	s := workSettings{concurrency: 1, poll: loop.Interval, drain: 20 * time.Second}
 	for _, option := range options {
 		option(&s)
 	}
@@ -79,7 +78,7 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	stop := background(ctx, func(ctx context.Context) {
 		// Claims meet the same error and end the work. If they do not, it has passed.
 		for writer.Run(ctx) != nil {
-			wait.For(ctx, time.Second)
+			loop.Sleep(ctx, time.Second)
 		}
 	})
 	err = w.run(ctx)
@@ -90,7 +89,7 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 	defer cancel()
 	if failed := writer.ReportExit(ctx, Exit{Planned: true, Detail: "stopped working"}); failed != nil {
-		a.log.Warn("exit not reported: the agent will age out instead", trouble.Attrs(failed)...)
+		a.log.Warn("exit not reported: the agent will age out instead", loop.ErrorAttrs(failed)...)
 	}
 	return err
 }
@@ -182,12 +181,12 @@ func (w *worker) run(ctx context.Context) error {
 
 // claimInto starts a job for each claim, while there is a slot for it.
 func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*Claim)) error {
-	claims := trouble.New(w.log.With("agent", w.name), "cannot claim", "claiming again")
+	claims := loop.NewFailureLog(w.log.With("agent", w.name), "cannot claim", "claiming again")
 	// A claim that is cut off may land all the same, so one on its way gets a moment to arrive.
 	claiming, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
 	defer context.AfterFunc(ctx, func() {
-		wait.For(claiming, time.Second)
+		loop.Sleep(claiming, time.Second)
 		cutOff()
 	})()
 	for reached := false; ; {
@@ -212,6 +211,6 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 			continue
 		}
 		<-slots
-		wait.For(ctx, random.Around(pause))
+		loop.Sleep(ctx, random.Around(pause))
 	}
 }

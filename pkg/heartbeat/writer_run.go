@@ -7,10 +7,9 @@ import (
 
 	"github.com/sony/gobreaker/v2"
 
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/trouble"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -19,14 +18,14 @@ import (
 // trouble with the store, except that it returns [fleet.ErrMisconfigured] if no
 // beat has been stored yet, and [fleet.ErrWrongState] if its exit was reported.
 func (w *Writer) Run(ctx context.Context) error {
-	loop := beatLoop{
+	beats := beatLoop{
 		Writer: w,
-		stored: trouble.New(w.log, "heartbeat not stored", "heartbeats are stored again"),
-		probed: trouble.New(w.log, "heartbeats withheld", "the probe passes again"),
+		stored: loop.NewFailureLog(w.log, "heartbeat not stored", "heartbeats are stored again"),
+		probed: loop.NewFailureLog(w.log, "heartbeats withheld", "the probe passes again"),
 	}
 	defer w.schedule(time.Time{})
 	for {
-		next, err := loop.turn(ctx)
+		next, err := beats.turn(ctx)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // stopping is what failed the beat
 		}
@@ -34,7 +33,7 @@ func (w *Writer) Run(ctx context.Context) error {
 			return err
 		}
 		w.schedule(next)
-		if !wait.For(ctx, time.Until(next)) {
+		if !loop.Sleep(ctx, time.Until(next)) {
 			return nil
 		}
 	}
@@ -48,7 +47,7 @@ func (w *Writer) schedule(next time.Time) {
 
 type beatLoop struct {
 	*Writer
-	stored, probed *trouble.Log
+	stored, probed *loop.FailureLog
 
 	breaker       *gobreaker.CircuitBreaker[struct{}]
 	breakerPolicy *policy.Policy
@@ -83,7 +82,7 @@ func (l *beatLoop) turn(ctx context.Context) (next time.Time, fatal error) {
 	pause := l.breakerPolicy.BreakerPause
 	if !wasPaused {
 		l.log.Error("circuit breaker open: pausing between tries until a beat is stored",
-			"failures", l.breakerPolicy.BreakerFailures, "pause", duration.Format(pause))
+			"failures", l.breakerPolicy.BreakerFailures, "pause", human.Duration(pause))
 	}
 	// Timed from the trip, and just past it: at exactly its timeout the breaker is still open.
 	return time.Now().Add(pause + time.Millisecond), nil

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/config/tree"
-	"github.com/lubdub-go/lubdub/internal/duration"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
@@ -25,7 +25,7 @@ func (t timing) String() string {
 	if t.node != nil {
 		origin = fmt.Sprintf("line %d", t.node.Line)
 	}
-	return fmt.Sprintf("%s (%s, %s)", t.path, duration.Format(t.value), origin)
+	return fmt.Sprintf("%s (%s, %s)", t.path, human.Duration(t.value), origin)
 }
 
 func checkFleetTimings(p *policy.Policy, fleet section) error {

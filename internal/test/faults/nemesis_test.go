@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -45,14 +45,14 @@ func (r *rig) run(ctx context.Context, l lane, dice *rand.Rand) {
 				f.longest = 2 * infraThreshold
 			}
 			rest, held := upTo(l.rest), upTo(f.longest)
-			if !wait.For(ctx, rest) {
+			if !loop.Sleep(ctx, rest) {
 				return
 			}
 			if l.before != nil {
 				l.before()
 			}
 			start := time.Now()
-			if f.inject(func() { wait.For(ctx, held) }) {
+			if f.inject(func() { loop.Sleep(ctx, held) }) {
 				r.note(func(e *evidence) {
 					e.injected[f.name]++
 					e.timeline = append(e.timeline, injection{f.name, span{start, time.Now()}})

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -111,7 +111,7 @@ func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim)
 	}
 	left := j.takes - time.Duration(at.strides)*stride
 	for ; !j.silent && left > stride; left -= stride {
-		if !wait.For(ctx, stride) || p.isGone() {
+		if !loop.Sleep(ctx, stride) || p.isGone() {
 			return at, errors.New("the work was stopped")
 		}
 		at.strides++
@@ -123,7 +123,7 @@ func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim)
 			w.locked(func() { w.toldSaved(c.ID, at) })
 		}
 	}
-	if !wait.For(ctx, left) || p.isGone() {
+	if !loop.Sleep(ctx, left) || p.isGone() {
 		return at, errors.New("the work was stopped")
 	}
 	return at, nil

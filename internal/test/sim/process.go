@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/wait"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -97,7 +97,7 @@ func (w *world) startSidecar(ctx context.Context, p *process, options []heartbea
 		var exit *heartbeat.Exit
 		w.locked(func() { exit = p.exit })
 		for tries := 0; exit != nil && tries < 3 && p.writer.ReportExit(w.ctx, *exit) != nil; tries++ {
-			wait.For(w.ctx, time.Second)
+			loop.Sleep(w.ctx, time.Second)
 		}
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/wait"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -131,7 +131,7 @@ func (w *world) inject(kind, target string) {
 // after runs action later, unless the world ends first.
 func (w *world) after(d time.Duration, action func()) {
 	w.running.Go(func() {
-		if wait.For(w.ctx, d) {
+		if loop.Sleep(w.ctx, d) {
 			action()
 		}
 	})

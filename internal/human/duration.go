@@ -1,5 +1,4 @@
-// Package duration reads and writes durations as people type them.
-package duration
+package human
 
 import (
 	"fmt"
@@ -10,8 +9,8 @@ import (
 	"time"
 )
 
-// Max is the longest duration accepted. Sums of a few cannot overflow.
-const Max = 10 * 365 * day
+// MaxDuration is the longest duration accepted. Sums of a few cannot overflow.
+const MaxDuration = 10 * 365 * day
 
 const (
 	day       = 24 * time.Hour
@@ -43,8 +42,8 @@ func unit(name string) time.Duration {
 	return 0
 }
 
-// Parse reads "90s", "1h30m", "2 min" or "30d". A bare number is seconds.
-func Parse(text string) (time.Duration, error) {
+// ParseDuration reads "90s", "1h30m", "2 min" or "30d". A bare number is seconds.
+func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.ToLower(strings.TrimSpace(text))
 	unreadable := fmt.Errorf("%.64q is not a duration: write 90, 90s, 5m or 1h30m", text)
 	if rest == "" || len(rest) > maxLength {
@@ -64,7 +63,7 @@ func Parse(text string) (time.Duration, error) {
 			return 0, unreadable
 		}
 		nanos := math.Round(count * float64(unit(term[2])))
-		if nanos > float64(Max) || time.Duration(nanos) > Max-total {
+		if nanos > float64(MaxDuration) || time.Duration(nanos) > MaxDuration-total {
 			return 0, fmt.Errorf("%q is longer than the limit of 10 years", text)
 		}
 		total += time.Duration(nanos)
@@ -73,8 +72,8 @@ func Parse(text string) (time.Duration, error) {
 	return total, nil
 }
 
-// Format writes d exactly, without the zero units of "5m0s".
-func Format(d time.Duration) string {
+// Duration writes d exactly, without the zero units of "5m0s".
+func Duration(d time.Duration) string {
 	text := d.String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")
@@ -88,9 +87,9 @@ func Format(d time.Duration) string {
 // Rough writes an age for people: tenths of a second when short, else seconds.
 func Rough(d time.Duration) string {
 	if d < 10*time.Second {
-		return Format(d.Round(100 * time.Millisecond))
+		return Duration(d.Round(100 * time.Millisecond))
 	}
-	return Format(d.Round(time.Second))
+	return Duration(d.Round(time.Second))
 }
 
 // FromSeconds converts a count of seconds, as JSON and the graph hold them.
@@ -98,5 +97,5 @@ func FromSeconds(seconds float64) time.Duration {
 	if math.IsNaN(seconds) {
 		return 0
 	}
-	return time.Duration(math.Round(max(0, min(seconds, Max.Seconds())) * float64(time.Second)))
+	return time.Duration(math.Round(max(0, min(seconds, MaxDuration.Seconds())) * float64(time.Second)))
 }

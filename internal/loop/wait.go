@@ -1,5 +1,5 @@
-// Package wait sleeps without ignoring a context.
-package wait
+// Package loop has what long-running loops share: sleeps that heed a context, and a log of their failures.
+package loop
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 // Interval is the usual pause between two looks at the store.
 const Interval = 500 * time.Millisecond
 
-// For waits for d, and reports false if ctx ended first.
-func For(ctx context.Context, d time.Duration) bool {
+// Sleep waits for d, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -26,7 +26,7 @@ func For(ctx context.Context, d time.Duration) bool {
 // Poll calls done about every Interval, until it says so, patience has passed or ctx has ended. It calls it at least once.
 func Poll(ctx context.Context, patience time.Duration, done func() bool) {
 	for giveUp := time.Now().Add(patience); !done(); {
-		if left := time.Until(giveUp); left <= 0 || !For(ctx, min(left, random.Around(Interval))) {
+		if left := time.Until(giveUp); left <= 0 || !Sleep(ctx, min(left, random.Around(Interval))) {
 			return
 		}
 	}

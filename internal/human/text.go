@@ -1,5 +1,5 @@
-// Package words reads and writes the small pieces of text that people see.
-package words
+// Package human reads and writes durations and small pieces of text as people type and see them.
+package human
 
 import (
 	"fmt"
