@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/apiclient"
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -32,7 +32,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	if c.json {
 		commands = stderr
 	}
-	inActions := cmdline.Getenv("GITHUB_ACTIONS") == "true"
+	inActions := cli.Getenv("GITHUB_ACTIONS") == "true"
 	if inActions {
 		stdout, stderr = withoutCommands{stdout, c.json}, withoutCommands{stderr, false}
 	}
@@ -43,15 +43,15 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	}
 	if err != nil {
 		report = failover.Unable(err)
-		cmdline.PrintError(stderr, program, err)
+		cli.PrintError(stderr, program, err)
 	}
 	if err := c.print(stdout, report); err != nil {
-		cmdline.PrintError(stderr, program, fmt.Errorf("cannot print the report: %w", err))
+		cli.PrintError(stderr, program, fmt.Errorf("cannot print the report: %w", err))
 		return couldNotTell
 	}
 	if inActions {
-		if err := tellActions(commands, cmdline.Getenv("GITHUB_STEP_SUMMARY"), report); err != nil {
-			cmdline.PrintError(stderr, program, err)
+		if err := tellActions(commands, cli.Getenv("GITHUB_STEP_SUMMARY"), report); err != nil {
+			cli.PrintError(stderr, program, err)
 		}
 	}
 	return c.exitStatus(report)
@@ -60,7 +60,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 func (c config) print(stdout io.Writer, report failover.Report) (err error) {
 	switch {
 	case c.json:
-		return cmdline.PrintJSON(stdout, report)
+		return cli.PrintJSON(stdout, report)
 	case report.Status != failover.StatusUnknown:
 		_, err = io.WriteString(stdout, render.Report(report))
 	}
@@ -83,10 +83,10 @@ func (c config) exitStatus(report failover.Report) int {
 type checkFunc func(context.Context) (failover.Report, error)
 
 func (c config) run(progress io.Writer) (failover.Report, error) {
-	ctx, stop := cmdline.UntilStopped()
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	if c.url != "" {
-		token := cmp.Or(cmdline.Getenv("LUBDUB_READ_TOKEN"), cmdline.Getenv("LUBDUB_TOKEN"))
+		token := cmp.Or(cli.Getenv("LUBDUB_READ_TOKEN"), cli.Getenv("LUBDUB_TOKEN"))
 		return c.gate(ctx, progress, func(ctx context.Context) (failover.Report, error) {
 			return apiclient.Status(ctx, c.url, token, c.options)
 		})

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -48,24 +48,24 @@ func parse(args []string) (c config, err error) {
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
 	o := &c.options
-	roster := cmdline.RosterFlags(flags, "judge only these comma-separated `names` (or LUBDUB_AGENTS); a missing one is dead")
+	roster := cli.RosterFlags(flags, "judge only these comma-separated `names` (or LUBDUB_AGENTS); a missing one is dead")
 	flags.StringVar((*string)(&o.Tier), "tier", "both", "the `heartbeats` to judge: both, infra or functional")
 	flags.BoolVar(&o.IdleOK, "idle-ok", false, "count a quiet agent as ok")
 	flags.StringVar(&c.failOn, "fail-on", "warning", "the mildest `status` that fails: warning or critical")
 	flags.BoolVar(&c.json, "json", false, "print the report as JSON")
-	cmdline.DurationVar(flags, &o.InfraThreshold, "infra-threshold", 0, "replace the policy's limit on the infra heartbeat")
-	cmdline.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0, "replace the policy's limit on the functional heartbeat")
-	cmdline.DurationVar(flags, &c.timeout, "timeout", records.CallTimeout, "give up on an answer after this long")
+	cli.DurationVar(flags, &o.InfraThreshold, "infra-threshold", 0, "replace the policy's limit on the infra heartbeat")
+	cli.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0, "replace the policy's limit on the functional heartbeat")
+	cli.DurationVar(flags, &c.timeout, "timeout", records.CallTimeout, "give up on an answer after this long")
 	flags.BoolVar(&o.RequireMonitor, "require-monitor", false, "be critical unless a monitor is running")
-	cmdline.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
+	cli.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
 	flags.StringVar(&o.Release, "release", "", "count only instances of this `version`")
-	cmdline.DurationVar(flags, &c.stableFor, "stable-for", 0, "pass only after passing for this long without a break")
+	cli.DurationVar(flags, &c.stableFor, "stable-for", 0, "pass only after passing for this long without a break")
 	flags.StringVar(&c.url, "url", "", "ask the monitor at this `url` instead of the store (with LUBDUB_READ_TOKEN or LUBDUB_TOKEN)")
-	cmdline.DBVar(flags, &c.db)
+	cli.DBVar(flags, &c.db)
 	showVersion := flags.Bool("version", false, "print the version")
 	showHelp := flags.BoolP("help", "h", false, "print this help")
 
-	usage := func(format string, args ...any) (config, error) { return c, cmdline.Usagef(program, format, args...) }
+	usage := func(format string, args ...any) (config, error) { return c, cli.Usagef(program, format, args...) }
 	if err := flags.Parse(args); err != nil {
 		c.json = slices.Contains(args, "--json")
 		return usage("%v", err)
@@ -74,7 +74,7 @@ func parse(args []string) (c config, err error) {
 	case *showHelp:
 		return config{answer: help + flags.FlagUsages()}, nil
 	case *showVersion:
-		return config{answer: program + " " + cmdline.Version() + "\n"}, nil
+		return config{answer: program + " " + cli.Version() + "\n"}, nil
 	case flags.NArg() > 0:
 		return usage("unexpected argument %.64q", flags.Arg(0))
 	case c.failOn != "warning" && c.failOn != "critical":
@@ -82,7 +82,7 @@ func parse(args []string) (c config, err error) {
 	case c.url != "" && c.db != "":
 		return usage("--url and --db both say where to look; use one")
 	}
-	if err := cmdline.RefuseEmpty(program, flags, "release", "url", "timeout", "infra-threshold", "functional-threshold"); err != nil {
+	if err := cli.RefuseEmpty(program, flags, "release", "url", "timeout", "infra-threshold", "functional-threshold"); err != nil {
 		return c, err
 	}
 	o.Agents, err = roster.Agents()

@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 

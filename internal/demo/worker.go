@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/sidecar"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -44,7 +44,7 @@ func RunPart(args []string, stdin, stdout, stderr *os.File) (status int, asked b
 		return sidecar.Main(args[1:], stdin, stdout, stderr), true
 	case len(args) == 2 && args[0] == workerPart:
 		if err := work(args[1], stdin, stdout); err != nil {
-			cmdline.PrintError(stderr, "demo worker", err)
+			cli.PrintError(stderr, "demo worker", err)
 			return 1, true
 		}
 		return 0, true
@@ -67,7 +67,7 @@ type worker struct {
 }
 
 func work(name string, lifeline io.Reader, out io.Writer) error {
-	ctx, stop := cmdline.UntilStopped()
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	go func() {
 		_, _ = io.Copy(io.Discard, lifeline)

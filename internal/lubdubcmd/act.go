@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/handout"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/render"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -25,7 +25,7 @@ type claimFlags struct {
 }
 
 func (f *claimFlags) define(command *cobra.Command) {
-	cmdline.DurationVar(command.Flags(), &f.expect, "expect", 0, "declare that the agent may be silent this long after a claim")
+	cli.DurationVar(command.Flags(), &f.expect, "expect", 0, "declare that the agent may be silent this long after a claim")
 	command.Flags().StringVar(&f.tier, "tier", "", "pick a model of this `tier` (simple, medium, complex, review), and claim only while one is free")
 }
 
@@ -42,13 +42,13 @@ func (a *app) claim() *cobra.Command {
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
 			poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
-			return handout.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
+			return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
 				return a.print(claim, claimText(claim, shell))
 			})
 		})
 	flags.define(command)
 	command.Flags().StringVar(&id, "claim-id", "", "a new `id` for this claim; repeating it after a lost reply returns the same task")
-	cmdline.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for a task")
+	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for a task")
 	command.Flags().BoolVar(&shell, "shell", false, "print quoted variable assignments, for eval")
 	return command
 }
@@ -94,7 +94,7 @@ func (a *app) progress() *cobra.Command {
 		func(ctx context.Context, claim *heartbeat.Claim) error { return claim.Progress(ctx, report) })
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
-	cmdline.DurationVar(command.Flags(), &report.Expect, "expect", 0, "declare a silence of this long from now")
+	cli.DurationVar(command.Flags(), &report.Expect, "expect", 0, "declare a silence of this long from now")
 	return command
 }
 
@@ -103,7 +103,7 @@ func (a *app) complete() *cobra.Command {
 	var command *cobra.Command
 	command = a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
 		func(ctx context.Context, claim *heartbeat.Claim) (err error) {
-			if err := cmdline.RefuseEmpty(command.CommandPath(), command.Flags(), "result-file"); err != nil {
+			if err := cli.RefuseEmpty(command.CommandPath(), command.Flags(), "result-file"); err != nil {
 				return err
 			}
 			if file != "" {
@@ -124,7 +124,7 @@ func (a *app) complete() *cobra.Command {
 func causeFlags(command *cobra.Command, reason *fleet.Reason, model *string, retryAfter *time.Duration) {
 	command.Flags().StringVar((*string)(reason), "reason", "", "the `reason` for a cooldown: "+human.Join(records.Reasons()))
 	command.Flags().StringVar(model, "model", "", "the `model` to cool instead of the agent")
-	cmdline.DurationVar(command.Flags(), retryAfter, "retry-after", 0, "the vendor's retry time, which replaces the reason's ladder")
+	cli.DurationVar(command.Flags(), retryAfter, "retry-after", 0, "the vendor's retry time, which replaces the reason's ladder")
 }
 
 func (a *app) fail() *cobra.Command {
@@ -134,7 +134,7 @@ func (a *app) fail() *cobra.Command {
 		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`, "lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
 		func(ctx context.Context, claim *heartbeat.Claim) error {
 			if message != "" {
-				failure.Err = errors.New(cmdline.Redact(message))
+				failure.Err = errors.New(cli.Redact(message))
 			}
 			return claim.Fail(ctx, &failure)
 		})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/demo"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -19,7 +19,7 @@ func (a *app) demo() *cobra.Command {
 		examples("lubdub demo", "lubdub demo --listen 127.0.0.1:8000", "NEO4J_URI=bolt://localhost:7687 NEO4J_PASSWORD=... lubdub demo --neo4j"),
 		func(ctx context.Context, _ []string) error {
 			if a.dbFlag != "" {
-				return cmdline.Usagef("lubdub demo", "the demo makes a throwaway store of its own, so it takes no --db")
+				return cli.Usagef("lubdub demo", "the demo makes a throwaway store of its own, so it takes no --db")
 			}
 			if options.Narration = a.stdout; a.json {
 				options.Narration = a.stderr

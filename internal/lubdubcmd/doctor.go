@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/doctor"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -31,7 +31,7 @@ func (a *app) doctor() *cobra.Command {
 and gives a remedy for each fault. It writes nothing.
 
 Exit status: 0 if nothing is wrong beyond advice, else 1.`
-	setup.Roster = cmdline.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)").Agents
+	setup.Roster = cli.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)").Agents
 	return command
 }
 

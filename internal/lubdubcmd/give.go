@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -25,7 +25,7 @@ func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string)
 	flags.StringVar(&r.Project, "project", "", "the `project` that it belongs to")
 	flags.StringVar(&r.Type, "type", "", "a `word` for the kind of task")
 	flags.StringVar(&r.DelegatedBy, "delegated-by", "", "the `agent` that gives the task")
-	cmdline.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
+	cli.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
 }
 
 // description returns the argument, or for "-" the standard input.
@@ -95,7 +95,7 @@ func (a *app) delegate() *cobra.Command {
 		})
 	requestFlags(command, &request, "the first choice of `agent`; the default is by @mention, then keywords, then main")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "choose the agent, and queue nothing")
-	cmdline.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for the result")
+	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for the result")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return command
 }

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -90,7 +90,7 @@ func (a *app) events() *cobra.Command {
 			}
 			return a.print(events, cmp.Or(text.String(), "no events\n"))
 		})
-	cmdline.DurationVar(command.Flags(), &filter.Since, "since", 0, "only events of the last so long")
+	cli.DurationVar(command.Flags(), &filter.Since, "since", 0, "only events of the last so long")
 	command.Flags().IntVar(&filter.Limit, "limit", defaultLimit, "at most this many, the latest; 0 is all")
 	command.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing new events; with --json, one object a line")
 	return command
@@ -139,6 +139,6 @@ func (a *app) stats() *cobra.Command {
 				return []any{s.Agent, s.Runs, s.Completed, s.Failures, s.Timeouts, &s.P50Seconds, &s.P95Seconds, &s.P99Seconds, &s.MaxSeconds}
 			}))
 		})
-	cmdline.DurationVar(command.Flags(), &period, "since", 24*time.Hour, "the period to sum up")
+	cli.DurationVar(command.Flags(), &period, "since", 24*time.Hour, "the period to sum up")
 	return command
 }

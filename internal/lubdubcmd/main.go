@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/demo"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -27,7 +27,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	if status, ok := demo.RunPart(args, stdin, stdout, stderr); ok {
 		return status
 	}
-	ctx, stop := cmdline.UntilStopped()
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.root()
@@ -37,9 +37,9 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 0
 	}
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
-		err = cmdline.Usagef(cmd.CommandPath(), "%s", strings.TrimSpace(err.Error()))
+		err = cli.Usagef(cmd.CommandPath(), "%s", strings.TrimSpace(err.Error()))
 	}
-	cmdline.PrintError(stderr, program, err)
+	cli.PrintError(stderr, program, err)
 	return exitStatus(err)
 }
 
@@ -73,7 +73,7 @@ type app struct {
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
-		Use: program, Version: cmdline.Version(), SilenceUsage: true, SilenceErrors: true,
+		Use: program, Version: cli.Version(), SilenceUsage: true, SilenceErrors: true,
 		Long: `lubdub watches a fleet of long-running agents, and gets their work finished when they fail.
 
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
@@ -84,8 +84,8 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
-	cmdline.DBVar(flags, &a.dbFlag)
-	cmdline.LogFormatVar(flags, &a.logFormat)
+	cli.DBVar(flags, &a.dbFlag)
+	cli.LogFormatVar(flags, &a.logFormat)
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 
 	section := func(title string, commands ...*cobra.Command) {
@@ -126,7 +126,7 @@ func (a *app) bareVerb(use, short, example string, act action) *cobra.Command {
 		Use: use, Short: short, Example: example, Args: argsOf(use),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			a.started = true
-			if a.log, err = cmdline.NewLogger(a.stderr, a.logFormat); err != nil {
+			if a.log, err = cli.NewLogger(a.stderr, a.logFormat); err != nil {
 				return err
 			}
 			return act(cmd.Context(), args)
@@ -171,7 +171,7 @@ func require(command *cobra.Command, flag string) {
 // print writes value as JSON under --json, and otherwise text.
 func (a *app) print(value any, text string) error {
 	if a.json {
-		return cmdline.PrintJSON(a.stdout, value)
+		return cli.PrintJSON(a.stdout, value)
 	}
 	_, err := io.WriteString(a.stdout, text)
 	return err

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/adoption"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/render"
 )
 
 func (a *app) migrate() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/render"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/worker"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
@@ -33,10 +33,10 @@ func (a *app) monitor() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print what one pass would do, and write nothing")
-	cmdline.DurationVar(flags, &f.interval, "interval", 0, "time between passes (default 1s); with --once, how often you run it (default 1m)")
+	cli.DurationVar(flags, &f.interval, "interval", 0, "time between passes (default 1s); with --once, how often you run it (default 1m)")
 	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
-	cmdline.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
-	cmdline.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
+	cli.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
+	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
 	f.serving.define(flags)
 	f.alerts.define(flags)
 	return command
@@ -45,7 +45,7 @@ func (a *app) monitor() *cobra.Command {
 func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 	options := failover.MonitorOptions{Interval: f.interval, DryRun: f.dryRun, Logger: a.log}
 	for _, text := range f.checks {
-		check, err := worker.ParseCheck(text, cmdline.ChildEnv(a.dbFlag))
+		check, err := worker.ParseCheck(text, cli.ChildEnv(a.dbFlag))
 		if err != nil {
 			return fmt.Errorf("--check: %w", err)
 		}
@@ -57,7 +57,7 @@ func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 		options.Logger = slog.New(withoutEvents{a.log.Handler()})
 	}
 	if onePass && f.serving.listen != "" {
-		return cmdline.Usagef("lubdub monitor", "--listen needs a monitor that keeps running; drop --once and --dry-run")
+		return cli.Usagef("lubdub monitor", "--listen needs a monitor that keeps running; drop --once and --dry-run")
 	}
 	outlets, err := a.newOutlets(f)
 	if err != nil {

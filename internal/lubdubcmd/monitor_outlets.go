@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
-	"github.com/lubdub-go/lubdub/internal/httpapi"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/server"
 	"github.com/lubdub-go/lubdub/internal/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -40,9 +40,9 @@ func (f *alertFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
 }
 
-func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*httpapi.Server, error) {
-	return httpapi.New(db, httpapi.Options{
-		Token: cmdline.Getenv("LUBDUB_TOKEN"), ReadToken: cmdline.Getenv("LUBDUB_READ_TOKEN"),
+func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*server.Server, error) {
+	return server.New(db, server.Options{
+		Token: cli.Getenv("LUBDUB_TOKEN"), ReadToken: cli.Getenv("LUBDUB_READ_TOKEN"),
 		AllowHosts: f.allowHosts, Interval: interval, Logger: a.log,
 	})
 }
@@ -51,18 +51,18 @@ func urlOf(listener net.Listener) string { return "http://" + listener.Addr().St
 
 // outlets are the ways by which a monitor's findings leave the process.
 type outlets struct {
-	server *httpapi.Server // nil without --listen
+	server *server.Server // nil without --listen
 	sender *webhook.Sender
 	pinger *webhook.Pinger // nil without --ping
 }
 
 func (a *app) newOutlets(f monitorFlags) (o outlets, err error) {
 	sending := webhook.Options{
-		URLs: f.alerts.webhooks, Secret: cmdline.Getenv("LUBDUB_WEBHOOK_SECRET"), Interval: f.interval, Logger: a.log,
+		URLs: f.alerts.webhooks, Secret: cli.Getenv("LUBDUB_WEBHOOK_SECRET"), Interval: f.interval, Logger: a.log,
 		Format: webhook.Format(f.alerts.format), Severity: fleet.Severity(f.alerts.severity),
 	}
 	if len(sending.URLs) == 0 {
-		sending.URLs = strings.Fields(cmdline.Getenv("LUBDUB_WEBHOOK"))
+		sending.URLs = strings.Fields(cli.Getenv("LUBDUB_WEBHOOK"))
 	}
 	if f.serving.listen != "" {
 		if o.server, err = a.newServer(a.db, f.serving, f.interval); err != nil {
@@ -70,7 +70,7 @@ func (a *app) newOutlets(f monitorFlags) (o outlets, err error) {
 		}
 		sending.AfterSend = o.server.NoteDelivery
 	}
-	if address := cmp.Or(f.alerts.ping, cmdline.Getenv("LUBDUB_PING")); address != "" {
+	if address := cmp.Or(f.alerts.ping, cli.Getenv("LUBDUB_PING")); address != "" {
 		if o.pinger, err = webhook.NewPinger(address, a.log); err != nil {
 			return o, err
 		}

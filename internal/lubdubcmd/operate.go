@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -67,7 +67,7 @@ func (a *app) mute() *cobra.Command {
 			subject := ""
 			if len(args) == 1 {
 				if subject = args[0]; subject == "" {
-					return cmdline.Usagef("lubdub mute", "SUBJECT is empty; leave it out to mute everything")
+					return cli.Usagef("lubdub mute", "SUBJECT is empty; leave it out to mute everything")
 				}
 			}
 			until, err := a.operator.Mute(ctx, subject, period)
@@ -80,7 +80,7 @@ func (a *app) mute() *cobra.Command {
 			}
 			return a.say(result, "alerts about %s are muted until %s", about, until.Format(time.DateTime+"Z"))
 		})
-	cmdline.DurationVar(command.Flags(), &period, "for", 0, "how long; 0 ends a mute")
+	cli.DurationVar(command.Flags(), &period, "for", 0, "how long; 0 ends a mute")
 	require(command, "for")
 	return command
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/render"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -57,7 +57,7 @@ func (a *app) taskShow() *cobra.Command {
 			}
 			return cmp.Or(a.print(task, render.Task(task)), err)
 		})
-	cmdline.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for it to end, and fail unless it completes")
+	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for it to end, and fail unless it completes")
 	return command
 }
 
@@ -68,11 +68,11 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 	var command *cobra.Command
 	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
-			if err := cmdline.RefuseEmpty(command.CommandPath(), command.Flags(), "status", "to", "claimed-by", "project"); err != nil {
+			if err := cli.RefuseEmpty(command.CommandPath(), command.Flags(), "status", "to", "claimed-by", "project"); err != nil {
 				return err
 			}
 			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {
-				return cmdline.Usagef(name, "give either a task's id, or a filter or --all")
+				return cli.Usagef(name, "give either a task's id, or a filter or --all")
 			}
 			if len(args) == 0 {
 				ids, err := a.operator.ChangeTasks(ctx, change, filter)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/worker"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -23,7 +23,7 @@ func (a *app) work() *cobra.Command {
 	command := a.verb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
 		examples("lubdub work writer -- ./summarise.sh", "lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
 		func(ctx context.Context, args []string) error {
-			run := worker.Command{DB: a.db, Argv: args[1:], Env: cmdline.ChildEnv(a.dbFlag), Stderr: a.stderr, Silence: silence}
+			run := worker.Command{DB: a.db, Argv: args[1:], Env: cli.ChildEnv(a.dbFlag), Stderr: a.stderr, Silence: silence}
 			// A typing mistake would otherwise use up every task's attempts.
 			if _, err := exec.LookPath(run.Argv[0]); err != nil {
 				return limits.Invalidf("cannot run %q: %w\nCheck its name, and that it is executable.", run.Argv[0], errors.Unwrap(err))
@@ -53,8 +53,8 @@ does not outlive this program.`
 	}
 	flags.define(command)
 	command.Flags().IntVar(&concurrency, "concurrency", 1, "how many tasks to run at once")
-	cmdline.DurationVar(command.Flags(), &silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
+	cli.DurationVar(command.Flags(), &silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
 	command.Flags().StringArrayVar(&rules, "cooldown-on", nil, "`REASON=REGEX`: cool down when a failed command's stderr matches; repeatable")
-	cmdline.DurationVar(command.Flags(), &drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
+	cli.DurationVar(command.Flags(), &drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
 	return command
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -53,7 +53,7 @@ func parse(args []string) (c config, err error) {
 	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
-	roster := cmdline.RosterFlags(flags, "comma-separated `names` (or LUBDUB_AGENTS; default "+strings.Join(policy.DefaultAgents(), ",")+")")
+	roster := cli.RosterFlags(flags, "comma-separated `names` (or LUBDUB_AGENTS; default "+strings.Join(policy.DefaultAgents(), ",")+")")
 	flags.IntVar(&c.watchPID, "watch-pid", 0, "beat while the process with this `pid` lives, and report its exit")
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
@@ -61,12 +61,12 @@ func parse(args []string) (c config, err error) {
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
-	cmdline.DBVar(flags, &c.db)
-	cmdline.LogFormatVar(flags, &c.logFormat)
+	cli.DBVar(flags, &c.db)
+	cli.LogFormatVar(flags, &c.logFormat)
 	showVersion := flags.Bool("version", false, "print the version")
 	showHelp := flags.BoolP("help", "h", false, "print this help")
 
-	usage := func(format string, args ...any) (config, error) { return c, cmdline.Usagef(program, format, args...) }
+	usage := func(format string, args ...any) (config, error) { return c, cli.Usagef(program, format, args...) }
 	if err := flags.Parse(args); err != nil {
 		return usage("%v", err)
 	}
@@ -75,7 +75,7 @@ func parse(args []string) (c config, err error) {
 	case *showHelp:
 		return config{answer: help + flags.FlagUsages()}, nil
 	case *showVersion:
-		return config{answer: program + " " + cmdline.Version() + "\n"}, nil
+		return config{answer: program + " " + cli.Version() + "\n"}, nil
 	case len(c.command) > 0 && flags.ArgsLenAtDash() != 0:
 		return usage("unexpected argument %.64q; a command goes after --", c.command[0])
 	case len(c.command) == 0 && flags.ArgsLenAtDash() == 0:
@@ -97,7 +97,7 @@ func parse(args []string) (c config, err error) {
 	if c.agents, err = roster.Agents(); err == nil && c.agents == nil {
 		c.agents = policy.DefaultAgents()
 	}
-	c.release = cmp.Or(c.release, cmdline.Getenv("LUBDUB_RELEASE"))
+	c.release = cmp.Or(c.release, cli.Getenv("LUBDUB_RELEASE"))
 	return c, cmp.Or(err, limits.OptionalName("release", c.release))
 }
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
@@ -34,17 +34,17 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		if len(c.command) > 0 {
 			logs = stderr // stdout is the child's
 		}
-		s.log, err = cmdline.NewLogger(logs, c.logFormat)
+		s.log, err = cli.NewLogger(logs, c.logFormat)
 	}
 	if err != nil {
-		cmdline.PrintError(stderr, program, err)
+		cli.PrintError(stderr, program, err)
 		return 2
 	}
 	if len(c.command) > 0 {
 		return s.wrap(stdin, stdout, stderr)
 	}
 	if err := s.standAlone(); err != nil {
-		cmdline.PrintError(stderr, program, err)
+		cli.PrintError(stderr, program, err)
 		return 1
 	}
 	return 0
@@ -88,7 +88,7 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 		agents += fmt.Sprintf(" and %d more", len(s.agents)-maxNamed)
 	}
 	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", agents, "watching", strings.Join(watching, " and "), "instance", instance)
-	if s.monitor && cmdline.Getenv("LUBDUB_WEBHOOK")+cmdline.Getenv("LUBDUB_PING") != "" {
+	if s.monitor && cli.Getenv("LUBDUB_WEBHOOK")+cli.Getenv("LUBDUB_PING") != "" {
 		s.log.Warn("this monitor sends no alerts and no pings", "next", "Run `lubdub monitor` for LUBDUB_WEBHOOK and LUBDUB_PING.")
 	}
 	return nil
@@ -96,7 +96,7 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 
 // standAlone beats for a process that is not this one's child, or for none.
 func (s *sidecar) standAlone() error {
-	ctx, stop := cmdline.UntilStopped()
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	watched, identity := (*proc.Watched)(nil), ""
 	if s.watchPID != 0 {

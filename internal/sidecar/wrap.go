@@ -8,7 +8,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/random"
@@ -25,7 +25,7 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 	instance := random.ID()
 	child, err := proc.StartChild(s.command, s.childEnv(instance), stdin, stdout, stderr)
 	if err != nil {
-		cmdline.PrintError(stderr, program, err)
+		cli.PrintError(stderr, program, err)
 		return proc.StartFailureStatus(err)
 	}
 	signal.Notify(held, syscall.SIGTERM, os.Interrupt)
@@ -63,7 +63,7 @@ func (s *sidecar) childEnv(instance string) []string {
 	if len(agents) > maxList {
 		agents = ""
 	}
-	env := cmdline.ChildEnv(s.db, "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
+	env := cli.ChildEnv(s.db, "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
 	if s.release != "" {
 		env = append(env, "LUBDUB_RELEASE="+s.release)
 	}

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -26,7 +26,7 @@ func ParseCheck(text string, env []string) (failover.CustomCheck, error) {
 		cmd.Env, cmd.Stdout, cmd.Stderr = env, out.stdout(), out.stderr(io.Discard)
 		err := cmd.Run()
 		const shown = 4 << 10
-		said := limits.Cut(strings.TrimSpace(cmdline.Redact(string(out.result)+"\n"+string(out.tail))), shown)
+		said := limits.Cut(strings.TrimSpace(cli.Redact(string(out.result)+"\n"+string(out.tail))), shown)
 		if status := proc.StatusOf(err); status >= 0 && status <= 2 {
 			return []fleet.Severity{fleet.OK, fleet.Warning, fleet.Critical}[status], said, nil
 		}

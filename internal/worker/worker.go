@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -123,7 +123,7 @@ func (c Command) outcome(runErr error, out *output, model string) (string, error
 		failure = fmt.Errorf("the command failed: %w", runErr)
 	}
 	const shown = 2 << 10
-	if said := strings.TrimSpace(cmdline.Redact(string(out.tail))); said != "" {
+	if said := strings.TrimSpace(cli.Redact(string(out.tail))); said != "" {
 		failure = fmt.Errorf("%w: %s", failure, strings.ToValidUTF8(said[max(0, len(said)-shown):], ""))
 	}
 	if runErr != nil {

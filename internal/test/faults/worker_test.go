@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/cmdline"
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -89,7 +89,7 @@ func (w owner) result() string { return fmt.Sprintf("%s%s, token %d", resultText
 // libraryWorker is a program built on Agent.Work. Its handler ignores its
 // context, so that after a freeze it is the store that has to stop it.
 func libraryWorker(h history, name string) error {
-	ctx, stop := cmdline.UntilStopped()
+	ctx, stop := cli.UntilStopped()
 	defer stop()
 	db, err := storeenv.Open("")
 	if err != nil {

@@ -1,0 +1,90 @@
+// Package cli has what the three programs share: flags, logs, signals and messages.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+)
+
+// version is set by the release script.
+var version string
+
+// Version returns the release, or what the Go toolchain knows of the build.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "devel")
+	}
+	return cmp.Or(version, "devel")
+}
+
+// Getenv returns a variable without the spaces and quotes that env files leave around it.
+func Getenv(name string) string { return textfile.Setting(os.Getenv(name)) }
+
+// ChildEnv returns this program's environment with additions, for a command
+// that has to reach the same store. dbFlag is the value of --db.
+func ChildEnv(dbFlag string, more ...string) []string {
+	env := append(os.Environ(), more...)
+	if dbFlag == "" {
+		return env
+	}
+	if absolute, err := filepath.Abs(dbFlag); err == nil && !strings.HasPrefix(dbFlag, "~/") {
+		dbFlag = absolute
+	}
+	// NEO4J_* is left alone, since the command may have its own use for it.
+	return append(env, "LUBDUB_DB="+dbFlag, "LUBDUB_PARENT_DB="+dbFlag)
+}
+
+// NewLogger returns a logger in the format of --log-format, else of LUBDUB_LOG_FORMAT, else text.
+func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
+	options := &slog.HandlerOptions{ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
+		if len(groups) == 0 && attr.Key == slog.MessageKey {
+			attr.Key = "message"
+		}
+		return attr
+	}}
+	switch format = human.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, limits.Invalidf("%.64q is not a log format\nSet --log-format or LUBDUB_LOG_FORMAT to text or json.", format)
+}
+
+// UntilStopped returns a context that SIGTERM or SIGINT ends. A second signal ends the program at once.
+func UntilStopped() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// PrintError writes an error for a person.
+func PrintError(w io.Writer, program string, err error) {
+	_, _ = fmt.Fprintf(w, "%s: %s\n", program, human.Lines(err.Error()))
+}
+
+// PrintJSON writes a value as one line.
+func PrintJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// Usagef returns the error for a command line that makes no sense.
+func Usagef(command, format string, args ...any) error {
+	return limits.Invalidf("%s\nRun `%s --help`.", fmt.Sprintf(format, args...), command)
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+)
+
+type durationValue time.Duration
+
+func (d *durationValue) Set(text string) error {
+	parsed, err := human.ParseDuration(text)
+	*d = durationValue(parsed)
+	return err
+}
+
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return human.Duration(time.Duration(*d))
+}
+
+func (*durationValue) Type() string { return "duration" }
+
+// DurationVar defines a flag for which a bare number is seconds.
+func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, value time.Duration, usage string) {
+	*into = value
+	flags.Var((*durationValue)(into), name, usage)
+}
+
+// DBVar defines --db.
+func DBVar(flags *pflag.FlagSet, into *string) {
+	flags.Var((*pathValue)(into), "db", "use the embedded store in this `file`, whatever NEO4J_* says (or LUBDUB_DB)")
+}
+
+// pathValue refuses an empty path, which an unset shell variable leaves: it would silently choose another store.
+type pathValue string
+
+func (p *pathValue) Set(text string) error {
+	if *p = pathValue(text); text == "" {
+		return limits.Invalidf("the path is empty")
+	}
+	return nil
+}
+
+func (p *pathValue) String() string { return string(*p) }
+func (*pathValue) Type() string     { return "file" }
+
+// LogFormatVar defines --log-format.
+func LogFormatVar(flags *pflag.FlagSet, into *string) {
+	flags.StringVar(into, "log-format", "", "`text` or json (or LUBDUB_LOG_FORMAT)")
+}
+
+// Roster is the flags that name agents.
+type Roster struct {
+	flags          *pflag.FlagSet
+	list, openClaw string
+}
+
+// RosterFlags defines --agents and --openclaw-config.
+func RosterFlags(flags *pflag.FlagSet, usage string) *Roster {
+	r := &Roster{flags: flags}
+	flags.StringVar(&r.list, "agents", "", usage)
+	flags.StringVar(&r.openClaw, "openclaw-config", "", "take the agents from this OpenClaw `file`; \"auto\" looks where OpenClaw does")
+	return r
+}
+
+// Agents returns the agents that the flags name, else LUBDUB_AGENTS, else nil.
+func (r *Roster) Agents() ([]string, error) {
+	source, list := "LUBDUB_AGENTS", Getenv("LUBDUB_AGENTS")
+	switch listed, configured := r.flags.Changed("agents"), r.flags.Changed("openclaw-config"); {
+	case listed && configured:
+		return nil, Usagef(r.flags.Name(), "--agents and --openclaw-config both name the agents; use one")
+	case configured && r.openClaw == "auto":
+		return roster.OpenClaw(roster.DefaultOpenClawPath(Getenv), Getenv)
+	case configured:
+		return roster.OpenClaw(r.openClaw, Getenv)
+	case listed:
+		source, list = "--agents", r.list
+	case list == "":
+		return nil, nil
+	}
+	agents, err := roster.ParseList(list)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return agents, nil
+}
+
+// RefuseEmpty keeps an unset shell variable from widening a filter, dropping a result or passing a gate.
+func RefuseEmpty(program string, flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		switch flag := flags.Lookup(name); {
+		case !flag.Changed:
+		case flag.Value.Type() == "duration" && flag.Value.String() == "0":
+			return Usagef(program, "--%s is empty or zero", name)
+		case strings.TrimSpace(flag.Value.String()) == "":
+			return Usagef(program, "--%s is empty", name)
+		}
+	}
+	return nil
+}

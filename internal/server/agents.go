@@ -1,0 +1,113 @@
+package server
+
+import (
+	"context"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// remote blanks each default that the library would take from this process,
+// which is not the agent's: its instance, host, pid and release.
+func (s *Server) remote(options ...heartbeat.Option) []heartbeat.Option {
+	return append([]heartbeat.Option{
+		heartbeat.WithInstance(""), heartbeat.WithProcess("", 0), heartbeat.WithRelease(""), heartbeat.WithLogger(s.log),
+	}, options...)
+}
+
+func (s *Server) agent(name string, options ...heartbeat.Option) *heartbeat.Agent {
+	return heartbeat.NewAgent(s.db, name, s.remote(options...)...)
+}
+
+type agentPath struct {
+	Agent string `path:"agent"`
+}
+
+type agentCall[B any] struct {
+	Agent string `path:"agent"`
+	Body  B
+}
+
+type instanceCall[B any] struct {
+	Instance string `path:"instance" doc:"An id of the caller's choosing, new for each run of its process."`
+	Body     B
+}
+
+type beatRequest struct {
+	Agents  []string `json:"agents" minItems:"1" maxItems:"10000" nullable:"false"`
+	Host    string   `json:"host,omitempty"`
+	PID     int      `json:"pid,omitempty" minimum:"0" doc:"With a pid, a new instance counts as a restart of its agents."`
+	Release string   `json:"release,omitempty"`
+}
+
+type beatReply struct {
+	Instance            string  `json:"instance"`
+	BeatIntervalSeconds float64 `json:"beat_interval_seconds" doc:"When to beat again."`
+}
+
+func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (beatReply, error) {
+	writer, err := heartbeat.NewWriter(s.db, in.Body.Agents, s.remote(
+		heartbeat.WithInstance(in.Instance), heartbeat.WithProcess(in.Body.Host, in.Body.PID), heartbeat.WithRelease(in.Body.Release))...)
+	if err != nil {
+		return beatReply{}, err
+	}
+	err = writer.Beat(ctx)
+	return beatReply{in.Instance, records.From(s.db).Policy().BeatInterval.Seconds()}, err
+}
+
+type exitRequest struct {
+	Planned bool   `json:"planned,omitempty" doc:"A clean exit or a requested stop: its tasks use no attempt."`
+	Detail  string `json:"detail,omitempty" example:"exited with status 3"`
+}
+
+func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) error {
+	if err := limits.Name("instance id", in.Instance); err != nil {
+		return err
+	}
+	var known records.Instance
+	if _, err := records.From(s.db).Read(ctx, records.One(&known, in.Instance)); err != nil {
+		return err
+	}
+	if !known.Exists() {
+		return driver.Errorf(fleet.ErrNotFound, "there is no instance %q\nReport the exit under the id that its beats had.", in.Instance)
+	}
+	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.remote(heartbeat.WithInstance(known.ID))...)
+	if err != nil {
+		return err
+	}
+	// A process that is ending may not stay for the reply.
+	return writer.ReportExit(context.WithoutCancel(ctx), heartbeat.Exit{Planned: in.Body.Planned, Detail: in.Body.Detail})
+}
+
+func (s *Server) functionalBeat(ctx context.Context, in *agentPath) error {
+	return s.agent(in.Agent).Beat(ctx)
+}
+
+type modelQuery struct {
+	Agent string `path:"agent"`
+	Tier  string `query:"tier" required:"true" doc:"simple, medium, complex or review."`
+}
+
+type modelReply struct {
+	Model string `json:"model"`
+}
+
+func (s *Server) pickModel(ctx context.Context, in *modelQuery) (modelReply, error) {
+	model, err := s.agent(in.Agent).PickModel(ctx, in.Tier)
+	return modelReply{model}, err
+}
+
+func (s *Server) inbox(ctx context.Context, in *agentPath) ([]fleet.Notification, error) {
+	return s.agent(in.Agent).Inbox(ctx)
+}
+
+type readRequest struct {
+	IDs []string `json:"ids" maxItems:"1000" nullable:"false"`
+}
+
+func (s *Server) markRead(ctx context.Context, in *agentCall[readRequest]) error {
+	return s.agent(in.Agent).MarkRead(ctx, in.Body.IDs...)
+}

@@ -1,0 +1,165 @@
+package dashboard_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/server"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+const (
+	prefix = "/ops/lubdub"
+
+	tokenMark = "s3cret"
+	fullToken = "full-" + tokenMark + "-0123456789"
+	readToken = "read-" + tokenMark + "-0123456789"
+
+	// With these limits, nothing changes by itself however slow the machine is.
+	patientPolicy = "policy: {infra_threshold: 1h, functional_threshold: 15m}"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// testFleet is a real monitor and API on SQLite, with switches that break them.
+type testFleet struct {
+	t        *testing.T
+	db       *fleet.DB
+	operator *failover.Operator
+	monitor  *failover.Monitor
+	api      *server.Server
+
+	storeDown  atomic.Bool
+	inPlaceOf  atomic.Pointer[http.HandlerFunc] // of the API, unless nil
+	stopPasses func()
+}
+
+type breakableStore struct {
+	driver.Store
+	down *atomic.Bool
+}
+
+func (s breakableStore) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	if s.down.Load() {
+		return driver.Snapshot{}, driver.Errorf(driver.ErrUnavailable, "the test took the store away")
+	}
+	return s.Store.Load(ctx, selects...)
+}
+
+func newFleet(t *testing.T, file string, options server.Options) *testFleet {
+	t.Helper()
+	f := &testFleet{t: t}
+	store := (*driver.Handle)(storetest.SQLite(t).Open(t)).Store()
+	f.db = (*fleet.DB)(driver.NewHandle(breakableStore{store, &f.storeDown}))
+	f.operator = failover.NewOperator(f.db)
+	f.apply(file)
+
+	var err error
+	options.Logger = quiet
+	f.api, err = server.New(f.db, options)
+	require.NoError(t, err)
+	f.monitor, err = failover.NewMonitor(f.db, failover.MonitorOptions{Interval: time.Second, Logger: quiet, AfterPass: f.api.NotePass})
+	require.NoError(t, err)
+	return f
+}
+
+// liveFleet has healthy agents, each with an instance of its own, and a monitor that is making passes.
+func liveFleet(t *testing.T, options server.Options, agents ...string) (*testFleet, map[string]*heartbeat.Writer) {
+	t.Helper()
+	needBrowser(t)
+	t.Parallel()
+	f := newFleet(t, patientPolicy, options)
+	writers := map[string]*heartbeat.Writer{}
+	for _, name := range agents {
+		writers[name] = f.start(name)
+	}
+	f.runPasses()
+	return f, writers
+}
+
+func (f *testFleet) apply(file string) {
+	_, err := f.operator.Apply(f.t.Context(), []byte(file))
+	require.NoError(f.t, err)
+}
+
+func (f *testFleet) runPasses() {
+	ctx, cancel := context.WithCancel(f.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = f.monitor.Run(ctx) })
+	f.stopPasses = func() { cancel(); running.Wait() }
+	f.t.Cleanup(f.stopPasses)
+}
+
+// serve puts the API behind a path prefix, as a proxy would.
+func (f *testFleet) serve() *httptest.Server {
+	server := httptest.NewServer(http.StripPrefix(prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if other := f.inPlaceOf.Load(); other != nil {
+			other.ServeHTTP(w, r)
+			return
+		}
+		f.api.ServeHTTP(w, r)
+	})))
+	f.t.Cleanup(server.Close)
+	return server
+}
+
+func (f *testFleet) open() *tab { return open(f.t, f.serve().URL+prefix+"/") }
+
+func (f *testFleet) start(agents ...string) *heartbeat.Writer {
+	writer, err := heartbeat.NewWriter(f.db, agents, heartbeat.WithLogger(quiet), heartbeat.WithProcess("web-1", 4182))
+	require.NoError(f.t, err)
+	require.NoError(f.t, writer.Beat(f.t.Context()))
+	return writer
+}
+
+func (f *testFleet) crash(writer *heartbeat.Writer) {
+	require.NoError(f.t, writer.ReportExit(f.t.Context(), heartbeat.Exit{Detail: "exited with status 137"}))
+}
+
+func (f *testFleet) agent(name string) *heartbeat.Agent {
+	return heartbeat.NewAgent(f.db, name, heartbeat.WithLogger(quiet))
+}
+
+func (f *testFleet) add(agent, id, description string) {
+	_, err := delegation.Enqueue(f.t.Context(), f.db, delegation.Request{To: agent, ID: id, Description: description})
+	require.NoError(f.t, err)
+}
+
+// hold gives an agent a task, which it claims.
+func (f *testFleet) hold(agent, id, description string) *heartbeat.Claim {
+	f.add(agent, id, description)
+	claim, err := f.agent(agent).Claim(f.t.Context())
+	require.NoError(f.t, err)
+	return claim
+}
+
+func (f *testFleet) cool(agent, model string, reason fleet.Reason) {
+	_, err := f.operator.AddCooldown(f.t.Context(), failover.CooldownRequest{Agent: agent, Model: model, Reason: reason})
+	require.NoError(f.t, err)
+}
+
+func (f *testFleet) statusOf(id string) fleet.TaskStatus {
+	task, err := f.operator.Task(f.t.Context(), id)
+	require.NoError(f.t, err)
+	return task.Status
+}
+
+func (f *testFleet) reportOf(agent string) failover.AgentReport {
+	report, err := failover.Check(f.t.Context(), f.db, failover.CheckOptions{Agents: []string{agent}})
+	require.NoError(f.t, err)
+	require.Len(f.t, report.Agents, 1)
+	return report.Agents[0]
+}

@@ -1,0 +1,132 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+type statusQuery struct {
+	Agents              string  `query:"agents" doc:"Comma-separated. One that does not exist is dead."`
+	Tier                string  `query:"tier" doc:"both (the default), infra or functional."`
+	IdleOK              bool    `query:"idle_ok" doc:"Count a quiet agent as ok."`
+	InfraThreshold      seconds `query:"infra_threshold_seconds"`
+	FunctionalThreshold seconds `query:"functional_threshold_seconds"`
+	RequireMonitor      bool    `query:"require_monitor"`
+	Release             string  `query:"release" doc:"Count only instances of this release."`
+}
+
+type statusReply struct {
+	Status int
+	Body   failover.Report
+}
+
+func (s *Server) status(ctx context.Context, in *statusQuery) (*statusReply, error) {
+	options := failover.CheckOptions{
+		Tier: failover.Tier(in.Tier), IdleOK: in.IdleOK, RequireMonitor: in.RequireMonitor, Release: in.Release,
+		InfraThreshold: in.InfraThreshold.duration(), FunctionalThreshold: in.FunctionalThreshold.duration(),
+	}
+	if in.Agents != "" {
+		for name := range strings.SplitSeq(in.Agents, ",") {
+			options.Agents = append(options.Agents, strings.TrimSpace(name))
+		}
+	}
+	switch report, err := failover.Check(ctx, s.db, options); {
+	case err == nil:
+		return &statusReply{http.StatusOK, report}, nil
+	case errors.Is(err, fleet.ErrInvalid):
+		return nil, err
+	default:
+		return &statusReply{http.StatusServiceUnavailable, report}, nil
+	}
+}
+
+type eventsQuery struct {
+	From  int64   `query:"from" minimum:"0" doc:"The first seq to return. Without it, the latest events are."`
+	Since seconds `query:"since_seconds"`
+	Limit int     `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+}
+
+func (s *Server) events(ctx context.Context, in *eventsQuery) ([]fleet.Event, error) {
+	return s.operator.Events(ctx, failover.EventFilter{From: in.From, Since: in.Since.duration(), Limit: in.Limit})
+}
+
+type statsQuery struct {
+	Since seconds `query:"since_seconds" default:"86400"`
+}
+
+func (s *Server) stats(ctx context.Context, in *statsQuery) ([]failover.AgentStats, error) {
+	return s.operator.Stats(ctx, in.Since.duration())
+}
+
+func (s *Server) queues(ctx context.Context, _ *struct{}) (map[string]int, error) {
+	return s.operator.Queues(ctx)
+}
+
+func (s *Server) cooldowns(ctx context.Context, _ *struct{}) ([]fleet.Cooldown, error) {
+	return s.operator.Cooldowns(ctx)
+}
+
+func (s *Server) policy(ctx context.Context, _ *struct{}) (json.RawMessage, error) {
+	return s.operator.Policy(ctx)
+}
+
+func (s *Server) roles(ctx context.Context, _ *struct{}) ([]fleet.Role, error) {
+	var all []records.Role
+	_, err := records.From(s.db).Read(ctx, records.Where(&all))
+	return awayRoles(all), err
+}
+
+func awayRoles(all []records.Role) []fleet.Role {
+	away := []fleet.Role{}
+	for _, role := range all {
+		if role.Away() {
+			away = append(away, role.Current())
+		}
+	}
+	slices.SortFunc(away, func(a, b fleet.Role) int { return cmp.Compare(a.Primary, b.Primary) })
+	return away
+}
+
+type rolePath struct {
+	Primary string `path:"primary"`
+}
+
+func (s *Server) role(ctx context.Context, in *rolePath) (fleet.Role, error) {
+	role, _, err := s.agent(in.Primary).HoldsRole(ctx, in.Primary)
+	return role, err
+}
+
+type mute struct {
+	Subject string    `json:"subject" doc:"Empty for every subject."`
+	Until   time.Time `json:"until"`
+}
+
+func (s *Server) mutes(ctx context.Context, _ *struct{}) ([]mute, error) {
+	var all []records.Mute
+	view, err := records.From(s.db).Read(ctx, records.Where(&all))
+	return runningMutes(all, view.Now), err
+}
+
+func runningMutes(all []records.Mute, now time.Time) []mute {
+	running := []mute{}
+	for _, m := range all {
+		if m.Subject == records.MuteAll {
+			m.Subject = ""
+		}
+		if m.Until.After(now) {
+			running = append(running, mute{m.Subject, m.Until})
+		}
+	}
+	slices.SortFunc(running, func(a, b mute) int { return cmp.Compare(a.Subject, b.Subject) })
+	return running
+}

@@ -1,0 +1,143 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/lubdub-go/lubdub/internal/limits"
+)
+
+// gate decides who may ask what.
+type gate struct {
+	token, readToken string
+	hosts            []string
+	origins          *http.CrossOriginProtection
+}
+
+func newGate(o Options) (gate, error) {
+	g := gate{
+		token: strings.TrimSpace(o.Token), readToken: strings.TrimSpace(o.ReadToken),
+		hosts: []string{"localhost"}, origins: http.NewCrossOriginProtection(),
+	}
+	switch {
+	case g.readToken != "" && g.token == "":
+		return g, limits.Invalidf("LUBDUB_READ_TOKEN is set without LUBDUB_TOKEN, so callers with no token could still write\nSet both.")
+	case g.readToken != "" && g.readToken == g.token:
+		return g, limits.Invalidf("LUBDUB_READ_TOKEN is the same as LUBDUB_TOKEN, so it would not be read-only\nGive each its own value.")
+	case strings.ContainsFunc(g.token+g.readToken, func(r rune) bool { return r < ' ' || r > '~' }):
+		return g, limits.Invalidf("LUBDUB_TOKEN or LUBDUB_READ_TOKEN has a character that a header cannot carry\nMake one with `openssl rand -hex 32`.")
+	}
+	for _, host := range o.AllowHosts {
+		if hostName(host) == "" || strings.ContainsAny(host, "/*@, ") {
+			return g, limits.Invalidf("%.64q is not a host name\nGive --allow-host one name, such as lubdub.internal.", host)
+		}
+		g.hosts = append(g.hosts, hostName(host))
+	}
+	return g, nil
+}
+
+// open reports whether callers need no token.
+func (g gate) open() bool { return g.token == "" }
+
+func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
+	const hint = "\nWrite the address like 127.0.0.1:8000."
+	if _, err := strconv.Atoi(address); err == nil {
+		address = "127.0.0.1:" + address
+	}
+	if !strings.Contains(address, ":") {
+		return nil, limits.Invalidf("cannot listen on %.64q: it has no port"+hint, address)
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, limits.Invalidf("cannot listen on %.64q: %w"+hint, address, err)
+	}
+	if !resolved.IP.IsLoopback() && g.open() {
+		return nil, limits.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet\nSet LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", address, resolved.Port)
+	}
+	return resolved, nil
+}
+
+func (g gate) admit(r *http.Request) (canWrite bool, refusal *apiError) {
+	if g.origins.Check(r) != nil {
+		return false, refuse(http.StatusForbidden, "forbidden", "another site's page may not use this API\nCall it from the dashboard, or from a program.")
+	}
+	if g.open() {
+		// A page that points its own name at this address has no token, so a token makes the name harmless.
+		if !g.knows(r.Host) {
+			return false, refuse(http.StatusForbidden, "forbidden", "this server does not answer to the name %.64q\nAdd it with --allow-host, or set LUBDUB_TOKEN.", hostName(r.Host))
+		}
+		return true, nil
+	}
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch presented := bearer(r); {
+	case same(presented, g.token):
+		return true, nil
+	case reading && isPublic(r.URL.EscapedPath()):
+		return false, nil
+	case g.readToken == "" || !same(presented, g.readToken):
+		return false, refuse(http.StatusUnauthorized, "unauthorized", "the token is missing or wrong\nSend the header `Authorization: Bearer TOKEN`.")
+	case !reading:
+		return false, refuse(http.StatusForbidden, "read_only", "this token may only read\nUse the server's LUBDUB_TOKEN.")
+	default:
+		return false, nil
+	}
+}
+
+// isPublic reports whether a path says nothing about the fleet.
+func isPublic(path string) bool {
+	return path == "/" || path == healthPath || path == documentPath || strings.HasPrefix(path, "/assets/")
+}
+
+// knows accepts any address, since only a name can be rebound.
+func (g gate) knows(host string) bool {
+	name := hostName(host)
+	_, err := netip.ParseAddr(name)
+	return err == nil || slices.Contains(g.hosts, name)
+}
+
+func hostName(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(host, "[]"), "."))
+}
+
+func bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+// same compares digests, so that its time shows neither a token's bytes nor its length.
+func same(a, b string) bool {
+	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
+}
+
+// checkTarget refuses a URL that would otherwise be taken for another: the mux
+// redirects an empty name away, and a parameter that is garbled or repeated is dropped.
+func checkTarget(r *http.Request) *apiError {
+	if escaped := r.URL.EscapedPath(); path.Clean(escaped) != escaped {
+		return noRoute()
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return invalid("the query cannot be read: %.100s", err.Error())
+	}
+	for key, values := range query {
+		if len(values) > 1 {
+			return invalid("the parameter %.64q is repeated\nGive it once; separate agents with commas.", key)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"context"
+
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+type policyCall struct {
+	RawBody []byte `contentType:"application/yaml"` // of which JSON is a part
+}
+
+func (s *Server) apply(ctx context.Context, in *policyCall) (failover.Applied, error) {
+	return s.operator.Apply(ctx, in.RawBody)
+}
+
+type modeRequest struct {
+	Mode fleet.Mode `json:"mode" doc:"active, draining, paused or retired."`
+}
+
+func (s *Server) setMode(ctx context.Context, in *agentCall[modeRequest]) error {
+	return s.operator.SetMode(ctx, in.Agent, in.Body.Mode)
+}
+
+type timeoutRequest struct {
+	Timeout seconds `json:"timeout_seconds" doc:"Zero removes it. It lasts until a fleet file is next applied."`
+}
+
+func (s *Server) setTimeout(ctx context.Context, in *agentCall[timeoutRequest]) error {
+	return s.operator.SetTimeout(ctx, in.Agent, in.Body.Timeout.duration())
+}
+
+type cooldownRequest struct {
+	Reason     fleet.Reason `json:"reason" example:"rate_limit"`
+	Model      string       `json:"model,omitempty"`
+	RetryAfter seconds      `json:"retry_after_seconds,omitempty" doc:"Replaces the reason's ladder."`
+}
+
+func (s *Server) addCooldown(ctx context.Context, in *agentCall[cooldownRequest]) (fleet.Cooldown, error) {
+	return s.operator.AddCooldown(ctx, failover.CooldownRequest{
+		Agent: in.Agent, Reason: in.Body.Reason, Model: in.Body.Model, RetryAfter: in.Body.RetryAfter.duration(),
+	})
+}
+
+type clearQuery struct {
+	Agent string `path:"agent"`
+	Model string `query:"model" doc:"Without it, all of the agent's cooldowns end."`
+}
+
+func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Cooldown, error) {
+	return s.operator.ClearCooldowns(ctx, in.Agent, in.Model)
+}
+
+type switchRequest struct {
+	To string `json:"to,omitempty" doc:"The default is the primary if the role is away, and otherwise the first available standby."`
+}
+
+type switchCall struct {
+	Primary string `path:"primary"`
+	Body    switchRequest
+}
+
+func (s *Server) switchRole(ctx context.Context, in *switchCall) (fleet.Role, error) {
+	return s.operator.SwitchRole(ctx, in.Primary, in.Body.To)
+}
+
+type holdReply struct {
+	Ended bool `json:"ended" doc:"False if there was no hold."`
+}
+
+func (s *Server) endHold(ctx context.Context, _ *struct{}) (holdReply, error) {
+	ended, err := s.operator.EndHold(ctx)
+	return holdReply{ended}, err
+}
+
+type muteRequest struct {
+	Subject string  `json:"subject,omitempty" doc:"An agent, a task id or a check. The default is every subject."`
+	For     seconds `json:"for_seconds" doc:"Zero ends the mute."`
+}
+
+func (s *Server) mute(ctx context.Context, in *call[muteRequest]) (mute, error) {
+	until, err := s.operator.Mute(ctx, in.Body.Subject, in.Body.For.duration())
+	return mute{in.Body.Subject, until}, err
+}
