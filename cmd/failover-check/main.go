@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lubdub-go/lubdub/internal/checkcmd"
+	"github.com/lubdub-go/lubdub/internal/app/check"
 )
 
-func main() { os.Exit(checkcmd.Main(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() { os.Exit(check.Main(os.Args[1:], os.Stdout, os.Stderr)) }

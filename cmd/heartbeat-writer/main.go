@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lubdub-go/lubdub/internal/sidecar"
+	"github.com/lubdub-go/lubdub/internal/app/sidecar"
 )
 
 func main() { os.Exit(sidecar.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

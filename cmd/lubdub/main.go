@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lubdub-go/lubdub/internal/lubdubcmd"
+	"github.com/lubdub-go/lubdub/internal/app/lubdub"
 )
 
-func main() { os.Exit(lubdubcmd.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() { os.Exit(lubdub.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

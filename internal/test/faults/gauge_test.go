@@ -9,8 +9,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/lubdubcmd"
-	"github.com/lubdub-go/lubdub/internal/sidecar"
+	"github.com/lubdub-go/lubdub/internal/app/lubdub"
+	"github.com/lubdub-go/lubdub/internal/app/sidecar"
 )
 
 // gauge is what a process holds at one moment.
@@ -38,7 +38,7 @@ func runGauged(path string, every time.Duration, argv []string) int {
 	if argv[0] == "heartbeat-writer" {
 		return sidecar.Main(argv[1:], os.Stdin, os.Stdout, os.Stderr)
 	}
-	return lubdubcmd.Main(argv[1:], os.Stdin, os.Stdout, os.Stderr)
+	return lubdub.Main(argv[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
 func readGauges(path string) (gauges []gauge) {

@@ -1,0 +1,90 @@
+package check
+
+import (
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+)
+
+const program = "failover-check"
+
+const help = `failover-check reports once on a fleet's health. It writes nothing to the store.
+
+Usage:
+  failover-check [flags]
+
+Exit status: 0 ok, 1 warning, 2 critical, 3 could not tell.
+
+The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
+
+Examples:
+  failover-check
+  failover-check --agents main,ops --idle-ok --json
+  failover-check --release v42 --wait 3m --stable-for 30s --require-monitor
+  LUBDUB_READ_TOKEN=... failover-check --url https://lubdub.example.com
+
+Flags:
+`
+
+type config struct {
+	options                  failover.CheckOptions
+	failOn, db, url          string
+	timeout, wait, stableFor time.Duration
+	json                     bool
+
+	// answer is what to print instead of running, for --help and --version.
+	answer string
+}
+
+func parse(args []string) (c config, err error) {
+	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SortFlags = false
+	o := &c.options
+	roster := cli.RosterFlags(flags, "judge only these comma-separated `names` (or LUBDUB_AGENTS); a missing one is dead")
+	flags.StringVar((*string)(&o.Tier), "tier", "both", "the `heartbeats` to judge: both, infra or functional")
+	flags.BoolVar(&o.IdleOK, "idle-ok", false, "count a quiet agent as ok")
+	flags.StringVar(&c.failOn, "fail-on", "warning", "the mildest `status` that fails: warning or critical")
+	flags.BoolVar(&c.json, "json", false, "print the report as JSON")
+	cli.DurationVar(flags, &o.InfraThreshold, "infra-threshold", 0, "replace the policy's limit on the infra heartbeat")
+	cli.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0, "replace the policy's limit on the functional heartbeat")
+	cli.DurationVar(flags, &c.timeout, "timeout", records.CallTimeout, "give up on an answer after this long")
+	flags.BoolVar(&o.RequireMonitor, "require-monitor", false, "be critical unless a monitor is running")
+	cli.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
+	flags.StringVar(&o.Release, "release", "", "count only instances of this `version`")
+	cli.DurationVar(flags, &c.stableFor, "stable-for", 0, "pass only after passing for this long without a break")
+	flags.StringVar(&c.url, "url", "", "ask the monitor at this `url` instead of the store (with LUBDUB_READ_TOKEN or LUBDUB_TOKEN)")
+	cli.DBVar(flags, &c.db)
+	showVersion := flags.Bool("version", false, "print the version")
+	showHelp := flags.BoolP("help", "h", false, "print this help")
+
+	usage := func(format string, args ...any) (config, error) { return c, cli.Usagef(program, format, args...) }
+	if err := flags.Parse(args); err != nil {
+		c.json = slices.Contains(args, "--json")
+		return usage("%v", err)
+	}
+	switch c.failOn = human.Tidy(c.failOn); {
+	case *showHelp:
+		return config{answer: help + flags.FlagUsages()}, nil
+	case *showVersion:
+		return config{answer: program + " " + cli.Version() + "\n"}, nil
+	case flags.NArg() > 0:
+		return usage("unexpected argument %.64q", flags.Arg(0))
+	case c.failOn != "warning" && c.failOn != "critical":
+		return usage("--fail-on takes warning or critical, not %.64q", c.failOn)
+	case c.url != "" && c.db != "":
+		return usage("--url and --db both say where to look; use one")
+	}
+	if err := cli.RefuseEmpty(program, flags, "release", "url", "timeout", "infra-threshold", "functional-threshold"); err != nil {
+		return c, err
+	}
+	o.Agents, err = roster.Agents()
+	return c, err
+}

@@ -1,0 +1,178 @@
+package lubdub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// claimFlags is what claim and work share.
+type claimFlags struct {
+	expect time.Duration
+	tier   string
+}
+
+func (f *claimFlags) define(command *cobra.Command) {
+	cli.DurationVar(command.Flags(), &f.expect, "expect", 0, "declare that the agent may be silent this long after a claim")
+	command.Flags().StringVar(&f.tier, "tier", "", "pick a model of this `tier` (simple, medium, complex, review), and claim only while one is free")
+}
+
+func (a *app) newAgent(name string, f claimFlags) *heartbeat.Agent {
+	return heartbeat.NewAgent(a.db, name, heartbeat.WithLogger(a.log), heartbeat.WithExpect(f.expect), heartbeat.WithTier(f.tier))
+}
+
+func (a *app) claim() *cobra.Command {
+	var flags claimFlags
+	var id string
+	var patience time.Duration
+	var shell bool
+	command := a.verb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
+		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
+		func(ctx context.Context, args []string) error {
+			poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
+			return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
+				return a.print(claim, claimText(claim, shell))
+			})
+		})
+	flags.define(command)
+	command.Flags().StringVar(&id, "claim-id", "", "a new `id` for this claim; repeating it after a lost reply returns the same task")
+	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for a task")
+	command.Flags().BoolVar(&shell, "shell", false, "print quoted variable assignments, for eval")
+	return command
+}
+
+func claimText(claim *heartbeat.Claim, shell bool) string {
+	if shell {
+		return fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
+			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description), human.Quote(claim.Checkpoint), human.Quote(claim.Model))
+	}
+	text := render.Task(claim.Task)
+	if claim.Model != "" {
+		text += render.Linef("model  %s", claim.Model)
+	}
+	return text
+}
+
+// ownerVerb returns a verb that presents a task's token, and then shows the task as it stands.
+func (a *app) ownerVerb(use, short, example string, act func(context.Context, *heartbeat.Claim) error) *cobra.Command {
+	var token int64
+	command := a.verb(use+" ID", short, example, func(ctx context.Context, args []string) error {
+		claim, err := heartbeat.Resume(ctx, a.db, args[0], token)
+		if err == nil {
+			err = act(ctx, claim)
+		}
+		if err != nil || !a.json {
+			return err
+		}
+		task, err := a.operator.Task(ctx, args[0])
+		if err != nil { // the write was stored, so this must not look like a failure
+			return a.print(object{"id": args[0]}, "")
+		}
+		return a.print(task, "")
+	})
+	command.Flags().Int64Var(&token, "token", 0, "the `token` that the claim printed; a stale one exits 4")
+	require(command, "token")
+	return command
+}
+
+func (a *app) progress() *cobra.Command {
+	var report heartbeat.Progress
+	command := a.ownerVerb("progress", "Show that a task goes on, and save a checkpoint",
+		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3", "lubdub progress report-42 --token 1 --expect 10m"),
+		func(ctx context.Context, claim *heartbeat.Claim) error { return claim.Progress(ctx, report) })
+	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
+	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
+	cli.DurationVar(command.Flags(), &report.Expect, "expect", 0, "declare a silence of this long from now")
+	return command
+}
+
+func (a *app) complete() *cobra.Command {
+	var result, file, model string
+	var command *cobra.Command
+	command = a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
+		func(ctx context.Context, claim *heartbeat.Claim) (err error) {
+			if err := cli.RefuseEmpty(command.CommandPath(), command.Flags(), "result-file"); err != nil {
+				return err
+			}
+			if file != "" {
+				if result, err = a.readText(file); err != nil {
+					return err
+				}
+			}
+			claim.Model = model
+			return claim.Complete(ctx, result)
+		})
+	command.Flags().StringVar(&result, "result", "", "the result, as `text`")
+	command.Flags().StringVar(&file, "result-file", "", "read the result from this `file`, or - for stdin")
+	command.Flags().StringVar(&model, "model", "", "the `model` that did it, so that only its cooldown ladder is reset")
+	command.MarkFlagsMutuallyExclusive("result", "result-file")
+	return command
+}
+
+func causeFlags(command *cobra.Command, reason *fleet.Reason, model *string, retryAfter *time.Duration) {
+	command.Flags().StringVar((*string)(reason), "reason", "", "the `reason` for a cooldown: "+human.Join(records.Reasons()))
+	command.Flags().StringVar(model, "model", "", "the `model` to cool instead of the agent")
+	cli.DurationVar(command.Flags(), retryAfter, "retry-after", 0, "the vendor's retry time, which replaces the reason's ladder")
+}
+
+func (a *app) fail() *cobra.Command {
+	var failure heartbeat.Failure
+	var message string
+	command := a.ownerVerb("fail", "Give a task up, so that it is tried again",
+		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`, "lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
+		func(ctx context.Context, claim *heartbeat.Claim) error {
+			if message != "" {
+				failure.Err = errors.New(cli.Redact(message))
+			}
+			return claim.Fail(ctx, &failure)
+		})
+	command.Flags().StringVar(&message, "error", "", "what went wrong, as `text`")
+	command.Flags().BoolVar(&failure.Permanent, "permanent", false, "end the task as failed, whatever attempts are left")
+	causeFlags(command, &failure.Reason, &failure.Model, &failure.RetryAfter)
+	return command
+}
+
+func (a *app) beat() *cobra.Command {
+	return a.verb("beat AGENT", "Write a functional heartbeat for work that is not a task", examples("./answer-mail.sh && lubdub beat writer"),
+		func(ctx context.Context, args []string) error {
+			if err := a.newAgent(args[0], claimFlags{}).Beat(ctx); err != nil {
+				return err
+			}
+			return a.print(object{"agent": args[0]}, "")
+		})
+}
+
+func (a *app) inbox() *cobra.Command {
+	var markRead bool
+	command := a.verb("inbox AGENT", "List an agent's unread notifications", examples("lubdub inbox writer --mark-read"),
+		func(ctx context.Context, args []string) error {
+			agent := a.newAgent(args[0], claimFlags{})
+			inbox, err := agent.Inbox(ctx)
+			if err != nil {
+				return err
+			}
+			var ids []string
+			err = a.print(inbox, render.Table(inbox, "no unread notifications", []string{"AT", "TYPE", "SUMMARY"}, func(n fleet.Notification) []any {
+				ids = append(ids, n.ID)
+				return []any{n.CreatedAt, n.Type, n.Summary}
+			}))
+			if err != nil || !markRead {
+				return err
+			}
+			return agent.MarkRead(ctx, ids...)
+		})
+	command.Flags().BoolVar(&markRead, "mark-read", false, "take the listed ones out of the inbox")
+	return command
+}

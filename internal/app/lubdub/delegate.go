@@ -1,0 +1,128 @@
+package lubdub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string) {
+	flags := command.Flags()
+	flags.StringVar(&r.To, "to", "", toUsage)
+	flags.StringVar(&r.ID, "id", "", "the task's `id`; a known one adds nothing, so the command is safe to repeat")
+	flags.StringVar((*string)(&r.Priority), "priority", "normal", "critical, high, normal or low")
+	flags.StringVar(&r.Project, "project", "", "the `project` that it belongs to")
+	flags.StringVar(&r.Type, "type", "", "a `word` for the kind of task")
+	flags.StringVar(&r.DelegatedBy, "delegated-by", "", "the `agent` that gives the task")
+	cli.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
+}
+
+// description returns the argument, or for "-" the standard input.
+func (a *app) description(arg string) (string, error) {
+	if arg != "-" {
+		return arg, nil
+	}
+	return a.readText(arg)
+}
+
+func (a *app) readText(path string) (string, error) {
+	data, err := a.read(path, limits.MaxText)
+	if err != nil {
+		return "", err
+	}
+	return textfile.Decode(data)
+}
+
+func (a *app) taskAdd() *cobra.Command {
+	var request delegation.Request
+	command := a.verb("add TEXT", "Queue a task, and print its id; a TEXT of - is read from stdin",
+		examples(`lubdub task add "Summarise the logs" --to writer --priority high`, "lubdub task add - --id report-42 < prompt.txt"),
+		func(ctx context.Context, args []string) (err error) {
+			if request.Description, err = a.description(args[0]); err != nil {
+				return err
+			}
+			queued, err := delegation.Enqueue(ctx, a.db, request)
+			switch {
+			case err != nil:
+				return err
+			case !queued.Created:
+				a.warn("task %s exists already, so nothing was added", queued.Task.ID)
+			case queued.UnknownAgent:
+				a.warn("there is no agent %q yet; the task waits for it", request.To)
+			}
+			return a.say(queued.Task, "%s", queued.Task.ID)
+		})
+	requestFlags(command, &request, "the `agent` to queue it for; the default is the pool, which every agent takes from")
+	return command
+}
+
+func (a *app) delegate() *cobra.Command {
+	var request delegation.Request
+	var dryRun bool
+	var patience time.Duration
+	command := a.verb("delegate TEXT", "Queue a task for the best available agent",
+		examples(`lubdub delegate "Investigate the outage"`, `lubdub delegate "@writer draft the notes" --wait 10m`),
+		func(ctx context.Context, args []string) (err error) {
+			if request.Description, err = a.description(args[0]); err != nil {
+				return err
+			}
+			choose := delegation.Delegate
+			if dryRun {
+				choose = delegation.Route
+			}
+			decision, err := choose(ctx, a.db, request)
+			if err != nil {
+				return err
+			}
+			text := describe(decision)
+			if patience > 0 {
+				if *decision.Task, err = a.await(ctx, *decision.Task, patience); err == nil {
+					text += render.Task(*decision.Task)
+				}
+			}
+			return errors.Join(err, a.print(decision, text))
+		})
+	requestFlags(command, &request, "the first choice of `agent`; the default is by @mention, then keywords, then main")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "choose the agent, and queue nothing")
+	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for the result")
+	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
+	return command
+}
+
+func describe(d delegation.Decision) (text string) {
+	for _, skip := range d.Skipped {
+		text += render.Linef("skipped: %s", skip.Reason)
+	}
+	verb := "would be queued"
+	if d.Task != nil {
+		verb = "task " + d.Task.ID + " is queued"
+	}
+	text += render.Linef("%s for %s: %s", verb, d.Agent, d.Reason)
+	if !d.Available && len(d.Skipped) > 0 {
+		text += "nobody is available now, so it waits\n"
+	}
+	return text
+}
+
+// await waits for a task to end, and returns it as it was last seen.
+func (a *app) await(ctx context.Context, task fleet.Task, patience time.Duration) (fleet.Task, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience,
+		fmt.Errorf("task %s has not ended within %s\nIt is still queued or running", task.ID, human.Duration(patience)))
+	defer cancel()
+	ended, err := delegation.Wait(ctx, a.db, task.ID)
+	if ended.Status == "" {
+		return task, err
+	}
+	return ended, err
+}

@@ -1,0 +1,47 @@
+package lubdub
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/doctor"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+func (a *app) doctor() *cobra.Command {
+	setup := doctor.Setup{Open: func() (*fleet.DB, error) { return storeenv.Open(a.dbFlag) }, Getenv: os.Getenv}
+	command := a.bareVerb("doctor", "Check the settings, the store and the fleet's wiring; it writes nothing",
+		examples("lubdub doctor", "lubdub doctor --openclaw-config auto"),
+		func(ctx context.Context, _ []string) error {
+			report := doctor.Examine(ctx, setup)
+			if err := a.print(report, doctorText(report)); err != nil || report.Status != doctor.Problem {
+				return err
+			}
+			return fmt.Errorf("found %s", human.Count(report.Count(doctor.Problem), "problem"))
+		})
+	command.Long = `Checks the settings, the connection, the server's version, the schema and how the fleet is wired,
+and gives a remedy for each fault. It writes nothing.
+
+Exit status: 0 if nothing is wrong beyond advice, else 1.`
+	setup.Roster = cli.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)").Agents
+	return command
+}
+
+func doctorText(report doctor.Report) string {
+	var text strings.Builder
+	for _, f := range report.Findings {
+		text.WriteString(render.Linef("%-8s %-11s %s", f.Level, f.Check, f.Detail))
+		if f.Remedy != "" {
+			text.WriteString(render.Linef("%20s %s", "", f.Remedy))
+		}
+	}
+	return text.String()
+}

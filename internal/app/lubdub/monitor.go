@@ -1,0 +1,109 @@
+package lubdub
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+)
+
+type monitorFlags struct {
+	once, dryRun                          bool
+	interval, checkInterval, checkTimeout time.Duration
+	checks                                []string
+	serving                               servingFlags
+	alerts                                alertFlags
+}
+
+func (a *app) monitor() *cobra.Command {
+	var f monitorFlags
+	command := a.verb("monitor", "Release failed agents' tasks, move roles and raise problems",
+		examples("lubdub monitor --listen 127.0.0.1:8000", "lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
+			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
+		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
+	flags := command.Flags()
+	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print what one pass would do, and write nothing")
+	cli.DurationVar(flags, &f.interval, "interval", 0, "time between passes (default 1s); with --once, how often you run it (default 1m)")
+	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
+	cli.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
+	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
+	f.serving.define(flags)
+	f.alerts.define(flags)
+	return command
+}
+
+func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
+	options := failover.MonitorOptions{Interval: f.interval, DryRun: f.dryRun, Logger: a.log}
+	for _, text := range f.checks {
+		check, err := work.ParseCheck(text, cli.ChildEnv(a.dbFlag))
+		if err != nil {
+			return fmt.Errorf("--check: %w", err)
+		}
+		check.Interval, check.Timeout = f.checkInterval, f.checkTimeout
+		options.Checks = append(options.Checks, check)
+	}
+	onePass := f.once || f.dryRun
+	if onePass {
+		options.Logger = slog.New(withoutEvents{a.log.Handler()})
+	}
+	if onePass && f.serving.listen != "" {
+		return cli.Usagef("lubdub monitor", "--listen needs a monitor that keeps running; drop --once and --dry-run")
+	}
+	outlets, err := a.newOutlets(f)
+	if err != nil {
+		return err
+	}
+	options.AfterPass = outlets.notePass
+	monitor, err := failover.NewMonitor(a.db, options)
+	if err != nil {
+		return err
+	}
+	if !onePass {
+		return a.keepMonitoring(ctx, monitor, outlets, f.serving)
+	}
+
+	report, err := monitor.Pass(ctx)
+	if !f.dryRun {
+		err = outlets.flush(ctx, err)
+	}
+	if err != nil && len(report.Events) == 0 {
+		return err
+	}
+	var text strings.Builder
+	for _, event := range report.Events {
+		text.WriteString(render.Event(event))
+	}
+	if f.dryRun {
+		text.WriteString("dry run: nothing was written\n")
+	}
+	return cmp.Or(a.print(report.Events, text.String()), err)
+}
+
+// withoutEvents keeps out of the log the events that a single pass prints anyway.
+type withoutEvents struct{ slog.Handler }
+
+func (h withoutEvents) Handle(ctx context.Context, record slog.Record) error {
+	isEvent := false
+	record.Attrs(func(attr slog.Attr) bool {
+		isEvent = attr.Key == "change"
+		return !isEvent
+	})
+	if isEvent {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+func (h withoutEvents) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return withoutEvents{h.Handler.WithAttrs(attrs)}
+}

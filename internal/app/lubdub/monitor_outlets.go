@@ -1,0 +1,132 @@
+package lubdub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/server"
+	"github.com/lubdub-go/lubdub/internal/webhook"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+type servingFlags struct {
+	listen     string
+	allowHosts []string
+}
+
+func (f *servingFlags) define(flags *pflag.FlagSet) {
+	flags.StringVar(&f.listen, "listen", "", "serve the dashboard, the API and the metrics on this `address`; any but loopback needs LUBDUB_TOKEN")
+	flags.StringSliceVar(&f.allowHosts, "allow-host", nil, "with no token, also answer to this host `name`; repeatable")
+}
+
+type alertFlags struct {
+	webhooks               []string
+	format, severity, ping string
+}
+
+func (f *alertFlags) define(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.webhooks, "webhook", nil, "send alerts to this `URL`, signed if LUBDUB_WEBHOOK_SECRET is set; repeatable (or LUBDUB_WEBHOOK)")
+	flags.StringVar(&f.format, "webhook-format", string(webhook.JSON), "the `form` of an alert: json or slack")
+	flags.StringVar(&f.severity, "webhook-severity", string(fleet.Warning), "the least `severity` to send: info, warning or critical")
+	flags.StringVar(&f.ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
+}
+
+func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*server.Server, error) {
+	return server.New(db, server.Options{
+		Token: cli.Getenv("LUBDUB_TOKEN"), ReadToken: cli.Getenv("LUBDUB_READ_TOKEN"),
+		AllowHosts: f.allowHosts, Interval: interval, Logger: a.log,
+	})
+}
+
+func urlOf(listener net.Listener) string { return "http://" + listener.Addr().String() }
+
+// outlets are the ways by which a monitor's findings leave the process.
+type outlets struct {
+	server *server.Server // nil without --listen
+	sender *webhook.Sender
+	pinger *webhook.Pinger // nil without --ping
+}
+
+func (a *app) newOutlets(f monitorFlags) (o outlets, err error) {
+	sending := webhook.Options{
+		URLs: f.alerts.webhooks, Secret: cli.Getenv("LUBDUB_WEBHOOK_SECRET"), Interval: f.interval, Logger: a.log,
+		Format: webhook.Format(f.alerts.format), Severity: fleet.Severity(f.alerts.severity),
+	}
+	if len(sending.URLs) == 0 {
+		sending.URLs = strings.Fields(cli.Getenv("LUBDUB_WEBHOOK"))
+	}
+	if f.serving.listen != "" {
+		if o.server, err = a.newServer(a.db, f.serving, f.interval); err != nil {
+			return o, err
+		}
+		sending.AfterSend = o.server.NoteDelivery
+	}
+	if address := cmp.Or(f.alerts.ping, cli.Getenv("LUBDUB_PING")); address != "" {
+		if o.pinger, err = webhook.NewPinger(address, a.log); err != nil {
+			return o, err
+		}
+	}
+	o.sender, err = webhook.New(a.db, sending)
+	return o, err
+}
+
+func (o outlets) notePass(report failover.PassReport, err error) {
+	o.sender.NotePass(err)
+	if o.server != nil {
+		o.server.NotePass(report, err)
+	}
+	if o.pinger != nil {
+		o.pinger.NotePass(err)
+	}
+}
+
+// flush does for a single pass what the outlets otherwise do beside the passes.
+func (o outlets) flush(ctx context.Context, passErr error) error {
+	if passErr != nil {
+		_ = o.sender.Flush(ctx) // it probably fails for the same cause, and what it leaves is kept
+		return passErr
+	}
+	var pingErr error
+	if o.pinger != nil {
+		pingErr = o.pinger.Ping(ctx)
+	}
+	return errors.Join(o.sender.Flush(ctx), pingErr)
+}
+
+// keepMonitoring runs the passes, and the outlets beside them. If the passes or the server fail, all of it stops.
+func (a *app) keepMonitoring(ctx context.Context, monitor *failover.Monitor, o outlets, f servingFlags) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var beside sync.WaitGroup
+	var serveErr error
+	started := []any{"store", a.db.String()}
+	if o.server != nil {
+		listener, err := o.server.Listen(f.listen)
+		if err != nil {
+			return err
+		}
+		started = append(started, "url", urlOf(listener))
+		beside.Go(func() {
+			defer stop()
+			serveErr = o.server.Serve(ctx, listener)
+		})
+	}
+	a.log.Info("monitor started", started...)
+	beside.Go(func() { o.sender.Run(ctx) })
+	if o.pinger != nil {
+		beside.Go(func() { o.pinger.Run(ctx) })
+	}
+	err := monitor.Run(ctx)
+	stop()
+	beside.Wait()
+	return cmp.Or(err, serveErr)
+}

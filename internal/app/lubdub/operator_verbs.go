@@ -1,0 +1,125 @@
+package lubdub
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+func (a *app) agent() *cobra.Command {
+	set := func(verb, short string, mode fleet.Mode) *cobra.Command {
+		return a.verb(verb+" AGENT", short, examples("lubdub agent "+verb+" writer"), func(ctx context.Context, args []string) error {
+			if err := a.operator.SetMode(ctx, args[0], mode); err != nil {
+				return err
+			}
+			return a.say(object{"agent": args[0], "mode": mode}, "%s is %s", args[0], mode)
+		})
+	}
+	return noun("agent", "Pause, drain, resume or retire an agent",
+		set("pause", "Stop its claims; it raises no problem and does not affect the check", fleet.Paused),
+		set("drain", "Stop its claims; it finishes what it holds, and is still judged", fleet.Draining),
+		set("resume", "Make it active again", fleet.Active),
+		set("retire", "Release its tasks, and take it out of the reports", fleet.Retired))
+}
+
+func (a *app) role() *cobra.Command {
+	var to string
+	command := a.verb("switch PRIMARY", "Move a role: back to its primary if it is away, else to a standby",
+		examples("lubdub role switch main", "lubdub role switch main --to analyst"),
+		func(ctx context.Context, args []string) error {
+			role, err := a.operator.SwitchRole(ctx, args[0], to)
+			if err != nil {
+				return err
+			}
+			return a.say(role, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
+		})
+	command.Flags().StringVar(&to, "to", "", "the `agent` to hand it to")
+	return noun("role", "Move a role by hand", command)
+}
+
+func (a *app) hold() *cobra.Command {
+	return noun("hold", "End a FLEET_SILENT hold", a.verb("end", "Let the monitor act on the silent instances now", examples("lubdub hold end"),
+		func(ctx context.Context, _ []string) error {
+			ended, err := a.operator.EndHold(ctx)
+			switch {
+			case err != nil:
+				return err
+			case ended:
+				return a.say(object{"ended": true}, "the hold is over")
+			}
+			return a.say(object{"ended": false}, "there is no hold")
+		}))
+}
+
+func (a *app) mute() *cobra.Command {
+	var period time.Duration
+	command := a.verb("mute [SUBJECT]", "Send no alerts for a time, about one subject or any; recovery goes on",
+		examples("lubdub mute writer --for 2h", "lubdub mute --for 0"),
+		func(ctx context.Context, args []string) error {
+			subject := ""
+			if len(args) == 1 {
+				if subject = args[0]; subject == "" {
+					return cli.Usagef("lubdub mute", "SUBJECT is empty; leave it out to mute everything")
+				}
+			}
+			until, err := a.operator.Mute(ctx, subject, period)
+			if err != nil {
+				return err
+			}
+			result, about := object{"subject": subject, "until": until}, cmp.Or(subject, "anything")
+			if period == 0 {
+				return a.say(result, "the mute of alerts about %s has ended", about)
+			}
+			return a.say(result, "alerts about %s are muted until %s", about, until.Format(time.DateTime+"Z"))
+		})
+	cli.DurationVar(command.Flags(), &period, "for", 0, "how long; 0 ends a mute")
+	require(command, "for")
+	return command
+}
+
+func (a *app) cooldown() *cobra.Command {
+	table := func(cooldowns ...fleet.Cooldown) string {
+		return render.Table(cooldowns, "no cooldowns", []string{"AGENT", "MODEL", "REASON", "UNTIL"}, func(c fleet.Cooldown) []any {
+			return []any{c.Agent, c.Model, c.Reason, c.Until}
+		})
+	}
+	var request failover.CooldownRequest
+	add := a.verb("add AGENT", "Rest an agent or one of its models", examples("lubdub cooldown add writer --reason rate_limit --model opus"),
+		func(ctx context.Context, args []string) error {
+			request.Agent = args[0]
+			cooldown, err := a.operator.AddCooldown(ctx, request)
+			if err != nil {
+				return err
+			}
+			return a.print(cooldown, table(cooldown))
+		})
+	causeFlags(add, &request.Reason, &request.Model, &request.RetryAfter)
+	require(add, "reason")
+
+	list := a.verb("list", "List the cooldowns that are running", examples("lubdub cooldown list"), func(ctx context.Context, _ []string) error {
+		cooldowns, err := a.operator.Cooldowns(ctx)
+		if err != nil {
+			return err
+		}
+		return a.print(cooldowns, table(cooldowns...))
+	})
+
+	end := a.verb("clear AGENT", "End an agent's cooldowns, and reset their ladders", examples("lubdub cooldown clear writer"),
+		func(ctx context.Context, args []string) error {
+			cleared, err := a.operator.ClearCooldowns(ctx, args[0], request.Model)
+			if err != nil {
+				return err
+			}
+			return a.say(cleared, "cleared %s of %s", human.Count(len(cleared), "cooldown"), args[0])
+		})
+	end.Flags().StringVar(&request.Model, "model", "", "only this `model`'s")
+	return noun("cooldown", "Add, list and clear cooldowns", add, list, end)
+}

@@ -1,0 +1,59 @@
+package lubdub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// read returns a file's bytes, or for "-" the standard input's.
+func (a *app) read(path string, limit int) ([]byte, error) {
+	if path == "-" {
+		return textfile.ReadAll(a.stdin, limit)
+	}
+	return textfile.Read(path, limit)
+}
+
+func (a *app) apply() *cobra.Command {
+	return a.verb("apply FILE", "Store a fleet file, in YAML or JSON, as the policy",
+		examples("lubdub apply fleet.yaml", "lubdub apply - < fleet.json"),
+		func(ctx context.Context, args []string) error {
+			file, err := a.read(args[0], fleetfile.MaxSize)
+			if err != nil {
+				return err
+			}
+			applied, err := a.operator.Apply(ctx, file)
+			switch {
+			case errors.Is(err, fleet.ErrInvalid):
+				return fmt.Errorf("%s: %w", args[0], err)
+			case err != nil:
+				return err
+			case !applied.Changed:
+				return a.say(applied, "the policy in %s is already this one", a.db)
+			}
+			return a.say(applied, "stored the policy, with %s, in %s", human.Count(len(applied.Agents), "agent"), a.db)
+		})
+}
+
+func (a *app) policy() *cobra.Command {
+	return a.verb("policy", "Print the policy in force, as a fleet file", examples("lubdub policy > fleet.yaml"),
+		func(ctx context.Context, _ []string) error {
+			document, err := a.operator.Policy(ctx)
+			if err != nil {
+				return err
+			}
+			p, err := policy.Load(document)
+			if err != nil {
+				return err
+			}
+			return a.print(document, string(fleetfile.YAML(p)))
+		})
+}

@@ -1,0 +1,28 @@
+//go:build linux
+
+package work
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+)
+
+func TestSilenceAfterASuccessIsNoFailure(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Add("job")
+	ctx, stop := context.WithCancelCause(t.Context())
+	defer stop(nil)
+	// A daemon keeps the pipes open. Its word on stderr, once the command is gone, stands in for the timer.
+	const script = `cd "$0"; mkfifo apart
+setsid sh -c "echo > apart; while kill -0 $$ 2>/dev/null; do sleep 0.05; done; echo gone >&2" &
+read -r _ < apart; echo done`
+	command := Command{DB: f.DB, Argv: []string{"sh", "-c", script, t.TempDir()}, Stderr: writerFunc(func([]byte) { stop(errSilent) })}
+	result, err := command.Handle(ctx, f.Claim("main"))
+	require.NoError(t, err)
+	assert.Equal(t, "done\n", result)
+}
