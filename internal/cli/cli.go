@@ -16,8 +16,8 @@ import (
 	"syscall"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
 // version is set by the release script.
@@ -62,7 +62,8 @@ func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
 	case "json":
 		return slog.New(slog.NewJSONHandler(w, options)), nil
 	}
-	return nil, limits.Invalidf("%.64q is not a log format\nSet --log-format or LUBDUB_LOG_FORMAT to text or json.", format)
+	return nil, errs.Invalidf("%.64q is not a log format", format).
+		WithHint("Set --log-format or LUBDUB_LOG_FORMAT to text or json.")
 }
 
 // UntilStopped returns a context that SIGTERM or SIGINT ends. A second signal ends the program at once.
@@ -74,7 +75,19 @@ func UntilStopped() (context.Context, context.CancelFunc) {
 
 // PrintError writes an error for a person.
 func PrintError(w io.Writer, program string, err error) {
-	_, _ = fmt.Fprintf(w, "%s: %s\n", program, human.Lines(err.Error()))
+	_, _ = fmt.Fprintf(w, "%s: %s\n", program, ErrorText(err))
+}
+
+// ErrorText is an error and its hint, safe for a terminal. It adds the flag that the library cannot know of.
+func ErrorText(err error) string {
+	text, hint := human.Lines(err.Error()), errs.Hint(err)
+	if hint == "" {
+		return text
+	}
+	if !strings.Contains(hint, "--db") {
+		hint = strings.Replace(hint, "with LUBDUB_DB", "with --db or LUBDUB_DB", 1)
+	}
+	return text + "\n" + human.Lines(hint)
 }
 
 // PrintJSON writes a value as one line.
@@ -86,5 +99,5 @@ func PrintJSON(w io.Writer, value any) error {
 
 // Usagef returns the error for a command line that makes no sense.
 func Usagef(command, format string, args ...any) error {
-	return limits.Invalidf("%s\nRun `%s --help`.", fmt.Sprintf(format, args...), command)
+	return errs.Invalidf("%s", fmt.Sprintf(format, args...)).WithHint("Run `%s --help`.", command)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
 type durationValue time.Duration
@@ -45,7 +45,7 @@ type pathValue string
 
 func (p *pathValue) Set(text string) error {
 	if *p = pathValue(text); text == "" {
-		return limits.Invalidf("the path is empty")
+		return errs.Invalidf("the path is empty")
 	}
 	return nil
 }

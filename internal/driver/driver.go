@@ -8,8 +8,9 @@ package driver
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Format is the number of the stored format that this release reads and writes.
@@ -46,23 +47,11 @@ func StoreFailed(err error) bool {
 	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrMisconfigured)
 }
 
-type classified struct {
-	error
-	class error
-}
-
-func (c classified) Is(target error) bool { return target == c.class }
-func (c classified) Unwrap() error        { return c.error }
-
-// Errorf returns an error that reads as formatted and matches class.
-func Errorf(class error, format string, args ...any) error {
-	return classified{fmt.Errorf(format, args...), class}
-}
-
 // CheckFormat refuses data that a later release wrote.
 func CheckFormat(store Store, found int64) error {
 	if found > Format {
-		return Errorf(ErrMisconfigured, "%s has format %d, and this release reads up to format %d\nUpgrade lubdub; nothing was changed.", store, found, Format)
+		return errs.New(ErrMisconfigured, "%s has format %d, and this release reads up to format %d", store, found, Format).
+			WithHint("Upgrade lubdub; nothing was changed.")
 	}
 	return nil
 }

@@ -2,11 +2,11 @@
 package limits
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Sizes in bytes.
@@ -21,30 +21,17 @@ const (
 // Pool is the queue of tasks that any agent may take. No agent has this name.
 const Pool = "any"
 
-// ErrInvalid marks input that no retry will make acceptable.
-var ErrInvalid = errors.New("invalid input")
-
-type invalidError struct{ error }
-
-func (invalidError) Is(target error) bool { return target == ErrInvalid }
-func (e invalidError) Unwrap() error      { return e.error }
-
-// Invalidf returns an error that matches ErrInvalid and reads as formatted.
-func Invalidf(format string, args ...any) error {
-	return invalidError{fmt.Errorf(format, args...)}
-}
-
 // Name checks a name or an id; what says which kind, for the message.
 func Name(what, name string) error {
 	switch {
 	case strings.TrimSpace(name) == "":
-		return Invalidf("the %s is empty", what)
+		return errs.Invalidf("the %s is empty", what)
 	case len(name) > MaxName:
-		return Invalidf("the %s %.40q… has %d bytes; the limit is %d", what, name, len(name), MaxName)
+		return errs.Invalidf("the %s %.40q… has %d bytes; the limit is %d", what, name, len(name), MaxName)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, isInvisible):
-		return Invalidf("the %s %q has an invisible or invalid character; remove it", what, name)
+		return errs.Invalidf("the %s %q has an invisible or invalid character; remove it", what, name)
 	case strings.TrimSpace(name) != name:
-		return Invalidf("the %s %q starts or ends with a space; remove it", what, name)
+		return errs.Invalidf("the %s %q starts or ends with a space; remove it", what, name)
 	}
 	return nil
 }
@@ -61,9 +48,9 @@ func OptionalName(what, name string) error {
 func AgentName(name string) error {
 	switch {
 	case strings.EqualFold(name, Pool):
-		return Invalidf("%q stands for the shared pool; give the agent another name", name)
+		return errs.Invalidf("%q stands for the shared pool; give the agent another name", name)
 	case len(name) <= MaxName && strings.Contains(name, ","):
-		return Invalidf("the agent name %q has a comma; name one agent", name)
+		return errs.Invalidf("the agent name %q has a comma; name one agent", name)
 	}
 	return Name("agent name", name)
 }
@@ -71,7 +58,7 @@ func AgentName(name string) error {
 // Text checks the size of free text.
 func Text(what, text string, limit int) error {
 	if len(text) > limit {
-		return Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference", what, len(text), limit)
+		return errs.Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference", what, len(text), limit)
 	}
 	return nil
 }

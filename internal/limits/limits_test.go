@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
@@ -21,7 +22,7 @@ func TestAgentName(t *testing.T) {
 		strings.Repeat("a", limits.MaxName+1): "has 201 bytes; the limit is 200",
 	} {
 		err := limits.AgentName(name)
-		require.ErrorIs(t, err, limits.ErrInvalid, name)
+		require.ErrorIs(t, err, errs.ErrInvalid, name)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -42,8 +43,8 @@ func TestCutKeepsWholeCharacters(t *testing.T) {
 }
 
 func TestInvalidfKeepsItsCause(t *testing.T) {
-	err := limits.Invalidf("reading: %w", io.EOF)
+	err := errs.Invalidf("reading: %w", io.EOF)
 	assert.EqualError(t, err, "reading: EOF")
 	assert.ErrorIs(t, err, io.EOF)
-	assert.ErrorIs(t, err, limits.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 }

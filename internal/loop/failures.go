@@ -3,9 +3,9 @@ package loop
 import (
 	"context"
 	"log/slog"
-	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 )
 
@@ -41,10 +41,10 @@ func (l *FailureLog) Note(ctx context.Context, err error) {
 	}
 }
 
-// ErrorAttrs splits an error into its cause and, if it has a second line, the next step.
+// ErrorAttrs splits an error into its cause and, if it has a hint, the next step.
 func ErrorAttrs(err error) []any {
-	if cause, next, ok := strings.Cut(err.Error(), "\n"); ok {
-		return []any{"error", cause, "next", next}
+	if hint := errs.Hint(err); hint != "" {
+		return []any{"error", err.Error(), "next", hint}
 	}
 	return []any{"error", err.Error()}
 }

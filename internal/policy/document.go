@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
@@ -41,7 +42,7 @@ func SetTimeout(document []byte, agent string, timeout time.Duration) ([]byte, e
 		return nil, err
 	}
 	if timeout < 0 || timeout > human.MaxDuration {
-		return nil, limits.Invalidf("the timeout %s is out of range; give up to 10 years, or 0 for none", timeout)
+		return nil, errs.Invalidf("the timeout %s is out of range; give up to 10 years, or 0 for none", timeout)
 	}
 	root, agents, err := decode(document)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
@@ -94,7 +94,7 @@ func TestLoadRefuses(t *testing.T) {
 	} {
 		_, err := policy.Load([]byte(document))
 		assert.ErrorContains(t, err, want)
-		assert.NotErrorIs(t, err, limits.ErrInvalid)
+		assert.NotErrorIs(t, err, errs.ErrInvalid)
 	}
 }
 
@@ -121,9 +121,9 @@ func TestSetTimeoutStartsFromTheDefaults(t *testing.T) {
 
 func TestSetTimeoutRefuses(t *testing.T) {
 	_, err := policy.SetTimeout(nil, "any", time.Second)
-	assert.ErrorIs(t, err, limits.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 	_, err = policy.SetTimeout(nil, "hal", -time.Second)
-	assert.ErrorIs(t, err, limits.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 	_, err = policy.SetTimeout([]byte(`{"agents":{"hal":1}}`), "hal", time.Second)
 	assert.ErrorContains(t, err, "agents.hal is not a JSON object")
 }

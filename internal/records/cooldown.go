@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
@@ -82,10 +83,10 @@ type Cause struct {
 // Check refuses an unknown reason, a bad model name and a negative time.
 func (c Cause) Check() error {
 	if _, known := ladderOf(c.Reason); !known {
-		return limits.Invalidf("%.64q is not a cooldown reason; use one of %s", c.Reason, human.Join(Reasons()))
+		return errs.Invalidf("%.64q is not a cooldown reason; use one of %s", c.Reason, human.Join(Reasons()))
 	}
 	if c.RetryAfter < 0 || c.RetryAfter > human.MaxDuration {
-		return limits.Invalidf("the retry time %s is out of range", c.RetryAfter)
+		return errs.Invalidf("the retry time %s is out of range", c.RetryAfter)
 	}
 	return limits.OptionalName("model", c.Model)
 }

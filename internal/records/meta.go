@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
 )
@@ -24,7 +25,7 @@ func (p *StoredPolicy) parse(store Store) (*driver.VersionedPolicy, error) {
 	}
 	loaded, err := policy.Load([]byte(p.Document))
 	if err != nil {
-		return nil, driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w", store, err)
+		return nil, errs.New(driver.ErrMisconfigured, "cannot use %s: %w", store, err)
 	}
 	return &driver.VersionedPolicy{Policy: loaded, Version: p.Revision}, nil
 }

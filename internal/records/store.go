@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/random"
@@ -160,10 +161,11 @@ func (s Store) UntilSettled(ctx context.Context, try func() error) error {
 			return err
 		}
 		if !loop.Sleep(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
-			return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+			return errs.New(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 		}
 	}
-	return driver.Errorf(driver.ErrUnavailable, "the records in %s changed %d times while lubdub tried to write\nTry again.", s, maxTries)
+	return errs.New(driver.ErrUnavailable, "the records in %s changed %d times while lubdub tried to write", s, maxTries).
+		WithHint("Try again.")
 }
 
 // Beat stamps an instance and its agents, which must be sorted.

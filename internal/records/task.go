@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
@@ -186,10 +187,10 @@ func (tx *Tx) Reassign(t *Task, to, from string) {
 
 // NoSuchTask is the error for an id that the store does not have.
 func NoSuchTask(id string) error {
-	return driver.Errorf(fleet.ErrNotFound, "there is no task %q\nRun `lubdub task list` to see the ids.", id)
+	return errs.New(fleet.ErrNotFound, "there is no task %q", id).WithHint("Run `lubdub task list` to see the ids.")
 }
 
 // NoSuchAgent is the error for a name that the store does not have.
 func NoSuchAgent(name string) error {
-	return driver.Errorf(fleet.ErrNotFound, "there is no agent %q\nRun `lubdub status` to see the names.", name)
+	return errs.New(fleet.ErrNotFound, "there is no agent %q", name).WithHint("Run `lubdub status` to see the names.")
 }

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -72,7 +72,8 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 		return err
 	}
 	if !known.Exists() {
-		return driver.Errorf(fleet.ErrNotFound, "there is no instance %q\nReport the exit under the id that its beats had.", in.Instance)
+		return errs.New(fleet.ErrNotFound, "there is no instance %q", in.Instance).
+			WithHint("Report the exit under the id that its beats had.")
 	}
 	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.remote(heartbeat.WithInstance(known.ID))...)
 	if err != nil {

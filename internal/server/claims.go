@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
@@ -124,7 +124,7 @@ func (s *Server) fail(ctx context.Context, in *taskCall[failRequest]) error {
 	failure := &heartbeat.Failure{Permanent: request.Permanent, Reason: request.Reason, Model: request.Model, RetryAfter: request.RetryAfter.duration()}
 	switch {
 	case request.TimedOut:
-		failure.Err = driver.Errorf(fleet.ErrTimeout, "%s", cmp.Or(request.Error, fleet.ErrTimeout.Error()))
+		failure.Err = errs.New(fleet.ErrTimeout, "%s", cmp.Or(request.Error, fleet.ErrTimeout.Error()))
 	case request.Error != "":
 		failure.Err = errors.New(request.Error)
 	}

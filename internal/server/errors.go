@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -69,7 +70,7 @@ func (s *Server) explain(err error) *apiError {
 		{fleet.ErrNoModel, http.StatusConflict, "no_model"},
 	} {
 		if errors.Is(err, kind.err) {
-			return refuse(kind.status, kind.code, "%s", err)
+			return refuse(kind.status, kind.code, "%s", errs.Text(err))
 		}
 	}
 	s.log.Error("an HTTP request failed", loop.ErrorAttrs(err)...)

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // gate decides who may ask what.
@@ -29,15 +29,19 @@ func newGate(o Options) (gate, error) {
 	}
 	switch {
 	case g.readToken != "" && g.token == "":
-		return g, limits.Invalidf("LUBDUB_READ_TOKEN is set without LUBDUB_TOKEN, so callers with no token could still write\nSet both.")
+		return g, errs.Invalidf("LUBDUB_READ_TOKEN is set without LUBDUB_TOKEN, so callers with no token could still write").
+			WithHint("Set both.")
 	case g.readToken != "" && g.readToken == g.token:
-		return g, limits.Invalidf("LUBDUB_READ_TOKEN is the same as LUBDUB_TOKEN, so it would not be read-only\nGive each its own value.")
+		return g, errs.Invalidf("LUBDUB_READ_TOKEN is the same as LUBDUB_TOKEN, so it would not be read-only").
+			WithHint("Give each its own value.")
 	case strings.ContainsFunc(g.token+g.readToken, func(r rune) bool { return r < ' ' || r > '~' }):
-		return g, limits.Invalidf("LUBDUB_TOKEN or LUBDUB_READ_TOKEN has a character that a header cannot carry\nMake one with `openssl rand -hex 32`.")
+		return g, errs.Invalidf("LUBDUB_TOKEN or LUBDUB_READ_TOKEN has a character that a header cannot carry").
+			WithHint("Make one with `openssl rand -hex 32`.")
 	}
 	for _, host := range o.AllowHosts {
 		if hostName(host) == "" || strings.ContainsAny(host, "/*@, ") {
-			return g, limits.Invalidf("%.64q is not a host name\nGive --allow-host one name, such as lubdub.internal.", host)
+			return g, errs.Invalidf("%.64q is not a host name", host).
+				WithHint("Give --allow-host one name, such as lubdub.internal.")
 		}
 		g.hosts = append(g.hosts, hostName(host))
 	}
@@ -48,19 +52,20 @@ func newGate(o Options) (gate, error) {
 func (g gate) open() bool { return g.token == "" }
 
 func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
-	const hint = "\nWrite the address like 127.0.0.1:8000."
+	const hint = "Write the address like 127.0.0.1:8000."
 	if _, err := strconv.Atoi(address); err == nil {
 		address = "127.0.0.1:" + address
 	}
 	if !strings.Contains(address, ":") {
-		return nil, limits.Invalidf("cannot listen on %.64q: it has no port"+hint, address)
+		return nil, errs.Invalidf("cannot listen on %.64q: it has no port", address).WithHint(hint)
 	}
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
-		return nil, limits.Invalidf("cannot listen on %.64q: %w"+hint, address, err)
+		return nil, errs.Invalidf("cannot listen on %.64q: %w", address, err).WithHint(hint)
 	}
 	if !resolved.IP.IsLoopback() && g.open() {
-		return nil, limits.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet\nSet LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", address, resolved.Port)
+		return nil, errs.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet", address).
+			WithHint("Set LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", resolved.Port)
 	}
 	return resolved, nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 )
 
@@ -45,7 +46,7 @@ func (p *passLog) state() monitorState {
 	}
 	switch {
 	case p.lastErr != nil:
-		state.symptom, cause = "the last pass failed", ": "+p.lastErr.Error()
+		state.symptom, cause = "the last pass failed", ": "+errs.Text(p.lastErr)
 	case p.lastGood.IsZero():
 		state.symptom = "no pass has finished yet"
 	case age > p.interval+slowPass:

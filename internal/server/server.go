@@ -19,6 +19,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/server/dashboard"
 	"github.com/lubdub-go/lubdub/internal/server/metrics"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -103,7 +104,7 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 	}
 	listener, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nChoose another address with --listen", err)
+		return nil, errs.Errorf("%w", err).WithHint("Choose another address with --listen.")
 	}
 	return listener, nil
 }

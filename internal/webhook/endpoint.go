@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
@@ -31,7 +32,8 @@ type endpoint struct {
 func newEndpoint(name, address string) (endpoint, error) {
 	parsed, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
-		return endpoint{}, limits.Invalidf("%s is not an http or https URL\nWrite it like https://hooks.example.com/abc.", name)
+		return endpoint{}, errs.Invalidf("%s is not an http or https URL", name).
+			WithHint("Write it like https://hooks.example.com/abc.")
 	}
 	return endpoint{name, parsed}, nil
 }
@@ -56,7 +58,8 @@ func (e endpoint) call(ctx context.Context, method string, header http.Header, b
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // only so that the receiver can finish its reply
 	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("%s answered HTTP %d\nCheck its URL, and that it takes this form of request", e.name, response.StatusCode)
+		return errs.Errorf("%s answered HTTP %d", e.name, response.StatusCode).
+			WithHint("Check its URL, and that it takes this form of request.")
 	}
 	return nil
 }
@@ -70,7 +73,8 @@ func (e endpoint) unreachable(err error) error {
 	if path := e.url.RequestURI(); path != "/" { // a reply that is not HTTP is quoted, and may echo the request
 		cause = strings.ReplaceAll(cause, path, "its path")
 	}
-	return fmt.Errorf("cannot reach %s: %s\nCheck its URL and the network", e.name, human.Line(limits.Cut(cause, limits.MaxStep)))
+	return errs.Errorf("cannot reach %s: %s", e.name, human.Line(limits.Cut(cause, limits.MaxStep))).
+		WithHint("Check its URL and the network.")
 }
 
 // signingKey reads a secret as the Standard Webhooks libraries do, so that both ends have the same key.
@@ -81,7 +85,8 @@ func signingKey(secret string) ([]byte, error) {
 	}
 	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 	if err != nil || len(key) < minBytes {
-		return nil, limits.Invalidf("LUBDUB_WEBHOOK_SECRET is not whsec_ followed by at least %d bytes in base64\nMake one with: echo whsec_$(openssl rand -base64 32)", minBytes)
+		return nil, errs.Invalidf("LUBDUB_WEBHOOK_SECRET is not whsec_ followed by at least %d bytes in base64", minBytes).
+			WithHint("Make one with: echo whsec_$(openssl rand -base64 32)")
 	}
 	return key, nil
 }

@@ -21,8 +21,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -61,10 +61,10 @@ type Sender struct {
 func New(db *fleet.DB, o Options) (*Sender, error) {
 	o.Format, o.Severity = cmp.Or(human.Tidy(o.Format), JSON), cmp.Or(human.Tidy(o.Severity), fleet.Warning)
 	if o.Format != JSON && o.Format != Slack {
-		return nil, limits.Invalidf("%.64q is not a webhook format; use json or slack", o.Format)
+		return nil, errs.Invalidf("%.64q is not a webhook format; use json or slack", o.Format)
 	}
 	if !slices.Contains([]fleet.Severity{fleet.Info, fleet.Warning, fleet.Critical}, o.Severity) {
-		return nil, limits.Invalidf("%.64q is not a severity; use info, warning or critical", o.Severity)
+		return nil, errs.Invalidf("%.64q is not a severity; use info, warning or critical", o.Severity)
 	}
 	key, err := signingKey(o.Secret)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -51,11 +51,11 @@ func (r Request) task() (fleet.Task, error) {
 	}
 	switch {
 	case strings.TrimSpace(r.Description) == "":
-		return task, limits.Invalidf("the task's description is empty")
+		return task, errs.Invalidf("the task's description is empty")
 	case !slices.Contains(records.Priorities(), task.Priority):
-		return task, limits.Invalidf("%.64q is not a priority; use one of %s", r.Priority, human.Join(records.Priorities()))
+		return task, errs.Invalidf("%.64q is not a priority; use one of %s", r.Priority, human.Join(records.Priorities()))
 	case r.Timeout < 0 || r.Timeout > human.MaxDuration:
-		return task, limits.Invalidf("the timeout %s is out of range", r.Timeout)
+		return task, errs.Invalidf("the timeout %s is out of range", r.Timeout)
 	case task.AssignedTo != "":
 		if err := limits.AgentName(task.AssignedTo); err != nil {
 			return task, err
@@ -131,9 +131,9 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 		case task.Status == fleet.Completed:
 			return task.Task, nil
 		case task.Status == fleet.Cancelled:
-			return task.Task, driver.Errorf(fleet.ErrCancelled, "task %s was cancelled", taskID)
+			return task.Task, errs.New(fleet.ErrCancelled, "task %s was cancelled", taskID)
 		case task.Status == fleet.Failed, !task.FrozenAt.IsZero():
-			return task.Task, driver.Errorf(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
+			return task.Task, errs.New(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
 		}
 		if !loop.Sleep(ctx, pause) {
 			return task.Task, context.Cause(ctx)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -47,11 +47,11 @@ func (o *CheckOptions) check() error {
 	o.Tier = cmp.Or(human.Tidy(o.Tier), BothTiers)
 	switch {
 	case o.Tier != BothTiers && o.Tier != InfraTier && o.Tier != FunctionalTier:
-		return limits.Invalidf("%.64q is not a tier; use both, infra or functional", o.Tier)
+		return errs.Invalidf("%.64q is not a tier; use both, infra or functional", o.Tier)
 	case o.Release != "" && o.Tier == FunctionalTier:
-		return limits.Invalidf("a release is told by infra heartbeats, which the functional tier leaves out; drop one of the two")
+		return errs.Invalidf("a release is told by infra heartbeats, which the functional tier leaves out; drop one of the two")
 	case o.InfraThreshold < 0 || o.FunctionalThreshold < 0:
-		return limits.Invalidf("a threshold cannot be negative")
+		return errs.Invalidf("a threshold cannot be negative")
 	}
 	err := limits.OptionalName("release", o.Release)
 	for _, name := range o.Agents {
@@ -79,7 +79,8 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 		return Report{}, err
 	}
 	if s.Missing {
-		return Report{}, driver.Errorf(ErrNoAgents, "there is no fleet in %s: nothing has written to it\nStart heartbeat-writer, or name the store with --db, LUBDUB_DB or NEO4J_URI.", store)
+		return Report{}, errs.New(ErrNoAgents, "there is no fleet in %s: nothing has written to it", store).
+			WithHint("Start heartbeat-writer, or name the store with LUBDUB_DB or NEO4J_URI.")
 	}
 	report, anyIdle := s.report(o)
 	if anyIdle { // an agent is idle only if no other program's task waits for it either
@@ -92,7 +93,8 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 		}
 	}
 	if len(report.Agents) == 0 {
-		return Report{}, driver.Errorf(ErrNoAgents, "there are no agents to judge in %s\nStart heartbeat-writer, or declare agents with `lubdub apply`.", store)
+		return Report{}, errs.New(ErrNoAgents, "there are no agents to judge in %s", store).
+			WithHint("Start heartbeat-writer, or declare agents with `lubdub apply`.")
 	}
 	return report, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -52,9 +53,9 @@ func newCheckRunners(checks []CustomCheck) (runners []*checkRunner, err error) {
 		case err != nil:
 			return nil, err
 		case slices.ContainsFunc(checks[:i], func(c CustomCheck) bool { return c.Name == check.Name }):
-			return nil, limits.Invalidf("two checks are named %q; rename one", check.Name)
+			return nil, errs.Invalidf("two checks are named %q; rename one", check.Name)
 		case check.Run == nil || check.Timeout < 0 || check.Interval < 0 || check.Interval > 30*time.Minute:
-			return nil, limits.Invalidf("the check %q needs something to run, a positive timeout, and an interval of at most 30m", check.Name)
+			return nil, errs.Invalidf("the check %q needs something to run, a positive timeout, and an interval of at most 30m", check.Name)
 		}
 		check.Timeout = cmp.Or(check.Timeout, 10*time.Second)
 		runners = append(runners, &checkRunner{CustomCheck: check})

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -55,7 +55,7 @@ type Monitor struct {
 // NewMonitor returns a Monitor. It does not contact the store.
 func NewMonitor(db *fleet.DB, options MonitorOptions) (*Monitor, error) {
 	if options.Interval < 0 {
-		return nil, limits.Invalidf("the monitor's interval is %s; it cannot be negative", options.Interval)
+		return nil, errs.Invalidf("the monitor's interval is %s; it cannot be negative", options.Interval)
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	checks, err := newCheckRunners(options.Checks)
@@ -144,7 +144,8 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	err = m.commitAll(ctx, steps, report)
 	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
 	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
-		return fmt.Errorf("%w, after %s\nCheck the load on the store and on this host", errTooOld, human.Rough(age))
+		return errs.Errorf("%w, after %s", errTooOld, human.Rough(age)).
+			WithHint("Check the load on the store and on this host.")
 	}
 	if driver.StoreFailed(err) || m.options.DryRun {
 		return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
@@ -92,7 +93,7 @@ func (o *Operator) Policy(ctx context.Context) (json.RawMessage, error) {
 // SetTimeout changes an agent's timeout_seconds in the stored policy, until the next Apply. Zero removes it.
 func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Duration) error {
 	if timeout < 0 || timeout > human.MaxDuration {
-		return limits.Invalidf("the timeout %s is out of range", timeout)
+		return errs.Invalidf("the timeout %s is out of range", timeout)
 	}
 	var current records.StoredPolicy
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, _ *records.Agent) error {
@@ -108,7 +109,7 @@ func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Du
 func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) error {
 	modes := []fleet.Mode{fleet.Active, fleet.Draining, fleet.Paused, fleet.Retired}
 	if mode = human.Tidy(mode); !slices.Contains(modes, mode) {
-		return limits.Invalidf("%.64q is not a mode; use one of %s", mode, human.Join(modes))
+		return errs.Invalidf("%.64q is not a mode; use one of %s", mode, human.Join(modes))
 	}
 	var held []records.Task
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
@@ -153,7 +154,7 @@ func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (u
 		return until, err
 	}
 	if d < 0 || d > human.MaxDuration {
-		return until, limits.Invalidf("the time to mute for, %s, is out of range", d)
+		return until, errs.Invalidf("the time to mute for, %s, is out of range", d)
 	}
 	var mute records.Mute
 	err = o.store.Update(ctx, func(tx *records.Tx) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -28,7 +29,7 @@ func (o *Operator) AddCooldown(ctx context.Context, request CooldownRequest) (co
 		return cooldown, err
 	}
 	if cause.NeedsModel() {
-		return cooldown, limits.Invalidf("%s cools a model; name one", cause.Reason)
+		return cooldown, errs.Invalidf("%s cools a model; name one", cause.Reason)
 	}
 	err = o.updateAgent(ctx, request.Agent, func(tx *records.Tx, a *records.Agent) error {
 		cooldown = tx.Cool(a, cause)

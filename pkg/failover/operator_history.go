@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -54,7 +54,7 @@ func (o *Operator) Events(ctx context.Context, filter EventFilter) ([]fleet.Even
 // startOf returns the start of a period that ends now, by the store's clock.
 func (o *Operator) startOf(ctx context.Context, period time.Duration) (time.Time, error) {
 	if period <= 0 || period > human.MaxDuration {
-		return time.Time{}, limits.Invalidf("the period %s is out of range", period)
+		return time.Time{}, errs.Invalidf("the period %s is out of range", period)
 	}
 	view, err := o.store.Read(ctx)
 	return view.Now.Add(-period), err

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -49,7 +49,8 @@ func (r *roster) switchTarget(p *policy.Policy, role *records.Role, to string) (
 	default:
 		standby, whyNone := r.firstAvailable(r.standbys(p, primary))
 		if standby == "" {
-			return "", driver.Errorf(fleet.ErrWrongState, "no standby can take the role of %s: %s\nName an agent to hand it to.", role.Primary, whyNone)
+			return "", errs.New(fleet.ErrWrongState, "no standby can take the role of %s: %s", role.Primary, whyNone).
+				WithHint("Name an agent to hand it to.")
 		}
 		return standby, nil
 	}

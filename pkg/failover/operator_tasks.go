@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -44,7 +45,7 @@ func (f TaskFilter) selection() (driver.Select, error) {
 
 func checkLimit(limit int) error {
 	if limit < 0 {
-		return limits.Invalidf("the limit is %d; it cannot be negative", limit)
+		return errs.Invalidf("the limit is %d; it cannot be negative", limit)
 	}
 	return nil
 }
@@ -112,7 +113,7 @@ func (a TaskAction) appliesTo() ([]string, error) {
 	case Cancel:
 		return []string{driver.Pending, driver.InProgress, string(fleet.Failed)}, nil
 	}
-	return nil, limits.Invalidf("%.64q is not an action on a task; use retry, release or cancel", a)
+	return nil, errs.Invalidf("%.64q is not an action on a task; use retry, release or cancel", a)
 }
 
 // ChangeTask retries, releases or cancels a task, and returns it. It fails with
@@ -136,9 +137,11 @@ func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string,
 		case listed != nil && (task.Token != listed.Token || task.Status != listed.Status):
 			return errMovedOn
 		case task.IsRun && action != Cancel:
-			return driver.Errorf(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued\nComplete it, or reset it with `lubdub run reset`.", action, id)
+			return errs.New(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued", action, id).
+				WithHint("Complete it, or reset it with `lubdub run reset`.")
 		case !slices.Contains(statuses, string(task.Status)):
-			return driver.Errorf(fleet.ErrWrongState, "cannot %s task %s: it is %s\nThat needs one of: %s.", action, id, task.Status, human.Join(statuses))
+			return errs.New(fleet.ErrWrongState, "cannot %s task %s: it is %s", action, id, task.Status).
+				WithHint("That needs one of: %s.", human.Join(statuses))
 		case action == Release:
 			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"}, fleet.CodeOperator)
 			return nil

@@ -3,6 +3,7 @@ package failover
 import (
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -59,7 +60,7 @@ type AgentReport struct {
 
 // Unable returns the report of a check that failed with err.
 func Unable(err error) Report {
-	return Report{Status: StatusUnknown, Error: err.Error(), CheckedAt: time.Now().UTC(), Agents: []AgentReport{}, Problems: []fleet.Problem{}}
+	return Report{Status: StatusUnknown, Error: errs.Text(err), CheckedAt: time.Now().UTC(), Agents: []AgentReport{}, Problems: []fleet.Problem{}}
 }
 
 func (r *Report) raise(severity fleet.Severity) {

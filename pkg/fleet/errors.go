@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Test for these with errors.Is. The error that matches says more.
@@ -16,7 +16,7 @@ var (
 	// used: a wrong password, a damaged file, a newer format.
 	ErrMisconfigured = driver.ErrMisconfigured
 	// ErrInvalid means that an argument was refused, and nothing changed.
-	ErrInvalid = limits.ErrInvalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrNotFound means that the named task or agent does not exist.
 	ErrNotFound = errors.New("not found")
 	// ErrWrongState means that the task, agent or role is not in a state that allows the action.
@@ -39,3 +39,6 @@ var (
 	// ErrNoModel means that every model of a tier is cooling down.
 	ErrNoModel = errors.New("no model available")
 )
+
+// Hint returns the next step that one of lubdub's errors suggests to a person, or "" if it has none.
+func Hint(err error) string { return errs.Hint(err) }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
@@ -75,18 +76,19 @@ func (a *Agent) PickModel(ctx context.Context, tier string) (string, error) {
 func pickModel(view records.View, agent *records.Agent, tier string) (string, error) {
 	pool := view.Policy.Agent(agent.Name).Models[tier]
 	if len(pool) == 0 {
-		return "", limits.Invalidf("%s has no %s models\nList them under the agent's `models` in the fleet file.", agent.Name, tier)
+		return "", errs.Invalidf("%s has no %s models", agent.Name, tier).
+			WithHint("List them under the agent's `models` in the fleet file.")
 	}
 	model, ok := agent.FirstModel(pool, view.Now)
 	if !ok {
-		return "", driver.Errorf(fleet.ErrNoModel, "every %s model of %s is cooling down", tier, agent.Name)
+		return "", errs.New(fleet.ErrNoModel, "every %s model of %s is cooling down", tier, agent.Name)
 	}
 	return model, nil
 }
 
 func checkTier(tier string) error {
 	if !slices.Contains(policy.Tiers(), tier) {
-		return limits.Invalidf("%.64q is not a tier; use one of %s", tier, human.Join(policy.Tiers()))
+		return errs.Invalidf("%.64q is not a tier; use one of %s", tier, human.Join(policy.Tiers()))
 	}
 	return nil
 }

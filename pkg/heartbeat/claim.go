@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -154,7 +156,7 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
-		return driver.Errorf(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
+		return errs.New(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
 	}
 	return c.store.UntilSettled(ctx, func() error {
 		switch {
@@ -175,15 +177,16 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 
 // lossOf says why a token no longer holds its task.
 func lossOf(task *records.Task, token int64) error {
-	const advice = "\nStop working on it; nothing was changed."
+	var why error
 	switch {
 	case !task.Exists():
-		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s no longer exists"+advice, task.ID)
+		why = fmt.Errorf("task %s no longer exists", task.ID)
 	case task.Status == fleet.Cancelled:
-		return driver.Errorf(fleet.ErrClaimLost, "claim lost: %w: %s"+advice, fleet.ErrCancelled, task.ID)
+		why = fmt.Errorf("%w: %s", fleet.ErrCancelled, task.ID)
 	case task.Status == fleet.InProgress:
-		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s is held by %s, and not with token %d"+advice, task.ID, task.ClaimedBy, token)
+		why = fmt.Errorf("task %s is held by %s, and not with token %d", task.ID, task.ClaimedBy, token)
 	default:
-		return driver.Errorf(fleet.ErrClaimLost, "claim lost: task %s is %s"+advice, task.ID, task.Status)
+		why = fmt.Errorf("task %s is %s", task.ID, task.Status)
 	}
+	return errs.New(fleet.ErrClaimLost, "claim lost: %w", why).WithHint("Stop working on it; nothing was changed.")
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -52,7 +52,7 @@ func readFailure(cause error, model string) (end records.Ending, causes []record
 		end.Permanent = end.Permanent || f.Permanent
 		if f.Reason == "" {
 			if f.RetryAfter != 0 {
-				return end, nil, limits.Invalidf("a retry time needs a reason, such as %s", fleet.ReasonRateLimit)
+				return end, nil, errs.Invalidf("a retry time needs a reason, such as %s", fleet.ReasonRateLimit)
 			}
 			continue
 		}

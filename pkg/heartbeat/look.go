@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -104,7 +105,7 @@ func (l *look) instanceFor(named string) string {
 }
 
 func noTask(format string, args ...any) error {
-	return driver.Errorf(fleet.ErrNoTask, "nothing to claim: "+format, args...)
+	return errs.New(fleet.ErrNoTask, "nothing to claim: "+format, args...)
 }
 
 // admit returns the model to work with, if a tier asks for one, or why the agent may not claim.
@@ -152,7 +153,7 @@ func (l *look) claim(id string, expect time.Duration) records.Claim {
 
 func checkExpect(d time.Duration) error {
 	if d < 0 || d > human.MaxDuration {
-		return limits.Invalidf("the expected silence %s is out of range", d)
+		return errs.Invalidf("the expected silence %s is out of range", d)
 	}
 	return nil
 }

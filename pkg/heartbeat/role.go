@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
@@ -59,12 +59,12 @@ func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
 		case err == nil:
 			confirmed = time.Now()
 		case !time.Now().Before(doubt):
-			return driver.Errorf(fleet.ErrRoleLost, "the role of %s may have moved: %w", held.Primary, err)
+			return errs.New(fleet.ErrRoleLost, "the role of %s may have moved: %w", held.Primary, err)
 		}
 	}
 	return nil
 }
 
 func roleLost(role fleet.Role) error {
-	return driver.Errorf(fleet.ErrRoleLost, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
+	return errs.New(fleet.ErrRoleLost, "%s holds the role of %s, in epoch %d", role.Holder, role.Primary, role.Epoch)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -23,7 +24,7 @@ func (a *Agent) StartRun(ctx context.Context, project string, loop int) (run fle
 		return run, err
 	}
 	if loop < 0 {
-		return run, limits.Invalidf("the loop is %d; it cannot be negative", loop)
+		return run, errs.Invalidf("the loop is %d; it cannot be negative", loop)
 	}
 	var agent records.Agent
 	return a.writeRun(ctx, runSlot{project, loop, fleet.InProgress}, func(tx *records.Tx, earlier *records.Task) records.Task {
@@ -72,7 +73,7 @@ func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.Ta
 		return run, err
 	}
 	if status = human.Tidy(status); status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
-		return run, limits.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
+		return run, errs.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
 	}
 	var agent records.Agent
 	var runs []records.Task
@@ -121,5 +122,5 @@ func (a *Agent) Run(ctx context.Context, project string, loop int, work func(con
 }
 
 func overran(timeout time.Duration) error {
-	return driver.Errorf(fleet.ErrTimeout, "%s", records.Overran(timeout))
+	return errs.New(fleet.ErrTimeout, "%s", records.Overran(timeout))
 }

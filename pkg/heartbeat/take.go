@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
@@ -198,7 +199,8 @@ func (a *Agent) takeAlone(ctx context.Context, l *look, head *records.Task, requ
 
 func (a *Agent) claimOn(l *look, task records.Task) (*Claim, error) {
 	if task.ClaimedBy != a.name || !task.HeldWith(task.Token) {
-		return nil, driver.Errorf(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s\nUse a new id for each task.", task.ClaimID, task.ID)
+		return nil, errs.New(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s", task.ClaimID, task.ID).
+			WithHint("Use a new id for each task.")
 	}
 	claim := newClaim(a.store, task, task.Token)
 	if a.tier != "" {

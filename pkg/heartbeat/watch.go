@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
@@ -39,7 +40,7 @@ func (w *worker) watchClaims(ctx context.Context) {
 		}
 		if doubt = time.Now().Add(limit); err != nil {
 			for _, stop := range held {
-				stop(driver.Errorf(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
+				stop(errs.New(fleet.ErrUnavailable, "cannot confirm the claim: %w", err))
 			}
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -101,11 +101,11 @@ func (s workSettings) check(handler Handler) error {
 	const maxConcurrency = 10_000
 	switch {
 	case handler == nil:
-		return limits.Invalidf("the handler is nil")
+		return errs.Invalidf("the handler is nil")
 	case s.concurrency < 1 || s.concurrency > maxConcurrency:
-		return limits.Invalidf("the concurrency is %d; use 1 to %d", s.concurrency, maxConcurrency)
+		return errs.Invalidf("the concurrency is %d; use 1 to %d", s.concurrency, maxConcurrency)
 	case s.poll <= 0 || s.drain < 0 || s.outageLimit < 0:
-		return limits.Invalidf("the poll interval has to be positive, and the drain period and outage limit not negative")
+		return errs.Invalidf("the poll interval has to be positive, and the drain period and outage limit not negative")
 	}
 	return nil
 }

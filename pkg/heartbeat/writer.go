@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -50,7 +51,7 @@ func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error
 
 func newWriter(store records.Store, agents []string, s settings) (*Writer, error) {
 	if len(agents) == 0 {
-		return nil, limits.Invalidf("there are no agents to beat for; name at least one")
+		return nil, errs.Invalidf("there are no agents to beat for; name at least one")
 	}
 	spec := records.Instance{
 		ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release,
@@ -132,7 +133,7 @@ func (w *Writer) beat(ctx context.Context, looping bool) error {
 	}
 	beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
 	if err == nil && beaten.Stamped != len(w.spec.Agents) {
-		return driver.Errorf(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
+		return errs.New(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
 	}
 	return err
 }
@@ -158,7 +159,8 @@ func (w *Writer) arrive(ctx context.Context, looping bool) error {
 	var version string
 	err := w.update(ctx, func(tx *records.Tx, f *footprint) error {
 		if !f.instance.ExitedAt.IsZero() {
-			return driver.Errorf(fleet.ErrWrongState, "the exit of instance %s has been reported\nBeat as a new instance.", w.spec.ID)
+			return errs.New(fleet.ErrWrongState, "the exit of instance %s has been reported", w.spec.ID).
+				WithHint("Beat as a new instance.")
 		}
 		spec := w.spec
 		if looping {

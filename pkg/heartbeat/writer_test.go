@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -163,7 +164,7 @@ func TestAWriterFollowsThePolicyAndMendsItsRecords(t *testing.T) {
 	})
 }
 
-var errPassword = driver.Errorf(fleet.ErrMisconfigured, "wrong password")
+var errPassword = errs.New(fleet.ErrMisconfigured, "wrong password")
 
 func TestBadSettingsEndAWriterOnlyBeforeItsFirstBeat(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {

@@ -3,7 +3,6 @@ package lubdub
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -118,7 +118,8 @@ func describe(d delegation.Decision) (text string) {
 // await waits for a task to end, and returns it as it was last seen.
 func (a *app) await(ctx context.Context, task fleet.Task, patience time.Duration) (fleet.Task, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience,
-		fmt.Errorf("task %s has not ended within %s\nIt is still queued or running", task.ID, human.Duration(patience)))
+		errs.Errorf("task %s has not ended within %s", task.ID, human.Duration(patience)).
+			WithHint("It is still queued or running."))
 	defer cancel()
 	ended, err := delegation.Wait(ctx, a.db, task.ID)
 	if ended.Status == "" {

@@ -3,7 +3,6 @@ package lubdub
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/adoption"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 )
 
@@ -24,12 +24,13 @@ func (a *app) migrate() *cobra.Command {
 				return a.print(report, migrationText(report))
 			}
 			if ctx.Err() != nil {
-				err = errors.New("the migration was interrupted; what it has done stays done\nRun `lubdub migrate` again to finish")
+				err = errs.Errorf("the migration was interrupted; what it has done stays done").
+					WithHint("Run `lubdub migrate` again to finish.")
 			}
 			return cmp.Or(a.print(struct {
 				adoption.Report
 				Error string `json:"error"`
-			}{report, err.Error()}, ""), err)
+			}{report, errs.Text(err)}, ""), err)
 		})
 	command.Long = `Folds AgentHeartbeat nodes into Agent, merges Agent nodes of one name, makes timestamps zoned
 DateTimes, adopts waiting tasks and restores missing indexes. It loses no property, and can run

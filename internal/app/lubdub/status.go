@@ -53,7 +53,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 		case errors.Is(err, fleet.ErrMisconfigured):
 			return err
 		case err != nil:
-			text = "unknown: " + human.Lines(err.Error()) + "\n"
+			text = "unknown: " + cli.ErrorText(err) + "\n"
 		}
 		heading := render.Linef("%s, %s", a.db, report.CheckedAt.Format(time.DateTime+"Z"))
 		if err := a.print(report, start+heading+"\n"+text); err != nil || !loop.Sleep(ctx, time.Second) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
@@ -26,7 +26,8 @@ func (a *app) work() *cobra.Command {
 			run := work.Command{DB: a.db, Argv: args[1:], Env: cli.ChildEnv(a.dbFlag), Stderr: a.stderr, Silence: silence}
 			// A typing mistake would otherwise use up every task's attempts.
 			if _, err := exec.LookPath(run.Argv[0]); err != nil {
-				return limits.Invalidf("cannot run %q: %w\nCheck its name, and that it is executable.", run.Argv[0], errors.Unwrap(err))
+				return errs.Invalidf("cannot run %q: %w", run.Argv[0], errors.Unwrap(err)).
+					WithHint("Check its name, and that it is executable.")
 			}
 			for _, text := range rules {
 				rule, err := work.ParseRule(text)

@@ -2,13 +2,13 @@ package sidecar
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -28,7 +28,7 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 	}
 	listener, err := new(net.ListenConfig).Listen(context.WithoutCancel(ctx), "tcp", address)
 	if err != nil {
-		return fmt.Errorf("cannot serve the health endpoint: %w\nGive --listen a free HOST:PORT", err)
+		return errs.Errorf("cannot serve the health endpoint: %w", err).WithHint("Give --listen a free HOST:PORT.")
 	}
 	s.log.Info("serving /healthz and /readyz", "address", listener.Addr().String())
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/config/tree"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 const (
@@ -46,7 +46,7 @@ func (l *loader) file(path, real string) (*tree.Node, error) {
 	l.bytes += len(data)
 	text, err := textfile.Decode(data)
 	if err != nil {
-		return nil, limits.Invalidf("%s: %w", path, err)
+		return nil, errs.Invalidf("%s: %w", path, err)
 	}
 	root, err := tree.ParseJSON5(path, text)
 	if err != nil {

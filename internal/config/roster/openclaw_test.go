@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/config/roster"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 const config = "openclaw.json"
@@ -115,7 +115,7 @@ func TestOpenClawRefusesWithoutQuotingSecrets(t *testing.T) {
 		{chain(10, 20), "includes add up"},
 	} {
 		_, err := c.files.roster(t)
-		require.ErrorIs(t, err, limits.ErrInvalid, c.want)
+		require.ErrorIs(t, err, errs.ErrInvalid, c.want)
 		assert.ErrorContains(t, err, c.want)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

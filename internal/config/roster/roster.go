@@ -1,6 +1,6 @@
 // Package roster finds out which agents a program is meant to cover: from a list
 // that someone typed, or from an OpenClaw configuration. Names come back once
-// each, in the order given. Errors match limits.ErrInvalid.
+// each, in the order given. Errors match errs.ErrInvalid.
 package roster
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
@@ -30,7 +31,7 @@ func ParseList(text string) ([]string, error) {
 			continue
 		}
 		if !strings.ContainsAny(list, separators) && (len(strings.Fields(name)) > 1 || strings.Contains(name, ";")) {
-			return nil, limits.Invalidf("the agent list %.64q could be one name or several; "+
+			return nil, errs.Invalidf("the agent list %.64q could be one name or several; "+
 				"put commas between names, or one after a single name", name)
 		}
 		if err := limits.AgentName(name); err != nil {
@@ -39,7 +40,7 @@ func ParseList(text string) ([]string, error) {
 		names = append(names, name)
 	}
 	if len(names) == 0 {
-		return nil, limits.Invalidf("the agent list is empty; name at least one agent, as in main,ops")
+		return nil, errs.Invalidf("the agent list is empty; name at least one agent, as in main,ops")
 	}
 	return withoutRepeats(names), nil
 }

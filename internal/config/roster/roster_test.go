@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 )
 
@@ -32,7 +33,7 @@ func TestParseListRefuses(t *testing.T) {
 		"main,any": "shared pool", "a\x00b": "invisible", strings.Repeat("a", 201): "the limit is 200",
 	} {
 		_, err := roster.ParseList(text)
-		require.ErrorIs(t, err, limits.ErrInvalid, text)
+		require.ErrorIs(t, err, errs.ErrInvalid, text)
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -55,7 +56,7 @@ func FuzzParseList(f *testing.F) {
 func requireRosterOrRefusal(t *testing.T, names []string, err error) {
 	t.Helper()
 	if err != nil {
-		require.ErrorIs(t, err, limits.ErrInvalid)
+		require.ErrorIs(t, err, errs.ErrInvalid)
 		return
 	}
 	require.NotEmpty(t, names)

@@ -11,7 +11,7 @@ import (
 	"github.com/kelseyhightower/envconfig"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
 	"github.com/lubdub-go/lubdub/pkg/store/sqlitestore"
@@ -61,7 +61,8 @@ func Open(file string) (*fleet.DB, error) {
 	case env.File != "" && env.File == env.ParentFile:
 		return openFile(string(env.File))
 	case env.namesNeo4j() && env.File != "":
-		return nil, misconfigured("both LUBDUB_DB and NEO4J_URI or NEO4J_PASSWORD are set, so the store is unclear\nUnset one, or choose the file with --db.")
+		return nil, misconfigured("both LUBDUB_DB and NEO4J_URI or NEO4J_PASSWORD are set, so the store is unclear").
+			WithHint("Unset one.")
 	case env.namesNeo4j():
 		return env.openNeo4j()
 	case env.File != "":
@@ -80,7 +81,7 @@ func OpenNeo4j() (*fleet.DB, error) {
 		return nil, err
 	}
 	if !env.namesNeo4j() {
-		return nil, misconfigured("the environment names no Neo4j\nSet NEO4J_URI and NEO4J_PASSWORD.")
+		return nil, misconfigured("the environment names no Neo4j").WithHint("Set NEO4J_URI and NEO4J_PASSWORD.")
 	}
 	return env.openNeo4j()
 }
@@ -90,7 +91,7 @@ func openFile(path string) (*fleet.DB, error) {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return nil, misconfigured("cannot place the embedded store: %w\nName a file with --db or LUBDUB_DB.", err)
+			return nil, misconfigured("cannot place the embedded store: %w", err).WithHint("Name a file with LUBDUB_DB.")
 		}
 		path = filepath.Join(home, rest)
 	}
@@ -103,14 +104,14 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 	}
 	if env.PasswordFile != "" {
 		if env.Password != "" {
-			return nil, misconfigured("both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE are set\nUnset one.")
+			return nil, misconfigured("both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE are set").WithHint("Unset one.")
 		}
 		text, err := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
 		if err != nil {
 			return nil, err
 		}
 		if cfg.Password = strings.TrimRight(text, "\r\n"); cfg.Password == "" {
-			return nil, misconfigured("NEO4J_PASSWORD_FILE names an empty file\nPut the password in it.")
+			return nil, misconfigured("NEO4J_PASSWORD_FILE names an empty file").WithHint("Put the password in it.")
 		}
 	}
 	if env.CAFile != "" {
@@ -119,7 +120,7 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 			return nil, err
 		}
 		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM([]byte(text)) {
-			return nil, misconfigured("NEO4J_CA_FILE names a file with no certificate\nUse a PEM file.")
+			return nil, misconfigured("NEO4J_CA_FILE names a file with no certificate").WithHint("Use a PEM file.")
 		}
 	}
 	return neo4jstore.Open(cfg)
@@ -144,12 +145,12 @@ func readText(variable string, path Setting) (string, error) {
 		text, err = textfile.Decode(data)
 	}
 	if err != nil {
-		cause, _, _ := strings.Cut(strings.ReplaceAll(err.Error(), string(path), "the file"), "\n")
-		return "", misconfigured("cannot use %s: %s\nCheck its path and permissions.", variable, cause)
+		cause := strings.ReplaceAll(err.Error(), string(path), "the file")
+		return "", misconfigured("cannot use %s: %s", variable, cause).WithHint("Check its path and permissions.")
 	}
 	return text, nil
 }
 
-func misconfigured(format string, args ...any) error {
-	return driver.Errorf(fleet.ErrMisconfigured, format, args...)
+func misconfigured(format string, args ...any) *errs.Error {
+	return errs.New(fleet.ErrMisconfigured, format, args...)
 }

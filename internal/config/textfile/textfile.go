@@ -1,5 +1,5 @@
 // Package textfile reads small files as editors save them. Its errors match
-// limits.ErrInvalid and never quote the content, which may be secret.
+// errs.ErrInvalid and never quote the content, which may be secret.
 package textfile
 
 import (
@@ -14,18 +14,18 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Read returns the bytes of a file or a pipe that has at most limit of them.
 func Read(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, limits.Invalidf("cannot read %s: %w; check the path and its permissions", path, withoutPath(err))
+		return nil, errs.Invalidf("cannot read %s: %w; check the path and its permissions", path, withoutPath(err))
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return nil, limits.Invalidf("cannot read %s: it is a directory; name a file", path)
+		return nil, errs.Invalidf("cannot read %s: it is a directory; name a file", path)
 	}
 	data, err := ReadAll(file, limit)
 	if err != nil {
@@ -38,10 +38,10 @@ func Read(path string, limit int) ([]byte, error) {
 func ReadAll(r io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
-		return nil, limits.Invalidf("%w", withoutPath(err))
+		return nil, errs.Invalidf("%w", withoutPath(err))
 	}
 	if len(data) > limit {
-		return nil, limits.Invalidf("the input is over the limit of %d bytes; check that it is the right file", limit)
+		return nil, errs.Invalidf("the input is over the limit of %d bytes; check that it is the right file", limit)
 	}
 	return data, nil
 }
@@ -63,7 +63,7 @@ func Decode(data []byte) (string, error) {
 	text = strings.TrimLeft(text, "\uFEFF")
 	for i, r := range text {
 		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			return "", limits.Invalidf("line %d: this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", LineAt(text, i))
+			return "", errs.Invalidf("line %d: this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", LineAt(text, i))
 		}
 	}
 	return text, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 func inUTF16(order binary.AppendByteOrder, text string) []byte {
@@ -48,7 +48,7 @@ func TestDecodeRefuses(t *testing.T) {
 	} {
 		_, err := textfile.Decode([]byte(c.data))
 		assert.EqualError(t, err, c.line+": this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", name)
-		assert.ErrorIs(t, err, limits.ErrInvalid)
+		assert.ErrorIs(t, err, errs.ErrInvalid)
 	}
 }
 
@@ -57,7 +57,7 @@ func TestRead(t *testing.T) {
 	path := filepath.Join(folder, "file")
 	_, err := textfile.Read(path, 4)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
-	assert.ErrorIs(t, err, limits.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 
 	require.NoError(t, os.WriteFile(path, []byte("ab\r\n"), 0o600))
 	data, err := textfile.Read(path, 4)
@@ -72,5 +72,5 @@ func TestRead(t *testing.T) {
 
 func TestReadAllStopsOnEndlessInput(t *testing.T) {
 	_, err := textfile.ReadAll(rand.Reader, 100)
-	assert.ErrorIs(t, err, limits.ErrInvalid)
+	assert.ErrorIs(t, err, errs.ErrInvalid)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/config/tree"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 func plain(node *tree.Node) any {
@@ -89,7 +89,7 @@ func TestParseJSON5Refuses(t *testing.T) {
 		"[" + strings.Repeat("[],", tree.MaxValues): "line 1: the file has more than 1000000 values",
 	} {
 		_, err := tree.ParseJSON5("f", text)
-		require.ErrorIs(t, err, limits.ErrInvalid, "%.40s", text)
+		require.ErrorIs(t, err, errs.ErrInvalid, "%.40s", text)
 		assert.ErrorContains(t, err, "f: "+want)
 		assert.NotContains(t, err.Error(), "secret")
 	}

@@ -9,7 +9,7 @@ package tree
 import (
 	"fmt"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // The limits on one file.
@@ -59,13 +59,13 @@ type Position struct {
 	Line int
 }
 
-// Errorf returns an error that starts with the position and matches limits.ErrInvalid.
+// Errorf returns an error that starts with the position and matches errs.ErrInvalid.
 func (p Position) Errorf(format string, args ...any) error {
 	place := fmt.Sprintf("line %d", p.Line)
 	if p.File != "" {
 		place = p.File + ": " + place
 	}
-	return limits.Invalidf("%s: %w", place, fmt.Errorf(format, args...))
+	return errs.Invalidf("%s: %w", place, fmt.Errorf(format, args...))
 }
 
 // TooDeep is the error for a value below MaxDepth.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Store is a [driver.Store]. Stored properties are replaced and never changed, so reads share them.
@@ -31,7 +32,7 @@ func (s *Store) Close() error { return nil }
 // begin locks the store, unless it fails, and returns the store's time.
 func (s *Store) begin(ctx context.Context) (time.Time, error) {
 	if err := ctx.Err(); err != nil {
-		return time.Time{}, driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, err)
+		return time.Time{}, errs.New(driver.ErrUnavailable, "stopped waiting for %s: %w", s, err)
 	}
 	s.mu.Lock()
 	if now, ok := driver.TimeFrom(ctx); ok {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/config/tree"
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
@@ -21,11 +21,11 @@ var (
 	codeFence  = regexp.MustCompile("(?m)^```[a-z5]* *$")
 )
 
-// Parse reads a fleet file in YAML or JSON. Its errors match limits.ErrInvalid
+// Parse reads a fleet file in YAML or JSON. Its errors match errs.ErrInvalid
 // and leave it to the caller to name the file.
 func Parse(data []byte) (*policy.Policy, error) {
 	if len(data) > MaxSize {
-		return nil, limits.Invalidf("the fleet file has %d bytes; the limit is %d: check that it is the right file", len(data), MaxSize)
+		return nil, errs.Invalidf("the fleet file has %d bytes; the limit is %d: check that it is the right file", len(data), MaxSize)
 	}
 	text, err := textfile.Decode(data)
 	if err != nil {
@@ -37,7 +37,7 @@ func Parse(data []byte) (*policy.Policy, error) {
 	}
 	if root == nil {
 		// More likely a failed template than a wish to drop the stored policy.
-		return nil, limits.Invalidf("the fleet file is empty; to ask for the defaults, write `policy: {}`")
+		return nil, errs.Invalidf("the fleet file is empty; to ask for the defaults, write `policy: {}`")
 	}
 	return readFleet(root)
 }

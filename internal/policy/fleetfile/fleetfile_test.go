@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 )
@@ -144,7 +144,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := fleetfile.Parse([]byte(text))
 		if err != nil {
-			require.ErrorIs(t, err, limits.ErrInvalid)
+			require.ErrorIs(t, err, errs.ErrInvalid)
 			return
 		}
 		requireRoundTrip(t, p)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 )
 
@@ -18,7 +18,7 @@ func assertRefused(t *testing.T, cases []refusal) {
 	t.Helper()
 	for _, c := range cases {
 		_, err := fleetfile.Parse([]byte(c.text))
-		require.ErrorIs(t, err, limits.ErrInvalid, "%.200s", c.text)
+		require.ErrorIs(t, err, errs.ErrInvalid, "%.200s", c.text)
 		assert.ErrorContains(t, err, c.want)
 		assert.Less(t, len(err.Error()), 600)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/server"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -54,7 +55,7 @@ type breakableStore struct {
 
 func (s breakableStore) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	if s.down.Load() {
-		return driver.Snapshot{}, driver.Errorf(driver.ErrUnavailable, "the test took the store away")
+		return driver.Snapshot{}, errs.New(driver.ErrUnavailable, "the test took the store away")
 	}
 	return s.Store.Load(ctx, selects...)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -140,7 +141,7 @@ func (f *Fleet) NothingFor(agent string, options ...heartbeat.Option) string {
 	f.Helper()
 	_, err := f.Agent(agent, options...).Claim(f.Ctx)
 	require.ErrorIs(f, err, fleet.ErrNoTask)
-	return err.Error()
+	return errs.Text(err)
 }
 
 func (f *Fleet) read(part records.Part) {

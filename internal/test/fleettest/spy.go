@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Spy stands in front of a real store. It counts calls, sets the clock and fails on demand.
@@ -24,7 +25,7 @@ type Spy struct {
 type Calls struct{ Loads, Commits, Takes, Beats int }
 
 // ErrAway is a store that does not answer.
-var ErrAway = driver.Errorf(driver.ErrUnavailable, "the store is away\nWait for it.")
+var ErrAway = errs.New(driver.ErrUnavailable, "the store is away").WithHint("Wait for it.")
 
 func (s *Spy) locked(change func()) {
 	s.mu.Lock()

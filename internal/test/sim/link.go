@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -70,7 +71,7 @@ func (l *link) pause(d time.Duration) {
 	}
 }
 
-var errNoReply = driver.Errorf(driver.ErrUnavailable, "no reply from the simulated store")
+var errNoReply = errs.New(driver.ErrUnavailable, "no reply from the simulated store")
 
 // The kinds of call. They salt the dice, so that calls made together arrive in a fixed order.
 const (

@@ -8,6 +8,7 @@ import (
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 func serverCode(err error) string {
@@ -49,26 +50,35 @@ func (s *store) explain(ctx context.Context, err error) error {
 	code, cause := serverCode(err), causeOf(err)
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
-		return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+		return errs.New(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 	case ctx.Err() != nil:
 		// The driver's errors do not unwrap to the context's.
-		return driver.Errorf(driver.ErrUnavailable, "%s did not answer in time: %w\nCheck the server and the network, or run `lubdub doctor`.", s, ctx.Err())
+		return errs.New(driver.ErrUnavailable, "%s did not answer in time: %w", s, ctx.Err()).
+			WithHint("Check the server and the network, or run `lubdub doctor`.")
 	case refusedLogin(err):
-		return driver.Errorf(driver.ErrMisconfigured, "%s refused the login: %s\nCheck NEO4J_USER and NEO4J_PASSWORD.", s, cause)
+		return errs.New(driver.ErrMisconfigured, "%s refused the login: %s", s, cause).
+			WithHint("Check NEO4J_USER and NEO4J_PASSWORD.")
 	case code == "Neo.ClientError.Security.Forbidden":
-		return driver.Errorf(driver.ErrMisconfigured, "%s refused the statement: %s\nGive the user the right to write, and to create indexes and constraints.", s, cause)
+		return errs.New(driver.ErrMisconfigured, "%s refused the statement: %s", s, cause).
+			WithHint("Give the user the right to write, and to create indexes and constraints.")
 	case code == "Neo.ClientError.Database.DatabaseNotFound":
-		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: there is no such database\nCheck NEO4J_DATABASE, or unset it.", s)
+		return errs.New(driver.ErrMisconfigured, "cannot use %s: there is no such database", s).
+			WithHint("Check NEO4J_DATABASE, or unset it.")
 	case code == "Neo.ClientError.Statement.SyntaxError":
-		return driver.Errorf(driver.ErrMisconfigured, "%s refused the statement: %s\nlubdub needs Neo4j 5.26 or later; run `lubdub doctor`.", s, cause)
+		return errs.New(driver.ErrMisconfigured, "%s refused the statement: %s", s, cause).
+			WithHint("lubdub needs Neo4j 5.26 or later; run `lubdub doctor`.")
 	case code == "Neo.ClientError.Schema.ConstraintValidationFailed":
-		return driver.Errorf(driver.ErrMisconfigured, "a constraint in %s refused the write: %s\nRun `lubdub doctor`.", s, cause)
+		return errs.New(driver.ErrMisconfigured, "a constraint in %s refused the write: %s", s, cause).
+			WithHint("Run `lubdub doctor`.")
 	case code != "":
-		return driver.Errorf(driver.ErrUnavailable, "%s failed: %s (%s)\nSee the server's log, or run `lubdub doctor`.", s, cause, code)
+		return errs.New(driver.ErrUnavailable, "%s failed: %s (%s)", s, cause, code).
+			WithHint("See the server's log, or run `lubdub doctor`.")
 	case strings.Contains(err.Error(), "x509:"):
-		return driver.Errorf(driver.ErrMisconfigured, "cannot trust the certificate of %s: %s\nFor a private authority, set NEO4J_CA_FILE.", s, cause)
+		return errs.New(driver.ErrMisconfigured, "cannot trust the certificate of %s: %s", s, cause).
+			WithHint("For a private authority, set NEO4J_CA_FILE.")
 	default:
-		return driver.Errorf(driver.ErrUnavailable, "cannot reach %s: %s\nCheck NEO4J_URI, or run `lubdub doctor`.", s, cause)
+		return errs.New(driver.ErrUnavailable, "cannot reach %s: %s", s, cause).
+			WithHint("Check NEO4J_URI, or run `lubdub doctor`.")
 	}
 }
 

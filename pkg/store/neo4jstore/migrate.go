@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var _ driver.Graph = (*store)(nil)
@@ -143,7 +144,7 @@ func (s *store) Merge(ctx context.Context, merge driver.Merge) (moved int, done 
 	rows, err := s.retry(ctx, repeatable, mergeStatement, params{"p": mergeParams(merge)})
 	switch {
 	case serverCode(err) == "Neo.ClientError.Schema.ConstraintValidationFailed":
-		return 0, false, driver.Errorf(driver.ErrConstraint, "a constraint forbids it: %s", causeOf(err))
+		return 0, false, errs.New(driver.ErrConstraint, "a constraint forbids it: %s", causeOf(err))
 	case err != nil:
 		return 0, false, s.explain(ctx, err)
 	case len(rows) != 1 || rows[0].Values[0] != true:

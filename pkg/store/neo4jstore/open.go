@@ -21,6 +21,7 @@ import (
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j/notifications"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -44,7 +45,8 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return nil, err
 	}
 	if cfg.RootCAs != nil && !strings.HasSuffix(uri.Scheme, "+s") {
-		return nil, driver.Errorf(driver.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates\nUse bolt+s:// or neo4j+s://.", uri.Scheme)
+		return nil, errs.New(driver.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates", uri.Scheme).
+			WithHint("Use bolt+s:// or neo4j+s://.")
 	}
 	auth := neo4j.NoAuth()
 	if cfg.Password != "" {
@@ -91,5 +93,6 @@ func parseURI(text string) (*url.URL, error) {
 }
 
 func badURI(cause string) error {
-	return driver.Errorf(driver.ErrMisconfigured, "cannot use the Neo4j URI: %s\nSet NEO4J_URI to something like bolt://localhost:7687.", cause)
+	return errs.New(driver.ErrMisconfigured, "cannot use the Neo4j URI: %s", cause).
+		WithHint("Set NEO4J_URI to something like bolt://localhost:7687.")
 }

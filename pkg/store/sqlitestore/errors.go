@@ -10,6 +10,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var (
@@ -32,26 +33,29 @@ func isBusy(err error) bool {
 
 // explain turns an error into one that names the file, the cause and the next step.
 func (s *store) explain(ctx context.Context, err error) error {
-	const elsewhere = "choose another file with --db or LUBDUB_DB."
+	const elsewhere = "choose another file with LUBDUB_DB."
 	_, onPath := errors.AsType[*fs.PathError](err)
 	switch code := resultCode(err); {
 	case err == nil, errors.Is(err, driver.ErrConflict), errors.Is(err, driver.ErrMisconfigured):
 		return err
 	case errors.Is(ctx.Err(), context.Canceled):
-		return driver.Errorf(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
+		return errs.New(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 	case ctx.Err() != nil:
-		return driver.Errorf(driver.ErrUnavailable, "%s did not answer in time: %w\nLook for a stopped process that holds the file's lock.", s, ctx.Err())
+		return errs.New(driver.ErrUnavailable, "%s did not answer in time: %w", s, ctx.Err()).
+			WithHint("Look for a stopped process that holds the file's lock.")
 	case errors.Is(err, errClosed):
-		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w", s, err)
+		return errs.New(driver.ErrMisconfigured, "cannot use %s: %w", s, err)
 	case errors.Is(err, errFolder), errors.Is(err, errForeign):
-		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: %w\nLeave it as it is, and %s", s, err, elsewhere)
+		return errs.New(driver.ErrMisconfigured, "cannot use %s: %w", s, err).WithHint("Leave it as it is, and %s", elsewhere)
 	case code == sqlite3.SQLITE_NOTADB, code == sqlite3.SQLITE_CORRUPT:
-		return driver.Errorf(driver.ErrMisconfigured, "cannot use %s: the file is corrupt, or not a database\nRestore it from a backup, or %s", s, elsewhere)
+		return errs.New(driver.ErrMisconfigured, "cannot use %s: the file is corrupt, or not a database", s).
+			WithHint("Restore it from a backup, or %s", elsewhere)
 	case code == sqlite3.SQLITE_FULL, errors.Is(err, syscall.ENOSPC):
-		return driver.Errorf(driver.ErrUnavailable, "cannot write to %s: the disk is full\nFree some space.", s)
+		return errs.New(driver.ErrUnavailable, "cannot write to %s: the disk is full", s).WithHint("Free some space.")
 	case onPath, code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_CANTOPEN, code == sqlite3.SQLITE_PERM:
-		return driver.Errorf(driver.ErrMisconfigured, "cannot open %s: %w\nMake the file and its folder writable for this user, or %s", s, err, elsewhere)
+		return errs.New(driver.ErrMisconfigured, "cannot open %s: %w", s, err).
+			WithHint("Make the file and its folder writable for this user, or %s", elsewhere)
 	default:
-		return driver.Errorf(driver.ErrUnavailable, "%s failed: %w\nCheck the disk, or run `lubdub doctor`.", s, err)
+		return errs.New(driver.ErrUnavailable, "%s failed: %w", s, err).WithHint("Check the disk, or run `lubdub doctor`.")
 	}
 }

@@ -9,17 +9,19 @@ import (
 	"path/filepath"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Open returns a handle on the file at path. It does not touch the file yet.
 func Open(path string) (*fleet.DB, error) {
 	if path == "" {
-		return nil, driver.Errorf(driver.ErrMisconfigured, "the embedded store's path is empty\nName a file.")
+		return nil, errs.New(driver.ErrMisconfigured, "the embedded store's path is empty").WithHint("Name a file.")
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
-		return nil, driver.Errorf(driver.ErrMisconfigured, "cannot place the embedded store %s: %w\nUse an absolute path.", path, err)
+		return nil, errs.New(driver.ErrMisconfigured, "cannot place the embedded store %s: %w", path, err).
+			WithHint("Use an absolute path.")
 	}
 	return (*fleet.DB)(driver.NewHandle(&store{path: absolute, turn: make(chan struct{}, 1)})), nil
 }

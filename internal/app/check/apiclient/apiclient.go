@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -42,10 +42,12 @@ func Status(ctx context.Context, baseURL, token string, o failover.CheckOptions)
 func status(ctx context.Context, baseURL, token string, o failover.CheckOptions) (failover.Report, error) {
 	target, err := url.Parse(strings.TrimSpace(baseURL))
 	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" {
-		return failover.Report{}, limits.Invalidf("the monitor's URL is not an http or https URL\nWrite it like http://127.0.0.1:8000.")
+		return failover.Report{}, errs.Invalidf("the monitor's URL is not an http or https URL").
+			WithHint("Write it like http://127.0.0.1:8000.")
 	}
 	if strings.ContainsFunc(token, unicode.IsControl) {
-		return failover.Report{}, limits.Invalidf("the token has a control character\nCheck LUBDUB_READ_TOKEN and LUBDUB_TOKEN.")
+		return failover.Report{}, errs.Invalidf("the token has a control character").
+			WithHint("Check LUBDUB_READ_TOKEN and LUBDUB_TOKEN.")
 	}
 	for _, name := range o.Agents { // an empty name or a comma would change which agents are judged
 		if err := limits.AgentName(name); err != nil {
@@ -60,7 +62,8 @@ func status(ctx context.Context, baseURL, token string, o failover.CheckOptions)
 	defer cancel()
 	reply, err := monitor.get(ctx, target)
 	if err != nil {
-		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "cannot reach the monitor at %s: %w\nCheck that `lubdub monitor --listen` runs there.", monitor.name, err)
+		return failover.Report{}, errs.New(fleet.ErrUnavailable, "cannot reach the monitor at %s: %w", monitor.name, err).
+			WithHint("Check that `lubdub monitor --listen` runs there.")
 	}
 	return monitor.read(reply)
 }
@@ -132,17 +135,20 @@ func (p peer) read(r reply) (failover.Report, error) {
 	case r.status == http.StatusOK && parsed && isReport(answer.Report):
 		return answer.Report, nil
 	case r.status == http.StatusServiceUnavailable && parsed && answer.Status == failover.StatusUnknown:
-		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "the monitor at %s cannot tell: %s", p.name, p.quote(answer.Error))
+		return failover.Report{}, errs.New(fleet.ErrUnavailable, "the monitor at %s cannot tell: %s", p.name, p.quote(answer.Error))
 	case r.status == http.StatusUnauthorized:
-		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "the monitor at %s wants a valid token\nSet LUBDUB_READ_TOKEN to its read-only token, or unset that and set LUBDUB_TOKEN.", p.name)
+		return failover.Report{}, errs.New(fleet.ErrMisconfigured, "the monitor at %s wants a valid token", p.name).
+			WithHint("Set LUBDUB_READ_TOKEN to its read-only token, or unset that and set LUBDUB_TOKEN.")
 	case r.status == http.StatusBadRequest && answer.Message != "":
-		return failover.Report{}, limits.Invalidf("the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
+		return failover.Report{}, errs.Invalidf("the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
 	case r.status == http.StatusForbidden && answer.Message != "":
-		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
+		return failover.Report{}, errs.New(fleet.ErrMisconfigured, "the monitor at %s refused the check: %s", p.name, p.quote(answer.Message))
 	case r.status >= http.StatusInternalServerError, r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
-		return failover.Report{}, driver.Errorf(fleet.ErrUnavailable, "the monitor at %s gave no report: HTTP %d\nCheck the monitor, and any proxy in front of it.", p.name, r.status)
+		return failover.Report{}, errs.New(fleet.ErrUnavailable, "the monitor at %s gave no report: HTTP %d", p.name, r.status).
+			WithHint("Check the monitor, and any proxy in front of it.")
 	default:
-		return failover.Report{}, driver.Errorf(fleet.ErrMisconfigured, "%s did not answer with a lubdub report (HTTP %d)\nGive the address of `lubdub monitor --listen` itself; redirects are not followed.", p.name, r.status)
+		return failover.Report{}, errs.New(fleet.ErrMisconfigured, "%s did not answer with a lubdub report (HTTP %d)", p.name, r.status).
+			WithHint("Give the address of `lubdub monitor --listen` itself; redirects are not followed.")
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -109,7 +110,8 @@ func (d *director) until(ctx context.Context, what string, done func() bool) {
 		case reached:
 			return
 		case time.Now().After(giveUp):
-			d.failure = fmt.Errorf("the demo waited %s for %s\nThe machine or the store may be too slow for its short thresholds", patience, what)
+			d.failure = errs.Errorf("the demo waited %s for %s", patience, what).
+				WithHint("The machine or the store may be too slow for its short thresholds.")
 		}
 	}
 }

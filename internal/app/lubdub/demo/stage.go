@@ -11,6 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -41,7 +42,8 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 	}
 	found, err := s.contents(ctx, 10)
 	if i := slices.IndexFunc(found, func(c driver.Change) bool { return c.Kind != driver.Meta || c.Key == driver.PolicyKey }); i >= 0 {
-		err = fmt.Errorf("%s already holds a fleet (%s %q), which the demo would disturb\nUse an empty database, or leave out --neo4j", s.db, found[i].Kind, found[i].Key)
+		err = errs.Errorf("%s already holds a fleet (%s %q), which the demo would disturb", s.db, found[i].Kind, found[i].Key).
+			WithHint("Use an empty database, or leave out --neo4j.")
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.db.Close())

@@ -5,11 +5,13 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -87,13 +89,10 @@ func (r *Report) add(f Finding) {
 	}
 }
 
-// fail relies on an error having its next step on a second line.
 func (r *Report) fail(check string, err error) {
-	cause, next, ok := strings.Cut(err.Error(), "\n")
-	if !ok {
-		next = "Correct that, and run `lubdub doctor` again."
-	}
-	r.add(Finding{check, Problem, cause, strings.ReplaceAll(strings.ReplaceAll(next, ", or run `lubdub doctor`", ""), "; run `lubdub doctor`", "")})
+	hint := cmp.Or(errs.Hint(err), "Correct that, and run `lubdub doctor` again.")
+	withoutDoctor := strings.NewReplacer(", or run `lubdub doctor`", "", "; run `lubdub doctor`", "")
+	r.add(Finding{check, Problem, err.Error(), withoutDoctor.Replace(hint)})
 }
 
 // section collects the findings of one check.

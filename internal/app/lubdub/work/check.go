@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -18,7 +19,7 @@ import (
 func ParseCheck(text string, env []string) (failover.CustomCheck, error) {
 	name, command, _ := strings.Cut(text, "=")
 	if strings.TrimSpace(command) == "" {
-		return failover.CustomCheck{}, limits.Invalidf("a check has to be NAME=COMMAND")
+		return failover.CustomCheck{}, errs.Invalidf("a check has to be NAME=COMMAND")
 	}
 	return failover.CustomCheck{Name: strings.TrimSpace(name), Run: func(ctx context.Context) (fleet.Severity, string, error) {
 		out := newOutput(0, nil)

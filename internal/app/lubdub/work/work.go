@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -48,12 +49,12 @@ func ParseRule(text string) (Rule, error) {
 	err := records.Cause{Reason: rule.Reason}.Check()
 	switch {
 	case pattern == "":
-		return rule, limits.Invalidf("%.64q is not REASON=REGEX", text)
+		return rule, errs.Invalidf("%.64q is not REASON=REGEX", text)
 	case err != nil:
 		return rule, err
 	}
 	if rule.Pattern, err = regexp.Compile(pattern); err != nil {
-		return rule, limits.Invalidf("%w", err)
+		return rule, errs.Invalidf("%w", err)
 	}
 	return rule, nil
 }
