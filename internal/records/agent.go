@@ -13,38 +13,38 @@ import (
 // Agent is an Agent node, or several of one name read as one.
 type Agent struct {
 	stored
-	Name       string    `json:"name"`
-	Infra      time.Time `json:"infra_heartbeat,omitzero"`
-	Functional time.Time `json:"last_heartbeat,omitzero"`
-	Status     string    `json:"status,omitempty"`
+	Name       string    `stored:"name"`
+	Infra      time.Time `stored:"infra_heartbeat,omitzero"`
+	Functional time.Time `stored:"last_heartbeat,omitzero"`
+	Status     string    `stored:"status,omitzero"`
 
-	SetMode    fleet.Mode `json:"lubdub_mode,omitempty"` // empty is active
-	DeclaredAt time.Time  `json:"lubdub_declared_at,omitzero"`
-	UpSince    time.Time  `json:"lubdub_up_since,omitzero"` // where the functional clock last restarted
-	Release    string     `json:"lubdub_release,omitempty"`
+	SetMode    fleet.Mode `stored:"lubdub_mode,omitzero"` // empty is active
+	DeclaredAt time.Time  `stored:"lubdub_declared_at,omitzero"`
+	UpSince    time.Time  `stored:"lubdub_up_since,omitzero"` // where the functional clock last restarted
+	Release    string     `stored:"lubdub_release,omitzero"`
 
 	// The latest reported exit of any of its instances.
-	ExitAt      time.Time `json:"lubdub_exit_at,omitzero"`
-	ExitPlanned bool      `json:"lubdub_exit_planned,omitempty"`
-	ExitDetail  string    `json:"lubdub_exit_detail,omitempty"`
+	ExitAt      time.Time `stored:"lubdub_exit_at,omitzero"`
+	ExitPlanned bool      `stored:"lubdub_exit_planned,omitzero"`
+	ExitDetail  string    `stored:"lubdub_exit_detail,omitzero"`
 
 	// What the monitor last found, which stands until the tier's heartbeat is no longer VerdictBeat.
-	Verdict      string    `json:"lubdub_verdict,omitempty"`
-	VerdictTier  string    `json:"lubdub_verdict_tier,omitempty"`
-	VerdictBeat  time.Time `json:"lubdub_verdict_beat,omitzero"`
-	VerdictAt    time.Time `json:"lubdub_verdict_at,omitzero"`
-	StatusBefore string    `json:"lubdub_status_before,omitempty"`
+	Verdict      string    `stored:"lubdub_verdict,omitzero"`
+	VerdictTier  string    `stored:"lubdub_verdict_tier,omitzero"`
+	VerdictBeat  time.Time `stored:"lubdub_verdict_beat,omitzero"`
+	VerdictAt    time.Time `stored:"lubdub_verdict_at,omitzero"`
+	StatusBefore string    `stored:"lubdub_status_before,omitzero"`
 	// HungAt is when a hang was found that its sidecar then beat through. It outlasts a verdict on the infra tier.
-	HungAt time.Time `json:"lubdub_hung_at,omitzero"`
+	HungAt time.Time `stored:"lubdub_hung_at,omitzero"`
 
 	// Skew has, by property, a stamp from the future and when the monitor first saw it.
-	Skew map[string]Sighting `json:"lubdub_skew,omitempty"`
+	Skew map[string]Sighting `stored:"lubdub_skew,omitzero"`
 
-	Cooldowns    []Cooldown       `json:"lubdub_cooldowns,omitempty"`
-	Ladders      Rungs            `json:"lubdub_ladders,omitempty"`
-	ModelLadders map[string]Rungs `json:"lubdub_model_ladders,omitempty"`
-	FailedTasks  []string         `json:"lubdub_failed_tasks,omitempty"` // since its last success
-	CrashedAt    time.Time        `json:"lubdub_crashed_at,omitzero"`    // since its last success
+	Cooldowns    []Cooldown       `stored:"lubdub_cooldowns,omitzero"`
+	Ladders      Rungs            `stored:"lubdub_ladders,omitzero"`
+	ModelLadders map[string]Rungs `stored:"lubdub_model_ladders,omitzero"`
+	FailedTasks  []string         `stored:"lubdub_failed_tasks,omitzero"` // since its last success
+	CrashedAt    time.Time        `stored:"lubdub_crashed_at,omitzero"`   // since its last success
 
 	legacy time.Time // an AgentHeartbeat's last_seen
 }

@@ -46,7 +46,7 @@ func propertiesOf(t reflect.Type) map[string]property {
 	}
 	properties := map[string]property{}
 	for _, field := range reflect.VisibleFields(t) {
-		if name, options, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+		if name, options, _ := strings.Cut(field.Tag.Get("stored"), ","); name != "" {
 			properties[name] = property{field.Index, options != ""}
 		}
 	}

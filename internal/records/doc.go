@@ -5,6 +5,7 @@
 // only if every property that it changes, and every fact that it names, is
 // still as it was read. Store.Update loads, decides, commits and retries.
 //
-// A record's json tags are its stored property names. They are the stored
-// format: add to them, and never rename or retype one.
+// A record's stored tags are its property names, and the json tags of what it nests
+// are the names inside them. They are the stored format: add to them, and never
+// rename or retype one. Code names a property by the address of its field.
 package records

@@ -15,10 +15,10 @@ const WatchKey = "monitor"
 // Watch is the monitors' record of when they were looking.
 type Watch struct {
 	stored
-	Key             string    `json:"-"`
-	PassedAt        time.Time `json:"passed_at,omitzero"`
-	IntervalSeconds float64   `json:"interval_seconds,omitempty"`
-	Gaps            Gaps      `json:"gaps,omitempty"`
+	Key             string
+	PassedAt        time.Time `stored:"passed_at,omitzero"`
+	IntervalSeconds float64   `stored:"interval_seconds,omitzero"`
+	Gaps            Gaps      `stored:"gaps,omitzero"`
 }
 
 func (w *Watch) identity() (driver.Kind, *string) { return driver.Meta, &w.Key }

@@ -13,22 +13,22 @@ import (
 // Instance is one run of a process that a sidecar vouches for.
 type Instance struct {
 	stored
-	ID        string    `json:"-"`
-	Host      string    `json:"host,omitempty"`
-	PID       int       `json:"pid,omitempty"` // 0 if no process is watched
-	Release   string    `json:"release,omitempty"`
-	Agents    []string  `json:"agents,omitempty"` // sorted
-	StartedAt time.Time `json:"started_at,omitzero"`
-	LastSeen  time.Time `json:"last_seen,omitzero"`
+	ID        string
+	Host      string    `stored:"host,omitzero"`
+	PID       int       `stored:"pid,omitzero"` // 0 if no process is watched
+	Release   string    `stored:"release,omitzero"`
+	Agents    []string  `stored:"agents,omitzero"` // sorted
+	StartedAt time.Time `stored:"started_at,omitzero"`
+	LastSeen  time.Time `stored:"last_seen,omitzero"`
 	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
-	IntervalSeconds float64 `json:"interval_seconds,omitempty"`
+	IntervalSeconds float64 `stored:"interval_seconds,omitzero"`
 
 	// An instance is closed by its exit, for good, or as lost, until it beats again.
-	Open        bool      `json:"open,omitempty"`
-	ClosedAt    time.Time `json:"closed_at,omitzero"`
-	ExitedAt    time.Time `json:"exited_at,omitzero"`
-	ExitPlanned bool      `json:"exit_planned,omitempty"`
-	ExitDetail  string    `json:"exit_detail,omitempty"`
+	Open        bool      `stored:"open,omitzero"`
+	ClosedAt    time.Time `stored:"closed_at,omitzero"`
+	ExitedAt    time.Time `stored:"exited_at,omitzero"`
+	ExitPlanned bool      `stored:"exit_planned,omitzero"`
+	ExitDetail  string    `stored:"exit_detail,omitzero"`
 }
 
 func (i *Instance) identity() (driver.Kind, *string) { return driver.Instance, &i.ID }

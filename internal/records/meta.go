@@ -12,9 +12,9 @@ import (
 // StoredPolicy is the fleet file, as applied.
 type StoredPolicy struct {
 	stored
-	Key      string `json:"-"`
-	Revision string `json:"revision,omitempty"`
-	Document string `json:"document,omitempty"`
+	Key      string
+	Revision string `stored:"revision,omitzero"`
+	Document string `stored:"document,omitzero"`
 }
 
 func (p *StoredPolicy) identity() (driver.Kind, *string) { return driver.Meta, &p.Key }
@@ -44,9 +44,9 @@ func (tx *Tx) SetPolicy(current *StoredPolicy, document []byte) bool {
 // Dispatch is what every claimer shares.
 type Dispatch struct {
 	stored
-	Key       string    `json:"-"`
-	Revision  string    `json:"revision,omitempty"`
-	ScannedAt time.Time `json:"scanned_at,omitzero"` // the last look for other programs' tasks
+	Key       string
+	Revision  string    `stored:"revision,omitzero"`
+	ScannedAt time.Time `stored:"scanned_at,omitzero"` // the last look for other programs' tasks
 }
 
 func (d *Dispatch) identity() (driver.Kind, *string) { return driver.Meta, &d.Key }
@@ -57,8 +57,8 @@ const HoldKey = "hold"
 // Hold exists from when most instances fall silent until that is over.
 type Hold struct {
 	stored
-	Key   string    `json:"-"`
-	Until time.Time `json:"until,omitzero"`
+	Key   string
+	Until time.Time `stored:"until,omitzero"`
 }
 
 func (h *Hold) identity() (driver.Kind, *string) { return driver.Meta, &h.Key }
@@ -66,8 +66,8 @@ func (h *Hold) identity() (driver.Kind, *string) { return driver.Meta, &h.Key }
 // Metric is a value that other programs read.
 type Metric struct {
 	stored
-	Key   string `json:"-"`
-	Value string `json:"value"`
+	Key   string
+	Value string `stored:"value"`
 }
 
 func (m *Metric) identity() (driver.Kind, *string) { return driver.Metric, &m.Key }
@@ -78,9 +78,9 @@ const MuteAll = "*"
 // Mute keeps the events about a subject from being sent as alerts, for a time.
 type Mute struct {
 	stored
-	Subject string    `json:"-"`
-	From    time.Time `json:"from,omitzero"`
-	Until   time.Time `json:"until,omitzero"`
+	Subject string
+	From    time.Time `stored:"from,omitzero"`
+	Until   time.Time `stored:"until,omitzero"`
 }
 
 func (m *Mute) identity() (driver.Kind, *string) { return driver.Mute, &m.Subject }

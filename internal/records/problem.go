@@ -15,11 +15,11 @@ const FleetSubject = "fleet"
 type Problem struct {
 	stored
 	fleet.Problem
-	Key string `json:"-"`
+	Key string
 	// Facet is the part of the condition whose change is news, as a change of severity is.
-	Facet string `json:"facet,omitempty"`
+	Facet string `stored:"facet,omitzero"`
 	// SeenAt is when it was last written. A monitor with an older snapshot leaves it alone.
-	SeenAt time.Time `json:"seen_at,omitzero"`
+	SeenAt time.Time `stored:"seen_at,omitzero"`
 }
 
 func (p *Problem) identity() (driver.Kind, *string) { return driver.Problem, &p.Key }
@@ -64,7 +64,7 @@ func (tx *Tx) Resolve(p *Problem, detail string) {
 type Event struct {
 	stored
 	fleet.Event
-	Key string `json:"-"`
+	Key string
 }
 
 func (e *Event) identity() (driver.Kind, *string) { return driver.Event, &e.Key }
@@ -74,7 +74,7 @@ type Notification struct {
 	stored
 	fleet.Notification
 	// EndedAt starts the retention. Other programs' notifications lack it, and are never pruned.
-	EndedAt time.Time `json:"lubdub_ended_at,omitzero"`
+	EndedAt time.Time `stored:"lubdub_ended_at,omitzero"`
 }
 
 func (n *Notification) identity() (driver.Kind, *string) { return driver.Notification, &n.ID }

@@ -11,15 +11,15 @@ import (
 type Receiver struct {
 	stored
 	// Key is a hash of the URL, which is a secret.
-	Key string `json:"-"`
+	Key string
 	// Cursor is the Seq of the last event that was put in a message or passed over.
-	Cursor int64 `json:"cursor"`
+	Cursor int64 `stored:"cursor"`
 	// Told is the problems that the receiver knows as open, by key, with the severity that it knows.
-	Told map[string]fleet.Severity `json:"told,omitempty"`
+	Told map[string]fleet.Severity `stored:"told,omitzero"`
 	// Outbox is the message that is not yet acknowledged. No other is made until it is.
-	Outbox string `json:"outbox,omitempty"`
+	Outbox string `stored:"outbox,omitzero"`
 	// LeaseUntil is how long the monitor that is sending the Outbox has to itself.
-	LeaseUntil time.Time `json:"lease_until,omitzero"`
+	LeaseUntil time.Time `stored:"lease_until,omitzero"`
 }
 
 func (r *Receiver) identity() (driver.Kind, *string) { return driver.Receiver, &r.Key }

@@ -15,11 +15,11 @@ import (
 type Role struct {
 	stored
 	fleet.Role
-	Failovers      []time.Time `json:"failovers,omitempty"` // the latest, within the last hour
-	AvailableSince time.Time   `json:"available_since,omitzero"`
-	Died           bool        `json:"died,omitempty"` // the primary has been dead while the role was away
-	EventID        string      `json:"event_id,omitempty"`
-	LeftAt         time.Time   `json:"left_at,omitzero"`
+	Failovers      []time.Time `stored:"failovers,omitzero"` // the latest, within the last hour
+	AvailableSince time.Time   `stored:"available_since,omitzero"`
+	Died           bool        `stored:"died,omitzero"` // the primary has been dead while the role was away
+	EventID        string      `stored:"event_id,omitzero"`
+	LeftAt         time.Time   `stored:"left_at,omitzero"`
 }
 
 func (r *Role) identity() (driver.Kind, *string) { return driver.Role, &r.Primary }
@@ -40,14 +40,14 @@ func (r *Role) Away() bool { return r.Current().Holder != r.Primary }
 // Failover is a FailoverEvent node: one absence of a role from its primary.
 type Failover struct {
 	stored
-	ID          string    `json:"id"`
-	Status      string    `json:"status"`
-	IsActive    bool      `json:"is_active"`
-	ActivatedAt time.Time `json:"activated_at,omitzero"`
-	Reason      string    `json:"reason"`
-	TriggeredBy string    `json:"triggered_by"`
-	Primary     string    `json:"lubdub_primary"`
-	Standby     string    `json:"lubdub_standby"`
+	ID          string    `stored:"id"`
+	Status      string    `stored:"status"`
+	IsActive    bool      `stored:"is_active"`
+	ActivatedAt time.Time `stored:"activated_at,omitzero"`
+	Reason      string    `stored:"reason"`
+	TriggeredBy string    `stored:"triggered_by"`
+	Primary     string    `stored:"lubdub_primary"`
+	Standby     string    `stored:"lubdub_standby"`
 }
 
 func (f *Failover) identity() (driver.Kind, *string) { return driver.Failover, &f.ID }

@@ -20,36 +20,36 @@ type Task struct {
 	fleet.Task
 
 	// Own is true if lubdub created the task, and false if it adopted it. Only its own are pruned.
-	Own any `json:"lubdub_own,omitempty"`
+	Own any `stored:"lubdub_own,omitzero"`
 
 	// A ready task has a Rank. One that waits out a delay has NotBefore instead.
-	Queue          string    `json:"lubdub_queue,omitempty"`
-	Rank           any       `json:"lubdub_rank,omitempty"`
-	Order          int64     `json:"lubdub_order,omitempty"`
-	FiledTo        any       `json:"lubdub_filed_to,omitempty"`
-	FiledPriority  any       `json:"lubdub_filed_priority,omitempty"`
-	NotBefore      time.Time `json:"lubdub_not_before,omitzero"`
-	ReadyAt        time.Time `json:"lubdub_ready_at,omitzero"` // if later than its creation
-	Solo           bool      `json:"lubdub_solo,omitempty"`    // it was held in a crash, so it runs alone
-	ReassignedFrom string    `json:"lubdub_reassigned_from,omitempty"`
+	Queue          string    `stored:"lubdub_queue,omitzero"`
+	Rank           any       `stored:"lubdub_rank,omitzero"`
+	Order          int64     `stored:"lubdub_order,omitzero"`
+	FiledTo        any       `stored:"lubdub_filed_to,omitzero"`
+	FiledPriority  any       `stored:"lubdub_filed_priority,omitzero"`
+	NotBefore      time.Time `stored:"lubdub_not_before,omitzero"`
+	ReadyAt        time.Time `stored:"lubdub_ready_at,omitzero"` // if later than its creation
+	Solo           bool      `stored:"lubdub_solo,omitzero"`     // it was held in a crash, so it runs alone
+	ReassignedFrom string    `stored:"lubdub_reassigned_from,omitzero"`
 
 	// The claim, if lubdub made it.
-	ClaimID       string    `json:"lubdub_claim_id,omitempty"`
-	Claimant      string    `json:"lubdub_claimant,omitempty"`
-	ClaimStamp    time.Time `json:"lubdub_claim_stamp,omitzero"`
-	Instance      string    `json:"lubdub_instance,omitempty"`
-	ActiveAt      time.Time `json:"lubdub_active_at,omitzero"`
-	ExpectFrom    time.Time `json:"lubdub_expect_from,omitzero"`
-	ExpectSeconds float64   `json:"lubdub_expect_seconds,omitempty"`
-	Reports       int64     `json:"lubdub_reports,omitempty"` // of progress, so that a late one cannot undo a newer
+	ClaimID       string    `stored:"lubdub_claim_id,omitzero"`
+	Claimant      string    `stored:"lubdub_claimant,omitzero"`
+	ClaimStamp    time.Time `stored:"lubdub_claim_stamp,omitzero"`
+	Instance      string    `stored:"lubdub_instance,omitzero"`
+	ActiveAt      time.Time `stored:"lubdub_active_at,omitzero"`
+	ExpectFrom    time.Time `stored:"lubdub_expect_from,omitzero"`
+	ExpectSeconds float64   `stored:"lubdub_expect_seconds,omitzero"`
+	Reports       int64     `stored:"lubdub_reports,omitzero"` // of progress, so that a late one cannot undo a newer
 
-	History []Attempt `json:"lubdub_history,omitempty"` // the claims that did not complete it
-	EndedAt time.Time `json:"lubdub_ended_at,omitzero"` // the end of the latest claim
+	History []Attempt `stored:"lubdub_history,omitzero"`  // the claims that did not complete it
+	EndedAt time.Time `stored:"lubdub_ended_at,omitzero"` // the end of the latest claim
 
 	// A direct run.
-	IsRun    bool      `json:"lubdub_run,omitempty"`
-	Loop     int       `json:"lubdub_loop,omitempty"`
-	FrozenAt time.Time `json:"lubdub_frozen_at,omitzero"`
+	IsRun    bool      `stored:"lubdub_run,omitzero"`
+	Loop     int       `stored:"lubdub_loop,omitzero"`
+	FrozenAt time.Time `stored:"lubdub_frozen_at,omitzero"`
 }
 
 func (t *Task) identity() (driver.Kind, *string) { return driver.Task, &t.ID }
@@ -120,12 +120,12 @@ func ClaimOrder(a, b Task) int {
 // Queue is where claimers of one queue line up, and when one last moved.
 type Queue struct {
 	stored
-	Name    string    `json:"-"`
-	TakenAt time.Time `json:"taken_at,omitzero"`
+	Name    string
+	TakenAt time.Time `stored:"taken_at,omitzero"`
 	// Heads are the first tasks as the monitor saw them at NotedAt. When one
 	// has gone, the queue moved, even if another program took it.
-	Heads   []string  `json:"heads,omitempty"`
-	NotedAt time.Time `json:"noted_at,omitzero"`
+	Heads   []string  `stored:"heads,omitzero"`
+	NotedAt time.Time `stored:"noted_at,omitzero"`
 }
 
 func (q *Queue) identity() (driver.Kind, *string) { return driver.Queue, &q.Name }

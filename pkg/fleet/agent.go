@@ -15,14 +15,14 @@ const (
 
 // Role says who serves an agent's queue.
 type Role struct {
-	Primary string `json:"primary"`
-	Holder  string `json:"holder"`
+	Primary string `json:"primary" stored:"primary"`
+	Holder  string `json:"holder" stored:"holder"`
 	// Epoch rises each time the holder changes. Use it to fence outside resources.
-	Epoch  int64     `json:"epoch"`
-	Since  time.Time `json:"since,omitzero"`
-	Reason string    `json:"reason,omitempty"`
+	Epoch  int64     `json:"epoch" stored:"epoch"`
+	Since  time.Time `json:"since,omitzero" stored:"since,omitzero"`
+	Reason string    `json:"reason,omitempty" stored:"reason,omitzero"`
 	// Manual is true when an operator moved the role; it then stays until one moves it back.
-	Manual bool `json:"manual"`
+	Manual bool `json:"manual" stored:"manual"`
 }
 
 // Cooldown is a rest for an agent, or for one of its models.

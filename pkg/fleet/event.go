@@ -5,33 +5,33 @@ import "time"
 // Event is a change in a problem, or an action that was taken.
 type Event struct {
 	// Seq numbers events in the order in which they were stored.
-	Seq      int64     `json:"seq"`
-	At       time.Time `json:"at"`
-	Code     Code      `json:"code"`
-	Severity Severity  `json:"severity"`
-	Subject  string    `json:"subject"` // an agent's name, a task's id, a check's name, or "fleet"
-	Change   Change    `json:"change"`
-	Detail   string    `json:"detail"`
+	Seq      int64     `json:"seq" stored:"seq"`
+	At       time.Time `json:"at" stored:"at"`
+	Code     Code      `json:"code" stored:"code"`
+	Severity Severity  `json:"severity" stored:"severity"`
+	Subject  string    `json:"subject" stored:"subject"` // an agent's name, a task's id, a check's name, or "fleet"
+	Change   Change    `json:"change" stored:"change"`
+	Detail   string    `json:"detail" stored:"detail"`
 }
 
 // Problem is a condition that holds now. It opens once, may change, and resolves once.
 type Problem struct {
-	Code     Code      `json:"code"`
-	Severity Severity  `json:"severity"`
-	Subject  string    `json:"subject"`
-	Detail   string    `json:"detail"`
-	Since    time.Time `json:"since"`
+	Code     Code      `json:"code" stored:"code"`
+	Severity Severity  `json:"severity" stored:"severity"`
+	Subject  string    `json:"subject" stored:"subject"`
+	Detail   string    `json:"detail" stored:"detail"`
+	Since    time.Time `json:"since" stored:"since"`
 }
 
 // Notification is a message in an agent's inbox.
 type Notification struct {
-	ID        string    `json:"id"`
-	Agent     string    `json:"agent"`
-	Type      string    `json:"type"`
-	Summary   string    `json:"summary"`
-	TaskID    string    `json:"task_id,omitempty"`
-	Read      bool      `json:"read"`
-	CreatedAt time.Time `json:"created_at,omitzero"`
+	ID        string    `json:"id" stored:"id"`
+	Agent     string    `json:"agent" stored:"agent"`
+	Type      string    `json:"type" stored:"type"`
+	Summary   string    `json:"summary" stored:"summary"`
+	TaskID    string    `json:"task_id,omitempty" stored:"task_id,omitzero"`
+	Read      bool      `json:"read" stored:"read"`
+	CreatedAt time.Time `json:"created_at,omitzero" stored:"created_at,omitzero"`
 }
 
 // Change is what an event did.

@@ -2,36 +2,36 @@ package fleet
 
 import "time"
 
-// Task is a unit of work. Its JSON names are the graph's property names.
+// Task is a unit of work. Its stored tags are the graph's property names.
 type Task struct {
-	ID          string     `json:"id"`
-	Type        string     `json:"type,omitempty"`
-	Description string     `json:"description"`
-	Status      TaskStatus `json:"status"`
-	Priority    Priority   `json:"priority,omitempty"`
-	Project     string     `json:"project,omitempty"`
-	AssignedTo  string     `json:"assigned_to,omitempty"` // empty: anyone
-	DelegatedBy string     `json:"delegated_by,omitempty"`
-	ClaimedBy   string     `json:"claimed_by,omitempty"`
+	ID          string     `json:"id" stored:"id"`
+	Type        string     `json:"type,omitempty" stored:"type,omitzero"`
+	Description string     `json:"description" stored:"description"`
+	Status      TaskStatus `json:"status" stored:"status"`
+	Priority    Priority   `json:"priority,omitempty" stored:"priority,omitzero"`
+	Project     string     `json:"project,omitempty" stored:"project,omitzero"`
+	AssignedTo  string     `json:"assigned_to,omitempty" stored:"assigned_to,omitzero"` // empty: anyone
+	DelegatedBy string     `json:"delegated_by,omitempty" stored:"delegated_by,omitzero"`
+	ClaimedBy   string     `json:"claimed_by,omitempty" stored:"claimed_by,omitzero"`
 
-	CreatedAt   time.Time `json:"created_at,omitzero"`
-	ClaimedAt   time.Time `json:"claimed_at,omitzero"`
-	CompletedAt time.Time `json:"completed_at,omitzero"`
+	CreatedAt   time.Time `json:"created_at,omitzero" stored:"created_at,omitzero"`
+	ClaimedAt   time.Time `json:"claimed_at,omitzero" stored:"claimed_at,omitzero"`
+	CompletedAt time.Time `json:"completed_at,omitzero" stored:"completed_at,omitzero"`
 
-	Results      string `json:"results,omitempty"`
-	ErrorMessage string `json:"error_message,omitempty"`
+	Results      string `json:"results,omitempty" stored:"results,omitzero"`
+	ErrorMessage string `json:"error_message,omitempty" stored:"error_message,omitzero"`
 
 	// Token rises with every claim and every release. Only its present value can change the task.
-	Token int64 `json:"token"`
+	Token int64 `json:"token" stored:"token"`
 	// Attempts counts the attempts that errors, crashes, hangs and timeouts have used up.
-	Attempts int `json:"attempts"`
+	Attempts int `json:"attempts" stored:"attempts"`
 
-	Step          string    `json:"step,omitempty"`
-	StepStartedAt time.Time `json:"step_started_at,omitzero"`
-	Checkpoint    string    `json:"checkpoint,omitempty"`
+	Step          string    `json:"step,omitempty" stored:"step,omitzero"`
+	StepStartedAt time.Time `json:"step_started_at,omitzero" stored:"step_started_at,omitzero"`
+	Checkpoint    string    `json:"checkpoint,omitempty" stored:"checkpoint,omitzero"`
 
 	// TimeoutSeconds overrides the agent's timeout.
-	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" stored:"timeout_seconds,omitzero"`
 }
 
 // TaskStatus is where a task stands. Other programs may store other words,
