@@ -63,9 +63,6 @@ const (
 	FunctionalTier = "functional"
 )
 
-// ModeFact is the property to guard when a decision rests on an agent's mode.
-const ModeFact = "lubdub_mode"
-
 // Mode returns what an operator last told the agent.
 func (a *Agent) Mode() fleet.Mode { return cmp.Or(a.SetMode, fleet.Active) }
 
@@ -83,7 +80,7 @@ func (a *Agent) FoundHung() bool {
 }
 
 // SaveAgent stores an agent's changes, and registers it if it is new.
-func (tx *Tx) SaveAgent(a *Agent, facts ...string) {
+func (tx *Tx) SaveAgent(a *Agent, facts ...Field) {
 	if !a.Exists() {
 		a.Status = cmp.Or(a.Status, "active")
 	}

@@ -19,12 +19,15 @@ type Claim struct {
 
 // changes returns what a claim writes to its task, besides the token and the id.
 func (c Claim) changes() (set driver.Props, stamp []string) {
-	set = driver.Props{
-		driver.Status: driver.InProgress, ClaimedByProp: c.Agent, "lubdub_claimant": c.Agent,
-		InstanceProp: nonZero(c.Instance), "lubdub_expect_seconds": nonZero(c.Expect.Seconds()),
-		driver.Rank: nil,
-	}
-	return set, []string{"claimed_at", "step_started_at", "lubdub_claim_stamp", ActiveAtProp, "lubdub_expect_from"}
+	t, tx := &Task{}, NewTx(View{})
+	tx.set(t, &t.Status, driver.InProgress)
+	tx.set(t, &t.ClaimedBy, c.Agent)
+	tx.set(t, &t.Claimant, c.Agent)
+	tx.set(t, &t.Instance, nonZero(c.Instance))
+	tx.set(t, &t.ExpectSeconds, nonZero(c.Expect.Seconds()))
+	tx.unset(t, &t.Rank)
+	tx.stamp(t, &t.ClaimedAt, &t.StepStartedAt, &t.ClaimStamp, &t.ActiveAt, &t.ExpectFrom)
+	return tx.changeTo(t).Set, tx.changeTo(t).Stamp
 }
 
 func nonZero[T comparable](value T) any {
@@ -60,7 +63,7 @@ func (tx *Tx) TakeAlone(t *Task, c Claim) {
 	change.Stamp, change.LinkTo = stamp, c.Agent
 	tx.StampFunctional(c.Agent)
 	tx.Put(&Queue{Name: t.Queue, TakenAt: tx.Now})
-	tx.Guard(&tx.Dispatch, driver.Revision)
+	tx.Guard(&tx.Dispatch, &tx.Dispatch.Revision)
 	tx.Redispatch()
 	if !tx.Dispatch.Exists() {
 		tx.changeTo(&tx.Dispatch).Expect = driver.New
@@ -76,22 +79,24 @@ type Report struct {
 
 // Progress records a report in one write, if t still stands as it was read, and brings t up to date.
 func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
-	set, stamp := driver.Props{"lubdub_reports": t.Reports + 1}, []string{ActiveAtProp}
-	for name, text := range map[string]string{"step": report.Step, "checkpoint": report.Checkpoint} {
-		if text = validText(text); text != "" && text != t.raw[name] {
-			set[name] = text
+	tx := NewTx(View{})
+	tx.GuardTask(t, &t.Reports)
+	tx.set(t, &t.Reports, t.Reports+1)
+	tx.stamp(t, &t.ActiveAt)
+	advanced := false
+	for field, text := range map[*string]string{&t.Step: report.Step, &t.Checkpoint: report.Checkpoint} {
+		if text = validText(text); text != "" && text != *field {
+			tx.set(t, field, text)
+			advanced = true
 		}
 	}
-	if len(set) > 1 { // only a new step or checkpoint is an advance
-		stamp = append(stamp, "step_started_at")
+	if advanced {
+		tx.stamp(t, &t.StepStartedAt)
 	}
 	if report.Expect > 0 {
-		set["lubdub_expect_seconds"], stamp = report.Expect.Seconds(), append(stamp, "lubdub_expect_from")
+		tx.set(t, &t.ExpectSeconds, report.Expect.Seconds())
+		tx.stamp(t, &t.ExpectFrom)
 	}
-	tx := NewTx(View{})
-	tx.GuardTask(t, "lubdub_reports")
-	change := tx.changeTo(t)
-	change.Set, change.Stamp = set, stamp
 	return s.commitAsOwner(ctx, tx, t)
 }
 
@@ -101,22 +106,21 @@ func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
 func (s Store) Complete(ctx context.Context, t *Task, result, model string, agent *Agent) error {
 	tx := NewTx(View{})
 	tx.GuardTask(t)
-	change := tx.changeTo(t)
-	change.Set = driver.Props{
-		driver.Status: string(fleet.Completed), "results": validText(result), "error_message": nil,
-		driver.Solo: nil, driver.ReassignedFrom: nil,
-	}
-	change.Stamp, change.Unlink = []string{"completed_at", driver.EndedAt}, true
+	tx.set(t, &t.Status, string(fleet.Completed))
+	tx.set(t, &t.Results, validText(result))
+	tx.unset(t, &t.ErrorMessage, &t.Solo, &t.ReassignedFrom)
+	tx.stamp(t, &t.CompletedAt, &t.EndedAt)
+	tx.changeTo(t).Unlink = true
 
-	reset := driver.Props{"lubdub_ladders": nil, "lubdub_failed_tasks": nil, "lubdub_crashed_at": nil}
+	owner := &Agent{Name: t.ClaimedBy}
 	if model == "" {
-		reset["lubdub_model_ladders"] = nil
+		tx.unset(owner, &owner.ModelLadders)
 	} else if agent.ModelLadders[model] != nil {
 		agent.ModelLadders = maps.Clone(agent.ModelLadders)
 		delete(agent.ModelLadders, model)
 		tx.Save(agent)
 	}
-	maps.Copy(tx.change(driver.Agent, t.ClaimedBy).Set, reset)
+	tx.unset(owner, &owner.Ladders, &owner.FailedTasks, &owner.CrashedAt)
 	return s.commitAsOwner(ctx, tx, t)
 }
 

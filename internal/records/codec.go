@@ -38,26 +38,60 @@ type property struct {
 	omitZero bool
 }
 
-var propertiesByType sync.Map
+// layout is the stored fields of one type of record.
+type layout struct {
+	properties map[string]property
+	names      map[place]string
+}
 
-func propertiesOf(t reflect.Type) map[string]property {
-	if known, ok := propertiesByType.Load(t); ok {
-		return known.(map[string]property)
+// place is where a field lies in its record.
+type place struct {
+	offset uintptr
+	holds  reflect.Type
+}
+
+var layouts sync.Map
+
+func layoutOf(t reflect.Type) *layout {
+	if known, ok := layouts.Load(t); ok {
+		return known.(*layout)
 	}
-	properties := map[string]property{}
+	l, sample := &layout{map[string]property{}, map[place]string{}}, reflect.New(t)
 	for _, field := range reflect.VisibleFields(t) {
 		if name, options, _ := strings.Cut(field.Tag.Get("stored"), ","); name != "" {
-			properties[name] = property{field.Index, options != ""}
+			offset := sample.Elem().FieldByIndex(field.Index).Addr().Pointer() - sample.Pointer()
+			l.properties[name], l.names[place{offset, field.Type}] = property{field.Index, options != ""}, name
 		}
 	}
-	propertiesByType.Store(t, properties)
-	return properties
+	layouts.Store(t, l)
+	return l
+}
+
+// Field is the address of one of a record's stored fields, such as &task.Token. Unlike a name, it cannot be misspelt.
+type Field any
+
+// nameOf returns the property that holds a field of r. Anything else is a bug, which would turn a guard off.
+func nameOf(r Record, field Field) string {
+	record, address := reflect.ValueOf(r), reflect.ValueOf(field)
+	name, ok := layoutOf(record.Type().Elem()).names[place{address.Pointer() - record.Pointer(), address.Type().Elem()}]
+	if !ok {
+		panic(fmt.Sprintf("records: this %T is no stored field of that %T", field, r))
+	}
+	return name
+}
+
+func namesOf(r Record, fields ...Field) []string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = nameOf(r, field)
+	}
+	return names
 }
 
 // decode fills in what it can. Properties that it does not know stay in raw, untouched.
 func decode(into Record, from driver.Record) {
 	target := reflect.ValueOf(into).Elem()
-	properties := propertiesOf(target.Type())
+	properties := layoutOf(target.Type()).properties
 	origin := into.origin()
 	origin.raw = from.Props
 	failed := ""
@@ -179,7 +213,7 @@ func changedProps(r Record) driver.Props {
 	decode(before.Interface().(Record), driver.Record{Key: *key, Props: raw})
 
 	changed := driver.Props{}
-	for name, p := range propertiesOf(after.Type()) {
+	for name, p := range layoutOf(after.Type()).properties {
 		value := encodeValue(after.FieldByIndex(p.index), p.omitZero)
 		if raw == nil && value != nil || !reflect.DeepEqual(value, encodeValue(before.Elem().FieldByIndex(p.index), p.omitZero)) {
 			changed[name] = value

@@ -94,7 +94,7 @@ func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent,
 func (tx *Tx) noteExit(instance *Instance, planned bool, how string, agents []Agent) {
 	instance.Open, instance.ClosedAt, instance.ExitedAt = false, tx.Now, tx.Now
 	instance.ExitPlanned, instance.ExitDetail = planned, instance.Label()+" "+how
-	tx.Save(instance, driver.LastSeen)
+	tx.Save(instance, &instance.LastSeen)
 	tx.Redispatch() // a claim of its that is still on the way must not land
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail

@@ -48,14 +48,14 @@ func (tx *Tx) Raise(p *Problem, f Finding) {
 	}
 	p.Code, p.Subject, p.Severity, p.Facet, p.Detail = f.Code, f.Subject, f.Severity, f.Facet, limits.Cut(f.Detail, maxDetail)
 	p.SeenAt = tx.Now
-	tx.Save(p, "since")
+	tx.Save(p, &p.Since)
 	tx.Record(f.Code, f.Severity, f.Subject, change, f.Detail)
 }
 
 // Resolve closes a problem if it is open. The event keeps its severity, so that a filter passes both ends.
 func (tx *Tx) Resolve(p *Problem, detail string) {
 	if p.Exists() && !p.SeenAt.After(tx.Now) {
-		tx.Delete(p, "code", "since")
+		tx.Delete(p, &p.Code, &p.Since)
 		tx.Record(p.Code, p.Severity, p.Subject, fleet.Resolved, detail)
 	}
 }

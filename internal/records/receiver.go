@@ -25,4 +25,4 @@ type Receiver struct {
 func (r *Receiver) identity() (driver.Kind, *string) { return driver.Receiver, &r.Key }
 
 // SaveReceiver writes r, if no other monitor has changed any of it.
-func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, "cursor", "told", "outbox", "lease_until") }
+func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, &r.Cursor, &r.Told, &r.Outbox, &r.LeaseUntil) }

@@ -24,9 +24,6 @@ type Role struct {
 
 func (r *Role) identity() (driver.Kind, *string) { return driver.Role, &r.Primary }
 
-// EpochFact is the property to guard when a decision rests on who holds a role.
-const EpochFact = "epoch"
-
 // Current returns the role as callers see it.
 func (r *Role) Current() fleet.Role {
 	role := r.Role
@@ -66,7 +63,8 @@ func (tx *Tx) MoveRole(r *Role, to, reason string, manual bool, members []string
 	case !r.Away():
 		tx.startFailover(r, to, reason, manual)
 	default:
-		tx.change(driver.Failover, r.EventID).Set["lubdub_standby"] = to
+		event := &Failover{ID: r.EventID}
+		tx.set(event, &event.Standby, to)
 	}
 	r.Holder, r.Since, r.Reason, r.Manual = to, tx.Now, reason, manual && to != r.Primary
 	r.Epoch++

@@ -54,23 +54,22 @@ type Task struct {
 
 func (t *Task) identity() (driver.Kind, *string) { return driver.Task, &t.ID }
 
-// Properties of a task that callers select or guard on.
+// Properties of a task that callers select on.
 const (
 	InstanceProp  = "lubdub_instance"
-	ActiveAtProp  = "lubdub_active_at"
 	ClaimedByProp = "claimed_by"
 )
 
 // standing names the facts that say whose a task is and where it waits.
 // Other programs change some of them without raising the token.
-func standing() []string {
-	return []string{driver.Status, driver.Token, driver.ClaimID, ClaimedByProp, "claimed_at", driver.AssignedTo, driver.Priority}
+func (t *Task) standing() []Field {
+	return []Field{&t.Status, &t.Token, &t.ClaimID, &t.ClaimedBy, &t.ClaimedAt, &t.AssignedTo, &t.Priority}
 }
 
 // GuardTask requires that a task still stands as it was read.
-func (tx *Tx) GuardTask(t *Task, facts ...string) { tx.Guard(t, append(standing(), facts...)...) }
+func (tx *Tx) GuardTask(t *Task, facts ...Field) { tx.Guard(t, append(t.standing(), facts...)...) }
 
-func (tx *Tx) saveTask(t *Task) { tx.Save(t, standing()...) }
+func (tx *Tx) saveTask(t *Task) { tx.Save(t, t.standing()...) }
 
 // ClaimedHere reports whether lubdub made the present claim. Another program
 // can reset a task and claim it again, leaving lubdub's properties behind.

@@ -52,8 +52,10 @@ func (tx *Tx) Empty() bool {
 	})
 }
 
-// Guard requires that r is still there, or still missing, and that the named properties are as read.
-func (tx *Tx) Guard(r Record, facts ...string) {
+// Guard requires that r is still there, or still missing, and that the facts are as read.
+func (tx *Tx) Guard(r Record, facts ...Field) { tx.guard(r, namesOf(r, facts...)) }
+
+func (tx *Tx) guard(r Record, facts []string) {
 	change, raw := tx.changeTo(r), r.origin().raw
 	switch {
 	case raw != nil:
@@ -67,12 +69,12 @@ func (tx *Tx) Guard(r Record, facts ...string) {
 }
 
 // Save writes what has changed in r, if nobody else has changed the same properties or the facts.
-func (tx *Tx) Save(r Record, facts ...string) {
-	changed := changedProps(r)
+func (tx *Tx) Save(r Record, facts ...Field) {
+	changed, names := changedProps(r), namesOf(r, facts...)
 	if len(changed) == 0 && r.origin().Exists() {
 		return
 	}
-	tx.Guard(r, slices.AppendSeq(slices.Clip(facts), maps.Keys(changed))...)
+	tx.guard(r, slices.AppendSeq(names, maps.Keys(changed)))
 	change := tx.changeTo(r)
 	maps.Copy(change.Set, changed)
 	if !r.origin().Exists() {
@@ -89,8 +91,23 @@ func (tx *Tx) Put(r Record) {
 	}
 }
 
-// Delete removes r, if the named properties are as read.
-func (tx *Tx) Delete(r Record, facts ...string) {
+// set writes a field of r whatever the store holds, and leaves r as it is. nil removes it.
+func (tx *Tx) set(r Record, field Field, value any) { tx.changeTo(r).Set[nameOf(r, field)] = value }
+
+func (tx *Tx) unset(r Record, fields ...Field) {
+	for _, field := range fields {
+		tx.set(r, field, nil)
+	}
+}
+
+// stamp sets fields of r to the store's time of the write.
+func (tx *Tx) stamp(r Record, fields ...Field) {
+	change := tx.changeTo(r)
+	change.Stamp = append(change.Stamp, namesOf(r, fields...)...)
+}
+
+// Delete removes r, if the facts are as read.
+func (tx *Tx) Delete(r Record, facts ...Field) {
 	if r.origin().Exists() {
 		tx.Guard(r, facts...)
 		tx.changeTo(r).Delete = true

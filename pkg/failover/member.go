@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -48,11 +47,11 @@ func (m *member) proven() verdict {
 
 // guard makes a Tx depend on the heartbeat that a verdict rests on.
 func (m *member) guard(tx *records.Tx, v verdict) {
-	beat := driver.InfraHeartbeat
+	beat := &m.agent.Infra
 	if v.tier == records.FunctionalTier {
-		beat = driver.LastHeartbeat
+		beat = &m.agent.Functional
 	}
-	tx.Guard(m.agent, beat, "lubdub_up_since", records.ModeFact)
+	tx.Guard(m.agent, beat, &m.agent.UpSince, &m.agent.SetMode)
 }
 
 // unfit says why the agent should not serve a role or be given work, or "".

@@ -60,7 +60,7 @@ func switchRole(tx *records.Tx, role *records.Role, problem *records.Problem, to
 	if to == role.Current().Holder {
 		if role.Away() {
 			role.Manual = true
-			tx.Save(role, records.EpochFact)
+			tx.Save(role, &role.Epoch)
 		}
 		return
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -43,12 +42,12 @@ func (p *planner) planHold(tx *records.Tx) {
 	case !hold.Exists():
 		return
 	case late == 0, !p.Now.Before(hold.Until) && !mostAreSilent(late, total):
-		tx.Delete(&hold, "until")
+		tx.Delete(&hold, &hold.Until)
 		return
 	}
 	if p.clock.holding = p.Now.Before(hold.Until); p.clock.holding {
 		tx.Save(&hold)
-		tx.Guard(&hold, "until")
+		tx.Guard(&hold, &hold.Until)
 		p.raise(tx, records.Finding{
 			Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject,
 			Detail: fmt.Sprintf("%d of %d instances are silent, which points to the network; releases and role moves wait for %s. If they are really gone: lubdub hold end",
@@ -78,6 +77,6 @@ func (p *planner) planInstance(tx *records.Tx, instance records.Instance) {
 	}
 	if _, longest := p.thresholdsOf(&instance); instance.Open && p.clock.lost(&instance, longest) {
 		instance.Open, instance.ClosedAt = false, p.Now
-		tx.Save(&instance, driver.LastSeen)
+		tx.Save(&instance, &instance.LastSeen)
 	}
 }

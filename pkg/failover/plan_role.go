@@ -49,7 +49,7 @@ func (p *planner) planRole(tx *records.Tx, primary *member) {
 	epoch := role.Epoch
 	unserved := p.placeRole(tx, primary, &role)
 	if role.Exists() {
-		tx.Save(&role, records.EpochFact)
+		tx.Save(&role, &role.Epoch)
 	}
 
 	// An operator's doing, or a restart in progress, is no problem.
@@ -69,7 +69,7 @@ func (p *planner) planRole(tx *records.Tx, primary *member) {
 		p.raise(tx, records.Finding{Code: fleet.CodeNoStandby, Severity: fleet.Critical, Subject: name, Detail: unserved + ". See `lubdub status`"})
 	}
 	if !tx.Empty() && primary.role != nil {
-		tx.Guard(primary.role, records.EpochFact)
+		tx.Guard(primary.role, &primary.role.Epoch)
 	}
 }
 
@@ -107,7 +107,7 @@ func (p *planner) placeRole(tx *records.Tx, primary *member, role *records.Role)
 	}
 	reason := role.Current().Holder + " " + trouble
 	if holder != nil {
-		tx.Guard(holder.agent, records.ModeFact)
+		tx.Guard(holder.agent, &holder.agent.SetMode)
 	}
 	if holder != nil && holder.proven().failed() {
 		if v := holder.proven(); v.tier == records.FunctionalTier && len(holder.held) > 0 {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -44,14 +43,14 @@ type release struct {
 	code fleet.Code
 	// The facts, beyond the task's own, that the decision rests on.
 	witness records.Record
-	facts   []string
+	facts   []records.Field
 }
 
 func orphan(outcome records.Outcome, format string, args ...any) *release {
 	return &release{Ending: records.Ending{Outcome: outcome, Why: fmt.Sprintf(format, args...)}, code: fleet.CodeTaskOrphan}
 }
 
-func (r *release) given(witness records.Record, facts ...string) *release {
+func (r *release) given(witness records.Record, facts ...records.Field) *release {
 	r.witness, r.facts = witness, facts
 	return r
 }
@@ -75,7 +74,7 @@ func (p *planner) planTask(tx *records.Tx, held *records.Task) {
 		tx.Freeze(new(*held))
 	default:
 		// Any sign of life since the snapshot wins over the release.
-		tx.GuardTask(held, records.ActiveAtProp)
+		tx.GuardTask(held, &held.ActiveAt)
 		if r.witness != nil {
 			tx.Guard(r.witness, r.facts...)
 		}
@@ -104,7 +103,7 @@ func (p *planner) judgeClaim(c claim) *release {
 	if why := p.stuck(c, p.Policy.StuckDead, p.Policy.StepRelease); why != "" {
 		r := &release{Ending: records.Ending{Outcome: records.Hung, Why: why}, code: fleet.CodeTaskStuck}
 		if !c.ClaimedHere() && !p.overStep(c, p.Policy.StepRelease) {
-			return r.given(c.owner.agent, driver.LastHeartbeat)
+			return r.given(c.owner.agent, &c.owner.agent.Functional)
 		}
 		return r
 	}
@@ -122,9 +121,9 @@ func (p *planner) ownerGone(c claim) *release {
 	case c.owner == nil:
 		return orphan(records.Crashed, "there is no such agent").given(&records.Agent{Name: c.ClaimedBy})
 	case c.owner.agent.Mode() == fleet.Retired:
-		return orphan(records.Returned, "the agent is retired").given(c.owner.agent, records.ModeFact)
+		return orphan(records.Returned, "the agent is retired").given(c.owner.agent, &c.owner.agent.SetMode)
 	case !c.named && c.owner.infra.exited && !c.active.After(c.owner.agent.ExitAt):
-		return exit(c.owner.agent.ExitPlanned, c.owner.agent.ExitDetail).given(c.owner.agent, driver.LastHeartbeat)
+		return exit(c.owner.agent.ExitPlanned, c.owner.agent.ExitDetail).given(c.owner.agent, &c.owner.agent.Functional)
 	}
 	return nil
 }
@@ -143,11 +142,11 @@ func (p *planner) ownerSilent(c claim) *release {
 		return orphan(records.Crashed, "its instance %s has never beaten", c.Instance).given(&records.Instance{ID: c.Instance})
 	case c.named && p.clock.lost(c.instance, limit) && !outlived(c.instance.LastSeen):
 		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), human.Rough(p.Now.Sub(c.instance.LastSeen))).
-			given(c.instance, driver.LastSeen)
+			given(c.instance, &c.instance.LastSeen)
 	case !c.named && infra.State == Dead && !infra.unproven && !infra.exited && !outlived(c.owner.infraBeat(p.clock).at):
-		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, driver.InfraHeartbeat)
+		return orphan(records.Crashed, "the agent is dead: %s", infra.Reason).given(c.owner.agent, &c.owner.agent.Infra)
 	case !c.ClaimedHere() && c.owner.functional.State == Dead:
-		return orphan(records.Hung, "the agent is dead: %s", c.owner.functional.Reason).given(c.owner.agent, driver.LastHeartbeat)
+		return orphan(records.Hung, "the agent is dead: %s", c.owner.functional.Reason).given(c.owner.agent, &c.owner.agent.Functional)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func planReassign(view records.View, role *records.Role, tasks []records.Task) (
 			continue // another program has reassigned it
 		}
 		tx := records.NewTx(view)
-		tx.Guard(role, records.EpochFact)
+		tx.Guard(role, &role.Epoch)
 		tx.Reassign(&task, role.Current().Holder, lender)
 		steps = append(steps, tx)
 	}

@@ -79,8 +79,10 @@ func (c *chores) parts(s *snapshot) []records.Part {
 // plan returns the changes, and whether there is more to prune than they cover.
 func (c *chores) plan(view records.View) (steps []*records.Tx, more bool) {
 	steps = []*records.Tx{
-		deleteAll(view, c.tasks, driver.Status, driver.EndedAt), deleteAll(view, c.events), deleteAll(view, c.notifications),
-		deleteAll(view, c.failovers), deleteAll(view, c.instances, driver.ClosedAt), deleteAll(view, c.mutes, "until"),
+		deleteAll(view, c.tasks, func(t *records.Task) []records.Field { return []records.Field{&t.Status, &t.EndedAt} }),
+		deleteAll(view, c.instances, func(i *records.Instance) []records.Field { return []records.Field{&i.ClosedAt} }),
+		deleteAll(view, c.mutes, func(m *records.Mute) []records.Field { return []records.Field{&m.Until} }),
+		deleteAll(view, c.events, nil), deleteAll(view, c.notifications, nil), deleteAll(view, c.failovers, nil),
 	}
 	tasks := make(map[string]records.Task, len(c.subjects))
 	for _, task := range c.subjects {
@@ -104,9 +106,13 @@ func (c *chores) plan(view records.View) (steps []*records.Tx, more bool) {
 func deleteAll[T any, P interface {
 	*T
 	records.Record
-}](view records.View, all []T, facts ...string) *records.Tx {
+}](view records.View, all []T, factsOf func(P) []records.Field) *records.Tx {
 	tx := records.NewTx(view)
 	for i := range all {
+		var facts []records.Field
+		if factsOf != nil {
+			facts = factsOf(&all[i])
+		}
 		tx.Delete(P(&all[i]), facts...)
 	}
 	return tx

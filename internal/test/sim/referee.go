@@ -7,7 +7,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -152,7 +151,7 @@ func (w *world) sawAgent(c driver.Change) {
 	if len(c.Stamp) > 0 {
 		a.activeAt = time.Now()
 	}
-	if mode, ok := c.Set[records.ModeFact].(string); ok {
+	if mode, ok := c.Set["lubdub_mode"].(string); ok {
 		a.mode, a.overdue = fleet.Mode(mode), 0
 	}
 	if status, changes := c.Set[driver.Status]; changes {
@@ -164,7 +163,7 @@ func (w *world) sawAgent(c driver.Change) {
 
 func (w *world) sawRole(c driver.Change) {
 	holder, moves := c.Set[driver.Holder].(string)
-	epoch, raised := c.Set[records.EpochFact].(int64)
+	epoch, raised := c.Set["epoch"].(int64)
 	if !moves && !raised {
 		return
 	}
