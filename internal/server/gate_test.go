@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -86,7 +87,7 @@ func TestOnlyATokenAllowsAnAddressBeyondLoopback(t *testing.T) {
 	open, tokened := openSite(t).gate, tokenedSite(t).gate
 	for _, address := range []string{":8000", "0.0.0.0:8000", "[::]:8000", "192.0.2.1:8000"} {
 		_, err := open.listenAddress(address)
-		assert.ErrorContains(t, err, "LUBDUB_TOKEN", address)
+		assert.Contains(t, errs.Hint(err), "LUBDUB_TOKEN", address)
 		_, err = tokened.listenAddress(address)
 		assert.NoError(t, err, address)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -140,7 +141,7 @@ func TestCheckCannotTell(t *testing.T) {
 		report, err = failover.Check(ended, db, failover.CheckOptions{})
 		require.ErrorIs(t, err, fleet.ErrUnavailable)
 		assert.Equal(t, failover.StatusUnknown, report.Status)
-		assert.Equal(t, err.Error(), report.Error)
+		assert.Equal(t, errs.Text(err), report.Error)
 		assert.Empty(t, report.Agents, "no answer is not a dead fleet")
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -64,7 +65,7 @@ func TestSettingsThatCannotBeRight(t *testing.T) {
 		_, err := storeenv.Open("")
 		require.ErrorIs(t, err, fleet.ErrMisconfigured, cause)
 		assert.ErrorContains(t, err, cause)
-		assert.NotContains(t, err.Error(), "hunter2")
+		assert.NotContains(t, errs.Text(err), "hunter2")
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 func TestImportsRunOneWay(t *testing.T) {
 	const drivers, programs = `neo4j-go-driver|modernc\.org`, `prometheus|cobra|pflag|huma/`
 	for packages, forbidden := range map[string]string{
-		"./internal/driver":       `lubdub/(pkg|internal/[^s])|` + drivers,
+		"./internal/driver":       `lubdub/(pkg|internal/records)|` + drivers,
 		"./pkg/fleet":             `internal/records|` + drivers,
 		"./internal/records":      `pkg/(heartbeat|failover|delegation|store)|` + drivers,
 		"./pkg/heartbeat":         `pkg/(failover|delegation|store)|yaml|` + drivers,

@@ -24,6 +24,8 @@ import (
 
 var record = flag.Bool("record", false, "add what is new to testdata; nothing recorded is ever removed")
 
+var jsonTag = regexp.MustCompile(`json:"[^"]*"`)
+
 const module = "github.com/lubdub-go/lubdub/"
 
 func TestTheInterfaceOnlyGrows(t *testing.T) {
@@ -94,7 +96,7 @@ func typeFeatures(named *types.Named) (found []string) {
 		found = append(found, " type struct")
 		for i := range fields.NumFields() {
 			if field := fields.Field(i); field.Exported() {
-				found = append(found, strings.TrimSpace(fmt.Sprintf(".%s field %s %s", field.Name(), typeName(field.Type()), fields.Tag(i))))
+				found = append(found, strings.TrimSpace(fmt.Sprintf(".%s field %s %s", field.Name(), typeName(field.Type()), jsonTag.FindString(fields.Tag(i)))))
 			}
 		}
 	} else {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -51,7 +52,7 @@ func TestConnecting(t *testing.T) {
 		t.Run(scheme+" without the private CA", func(t *testing.T) {
 			err := beatWith(t, config(scheme))
 			require.ErrorIs(t, err, fleet.ErrMisconfigured)
-			assert.ErrorContains(t, err, "NEO4J_CA_FILE")
+			assert.Contains(t, fleet.Hint(err), "NEO4J_CA_FILE")
 		})
 	}
 	for _, scheme := range []string{"bolt", "neo4j"} {
@@ -61,15 +62,15 @@ func TestConnecting(t *testing.T) {
 			cfg.Password = "not-the-password"
 			err := beatWith(t, cfg)
 			require.ErrorIs(t, err, fleet.ErrMisconfigured)
-			assert.ErrorContains(t, err, "Check NEO4J_USER and NEO4J_PASSWORD")
-			assert.NotContains(t, err.Error(), cfg.Password)
+			assert.Contains(t, fleet.Hint(err), "Check NEO4J_USER and NEO4J_PASSWORD")
+			assert.NotContains(t, errs.Text(err), cfg.Password)
 		})
 		t.Run(scheme+" with an unknown database", func(t *testing.T) {
 			cfg := config(scheme)
 			cfg.Database = "nowhere"
 			err := beatWith(t, cfg)
 			require.ErrorIs(t, err, fleet.ErrMisconfigured)
-			assert.ErrorContains(t, err, "NEO4J_DATABASE")
+			assert.Contains(t, fleet.Hint(err), "NEO4J_DATABASE")
 		})
 	}
 	t.Run("repeating a refused login does not lock the user", func(t *testing.T) {
@@ -107,13 +108,13 @@ func TestAMalformedURIIsRefusedWithoutBeingRepeated(t *testing.T) {
 		_, err := neo4jstore.Open(neo4jstore.Config{URI: uri})
 		require.ErrorIs(t, err, fleet.ErrMisconfigured, uri)
 		assert.ErrorContains(t, err, cause, uri)
-		assert.NotContains(t, err.Error(), "hunter2")
+		assert.NotContains(t, errs.Text(err), "hunter2")
 	}
 }
 
 func TestACAIsNotIgnoredOnAPlainConnection(t *testing.T) {
 	_, err := neo4jstore.Open(neo4jstore.Config{URI: "bolt://127.0.0.1:1", RootCAs: x509.NewCertPool()})
-	assert.ErrorContains(t, err, "bolt+s://")
+	assert.Contains(t, fleet.Hint(err), "bolt+s://")
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
