@@ -21,9 +21,10 @@ func TestDocument(t *testing.T) {
 	}
 	const want = `{"agents":{"main":{"models":{"simple":["a&b"]},"standby":[],"timeout_seconds":45},"ops":{}},` +
 		`"policy":{"beat_interval":"30s","breaker_failures":3,"breaker_pause":"1m","degraded_alert":3,"failback":"auto",` +
-		`"failback_after":"1m30s","functional_threshold":"1m30s","infra_threshold":"2m","mass_failure_hold":"5m",` +
-		`"max_attempts":3,"queue_stalled":"15m","reassign_on_failover":false,"reset_frozen":"manual","retention":"720h",` +
-		`"step_release":"2h","step_warn":"1h","stuck_dead":"15m","stuck_warn":"5m"}}`
+		`"failback_after":"1m30s","functional_threshold":"1m30s","infra_threshold":"2m",` +
+		`"loop_abort":30,"loop_poll":"10s","loop_warn":10,"mass_failure_hold":"5m","max_attempts":3,"model_expect":"3m",` +
+		`"queue_stalled":"15m","reassign_on_failover":false,"reset_frozen":"manual","retention":"720h",` +
+		`"step_release":"2h","step_warn":"1h","stuck_dead":"15m","stuck_warn":"5m","tool_expect":"30m"}}`
 	assert.Equal(t, want, string(p.Document()))
 }
 
@@ -38,6 +39,10 @@ func fill(record any) {
 			field.SetBool(true)
 		case reflect.String:
 			field.SetString(name)
+		case reflect.Struct:
+			fill(field.Addr().Interface())
+		case reflect.Pointer:
+			field.Set(reflect.ValueOf(new(0)))
 		case reflect.Slice:
 			field.Set(reflect.ValueOf([]string{name}))
 		}
@@ -51,7 +56,7 @@ func TestEveryFieldIsStored(t *testing.T) {
 	p.Agents = map[string]policy.Agent{
 		"full":  full,
 		"unset": {},
-		"empty": {Standby: []string{}, Keywords: []string{}},
+		"empty": {Standby: []string{}, Keywords: []string{}, TurnLimits: policy.TurnLimits{LoopAbort: policy.Never}},
 		"exact": {Timeout: human.MaxDuration - 1},
 	}
 	got, err := policy.Load(p.Document())

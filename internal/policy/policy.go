@@ -5,6 +5,7 @@ package policy
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -29,6 +30,7 @@ type Policy struct {
 	ManualFailback      bool
 	AutoResetFrozen     bool
 	ReassignOnFailover  bool
+	TurnLimits
 
 	// Agents has only what the file says. Rules read Agent, which fills in the rest.
 	Agents map[string]Agent
@@ -44,6 +46,8 @@ type Agent struct {
 	InfraThreshold      time.Duration
 	FunctionalThreshold time.Duration
 	Models              map[string][]string // by tier
+	MinInstances        *int                // nil is 1
+	TurnLimits
 
 	// An orchestrator's own notes: kept and shown, never acted on.
 	Role         string
@@ -51,6 +55,16 @@ type Agent struct {
 	Produces     []string
 	Unlocks      []string
 }
+
+// TurnLimits are the policy's limits on turns, each of which an agent may override.
+type TurnLimits struct {
+	ModelExpect, ToolExpect time.Duration
+	LoopWarn, LoopAbort     int // repeats, or Never
+	LoopPoll                time.Duration
+}
+
+// Never is a count of repeats that no turn reaches.
+const Never = math.MaxInt32
 
 // The agents with a part to play when the fleet file gives them none.
 const (
@@ -84,6 +98,9 @@ func Default() *Policy {
 		MassFailureHold:     5 * time.Minute,
 		QueueStalled:        15 * time.Minute,
 		Retention:           720 * time.Hour,
+		TurnLimits: TurnLimits{
+			ModelExpect: 3 * time.Minute, ToolExpect: 30 * time.Minute, LoopWarn: 10, LoopAbort: 30, LoopPoll: 10 * time.Second,
+		},
 	}
 }
 
@@ -92,6 +109,9 @@ func (p *Policy) Agent(name string) Agent {
 	agent := p.Agents[name]
 	agent.InfraThreshold = cmp.Or(agent.InfraThreshold, p.InfraThreshold)
 	agent.FunctionalThreshold = cmp.Or(agent.FunctionalThreshold, p.FunctionalThreshold)
+	agent.ModelExpect, agent.ToolExpect = cmp.Or(agent.ModelExpect, p.ModelExpect), cmp.Or(agent.ToolExpect, p.ToolExpect)
+	agent.LoopWarn, agent.LoopAbort = cmp.Or(agent.LoopWarn, p.LoopWarn), cmp.Or(agent.LoopAbort, p.LoopAbort)
+	agent.LoopPoll = cmp.Or(agent.LoopPoll, p.LoopPoll)
 	if agent.Standby == nil && name == MainAgent {
 		agent.Standby = []string{OpsAgent}
 	}
@@ -104,6 +124,14 @@ func (p *Policy) Agent(name string) Agent {
 // Grace is how long clocks convict nobody after a blind gap: time for a breaker
 // to pause, miss once more, pause again and beat.
 func (p *Policy) Grace() time.Duration { return 2*p.BreakerPause + p.BeatInterval }
+
+// InstancesWanted returns how many well instances the agent should have.
+func (a Agent) InstancesWanted() int {
+	if a.MinInstances == nil {
+		return 1
+	}
+	return *a.MinInstances
+}
 
 // AllModels lists the models of every tier, sorted, each once.
 func (a Agent) AllModels() []string {

@@ -23,7 +23,7 @@ type Setting struct {
 
 // Settings lists the keys of the policy section, bound to p.
 func (p *Policy) Settings() []Setting {
-	return []Setting{
+	return append([]Setting{
 		interval("beat_interval", &p.BeatInterval),
 		interval("infra_threshold", &p.InfraThreshold),
 		interval("functional_threshold", &p.FunctionalThreshold),
@@ -42,12 +42,12 @@ func (p *Policy) Settings() []Setting {
 		choice("failback", &p.ManualFailback, "auto", "manual"),
 		choice("reset_frozen", &p.AutoResetFrozen, "manual", "auto"),
 		flag("reassign_on_failover", &p.ReassignOnFailover),
-	}
+	}, p.settings()...)
 }
 
 // Settings lists the keys of one agent, bound to a.
 func (a *Agent) Settings() []Setting {
-	return []Setting{
+	return append([]Setting{
 		names("standby", &a.Standby, limits.AgentName),
 		names("keywords", &a.Keywords, keyword),
 		omitFalse(flag("on_demand", &a.OnDemand)),
@@ -55,11 +55,22 @@ func (a *Agent) Settings() []Setting {
 		interval("expect", &a.Expect),
 		interval("infra_threshold", &a.InfraThreshold),
 		interval("functional_threshold", &a.FunctionalThreshold),
+		optionalCount("min_instances", &a.MinInstances),
 		pools("models", &a.Models),
 		note("role", &a.Role),
 		notes("dependencies", &a.Dependencies),
 		notes("produces", &a.Produces),
 		notes("unlocks", &a.Unlocks),
+	}, a.settings()...)
+}
+
+func (l *TurnLimits) settings() []Setting {
+	return []Setting{
+		interval("model_expect", &l.ModelExpect),
+		interval("tool_expect", &l.ToolExpect),
+		countOrNever("loop_warn", &l.LoopWarn),
+		countOrNever("loop_abort", &l.LoopAbort),
+		interval("loop_poll", &l.LoopPoll),
 	}
 }
 

@@ -86,15 +86,56 @@ func decimal(text string) (float64, bool) {
 	return number, err == nil && strings.Trim(text, "0123456789.eE+-") == ""
 }
 
-func count(key string, field *int) Setting {
-	parse := func(text string) (int, error) {
-		number, ok := decimal(text)
-		if !ok || number != math.Trunc(number) || number < 1 || number > maxCount {
-			return 0, fmt.Errorf("%.64q is not a count; write a whole number from 1 to %d", text, maxCount)
-		}
-		return int(number), nil
+func parseCount(text string, least int) (int, error) {
+	number, ok := decimal(text)
+	if !ok || number != math.Trunc(number) || number < float64(least) || number > maxCount {
+		return 0, fmt.Errorf("%.64q is not a count; write a whole number from %d to %d", text, least, maxCount)
 	}
-	return scalar(key, field, parse, func(n int) any { return json.Number(strconv.Itoa(n)) })
+	return int(number), nil
+}
+
+func formatCount(n int) any { return json.Number(strconv.Itoa(n)) }
+
+func count(key string, field *int) Setting {
+	return scalar(key, field, func(text string) (int, error) { return parseCount(text, 1) }, formatCount)
+}
+
+// countOrNever is a count that can be turned off, and that is 0 if not set.
+func countOrNever(key string, field *int) Setting {
+	const never = "never"
+	parse := func(text string) (int, error) {
+		if strings.EqualFold(text, never) {
+			return Never, nil
+		}
+		n, err := parseCount(text, 1)
+		if err != nil {
+			err = fmt.Errorf("%w, or %s", err, never)
+		}
+		return n, err
+	}
+	return scalar(key, field, parse, func(n int) any {
+		switch n {
+		case 0:
+			return nil
+		case Never:
+			return never
+		}
+		return formatCount(n)
+	})
+}
+
+// optionalCount is a count for which 0 is a value.
+func optionalCount(key string, field **int) Setting {
+	parse := func(text string) (*int, error) {
+		n, err := parseCount(text, 0)
+		return &n, err
+	}
+	return scalar(key, field, parse, func(n *int) any {
+		if n == nil {
+			return nil
+		}
+		return formatCount(*n)
+	})
 }
 
 func flag(key string, field *bool) Setting {

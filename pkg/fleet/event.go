@@ -79,6 +79,13 @@ type Code string
 const (
 	CodeAgentStuck        Code = "AGENT_STUCK"
 	CodeAgentDead         Code = "AGENT_DEAD"
+	CodeInstanceStuck     Code = "INSTANCE_STUCK"
+	CodeInstancesLow      Code = "INSTANCES_LOW"
+	CodeRestarted         Code = "RESTARTED"
+	CodeTurnStuck         Code = "TURN_STUCK"
+	CodeTurnLooping       Code = "TURN_LOOPING"
+	CodeTurnAborted       Code = "TURN_ABORTED"
+	CodeTaskBouncing      Code = "TASK_BOUNCING"
 	CodeTaskOrphan        Code = "TASK_ORPHAN"
 	CodeTaskStuck         Code = "TASK_STUCK"
 	CodeTaskTimeout       Code = "TASK_TIMEOUT"
