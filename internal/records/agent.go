@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -45,6 +46,14 @@ type Agent struct {
 	ModelLadders map[string]Rungs `stored:"lubdub_model_ladders,omitzero"`
 	FailedTasks  []string         `stored:"lubdub_failed_tasks,omitzero"` // since its last success
 	CrashedAt    time.Time        `stored:"lubdub_crashed_at,omitzero"`   // since its last success
+
+	// What it has done since it was first seen.
+	Turns       int64            `stored:"lubdub_turns,omitzero"`
+	TurnErrors  int64            `stored:"lubdub_turn_errors,omitzero"`
+	Tokens      int64            `stored:"lubdub_tokens,omitzero"`
+	Crashes     int64            `stored:"lubdub_crashes,omitzero"`
+	Restarts    int64            `stored:"lubdub_restarts,omitzero"`
+	LatestTurns []activity.Ended `stored:"lubdub_latest_turns,omitzero"` // oldest first
 
 	legacy time.Time // an AgentHeartbeat's last_seen
 }

@@ -25,7 +25,8 @@ func (c Claim) changes() (set driver.Props, stamp []string) {
 	tx.set(t, &t.Claimant, c.Agent)
 	tx.set(t, &t.Instance, nonZero(c.Instance))
 	tx.set(t, &t.ExpectSeconds, nonZero(c.Expect.Seconds()))
-	tx.unset(t, &t.Rank)
+	tx.set(t, &t.StandingSeconds, nonZero(c.Expect.Seconds()))
+	tx.unset(t, &t.Rank, &t.DeclaredSeconds, &t.Doing)
 	tx.stamp(t, &t.ClaimedAt, &t.StepStartedAt, &t.ClaimStamp, &t.ActiveAt, &t.ExpectFrom)
 	return tx.changeTo(t).Set, tx.changeTo(t).Stamp
 }
@@ -68,36 +69,6 @@ func (tx *Tx) TakeAlone(t *Task, c Claim) {
 	if !tx.Dispatch.Exists() {
 		tx.changeTo(&tx.Dispatch).Expect = driver.New
 	}
-}
-
-// Report is what an owner says of its progress. Empty fields change nothing.
-type Report struct {
-	Step       string
-	Checkpoint string
-	Expect     time.Duration
-}
-
-// Progress records a report in one write, if t still stands as it was read, and brings t up to date.
-func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
-	tx := NewTx(View{})
-	tx.GuardTask(t, &t.Reports)
-	tx.set(t, &t.Reports, t.Reports+1)
-	tx.stamp(t, &t.ActiveAt)
-	advanced := false
-	for field, text := range map[*string]string{&t.Step: report.Step, &t.Checkpoint: report.Checkpoint} {
-		if text = validText(text); text != "" && text != *field {
-			tx.set(t, field, text)
-			advanced = true
-		}
-	}
-	if advanced {
-		tx.stamp(t, &t.StepStartedAt)
-	}
-	if report.Expect > 0 {
-		tx.set(t, &t.ExpectSeconds, report.Expect.Seconds())
-		tx.stamp(t, &t.ExpectFrom)
-	}
-	return s.commitAsOwner(ctx, tx, t)
 }
 
 // Complete finishes a task in one write, if it still stands as it was read.

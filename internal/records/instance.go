@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -22,6 +23,16 @@ type Instance struct {
 	LastSeen  time.Time `stored:"last_seen,omitzero"`
 	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
 	IntervalSeconds float64 `stored:"interval_seconds,omitzero"`
+
+	// Withheld says why its sidecar, which still reached the store at WithheldAt, does not beat.
+	// It holds until LastSeen is later.
+	Withheld   string    `stored:"withheld,omitzero"`
+	WithheldAt time.Time `stored:"withheld_at,omitzero"`
+
+	// Turns are its open turns, as far as there is room.
+	Turns []activity.Turn `stored:"turns,omitzero"`
+	// ListenedAt is when each agent that listens last said so. A process that is told to end has none.
+	ListenedAt map[string]time.Time `stored:"listened_at,omitzero"`
 
 	// An instance is closed by its exit, for good, or as lost, until it beats again.
 	Open        bool      `stored:"open,omitzero"`

@@ -100,8 +100,9 @@ func (tx *Tx) noteAttempt(t *Task, end Ending) {
 // dropClaim fences the present owner out.
 func (tx *Tx) dropClaim(t *Task) {
 	t.Token++
-	t.ClaimID, t.Claimant, t.Instance, t.ExpectSeconds, t.Reports = "", "", "", 0, 0
-	t.ClaimStamp, t.ActiveAt, t.ExpectFrom = time.Time{}, time.Time{}, time.Time{}
+	t.ClaimID, t.Claimant, t.Instance, t.Doing, t.Reports = "", "", "", "", 0
+	t.ExpectSeconds, t.StandingSeconds, t.DeclaredSeconds = 0, 0, 0
+	t.ClaimStamp, t.ActiveAt, t.ExpectFrom, t.DeclaredAt = time.Time{}, time.Time{}, time.Time{}, time.Time{}
 	tx.changeTo(t).Unlink = true
 	if t.ClaimedBy != "" {
 		tx.change(driver.Agent, t.ClaimedBy) // unlinking locks the agent, so it has to take its place in the order

@@ -34,14 +34,21 @@ type Task struct {
 	ReassignedFrom string    `stored:"lubdub_reassigned_from,omitzero"`
 
 	// The claim, if lubdub made it.
-	ClaimID       string    `stored:"lubdub_claim_id,omitzero"`
-	Claimant      string    `stored:"lubdub_claimant,omitzero"`
-	ClaimStamp    time.Time `stored:"lubdub_claim_stamp,omitzero"`
-	Instance      string    `stored:"lubdub_instance,omitzero"`
-	ActiveAt      time.Time `stored:"lubdub_active_at,omitzero"`
+	ClaimID    string    `stored:"lubdub_claim_id,omitzero"`
+	Claimant   string    `stored:"lubdub_claimant,omitzero"`
+	ClaimStamp time.Time `stored:"lubdub_claim_stamp,omitzero"`
+	Instance   string    `stored:"lubdub_instance,omitzero"`
+	ActiveAt   time.Time `stored:"lubdub_active_at,omitzero"`
+	Reports    int64     `stored:"lubdub_reports,omitzero"` // of progress, so that a late one cannot undo a newer
+	Doing      string    `stored:"lubdub_doing,omitzero"`
+
+	// The allowance that ends last, where every release's monitor looks for it.
 	ExpectFrom    time.Time `stored:"lubdub_expect_from,omitzero"`
 	ExpectSeconds float64   `stored:"lubdub_expect_seconds,omitzero"`
-	Reports       int64     `stored:"lubdub_reports,omitzero"` // of progress, so that a late one cannot undo a newer
+	// What the owner works that out from: the silence that every report allows, and the one that it declared.
+	StandingSeconds float64   `stored:"lubdub_standing_seconds,omitzero"`
+	DeclaredAt      time.Time `stored:"lubdub_declared_at,omitzero"`
+	DeclaredSeconds float64   `stored:"lubdub_declared_seconds,omitzero"`
 
 	History []Attempt `stored:"lubdub_history,omitzero"`  // the claims that did not complete it
 	EndedAt time.Time `stored:"lubdub_ended_at,omitzero"` // the end of the latest claim

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
@@ -66,28 +65,6 @@ func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Cla
 		return nil, records.NoSuchTask(taskID)
 	}
 	return newClaim(store, task, token), nil
-}
-
-// Progress is what a handler reports. Empty fields change nothing.
-type Progress struct {
-	// Step names what the handler is doing. A task that stays on one step, with
-	// one checkpoint, is released at the policy's step_release.
-	Step string
-	// Checkpoint is handed to the next owner if this one fails. At most 64 KiB.
-	Checkpoint string
-	// Expect declares a silence from now on, such as a long model call.
-	Expect time.Duration
-}
-
-// Progress shows that the work goes on, in one write.
-func (c *Claim) Progress(ctx context.Context, p Progress) error {
-	err := cmp.Or(limits.Text("step", p.Step, limits.MaxStep), limits.Text("checkpoint", p.Checkpoint, limits.MaxCheckpoint), checkExpect(p.Expect))
-	if err != nil {
-		return err
-	}
-	return c.asOwner(ctx, func() bool { return false }, func() error {
-		return c.store.Progress(ctx, &c.record, records.Report(p))
-	})
 }
 
 // Complete finishes the task with a result of at most 1 MiB, in one write.

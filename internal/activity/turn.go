@@ -1,0 +1,72 @@
+package activity
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/human"
+)
+
+// Turn is an open turn as its instance stores it. The json tags are the stored format.
+// Its times are worked out from ages and the store's time of a read, so that a late write refreshes no hang.
+type Turn struct {
+	Work
+	ID        string    `json:"id"`
+	Agent     string    `json:"agent"`
+	Task      string    `json:"task,omitzero"` // whose claim it serves
+	StartedAt time.Time `json:"started_at"`
+
+	// What it has been doing since PhaseAt. Subject names the model, the tool, or what it waits for.
+	Phase   Phase     `json:"phase,omitzero"`
+	Subject string    `json:"subject,omitzero"`
+	PhaseAt time.Time `json:"phase_at,omitzero"`
+
+	// Aborted says why it has been told to end, if it has.
+	Aborted string `json:"aborted,omitzero"`
+}
+
+// Phase is what a turn is in. Empty is between calls.
+type Phase string
+
+// The phases.
+const (
+	InModel Phase = "model"
+	InTool  Phase = "tool"
+	InWait  Phase = "wait"
+	Refused Phase = "refused" // it sits out a vendor's retry time
+	Polling Phase = "polling" // it repeats slow tool calls
+)
+
+// Waits reports whether it is for somebody else to move the turn on.
+func (t Turn) Waits() bool { return t.Phase == InWait || t.Phase == Refused || t.Phase == Polling }
+
+// Doing says what the turn is doing and for how long, such as "in the tool bash for 12m".
+func (t Turn) Doing(now time.Time) string {
+	what, since := "in a turn", t.StartedAt
+	switch t.Phase {
+	case InModel:
+		what, since = "in a call to "+cmp.Or(t.Subject, "its model"), t.PhaseAt
+	case InTool:
+		what, since = "in the tool "+cmp.Or(t.Subject, "that it called"), t.PhaseAt
+	case InWait:
+		what, since = "waiting for "+cmp.Or(t.Subject, "an answer"), t.PhaseAt
+	case Refused:
+		what, since = "refused by "+cmp.Or(t.Subject, "its vendor"), t.PhaseAt
+	case Polling:
+		what, since = "polling with "+cmp.Or(t.Subject, "its tools"), t.PhaseAt
+	}
+	return fmt.Sprintf("%s for %s", what, human.Rough(max(now.Sub(since), 0)))
+}
+
+// Ended is a turn that is over, as its agent's record keeps it. The json tags are the stored format.
+type Ended struct {
+	ID        string    `json:"id"`
+	Instance  string    `json:"instance,omitzero"`
+	Task      string    `json:"task,omitzero"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at"`
+	Outcome   string    `json:"outcome"` // ok, error, aborted, or lost if its end was never reported
+	Error     string    `json:"error,omitzero"`
+	Tokens    int64     `json:"tokens,omitzero"`
+}

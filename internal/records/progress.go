@@ -1,0 +1,94 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/policy"
+)
+
+// Wait is the silence that a wait declares. A monitor that knows nothing of waits honours it too.
+const Wait = human.MaxDuration
+
+// Report is what an owner says of its progress. Empty fields change nothing, except Doing.
+type Report struct {
+	Step       string
+	Checkpoint string
+	Expect     time.Duration // declares one silence
+	Doing      string
+	Standing   time.Duration // replaces the silence that every report allows
+	Advanced   bool          // it counts as a new step
+}
+
+// Progress records a report in one write, if t still stands as it was read, and brings t up to date.
+func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
+	tx := NewTx(View{})
+	tx.progress(t, report)
+	return s.commitAsOwner(ctx, tx, t)
+}
+
+// progress knows no time, so that a report needs no read.
+func (tx *Tx) progress(t *Task, report Report) {
+	tx.GuardTask(t, &t.Reports)
+	tx.set(t, &t.Reports, t.Reports+1)
+	tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
+	tx.stamp(t, &t.ActiveAt)
+	for field, text := range map[*string]string{&t.Step: report.Step, &t.Checkpoint: report.Checkpoint} {
+		if text = validText(text); text != "" && text != *field {
+			tx.set(t, field, text)
+			report.Advanced = true
+		}
+	}
+	if report.Advanced {
+		tx.stamp(t, &t.StepStartedAt)
+	}
+
+	standing := cmp.Or(report.Standing, human.FromSeconds(t.StandingSeconds))
+	tx.set(t, &t.StandingSeconds, nonZero(standing.Seconds()))
+	if report.Advanced || report.Expect > 0 { // either ends the earlier declaration
+		tx.set(t, &t.DeclaredSeconds, nonZero(report.Expect.Seconds()))
+		tx.stamp(t, &t.DeclaredAt)
+	} else if t.ExpectFrom.Add(human.FromSeconds(t.ExpectSeconds)).After(t.ActiveAt.Add(standing)) {
+		return
+	}
+	tx.set(t, &t.ExpectSeconds, nonZero(max(report.Expect, standing).Seconds()))
+	tx.stamp(t, &t.ExpectFrom)
+}
+
+// Serve passes a turn's signs of life and its allowance on to the claim that it serves. work is in the store's time.
+func (tx *Tx) Serve(t *Task, work activity.Work) {
+	t.ActiveAt, t.StepStartedAt = Latest(t.ActiveAt, work.AliveAt), Latest(t.StepStartedAt, work.StepAt)
+	if work.Waiting {
+		work.AllowedFrom, work.Allowance = work.AliveAt, Wait
+	}
+	work = longest(work, t.DeclaredAt, human.FromSeconds(t.DeclaredSeconds))
+	work = longest(work, t.ActiveAt, human.FromSeconds(t.StandingSeconds))
+	t.ExpectFrom, t.ExpectSeconds = work.AllowedFrom, work.Allowance.Seconds()
+	tx.saveTask(t)
+}
+
+// longest gives work another allowance, if that ends later.
+func longest(work activity.Work, from time.Time, allowance time.Duration) activity.Work {
+	if allowance > 0 && from.Add(allowance).After(work.AllowedFrom.Add(work.Allowance)) {
+		work.AllowedFrom, work.Allowance = from, allowance
+	}
+	return work
+}
+
+// Work returns a claim that lubdub made, or a direct run, as the clocks see it.
+func (t *Task) Work(p *policy.Policy) activity.Work {
+	work := activity.Work{StepAt: cmp.Or(t.StepStartedAt, t.ClaimedAt), HasTimeout: t.Timeout(p) > 0}
+	if t.IsRun {
+		return work
+	}
+	work.AliveAt = t.ActiveAt
+	declared := human.FromSeconds(t.ExpectSeconds)
+	if work.Waiting = declared >= Wait; work.Waiting {
+		return work
+	}
+	work = longest(work, t.ExpectFrom, declared)
+	return longest(work, t.ActiveAt, cmp.Or(human.FromSeconds(t.StandingSeconds), p.Agents[t.ClaimedBy].Expect))
+}
