@@ -1,0 +1,81 @@
+package secret_test
+
+import (
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/secret"
+)
+
+const sixteen = "0123456789abcdef"
+
+func TestWhatIsMasked(t *testing.T) {
+	for name, c := range map[string]struct{ variable, text, inResult, inError string }{
+		"a key":           {"A_KEY=" + sixteen, "<" + sixteen + sixteen + ">", "<[A_KEY][A_KEY]>", ""},
+		"lower case":      {"npm_token=" + sixteen, sixteen, "[npm_token]", ""},
+		"one too short":   {"A_SECRET=" + sixteen[1:], sixteen, sixteen, ""},
+		"short in runes":  {"A_SECRET=éééééééé", "éééééééé", "éééééééé", ""},
+		"another name":    {"KEYBOARD=" + sixteen, sixteen, sixteen, ""},
+		"an env file's":   {"A_PASSWORD=\"" + sixteen + "\"\r", sixteen, "[A_PASSWORD]", ""},
+		"escaped in JSON": {"A_KEY=01234567\n\"89abcdef", `{"out":"01234567\n\"89abcdef"}`, `{"out":"[A_KEY]"}`, ""},
+		"other bytes":     {"A_KEY=" + sixteen, "\xff\r\n" + sixteen + "\x00", "\xff\r\n[A_KEY]\x00", ""},
+		"a short own one": {"NEO4J_PASSWORD=password", "a password", "a password", "a [NEO4J_PASSWORD]"},
+		"a tiny own one":  {"NEO4J_PASSWORD=neo4j", "neo4j", "neo4j", ""},
+		"each webhook":    {"LUBDUB_WEBHOOK=https://a.example/1 https://b.example/2", "https://b.example/2", "[LUBDUB_WEBHOOK]", ""},
+	} {
+		if c.inError == "" {
+			c.inError = c.inResult
+		}
+		assert.Equal(t, c.inResult, secret.New([]string{c.variable}).Mask(c.text), name)
+		assert.Equal(t, c.inError, secret.ForErrors([]string{c.variable}).Mask(c.text), name)
+	}
+}
+
+func TestMaskFindsThePasswordInItsFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "password")
+	require.NoError(t, os.WriteFile(file, []byte("\uFEFFhunter22\r\n"), 0o600))
+	t.Setenv("NEO4J_PASSWORD_FILE", file)
+	assert.Equal(t, "login [NEO4J_PASSWORD] from "+file, secret.Mask("login hunter22 from "+file))
+}
+
+func TestAStreamIsMaskedHoweverItIsSplit(t *testing.T) {
+	masker := secret.New([]string{"A_KEY=" + sixteen, "LONGER_KEY=" + sixteen + "gh", "SAME_KEY=" + strings.Repeat("0", 16)})
+	pieces := []string{sixteen, sixteen[:9], "gh", "g", "000000", "\n"}
+	dice := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		var text, out strings.Builder
+		for range dice.IntN(12) {
+			text.WriteString(pieces[dice.IntN(len(pieces))])
+		}
+		w := masker.Writer(&out)
+		for rest := text.String(); rest != ""; {
+			n, err := io.WriteString(w, rest[:1+dice.IntN(min(len(rest), 20))])
+			require.NoError(t, err)
+			rest = rest[n:]
+		}
+		require.NoError(t, w.Close())
+		require.Equal(t, masker.Mask(text.String()), out.String())
+		require.NotContains(t, out.String(), sixteen)
+	}
+	assert.Equal(t, "[LONGER_KEY] [A_KEY]g", masker.Mask(sixteen+"gh "+sixteen+"g"))
+}
+
+func TestAStreamHoldsBackOnlyWhatMayBeASecret(t *testing.T) {
+	var out strings.Builder
+	_, err := io.WriteString(secret.New([]string{"A_KEY=" + sixteen}).Writer(&out), "a line\n0123")
+	require.NoError(t, err)
+	assert.Equal(t, "a line\n", out.String())
+}
+
+func TestWithhold(t *testing.T) {
+	env := []string{"LUBDUB_TOKEN=a", "NEO4J_URI=b", "NEO4J_PASSWORD=c", "NEO4J_PASSWORD_FILE=d", "VENDOR_KEY=e"}
+	assert.Equal(t, []string{"NEO4J_URI=b", "VENDOR_KEY=e"}, secret.Withhold(env, nil))
+	assert.Equal(t, []string{"NEO4J_URI=b", "NEO4J_PASSWORD=c", "VENDOR_KEY=e"}, secret.Withhold(env, []string{"NEO4J_PASSWORD"}))
+}
