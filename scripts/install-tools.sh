@@ -12,6 +12,7 @@ golangci_lint_version=2.12.2
 actionlint_version=1.7.12
 compose_version=5.5.1
 python_packages=(ruff==0.17.5 mypy==2.4.1 neo4j==6.4.1)
+npm_packages=(typescript@7.1.2 oxlint@1.99.0 @types/node@20.19.43)
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/lubdub/tools
 mkdir -p "$tools/bin"
@@ -97,10 +98,33 @@ install_python_tools() {
 	echo "${python_packages[*]}" >"$stamp"
 }
 
+# Debian 12 has only Node 18.
+install_node() {
+	node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)' 2>/dev/null && have npm && return
+	if have micromamba; then
+		micromamba create --quiet --yes --prefix "$tools/node" --channel conda-forge nodejs=24
+		ln -sf "$tools"/node/bin/{node,npm} "$tools/bin/"
+	else
+		echo "install-tools.sh: Node 20 or later is missing; install it with npm, or install micromamba"
+		exit 3
+	fi
+}
+
+install_javascript_tools() (
+	PATH=$tools/bin:$PATH
+	install_node
+	stamp=$tools/npm/installed
+	[[ -f $stamp && $(<"$stamp") == "${npm_packages[*]}" ]] && return
+	mkdir -p "$tools/npm"
+	npm install --prefix "$tools/npm" --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "${npm_packages[@]}"
+	echo "${npm_packages[*]}" >"$stamp"
+)
+
 install_debian_packages
 install_go_program golangci-lint "$golangci_lint_version" github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 install_go_program actionlint "$actionlint_version" github.com/rhysd/actionlint/cmd/actionlint
 install_compose
 install_python_tools
+install_javascript_tools
 
 printf "export PATH=%q:%q:\"\$PATH\"\n" "$tools/bin" "$tools/venv/bin" >&3

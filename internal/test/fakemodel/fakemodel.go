@@ -1,0 +1,170 @@
+// Package fakemodel is a model vendor for tests, on loopback. It speaks OpenAI's
+// Chat Completions and Responses and Anthropic's Messages, streamed or not.
+//
+// A prompt says what the model is to do, by containing a [Script]:
+//
+//	model := fakemodel.Start(t)
+//	prompt := "Tidy up. " + fakemodel.Script{Command: "sleep 600"}.String()
+//
+// The last script in a request counts. With none, the model gives [Answer].
+package fakemodel
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Server is a running fake vendor.
+type Server struct {
+	URL string // without a path; OpenAI's clients want URL + "/v1"
+
+	mu    sync.Mutex
+	calls []Call
+}
+
+// Call is one request for a reply.
+type Call struct {
+	Model string
+	Body  string
+}
+
+// Start starts a Server that lasts until t ends.
+func Start(t testing.TB) *Server {
+	s := &Server{}
+	server := httptest.NewServer(s)
+	t.Cleanup(func() {
+		server.CloseClientConnections() // ends the calls that hang
+		server.Close()
+	})
+	s.URL = server.URL
+	return s
+}
+
+// Calls returns the requests so far whose body contains text.
+func (s *Server) Calls(text string) []Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.calls), func(call Call) bool { return !strings.Contains(call.Body, text) })
+}
+
+// request is what the three APIs have in common.
+type request struct {
+	Model  string `json:"model"`
+	Stream bool   `json:"stream"`
+	Tools  []tool `json:"tools"`
+}
+
+// reply is what the model says: a text, or a call of a tool.
+type reply struct {
+	id, model       string
+	text            string
+	tool, arguments string
+}
+
+// api is one vendor's wire format.
+type api interface {
+	whole(reply) object
+	events(reply) []object
+	refusal(Script, http.Header) (status int, body object)
+}
+
+type object = map[string]any
+
+var apis = map[string]api{"/v1/chat/completions": chat{}, "/v1/responses": responses{}, "/v1/messages": messages{}}
+
+// ServeHTTP answers one request as its script says.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	format, known := apis[r.URL.Path]
+	if !known {
+		http.NotFound(w, r)
+		return
+	}
+	var asked request
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = json.Unmarshal(body, &asked)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+
+	script, rest := lastScript(string(body))
+	earlier := s.record(Call{asked.Model, string(body)}, script)
+	if !script.appliesTo(asked.Model, earlier) {
+		script = Script{Answer: script.Answer}
+	}
+	select {
+	case <-time.After(script.Delay):
+	case <-r.Context().Done():
+		return
+	}
+
+	switch {
+	case script.Hang:
+		<-r.Context().Done()
+	case script.Refuse != "":
+		status, refusal := format.refusal(script, w.Header())
+		writeJSON(w, status, refusal)
+	case asked.Stream:
+		writeEvents(w, format.events(script.reply(asked, rest)))
+	default:
+		writeJSON(w, http.StatusOK, format.whole(script.reply(asked, rest)))
+	}
+}
+
+// record keeps a call, and returns how many came before it with the same script.
+func (s *Server) record(call Call, script Script) (earlier int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if script.Times > 0 {
+		text := script.String()
+		for _, before := range s.calls {
+			if strings.Contains(before.Body, text) {
+				earlier++
+			}
+		}
+	}
+	s.calls = append(s.calls, call)
+	return earlier
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func writeJSON(w http.ResponseWriter, status int, body object) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, encode(body)) // the client may have gone
+}
+
+// writeEvents names each event by its type. Chat's have none, and end with a marker.
+func writeEvents(w http.ResponseWriter, events []object) {
+	var stream strings.Builder
+	for _, event := range events {
+		if name, named := event["type"].(string); named {
+			stream.WriteString("event: " + name + "\n")
+		}
+		stream.WriteString("data: " + encode(event) + "\n\n")
+	}
+	if events[0]["type"] == nil {
+		stream.WriteString("data: [DONE]\n\n")
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = io.WriteString(w, stream.String()) // the client may have gone
+}
+
+func encode(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // only this package's own values get here
+	}
+	return string(text)
+}

@@ -1,0 +1,86 @@
+// Package runtimes tests lubdub against real agent runtimes, with a fake model on loopback.
+//
+// Its tests skip unless LUBDUB_TEST_RUNTIMES names the folder that scripts/install-runtimes.sh
+// has filled. scripts/test-runtimes.sh does all of that.
+package runtimes
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+)
+
+// Rig is a shell whose runtimes know only a fresh home, made-up keys and the fake model.
+// lubdub's programs, node, openclaw, claude, codex and python are on its PATH.
+type Rig struct {
+	*programtest.Shell
+	Model *fakemodel.Server
+	Home  string
+
+	t       testing.TB
+	folders []string // that have the runtimes
+}
+
+// New returns a Rig with extra variables, such as a store's. Without the runtimes it skips t.
+func New(t testing.TB, env ...string) *Rig {
+	t.Helper()
+	installed := os.Getenv("LUBDUB_TEST_RUNTIMES")
+	if installed == "" {
+		t.Skip(`LUBDUB_TEST_RUNTIMES is unset. Run scripts/test-runtimes.sh, or first: eval "$(scripts/install-runtimes.sh)"`)
+	}
+	r := &Rig{Shell: programtest.New(t), Model: fakemodel.Start(t), t: t}
+	r.Home = filepath.Join(r.Dir, "home")
+	for _, folder := range []string{"node/bin", "npm/node_modules/.bin", "python/bin"} {
+		r.folders = append(r.folders, filepath.Join(installed, folder))
+	}
+	path := slices.Concat([]string{programtest.Bin(t)}, r.folders, []string{"/usr/local/bin", "/usr/bin", "/bin"})
+	r.Env = append([]string{
+		"PATH=" + strings.Join(path, ":"), "HOME=" + r.Home, "LANG=C.UTF-8", "TZ=UTC",
+		"OPENAI_BASE_URL=" + r.Model.URL + "/v1", "OPENAI_API_KEY=made-up",
+		"ANTHROPIC_BASE_URL=" + r.Model.URL, "ANTHROPIC_API_KEY=made-up",
+		"DO_NOT_TRACK=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "LANGSMITH_TRACING=false", "PYTHONDONTWRITEBYTECODE=1",
+		"OPENCLAW_DISABLE_BONJOUR=1", "OPENCLAW_NO_AUTO_UPDATE=1", "OPENCLAW_OFFLINE=1", "OPENCLAW_SKIP_CHANNELS=1",
+	}, env...)
+	r.WriteHome(".codex/config.toml", fmt.Sprintf(codexConfig, r.Model.URL))
+	return r
+}
+
+// Path returns where a runtime is. The first word of a command needs it, since Go searches the test's own PATH.
+func (r *Rig) Path(program string) string {
+	r.t.Helper()
+	for _, folder := range r.folders {
+		path := filepath.Join(folder, program)
+		_, err := os.Stat(path)
+		if err == nil {
+			return path
+		}
+	}
+	require.FailNow(r.t, "run scripts/install-runtimes.sh again", "%s is in none of %q", program, r.folders)
+	return ""
+}
+
+// WriteHome makes a file under the home folder, and returns its path.
+func (r *Rig) WriteHome(name, content string) string {
+	r.t.Helper()
+	path := filepath.Join(r.Home, name)
+	require.NoError(r.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(r.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+const codexConfig = `model = "fake"
+model_provider = "fake"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features = { apps = false, plugins = false, remote_plugin = false, daemon_updates = false, in_app_updates = false }
+model_providers.fake = { name = "fake", base_url = "%s/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }
+`
