@@ -5,16 +5,20 @@ import (
 	"errors"
 )
 
-// Inspector is a store that can describe its own condition. Inspect writes nothing.
-type Inspector interface {
+// Maintained is a store that has a schema to look after.
+type Maintained interface {
+	// Inspect describes the store's condition, and writes nothing.
 	Inspect(ctx context.Context) (Inspection, error)
+	// SetUp creates whatever is missing of the schema, and waits until it is built.
+	SetUp(ctx context.Context) error
 }
 
 // Inspection is what a store says of itself.
 type Inspection struct {
 	Product, Version string
-	SetUp            bool // a write has created the schema
-	// Indexes that lubdub needs: by what they cover if missing, else by name.
+	SetUp            bool  // a write has created the schema
+	Schema           int64 // as stored
+	// Indexes that the stored schema should have: by what they cover if missing, else by name.
 	Missing, Building, Failed []string
 	Damage                    []string // what an integrity check found
 }
@@ -33,8 +37,6 @@ type Graph interface {
 	// with no usable id, and lists up to limit of their ids that another task has too.
 	BadTaskIDs(ctx context.Context, limit int) (unusable int, shared []string, err error)
 
-	// SetUp creates whatever is missing of the schema, and waits until it is built.
-	SetUp(ctx context.Context) error
 	// Replace gives each node's Props to it, except those that no longer match
 	// its Prints, and returns how many properties it wrote.
 	Replace(ctx context.Context, kind Kind, nodes []Node) (int, error)

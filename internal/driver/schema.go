@@ -1,6 +1,23 @@
 package driver
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// Schema counts the additions to the stored format: indexes and kinds that earlier releases can ignore.
+//
+// A store keeps the number beside its format, and raises it once everything up to it exists. Its first
+// write starts that in the background, and no call waits for it: until then statements do without.
+const Schema = 1
+
+// How a store brings its schema up.
+const (
+	SchemaKey     = "format"         // the Meta record that has the number
+	SchemaTimeout = 10 * time.Minute // enough to index a large store
+	SchemaRecheck = time.Minute      // how often a handle on an earlier schema looks, and tries, again
+	SchemaGrace   = 3 * time.Second  // how long Close waits, so that programs of one call get there too
+)
 
 // Kind is a sort of record: a label on Neo4j, a table on SQLite.
 type Kind string
@@ -27,6 +44,12 @@ const (
 func Kinds() []Kind {
 	return []Kind{Queue, Task, Instance, Agent, LegacyBeat, Role, Failover, Problem, Notification, Mute, Receiver, Metric, Meta, Event}
 }
+
+// addedIn has the Schema that added each kind, unless every store has it.
+var addedIn = map[Kind]int64{}
+
+// Since returns the Schema that added the kind.
+func (k Kind) Since() int64 { return addedIn[k] }
 
 // The properties that a store's own statements and indexes name.
 const (
@@ -81,6 +104,7 @@ type Index struct {
 	Kind   Kind
 	Fields []string
 	Unique bool
+	Since  int64 // the Schema that added it
 }
 
 // Indexes lists what every store indexes, besides keys.
@@ -106,14 +130,14 @@ func Indexes() []Index {
 	}
 }
 
-// IndexFor returns the first index that s has a condition on every field of.
+// IndexFor returns the first index of a stored schema that s has a condition on every field of.
 // Stores pin it, because a planner's statistics lag behind a growing queue.
-func IndexFor(s Select) (Index, bool) {
+func IndexFor(s Select, schema int64) (Index, bool) {
 	for _, index := range Indexes() {
 		unconstrained := func(field string) bool {
 			return !slices.ContainsFunc(s.Where, func(c Cond) bool { return c.Field == field && c.Op != Absent && c.Op != Unequal })
 		}
-		if s.Keys == nil && index.Kind == s.Kind && !slices.ContainsFunc(index.Fields, unconstrained) {
+		if s.Keys == nil && index.Kind == s.Kind && index.Since <= schema && !slices.ContainsFunc(index.Fields, unconstrained) {
 			return index, true
 		}
 	}

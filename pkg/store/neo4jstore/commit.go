@@ -14,9 +14,10 @@ import (
 // commitStatement locks every record in order, tests every fact, and only then
 // writes. It is one text for every commit but an owner's, so the server has
 // planned it long before a failure needs it: planning takes up to a second.
-var commitStatement = `
+func commitStatement(schema int64) string {
+	return `
 FOREACH (key IN $p.locks | MERGE (l:LubdubLock {key: key}) ` + lock("l") + `)
-WITH ` + findChanged() + ` AS changes
+WITH ` + findChanged(schema) + ` AS changes
 CALL { WITH changes UNWIND changes AS x UNWIND x.nodes AS n MATCH (n) ` + lock("n") + ` }
 WITH changes
 CALL {
@@ -50,6 +51,7 @@ CALL {
   FOREACH (_ IN row.delete | DETACH DELETE n)
 }
 RETURN now, ok`
+}
 
 // factHolds is Cypher that tests the fact f on the node n. A fact is [name, value],
 // or for a time [name, null, seconds, nanoseconds], because two DateTimes of
@@ -61,11 +63,12 @@ var factHolds = `
   END`
 
 // findChanged is Cypher for a list of each change with its nodes, in lock order.
-func findChanged() string {
+func findChanged(schema int64) string {
 	var lists []string
 	for _, kind := range writableKinds() {
-		n := nodeOf(kind)
-		lists = append(lists, fmt.Sprintf("[row IN $p.%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key}) USING INDEX SEEK n:%[2]s(%[3]s) RETURN n }}]", kind, n.label, n.key))
+		n, hint := nodeOf(kind), indexHint(driver.Select{Kind: kind, Keys: []string{}}, schema)
+		const list = "[row IN $p.%s | {row: row, nodes: COLLECT { MATCH (n:%s {%s: row.key})%s RETURN n }}]"
+		lists = append(lists, fmt.Sprintf(list, kind, n.label, n.key, hint))
 	}
 	return strings.Join(lists, "\n   + ")
 }
@@ -75,9 +78,13 @@ func writableKinds() []driver.Kind {
 }
 
 func (s *store) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
+	schema, err := s.storedSchema(ctx, once)
+	if err != nil {
+		return time.Time{}, err
+	}
 	cypher, args := ownerStatement, ownerParams(commit)
 	if args == nil {
-		cypher, args = commitStatement, commitParams(commit)
+		cypher, args = commitStatement(schema), commitParams(commit, schema)
 	}
 	row, err := s.call(ctx, once, cypher, args)
 	if err != nil {
@@ -89,10 +96,10 @@ func (s *store) Commit(ctx context.Context, commit driver.Commit) (time.Time, er
 	return toTime(row[0]), nil
 }
 
-func commitParams(commit driver.Commit) params {
+func commitParams(commit driver.Commit, schema int64) params {
 	changes := commit.InLockOrder()
 	rows, appended := map[driver.Kind][]any{}, 0
-	args := params{"deadline": deadlineParam(commit.Deadline), "locks": creationLocks(changes), "sequence": []any{}}
+	args := params{"deadline": deadlineParam(commit.Deadline), "locks": creationLocks(changes, schema), "sequence": []any{}}
 	for _, change := range changes {
 		row := changeParam(change)
 		if change.Kind == driver.Event && change.Expect == driver.New {
@@ -137,9 +144,9 @@ func changeParam(change driver.Change) params {
 	return row
 }
 
-// creationLocks names the nodes of lubdub's own under which agents and tasks are
-// created. Their graph may have no constraint that would stop a duplicate.
-func creationLocks(changes []driver.Change) []string {
+// creationLocks names the nodes of lubdub's own under which agents, tasks and kinds beyond
+// the stored schema are created. Their graph may have no constraint that would stop a duplicate.
+func creationLocks(changes []driver.Change, schema int64) []string {
 	const taskStripes = 16
 	locks := []string{}
 	for _, change := range changes {
@@ -149,6 +156,8 @@ func creationLocks(changes []driver.Change) []string {
 			locks = append(locks, agentsLock)
 		case change.Kind == driver.Task:
 			locks = append(locks, fmt.Sprint("tasks/", crc32.ChecksumIEEE([]byte(change.Key))%taskStripes))
+		case change.Kind.Since() > schema:
+			locks = append(locks, string(change.Kind))
 		}
 	}
 	slices.Sort(locks)

@@ -8,7 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-var _ driver.Inspector = (*store)(nil)
+var _ driver.Maintained = (*store)(nil)
 
 // Inspect uses only Cypher that old servers accept too, so that it can name their version.
 func (s *store) Inspect(ctx context.Context) (driver.Inspection, error) {
@@ -20,8 +20,9 @@ func (s *store) Inspect(ctx context.Context) (driver.Inspection, error) {
 	for _, row := range rows {
 		found.Version, _ = row.Values[0].(string)
 	}
-	format, err := s.readFormat(ctx)
-	if found.SetUp = format != 0; !found.SetUp {
+	format, schema, err := s.readFormat(ctx)
+	found.SetUp, found.Schema = format != 0, schema
+	if !found.SetUp {
 		return found, s.explain(ctx, err)
 	}
 
@@ -36,7 +37,7 @@ WHERE type = 'RANGE' AND entityType = 'NODE' RETURN name, state, labelsOrTypes[0
 		v := row.Values
 		byCoverage[coverage(fmt.Sprint(v[2]), toTexts(v[3])...)] = index{fmt.Sprint(v[0]), fmt.Sprint(v[1])}
 	}
-	for _, needed := range neededCoverage() {
+	for _, needed := range neededCoverage(schema) {
 		switch index := byCoverage[needed]; index.state {
 		case "":
 			found.Missing = append(found.Missing, needed)
@@ -53,17 +54,23 @@ func coverage(label string, fields ...string) string {
 	return label + "(" + strings.Join(fields, ", ") + ")"
 }
 
-func neededCoverage() []string {
+func neededCoverage(schema int64) []string {
 	var needed []string
 	for _, item := range schemaItems() {
-		needed = append(needed, coverage(item.label, item.fields...))
+		if item.since <= schema {
+			needed = append(needed, coverage(item.label, item.fields...))
+		}
 	}
 	return needed
 }
 
 func (s *store) Count(ctx context.Context, sel driver.Select) (int, error) {
+	schema, err := s.storedSchema(ctx, reads)
+	if err != nil {
+		return 0, err
+	}
 	args := params{}
-	row, err := s.call(ctx, reads, "WITH "+clock+" AS now\n"+selectClauses(sel, "r", args)+"\nRETURN count(*)", args)
+	row, err := s.call(ctx, reads, "WITH "+clock+" AS now\n"+selectClauses(sel, schema, "r", args)+"\nRETURN count(*)", args)
 	if err != nil {
 		return 0, err
 	}

@@ -10,7 +10,11 @@ import (
 )
 
 func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
-	cypher, args := loadStatement(selects)
+	schema, err := s.storedSchema(ctx, reads)
+	if err != nil {
+		return driver.Snapshot{}, err
+	}
+	cypher, args := loadStatement(selects, schema)
 	row, err := s.call(ctx, reads, cypher, args)
 	if err != nil {
 		return driver.Snapshot{}, err
@@ -28,14 +32,15 @@ func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snap
 }
 
 // loadStatement reads every select in one round trip, as one row of lists.
-func loadStatement(selects []driver.Select) (string, params) {
+func loadStatement(selects []driver.Select, schema int64) (string, params) {
 	var cypher strings.Builder
 	args := params{}
 	cypher.WriteString("WITH " + clock + " AS now\n")
 	columns := "now"
 	for i, sel := range selects {
 		column := fmt.Sprintf("r%d", i)
-		fmt.Fprintf(&cypher, "CALL { WITH now\n  %s\n  RETURN collect(found) AS %s }\n", selectClauses(sel, column, args), column)
+		clauses := selectClauses(sel, schema, column, args)
+		fmt.Fprintf(&cypher, "CALL { WITH now\n  %s\n  RETURN collect(found) AS %s }\n", clauses, column)
 		columns += ", " + column
 	}
 	return cypher.String() + "RETURN " + columns, args
@@ -45,7 +50,7 @@ func loadStatement(selects []driver.Select) (string, params) {
 //
 // The server finds a node by an index and reads it afterwards, when it may have
 // changed. So each test is made twice: on the node, and on what was read.
-func selectClauses(sel driver.Select, prefix string, args params) string {
+func selectClauses(sel driver.Select, schema int64, prefix string, args params) string {
 	param := func(name string, value any) string {
 		args[prefix+name] = toParam(value)
 		return "$p." + prefix + name
@@ -77,7 +82,7 @@ func selectClauses(sel driver.Select, prefix string, args params) string {
 		return "MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE " + isUnfiled("n") + read("", isUnfiled) + limit
 	}
 	meets := func(variable string) string { return conditions(variable, sel, param) }
-	match := "MATCH (n:" + nodeOf(sel.Kind).label + ")" + indexHint(sel) + " WHERE " + meets("n")
+	match := "MATCH (n:" + nodeOf(sel.Kind).label + ")" + indexHint(sel, schema) + " WHERE " + meets("n")
 	if sel.OrderBy == "" {
 		return match + read("", meets) + limit
 	}
@@ -96,10 +101,10 @@ func isUnfiled(variable string) string {
       THEN %[1]s.id IS :: STRING NOT NULL AND %[1]s.id <> '' END`, variable)
 }
 
-func indexHint(sel driver.Select) string {
+func indexHint(sel driver.Select, schema int64) string {
 	n := nodeOf(sel.Kind)
-	index, ok := driver.IndexFor(sel)
-	if sel.Keys != nil && sel.Kind != driver.LegacyBeat {
+	index, ok := driver.IndexFor(sel, schema)
+	if sel.Keys != nil && sel.Kind != driver.LegacyBeat && sel.Kind.Since() <= schema {
 		index.Fields, ok = []string{n.key}, true
 	}
 	if !ok {

@@ -62,7 +62,7 @@ func (s *store) SetUp(ctx context.Context) error {
 	if err := s.prepare(ctx, reads); err != nil { // it refuses a later format
 		return err
 	}
-	return s.explain(ctx, s.createSchema(ctx))
+	return s.explain(ctx, s.createSchema(ctx, 0))
 }
 
 func (s *store) Replace(ctx context.Context, kind driver.Kind, nodes []driver.Node) (int, error) {

@@ -60,7 +60,7 @@ func (p profiler) Take(ctx context.Context, take driver.Take) (driver.Taken, err
 func (p profiler) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	for _, sel := range selects {
 		if sel.View == driver.Heads {
-			cypher, args := loadStatement(selects)
+			cypher, args := loadStatement(selects, driver.Schema)
 			p.profile(context.WithoutCancel(ctx), "look", cypher, args)
 		}
 	}

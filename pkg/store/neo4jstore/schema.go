@@ -40,14 +40,22 @@ func nodeOf(kind driver.Kind) node {
 // shared reports whether other programs write the label too, so that its key may not be unique.
 func (n node) shared() bool { return !strings.HasPrefix(n.label, "Lubdub") }
 
-func (s *store) readFormat(ctx context.Context) (int64, error) {
-	rows, err := s.retry(ctx, reads, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format", nil)
+func (s *store) readFormat(ctx context.Context) (format, schema int64, err error) {
+	rows, err := s.retry(ctx, reads, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format, m.schema", nil)
 	if err != nil || len(rows) == 0 {
-		return 0, err
+		return 0, 0, err
 	}
-	format, _ := rows[0].Values[0].(int64)
-	return format, nil
+	format, _ = rows[0].Values[0].(int64)
+	schema, _ = rows[0].Values[1].(int64)
+	return format, schema, nil
 }
+
+// recordSchema never lowers the number, which a later release may have raised.
+var recordSchema = `
+MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format
+` + lock("m") + `
+WITH m WHERE coalesce(m.schema, 0) < $schema
+SET m.schema = $schema`
 
 // schemaItem is an index, or a constraint with its index.
 type schemaItem struct {
@@ -56,6 +64,7 @@ type schemaItem struct {
 	unique      bool
 	// optional means that a plain index will do where the graph forbids the constraint.
 	optional bool
+	since    int64
 }
 
 func schemaItems() []schemaItem {
@@ -64,18 +73,26 @@ func schemaItems() []schemaItem {
 		n := nodeOf(kind)
 		// A constraint on Agent would break programs that make duplicates. On the other
 		// shared labels, a plain index would keep their owner from adding a constraint later.
-		items = append(items, schemaItem{"lubdub_" + string(kind) + "_key", n.label, []string{n.key}, kind != driver.Agent, n.shared()})
+		items = append(items, schemaItem{
+			name: "lubdub_" + string(kind) + "_key", label: n.label, fields: []string{n.key},
+			unique: kind != driver.Agent, optional: n.shared(), since: kind.Since(),
+		})
 	}
 	for _, i := range driver.Indexes() {
-		items = append(items, schemaItem{name: "lubdub_" + i.Name, label: nodeOf(i.Kind).label, fields: i.Fields, unique: i.Unique})
+		items = append(items, schemaItem{
+			name: "lubdub_" + i.Name, label: nodeOf(i.Kind).label, fields: i.Fields, unique: i.Unique, since: i.Since,
+		})
 	}
 	return items
 }
 
-// createSchema can be interrupted, repeated, and run by many processes at once.
-// The format is recorded last, so that it proves the rest.
-func (s *store) createSchema(ctx context.Context) error {
+// createSchema adds what the schemas from first on have. It can be interrupted, repeated, and run by
+// many processes at once. The numbers are recorded last, so that they prove the rest.
+func (s *store) createSchema(ctx context.Context, first int64) error {
 	for _, item := range schemaItems() {
+		if item.since < first {
+			continue
+		}
 		define := s.createIndex
 		if item.unique {
 			define = s.createConstraint
@@ -95,7 +112,10 @@ func (s *store) createSchema(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = s.retry(ctx, repeatable, "MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format", params{"format": driver.Format})
+	_, err = s.retry(ctx, repeatable, recordSchema, params{"format": driver.Format, "schema": driver.Schema})
+	if err == nil {
+		s.schema.Store(driver.Schema)
+	}
 	return err
 }
 

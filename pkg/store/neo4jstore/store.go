@@ -11,6 +11,7 @@ import (
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // clock is the store's time. Unlike datetime(), it is read where it stands in
@@ -28,11 +29,13 @@ type store struct {
 	// the driver races with itself when it opens its first connections at once.
 	gate      chan struct{}
 	connected atomic.Bool
-	setUp     atomic.Bool
+	setUp     atomic.Bool  // by this handle's first write
+	schema    atomic.Int64 // as stored
+	readAt    atomic.Int64 // when schema was read, in Unix nanoseconds
 	defined   atomic.Int64 // schema items, so far
 	refused   refusal      // guarded by gate
 
-	planning, settingUp background
+	planning, settingUp loop.Background
 }
 
 // refusal spaces out failed logins: three in a row lock the user for everyone.
@@ -42,9 +45,8 @@ type refusal struct {
 }
 
 const (
-	loginPause   = 6 * time.Second
-	planTimeout  = 2 * time.Minute
-	setUpTimeout = 10 * time.Minute // indexing a large graph
+	loginPause  = 6 * time.Second
+	planTimeout = 2 * time.Minute
 )
 
 func newStore(driver neo4j.DriverWithContext, database string) *store {
@@ -61,8 +63,8 @@ func (s *store) String() string {
 }
 
 func (s *store) Close() error {
-	s.planning.close()
-	s.settingUp.close()
+	s.planning.Close(0)
+	s.settingUp.Close(driver.SchemaGrace)
 	if !s.ownsDriver {
 		return nil
 	}
@@ -93,7 +95,7 @@ func (s *store) call(ctx context.Context, access access, cypher string, args par
 	if errors.Is(err, context.DeadlineExceeded) && s.connected.Load() {
 		// A starved server may need longer than a call to plan it. With no parameters it
 		// names no record, so it writes nothing; EXPLAIN would leave part of the planning undone.
-		s.planning.start(planTimeout, func(ctx context.Context) error {
+		s.planning.Start(planTimeout, func(ctx context.Context) error {
 			_, err := s.run(ctx, cypher, params{"p": params{}})
 			return err
 		})
@@ -118,51 +120,6 @@ func (s *store) query(ctx context.Context, access access, cypher string, args pa
 	return rows, s.explain(ctx, err)
 }
 
-func (s *store) Start(ctx context.Context) (advanced bool, err error) {
-	before := s.defined.Load()
-	err = s.prepare(ctx, once)
-	return errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before, err
-}
-
-// prepare checks the format once, and sets up the schema before the first write.
-func (s *store) prepare(ctx context.Context, access access) error {
-	ready := func() bool { return s.connected.Load() && (access == reads || s.setUp.Load()) }
-	if ready() {
-		return nil
-	}
-	select {
-	case s.gate <- struct{}{}:
-		defer func() { <-s.gate }()
-	case <-ctx.Done():
-		return s.explain(ctx, ctx.Err())
-	}
-	if ready() {
-		return nil
-	}
-	if time.Now().Before(s.refused.until) {
-		return s.refused.err
-	}
-	format, err := s.readFormat(ctx)
-	if refusedLogin(err) {
-		s.refused = refusal{s.explain(ctx, err), time.Now().Add(loginPause)}
-	}
-	if err != nil {
-		return s.explain(ctx, err)
-	}
-	if err := driver.CheckFormat(s, format); err != nil {
-		return err
-	}
-	s.connected.Store(true)
-	if format == 0 && access != reads {
-		if err := s.settingUp.start(setUpTimeout, s.createSchema).wait(ctx); err != nil {
-			return s.explain(ctx, err)
-		}
-		format = driver.Format
-	}
-	s.setUp.Store(format == driver.Format)
-	return nil
-}
-
 // retry stands in for the driver's own retries, which wait seconds and ignore deadlines.
 func (s *store) retry(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
 	const maxTries, maxReconnects = 8, 2
@@ -183,7 +140,7 @@ func (s *store) retry(ctx context.Context, access access, cypher string, args pa
 
 func (s *store) run(ctx context.Context, cypher string, args params) ([]*neo4j.Record, error) {
 	// On a silent peer, the driver never returns from a call that has no deadline.
-	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
+	ctx, cancel := context.WithTimeout(ctx, driver.SchemaTimeout)
 	defer cancel()
 	session := s.driver.NewSession(ctx, neo4j.SessionConfig{DatabaseName: s.database, FetchSize: neo4j.FetchAll})
 	defer func() { _ = session.Close(ctx) }() // the result below carries any error

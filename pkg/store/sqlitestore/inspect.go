@@ -8,7 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-var _ driver.Inspector = (*store)(nil)
+var _ driver.Maintained = (*store)(nil)
 
 func (s *store) Inspect(ctx context.Context) (found driver.Inspection, err error) {
 	found.Product = "SQLite"
@@ -17,13 +17,13 @@ func (s *store) Inspect(ctx context.Context) (found driver.Inspection, err error
 		if err != nil {
 			return err
 		}
-		found.Version, found.Missing = version[0], nil
+		found.Version, found.Schema, found.Missing = version[0], t.schema, nil
 		indexes, err := t.column("SELECT name FROM sqlite_schema WHERE type = 'index'")
 		if err != nil {
 			return err
 		}
 		for _, index := range driver.Indexes() {
-			if !slices.Contains(indexes, index.Name) {
+			if index.Since <= t.schema && !slices.Contains(indexes, index.Name) {
 				found.Missing = append(found.Missing, index.Name)
 			}
 		}

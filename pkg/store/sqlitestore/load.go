@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 )
@@ -12,8 +13,7 @@ func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snap
 	snapshot := driver.Snapshot{Now: storeTime(ctx), Records: make([][]driver.Record, len(selects))}
 	found, err := s.read(ctx, func(t *tx) (err error) {
 		for i, sel := range selects {
-			query, args := selectStatement(sel, storable(snapshot.Now))
-			if snapshot.Records[i], err = t.records(query, args...); err != nil {
+			if snapshot.Records[i], err = t.load(sel, snapshot.Now); err != nil {
 				return err
 			}
 		}
@@ -24,6 +24,14 @@ func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snap
 	}
 	snapshot.Missing = !found
 	return snapshot, nil
+}
+
+func (t *tx) load(sel driver.Select, now time.Time) ([]driver.Record, error) {
+	if found, err := t.hasTable(sel.Kind); !found {
+		return nil, err
+	}
+	query, args := selectStatement(sel, t.schema, storable(now))
+	return t.records(query, args...)
 }
 
 // seekHead is SQL for the first ready task of a queue whose rank passes a test.
@@ -37,7 +45,7 @@ func seekHead(columns, queue, rankTest, orderBy string) string {
 
 var claimOrder = field(driver.Rank) + ", " + field(driver.Order)
 
-func selectStatement(sel driver.Select, now any) (query string, args []any) {
+func selectStatement(sel driver.Select, schema int64, now any) (query string, args []any) {
 	props := "props"
 	if len(sel.Omit) > 0 {
 		props = "json_remove(props, '$." + strings.Join(sel.Omit, "', '$.") + "')"
@@ -59,7 +67,7 @@ func selectStatement(sel driver.Select, now any) (query string, args []any) {
 	case driver.Unfiled:
 		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled
 	default:
-		query, args = plainSelect(sel, now)
+		query, args = plainSelect(sel, schema, now)
 		query = "SELECT key, " + props + query
 	}
 	if sel.Limit > 0 {
@@ -68,10 +76,10 @@ func selectStatement(sel driver.Select, now any) (query string, args []any) {
 	return query, args
 }
 
-func plainSelect(sel driver.Select, now any) (query string, args []any) {
+func plainSelect(sel driver.Select, schema int64, now any) (query string, args []any) {
 	const inList = " IN (SELECT value FROM json_each(?))"
 	query = " FROM " + table(sel.Kind)
-	if index, ok := driver.IndexFor(sel); ok {
+	if index, ok := driver.IndexFor(sel, schema); ok {
 		query += " INDEXED BY " + index.Name
 	}
 	var tests []string

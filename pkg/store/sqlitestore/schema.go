@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // applicationID, "LubD", tells a fleet's file from other SQLite files.
@@ -20,35 +22,53 @@ var unfiled = fmt.Sprintf("%s = 'pending' AND (%s IS NULL AND %s IS NULL OR coal
 	field(driver.Status), field(driver.Rank), field(driver.NotBefore),
 	field(driver.AssignedTo), field(driver.FiledTo), field(driver.Priority), field(driver.FiledPriority))
 
-func schema() string {
-	var statements []string
-	add := func(format string, args ...any) { statements = append(statements, fmt.Sprintf(format, args...)) }
-	for _, kind := range driver.Kinds() {
-		add("CREATE TABLE %s (key TEXT PRIMARY KEY NOT NULL, props TEXT NOT NULL CHECK (json_type(props) = 'object'))", table(kind))
-	}
-	for _, index := range driver.Indexes() {
-		var columns, present []string
-		for _, name := range index.Fields {
-			columns = append(columns, field(name))
-			present = append(present, field(name)+" IS NOT NULL")
-		}
-		create := "CREATE INDEX"
-		if index.Unique {
-			create = "CREATE UNIQUE INDEX"
-		}
-		add("%s %s ON %s (%s) WHERE %s", create, index.Name, table(index.Kind), strings.Join(columns, ", "), strings.Join(present, " AND "))
-	}
-	add("CREATE INDEX task_unfiled ON tasks (key) WHERE %s", unfiled)
-	add("CREATE VIEW kv (key, value) AS SELECT key, %s FROM metrics", field("value"))
-	add("PRAGMA application_id = %d", applicationID)
-	add("PRAGMA user_version = %d", driver.Format)
-	return strings.Join(statements, ";\n")
+// step is one statement of the schema, which does nothing if it has run before.
+type step struct {
+	sql   string
+	since int64
 }
 
-// isSetUp checks the format in every transaction, so a process that outlives an upgrade stops.
+func createTable(kind driver.Kind) string {
+	const columns = "key TEXT PRIMARY KEY NOT NULL, props TEXT NOT NULL CHECK (json_type(props) = 'object')"
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s)", table(kind), columns)
+}
+
+func createIndex(index driver.Index) string {
+	var columns, present []string
+	for _, name := range index.Fields {
+		columns = append(columns, field(name))
+		present = append(present, field(name)+" IS NOT NULL")
+	}
+	create := "CREATE INDEX"
+	if index.Unique {
+		create = "CREATE UNIQUE INDEX"
+	}
+	return fmt.Sprintf("%s IF NOT EXISTS %s ON %s (%s) WHERE %s",
+		create, index.Name, table(index.Kind), strings.Join(columns, ", "), strings.Join(present, " AND "))
+}
+
+// steps ends with the one that records the schema's number, so that the number proves the rest.
+// That one never lowers it, since a later release may have raised it.
+func steps() []step {
+	var all []step
+	for _, kind := range driver.Kinds() {
+		all = append(all, step{createTable(kind), kind.Since()})
+	}
+	for _, index := range driver.Indexes() {
+		all = append(all, step{createIndex(index), index.Since})
+	}
+	return append(all,
+		step{"CREATE INDEX IF NOT EXISTS task_unfiled ON tasks (key) WHERE " + unfiled, 0},
+		step{"CREATE VIEW IF NOT EXISTS kv (key, value) AS SELECT key, " + field("value") + " FROM metrics", 0},
+		step{fmt.Sprintf(`INSERT INTO metas VALUES ('%s', json_object('schema', %d))
+			ON CONFLICT (key) DO UPDATE SET props = excluded.props WHERE %s < %[2]d`,
+			driver.SchemaKey, driver.Schema, field("schema")), driver.Schema})
+}
+
+// isSetUp checks the format in every transaction, so a process that outlives an upgrade stops. It also reads t.schema.
 func (t *tx) isSetUp(s *store) (bool, error) {
-	found, err := t.records(`SELECT '', json_object('id', application_id, 'format', user_version, 'empty', NOT EXISTS (SELECT 1 FROM sqlite_schema))
-		FROM pragma_application_id, pragma_user_version`)
+	found, err := t.records(`SELECT '', json_object('id', application_id, 'format', user_version,
+		'empty', NOT EXISTS (SELECT 1 FROM sqlite_schema)) FROM pragma_application_id, pragma_user_version`)
 	if err != nil {
 		return false, err
 	}
@@ -59,11 +79,24 @@ func (t *tx) isSetUp(s *store) (bool, error) {
 		}
 		return false, errForeign
 	}
-	format, _ := header["format"].(int64)
-	err = driver.CheckFormat(s, format)
+	if err := driver.CheckFormat(s, whole(header["format"])); err != nil {
+		return false, err
+	}
+	meta, err := t.get(driver.Meta, driver.SchemaKey)
+	t.schema = whole(meta["schema"])
 	return err == nil, err
 }
 
+// hasTable looks only for a kind beyond the stored schema, whose table its first write makes.
+func (t *tx) hasTable(kind driver.Kind) (bool, error) {
+	if kind.Since() <= t.schema {
+		return true, nil
+	}
+	found, err := t.records("SELECT name, '{}' FROM sqlite_schema WHERE name = ?", table(kind))
+	return len(found) > 0, err
+}
+
+// createSchema sets up an empty file, all at once.
 func (s *store) createSchema(ctx context.Context, p *pool) error {
 	err := whileBusy(ctx, func() error {
 		_, err := p.db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
@@ -72,11 +105,52 @@ func (s *store) createSchema(ctx context.Context, p *pool) error {
 	if err != nil {
 		return err
 	}
+	script := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, driver.Format)
+	for _, step := range steps() {
+		script += ";\n" + step.sql
+	}
 	return s.transact(ctx, p, func(t *tx) error {
 		if done, err := t.isSetUp(s); done || err != nil {
 			return err
 		}
-		_, err := t.sql.ExecContext(ctx, schema())
-		return err
+		return t.define(script)
 	})
+}
+
+// define runs statements that are not worth keeping prepared.
+func (t *tx) define(script string) error {
+	_, err := t.sql.ExecContext(t.ctx, script)
+	return err
+}
+
+// bringUp starts to add what the stored schema lacks, unless it did so a short while ago. The caller has the turn.
+func (s *store) bringUp(stored int64) {
+	if stored < driver.Schema && time.Since(s.broughtUpAt) >= driver.SchemaRecheck {
+		s.broughtUpAt = time.Now()
+		s.upgrade.Start(driver.SchemaTimeout, func(ctx context.Context) error { return s.addFrom(ctx, stored+1) })
+	}
+}
+
+func (s *store) SetUp(ctx context.Context) error { return s.addFrom(ctx, 0) }
+
+// addFrom adds what the schemas from first on have. It can be interrupted, repeated, and run by many processes at once.
+// Building an index holds the write lock, so each has a transaction of its own, and other writers get as long in between.
+func (s *store) addFrom(ctx context.Context, first int64) error {
+	for _, step := range steps() {
+		if step.since < first {
+			continue
+		}
+		var held time.Duration
+		err := s.write(ctx, func(t *tx) error {
+			start := time.Now()
+			err := t.define(step.sql)
+			held = time.Since(start)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		loop.Sleep(ctx, held)
+	}
+	return nil
 }

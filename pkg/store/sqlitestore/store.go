@@ -11,12 +11,18 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 type store struct {
 	path string
 	// turn lines up this process's writers, which is fairer than polling the file's lock.
 	turn chan struct{}
+
+	upgrade     loop.Background
+	broughtUpAt time.Time // guarded by turn
 
 	mu      sync.Mutex
 	readers *pool
@@ -34,6 +40,7 @@ type pool struct {
 func (s *store) String() string { return "SQLite at " + s.path }
 
 func (s *store) Close() error {
+	s.upgrade.Close(driver.SchemaGrace)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
@@ -156,6 +163,7 @@ func (s *store) write(ctx context.Context, work func(*tx) error) error {
 		case !found:
 			return errNotSetUp
 		}
+		s.bringUp(t.schema)
 		return work(t)
 	}
 	if err = s.transact(ctx, p, checked); errors.Is(err, errNotSetUp) {

@@ -17,6 +17,7 @@ type tx struct {
 	pool       *pool
 	sql        *sql.Tx
 	now        time.Time
+	schema     int64 // as stored
 	statements map[string]*sql.Stmt
 	// unprepared are the statements to prepare once the connection is free again.
 	unprepared []string

@@ -117,6 +117,11 @@ func (s *store) Commit(ctx context.Context, commit driver.Commit) (now time.Time
 }
 
 func (t *tx) apply(change driver.Change) error {
+	if change.Kind.Since() > t.schema {
+		if err := t.define(createTable(change.Kind)); err != nil {
+			return err
+		}
+	}
 	props, err := t.get(change.Kind, change.Key)
 	switch exists := props != nil; {
 	case err != nil:

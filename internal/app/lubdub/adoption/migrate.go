@@ -62,10 +62,11 @@ const (
 
 type migration struct {
 	Options
-	store  records.Store
-	graph  driver.Graph // nil on a store that only lubdub writes
-	report Report
-	moved  int // relationships
+	store   records.Store
+	backend driver.Store
+	graph   driver.Graph // nil on a store that only lubdub writes
+	report  Report
+	moved   int // relationships
 	// survives says what a dry run's merges would have made of each heartbeat.
 	survives map[property]bool
 }
@@ -74,13 +75,13 @@ type property struct{ node, name string }
 
 // Migrate tidies the store. With an error, the report says what was done before it.
 func Migrate(ctx context.Context, db *fleet.DB, options Options) (Report, error) {
-	m := migration{Options: options, store: records.From(db), survives: map[property]bool{}}
+	m := migration{Options: options, store: records.From(db), backend: records.Backend(db), survives: map[property]bool{}}
 	m.report = Report{DryRun: options.DryRun, Kept: []Note{}, Left: []Note{}, Warnings: []Note{}}
 	if m.Progress == nil {
 		m.Progress = func(string, int) {}
 	}
-	steps := []func(context.Context) error{m.adopt}
-	if graph, ok := records.Backend(db).(driver.Graph); ok {
+	steps := []func(context.Context) error{m.setUp, m.adopt}
+	if graph, ok := m.backend.(driver.Graph); ok {
 		m.graph = graph
 		steps = []func(context.Context) error{m.setUp, m.mergeAgents, m.normalise, m.adopt, m.noteBadIDs}
 	}
@@ -99,7 +100,7 @@ func (m *migration) setUp(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
-	return m.graph.SetUp(ctx)
+	return m.backend.(driver.Maintained).SetUp(ctx)
 }
 
 func (m *migration) adopt(ctx context.Context) (err error) {

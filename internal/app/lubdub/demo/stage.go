@@ -63,7 +63,7 @@ func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Cha
 	snapshot, err := records.Backend(s.db).Load(ctx, selects...)
 	for i, found := range snapshot.Records {
 		for _, record := range found {
-			if kinds[i] != driver.Meta || record.Key != "format" {
+			if kinds[i] != driver.Meta || record.Key != driver.SchemaKey {
 				deletions = append(deletions, driver.Change{Kind: kinds[i], Key: record.Key, Expect: driver.IfExists, Delete: true})
 			}
 		}

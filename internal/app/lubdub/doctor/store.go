@@ -35,7 +35,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, err := backend.(driver.Inspector).Inspect(ctx)
+	found, err := backend.(driver.Maintained).Inspect(ctx)
 	if found.Version != "" && isGraph && !supported(found.Version) {
 		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version, "Upgrade it: lubdub needs Neo4j 5.26 or later."})
 		return false
@@ -53,7 +53,8 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	if found.Version != "" {
 		r.add(Finding{Check: "version", Level: OK, Detail: found.Product + " " + found.Version})
 	}
-	r.run("schema", fmt.Sprintf("format %d, with every index", driver.Format), func(s *section) { schema(s, found, isGraph) })
+	complete := fmt.Sprintf("format %d, schema %d, with every index", driver.Format, found.Schema)
+	r.run("schema", complete, func(s *section) { schema(s, found) })
 	return len(found.Damage) == 0
 }
 
@@ -72,17 +73,17 @@ func supported(version string) bool {
 	return major > 5 || major == 5 && minor >= 26
 }
 
-func schema(s *section, found driver.Inspection, isGraph bool) {
+func schema(s *section, found driver.Inspection) {
 	if !found.SetUp {
 		s.say(Advice, "lubdub has not written to this store yet", "If it is the right store, start heartbeat-writer: the first write sets it up.")
 	}
-	const restore = "Stop every program that uses the file, and restore it from a backup or move it away."
-	rebuild := restore
-	if isGraph {
-		rebuild = "Run `lubdub migrate`, which creates them."
+	if found.SetUp && found.Schema < driver.Schema {
+		s.say(Advice, fmt.Sprintf("the store has schema %d of %d, so some lists are slower", found.Schema, driver.Schema),
+			"A write by this release brings it up in the background. `lubdub migrate` does so now, or says why it cannot.")
 	}
+	const restore = "Stop every program that uses the file, and restore it from a backup or move it away."
 	s.list(Problem, "the file is damaged", found.Damage, restore)
-	s.list(Problem, "indexes are missing", found.Missing, rebuild)
+	s.list(Problem, "indexes are missing", found.Missing, "Run `lubdub migrate`, which creates them.")
 	s.list(Problem, "indexes have failed", found.Failed, "See the server's log for the cause. Drop each one, or its constraint, and run `lubdub migrate`.")
 	s.list(Advice, "indexes are still being built", found.Building, "Wait; SHOW INDEXES shows how far they are.")
 }

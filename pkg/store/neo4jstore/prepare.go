@@ -1,0 +1,72 @@
+package neo4jstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+)
+
+func (s *store) Start(ctx context.Context) (advanced bool, err error) {
+	before := s.defined.Load()
+	err = s.prepare(ctx, once)
+	return errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before, err
+}
+
+// storedSchema returns the schema whose indexes a statement may name.
+func (s *store) storedSchema(ctx context.Context, access access) (int64, error) {
+	err := s.prepare(ctx, access)
+	return s.schema.Load(), err
+}
+
+func (s *store) prepared(access access) bool {
+	current := s.schema.Load() >= driver.Schema || time.Since(time.Unix(0, s.readAt.Load())) < driver.SchemaRecheck
+	return current && s.connected.Load() && (access == reads || s.setUp.Load())
+}
+
+// prepare checks the format. Before a write it sets up an empty store, or starts to bring up an earlier schema.
+func (s *store) prepare(ctx context.Context, access access) error {
+	if s.prepared(access) {
+		return nil
+	}
+	select {
+	case s.gate <- struct{}{}:
+		defer func() { <-s.gate }()
+	case <-ctx.Done():
+		return s.explain(ctx, ctx.Err())
+	}
+	if s.prepared(access) {
+		return nil
+	}
+	if time.Now().Before(s.refused.until) {
+		return s.refused.err
+	}
+	format, schema, err := s.readFormat(ctx)
+	if refusedLogin(err) {
+		s.refused = refusal{s.explain(ctx, err), time.Now().Add(loginPause)}
+	}
+	if err != nil {
+		return s.explain(ctx, err)
+	}
+	if err := driver.CheckFormat(s, format); err != nil {
+		return err
+	}
+	s.schema.Store(schema)
+	s.readAt.Store(time.Now().UnixNano())
+	s.connected.Store(true)
+	addFrom := func(first int64) func(context.Context) error {
+		return func(ctx context.Context) error { return s.createSchema(ctx, first) }
+	}
+	switch {
+	case access == reads:
+		s.setUp.Store(schema >= driver.Schema)
+		return nil
+	case format == 0:
+		err = s.settingUp.Start(driver.SchemaTimeout, addFrom(0)).Wait(ctx)
+	case schema < driver.Schema:
+		s.settingUp.Start(driver.SchemaTimeout, addFrom(schema+1))
+	}
+	s.setUp.Store(err == nil)
+	return s.explain(ctx, err)
+}
