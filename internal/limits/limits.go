@@ -13,6 +13,7 @@ import (
 const (
 	MaxName       = 200      // agent, model, project, check, instance and task ids
 	MaxStep       = 1 << 10  // a step's label
+	MaxOutput     = 4 << 10  // the end of an attempt's output that is kept
 	MaxError      = 16 << 10 // longer error messages are cut, not refused
 	MaxCheckpoint = 64 << 10 // has to fit in an environment variable
 	MaxText       = 1 << 20  // a task's description or result
@@ -70,6 +71,23 @@ func Cut(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
+
+// Tail returns the end of text, in at most limit bytes of valid UTF-8, and marks the cut.
+func Tail(text string, limit int) string {
+	const mark = "…"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+		return text
+	}
+	return mark + strings.ToValidUTF8(text[len(text)-limit+len(mark):], "")
+}
+
+// Ends shortens text to at most limit bytes by cutting out its middle: a traceback has its cause last.
+func Ends(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit/4], "") + Tail(text[limit/4:], limit-limit/4)
 }
 
 func isInvisible(r rune) bool {

@@ -47,13 +47,16 @@ type Agent struct {
 	FailedTasks  []string         `stored:"lubdub_failed_tasks,omitzero"` // since its last success
 	CrashedAt    time.Time        `stored:"lubdub_crashed_at,omitzero"`   // since its last success
 
-	// What it has done since it was first seen.
+	// What it has done since it was first seen. Only Count raises these.
 	Turns       int64            `stored:"lubdub_turns,omitzero"`
 	TurnErrors  int64            `stored:"lubdub_turn_errors,omitzero"`
 	Tokens      int64            `stored:"lubdub_tokens,omitzero"`
 	Crashes     int64            `stored:"lubdub_crashes,omitzero"`
 	Restarts    int64            `stored:"lubdub_restarts,omitzero"`
 	LatestTurns []activity.Ended `stored:"lubdub_latest_turns,omitzero"` // oldest first
+	// Text that only Count, NoteState and their readers parse, since every check and claim reads the agent.
+	CountLog string `stored:"lubdub_counts,omitzero"`
+	SpellLog string `stored:"lubdub_spells,omitzero"`
 
 	legacy time.Time // an AgentHeartbeat's last_seen
 }

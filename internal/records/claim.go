@@ -104,6 +104,9 @@ func (t *Task) CompletedWith(token int64, result string) bool {
 // commitAsOwner needs no deadline: the owner's word is good for as long as its token is.
 func (s Store) commitAsOwner(ctx context.Context, tx *Tx, t *Task) error {
 	tx.StampFunctional(t.ClaimedBy)
+	if t.OutputToken == t.Token {
+		maps.Copy(tx.changeTo(t).Set, changedProps(t)) // what NoteOutput changed
+	}
 	now, err := s.commit(ctx, driver.Commit{Changes: tx.changes})
 	if err != nil {
 		return err

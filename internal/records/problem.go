@@ -57,6 +57,8 @@ func (tx *Tx) Resolve(p *Problem, detail string) {
 	if p.Exists() && !p.SeenAt.After(tx.Now) {
 		tx.Delete(p, &p.Code, &p.Since)
 		tx.Record(p.Code, p.Severity, p.Subject, fleet.Resolved, detail)
+		event := &tx.Events[len(tx.Events)-1]
+		event.Agent, event.Task = p.Agent, p.Task
 	}
 }
 

@@ -3,7 +3,6 @@ package records
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -24,16 +23,6 @@ const (
 	TimedOut  Outcome = "timeout"
 	Returned  Outcome = "returned" // handed back, through no fault of the task
 )
-
-// Attempt is a claim that has ended.
-type Attempt struct {
-	Token   int64     `json:"token"`
-	Agent   string    `json:"agent"`
-	Outcome Outcome   `json:"outcome"`
-	ByOwner bool      `json:"by_owner,omitempty"`
-	Start   time.Time `json:"start"`
-	End     time.Time `json:"end"`
-}
 
 // Ending describes the end of a claim.
 type Ending struct {
@@ -57,7 +46,7 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 	tx.noteAttempt(t, end)
 	tx.dropClaim(t)
 	if end.Outcome != Returned {
-		t.ErrorMessage, t.Solo = limits.Cut(end.Why, limits.MaxError), end.Outcome == Crashed
+		t.ErrorMessage, t.Solo = limits.Ends(end.Why, limits.MaxError), end.Outcome == Crashed
 	}
 	charged := !end.Free && end.Outcome != Returned
 	if charged {
@@ -89,14 +78,6 @@ func (tx *Tx) requeue(t *Task, delay time.Duration) {
 	tx.file(t, delay)
 }
 
-func (tx *Tx) noteAttempt(t *Task, end Ending) {
-	const maxHistory = 32
-	t.EndedAt = tx.Now
-	t.History = append(slices.Clone(t.History[max(0, len(t.History)-maxHistory+1):]), Attempt{
-		Token: t.Token, Agent: t.ClaimedBy, Outcome: end.Outcome, ByOwner: end.ByOwner, Start: cmp.Or(t.ClaimedAt, tx.Now), End: tx.Now,
-	})
-}
-
 // dropClaim fences the present owner out.
 func (tx *Tx) dropClaim(t *Task) {
 	t.Token++
@@ -121,32 +102,11 @@ func (tx *Tx) finish(t *Task, status fleet.TaskStatus) {
 // raiseExhausted needs no read of the problem: the guard on the task lets only one writer here.
 func (tx *Tx) raiseExhausted(t *Task) {
 	detail := fmt.Sprintf("used all %s; the last ended with: %s. To run it again: lubdub task retry %s",
-		human.Count(t.Attempts, "attempt"), limits.Cut(t.ErrorMessage, 500), human.Quote(t.ID))
+		human.Count(t.Attempts, "attempt"), limits.Ends(t.ErrorMessage, 500), human.Quote(t.ID))
 	tx.Put(&Problem{Key: ProblemKey(fleet.CodeTaskExhausted, t.ID), Problem: fleet.Problem{
 		Code: fleet.CodeTaskExhausted, Severity: fleet.Critical, Subject: t.ID, Detail: detail, Since: tx.Now,
 	}})
 	tx.Record(fleet.CodeTaskExhausted, fleet.Critical, t.ID, fleet.Opened, detail)
-}
-
-// EndedByOwner reports whether the holder of token has already failed the task or handed it back.
-func (t *Task) EndedByOwner(token int64) bool {
-	return slices.ContainsFunc(t.History, func(a Attempt) bool { return a.Token == token && a.ByOwner })
-}
-
-// Attempted lists the claims on the task that have ended, the one that completed it included.
-func (t *Task) Attempted() []Attempt {
-	last := Attempt{Agent: t.ClaimedBy, Start: t.ClaimedAt, End: cmp.Or(t.FrozenAt, t.CompletedAt)}
-	switch {
-	case t.Status == fleet.Completed:
-		last.Outcome = Succeeded
-	case t.IsRun && !t.FrozenAt.IsZero():
-		last.Outcome = TimedOut
-	case t.IsRun && t.Status == fleet.Failed:
-		last.Outcome = Errored
-	default:
-		return t.History
-	}
-	return append(slices.Clip(t.History), last)
 }
 
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
@@ -159,7 +119,7 @@ func (tx *Tx) Retry(t *Task) {
 // Cancel ends a task that is waiting, held or failed.
 func (tx *Tx) Cancel(t *Task) {
 	if t.Status == fleet.InProgress {
-		tx.noteAttempt(t, Ending{Outcome: Returned})
+		tx.noteAttempt(t, Ending{Outcome: Returned, Why: "it was cancelled"})
 	}
 	tx.dropClaim(t)
 	tx.finish(t, fleet.Cancelled)

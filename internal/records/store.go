@@ -114,6 +114,7 @@ func (s Store) Commit(ctx context.Context, tx *Tx) error {
 	if tx.Empty() {
 		return nil
 	}
+	tx.attributeEvents()
 	_, err := s.commit(ctx, driver.Commit{Changes: tx.changes, Deadline: tx.Now.Add(CallTimeout)})
 	return err
 }

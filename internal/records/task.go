@@ -50,8 +50,13 @@ type Task struct {
 	DeclaredAt      time.Time `stored:"lubdub_declared_at,omitzero"`
 	DeclaredSeconds float64   `stored:"lubdub_declared_seconds,omitzero"`
 
-	History []Attempt `stored:"lubdub_history,omitzero"`  // the claims that did not complete it
+	Ended   []Attempt `stored:"lubdub_history,omitzero"`  // the claims that did not complete it
 	EndedAt time.Time `stored:"lubdub_ended_at,omitzero"` // the end of the latest claim
+	// Traces has, by token, what those claims left behind. A program that knows nothing of it leaves it whole.
+	Traces map[int64]Trace `stored:"lubdub_traces,omitzero"`
+	// Output is the end of what the latest owner to print anything has printed.
+	Output      string `stored:"lubdub_output,omitzero"`
+	OutputToken int64  `stored:"lubdub_output_token,omitzero"`
 
 	// A direct run.
 	IsRun    bool      `stored:"lubdub_run,omitzero"`

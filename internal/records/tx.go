@@ -16,6 +16,9 @@ type Tx struct {
 	Events  []fleet.Event
 	changes []driver.Change
 	index   map[address]int
+
+	eventKeys []string          // of Events
+	agentOf   map[string]string // of each task that it guards
 }
 
 type address struct {
@@ -56,6 +59,9 @@ func (tx *Tx) Empty() bool {
 func (tx *Tx) Guard(r Record, facts ...Field) { tx.guard(r, namesOf(r, facts...)) }
 
 func (tx *Tx) guard(r Record, facts []string) {
+	if task, ok := r.(*Task); ok {
+		tx.noteAgentOf(task)
+	}
 	change, raw := tx.changeTo(r), r.origin().raw
 	switch {
 	case raw != nil:
@@ -122,14 +128,14 @@ func (tx *Tx) Redispatch() {
 
 const maxDetail = 8 << 10
 
-// Record adds an event to the log.
+// Record adds an event to the log. Its agent and task follow from its subject; see Concerns.
 func (tx *Tx) Record(code fleet.Code, severity fleet.Severity, subject string, change fleet.Change, detail string) {
 	event := Event{Key: random.ID(), Event: fleet.Event{
 		At: tx.Now, Code: code, Severity: severity, Subject: subject, Change: change, Detail: limits.Cut(detail, maxDetail),
 	}}
 	tx.Save(&event)
 	delete(tx.changeTo(&event).Set, driver.Seq) // the store numbers it
-	tx.Events = append(tx.Events, event.Event)
+	tx.Events, tx.eventKeys = append(tx.Events, event.Event), append(tx.eventKeys, event.Key)
 }
 
 // Notify puts a message in an agent's inbox.

@@ -12,6 +12,9 @@ type Event struct {
 	Subject  string    `json:"subject" stored:"subject"` // an agent's name, a task's id, a check's name, or "fleet"
 	Change   Change    `json:"change" stored:"change"`
 	Detail   string    `json:"detail" stored:"detail"`
+	// Agent and Task say whom it concerns, if anybody. An event about a task names the agent that held it or was to.
+	Agent string `json:"agent,omitempty" stored:"agent,omitzero"`
+	Task  string `json:"task,omitempty" stored:"task,omitzero"`
 }
 
 // Problem is a condition that holds now. It opens once, may change, and resolves once.
@@ -21,6 +24,9 @@ type Problem struct {
 	Subject  string    `json:"subject" stored:"subject"`
 	Detail   string    `json:"detail" stored:"detail"`
 	Since    time.Time `json:"since" stored:"since"`
+	// Agent and Task are those of the event that opened it.
+	Agent string `json:"agent,omitempty" stored:"agent,omitzero"`
+	Task  string `json:"task,omitempty" stored:"task,omitzero"`
 }
 
 // Notification is a message in an agent's inbox.

@@ -32,6 +32,24 @@ type Task struct {
 
 	// TimeoutSeconds overrides the agent's timeout.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" stored:"timeout_seconds,omitzero"`
+
+	// History lists the attempts that have ended, oldest first: the first that failed, and the latest.
+	// Only a task that was asked for by its id has it.
+	History []Attempt `json:"history,omitempty"`
+}
+
+// Attempt is one agent's hold on a task, from the claim to its end.
+type Attempt struct {
+	Agent     string    `json:"agent"`
+	Instance  string    `json:"instance,omitempty"`
+	Host      string    `json:"host,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// Outcome is success, error, crash, hang, timeout, or returned if the task was not at fault.
+	Outcome string `json:"outcome,omitempty"`
+	Error   string `json:"error,omitempty"`
+	Step    string `json:"step,omitempty"`   // the last that was reported
+	Output  string `json:"output,omitempty"` // the end of what the work printed, if its owner kept that
 }
 
 // TaskStatus is where a task stands. Other programs may store other words,

@@ -36,6 +36,7 @@ type Claim struct {
 	record records.Task
 	// ending is true from when the owner asks to end the claim, unless that fails.
 	ending, ended atomic.Bool
+	output        atomic.Pointer[string]
 }
 
 func newClaim(store records.Store, task records.Task, token int64) *Claim {
@@ -66,6 +67,11 @@ func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Cla
 	}
 	return newClaim(store, task, token), nil
 }
+
+// SetOutput keeps the last 4 KiB of what the work has printed so far, for the task's history.
+// It writes nothing: the text is stored with the claim's next report, or with its end.
+// Leave secrets out of it.
+func (c *Claim) SetOutput(text string) { c.output.Store(new(limits.Tail(text, limits.MaxOutput))) }
 
 // Complete finishes the task with a result of at most 1 MiB, in one write.
 func (c *Claim) Complete(ctx context.Context, result string) error {
@@ -141,6 +147,9 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 			return nil
 		case !c.record.HeldWith(c.token):
 			return lossOf(&c.record, c.token)
+		}
+		if output := c.output.Load(); output != nil {
+			c.record.NoteOutput(*output)
 		}
 		err := write()
 		if errors.Is(err, driver.ErrConflict) {

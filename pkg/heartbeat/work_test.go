@@ -95,7 +95,7 @@ func TestWorkReportsHowAHandlerEnded(t *testing.T) {
 				task := f.Task("t")
 				assert.Equal(f, []any{row.status, row.attempts}, []any{task.Status, task.Attempts})
 				assert.Regexp(f, row.message, task.ErrorMessage)
-				assert.Len(f, task.History, 1, "it is not taken again at once")
+				assert.Len(f, task.Ended, 1, "it is not taken again at once")
 			})
 		})
 	}
@@ -253,7 +253,7 @@ func TestAnOutageLimitEndsHandlers(t *testing.T) {
 				assert.ErrorIs(f, <-causes, fleet.ErrUnavailable)
 				f.Store.FailWith(nil)
 				line.until(40)
-				assert.Equal(f, records.Returned, f.Task("t").History[0].Outcome)
+				assert.Equal(f, records.Returned, f.Task("t").Ended[0].Outcome)
 			})
 		})
 	}
