@@ -4,7 +4,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -71,30 +70,6 @@ func UntilStopped() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
-}
-
-// PrintError writes an error for a person.
-func PrintError(w io.Writer, program string, err error) {
-	_, _ = fmt.Fprintf(w, "%s: %s\n", program, ErrorText(err))
-}
-
-// ErrorText is an error and its hint, safe for a terminal. It adds the flag that the library cannot know of.
-func ErrorText(err error) string {
-	text, hint := human.Lines(err.Error()), errs.Hint(err)
-	if hint == "" {
-		return text
-	}
-	if !strings.Contains(hint, "--db") {
-		hint = strings.Replace(hint, "with LUBDUB_DB", "with --db or LUBDUB_DB", 1)
-	}
-	return text + "\n" + human.Lines(hint)
-}
-
-// PrintJSON writes a value as one line.
-func PrintJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }
 
 // Usagef returns the error for a command line that makes no sense.

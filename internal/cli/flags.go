@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -92,18 +91,4 @@ func (r *Roster) Agents() ([]string, error) {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 	return agents, nil
-}
-
-// RefuseEmpty keeps an unset shell variable from widening a filter, dropping a result or passing a gate.
-func RefuseEmpty(program string, flags *pflag.FlagSet, names ...string) error {
-	for _, name := range names {
-		switch flag := flags.Lookup(name); {
-		case !flag.Changed:
-		case flag.Value.Type() == "duration" && flag.Value.String() == "0":
-			return Usagef(program, "--%s is empty or zero", name)
-		case strings.TrimSpace(flag.Value.String()) == "":
-			return Usagef(program, "--%s is empty", name)
-		}
-	}
-	return nil
 }

@@ -44,13 +44,30 @@ func Quote(name string) string {
 func Line(text string) string {
 	var line strings.Builder
 	for _, r := range text {
-		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if movesText(r) {
 			line.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			line.WriteRune(r)
 		}
 	}
 	return line.String()
+}
+
+func movesText(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// JSON is Line for encoded JSON, whose value stays the same. Encoders escape only the controls below the space.
+func JSON(encoded string) string {
+	var safe strings.Builder
+	for _, r := range encoded {
+		if r > ' ' && movesText(r) {
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
 }
 
 // Lines is Line for text that may keep its line breaks.

@@ -56,12 +56,23 @@ func AgentName(name string) error {
 	return Name("agent name", name)
 }
 
-// Text checks the size of free text.
+// Text checks free text, which is stored as it is or not at all.
 func Text(what, text string, limit int) error {
 	if len(text) > limit {
 		return errs.Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference", what, len(text), limit)
 	}
+	if !utf8.ValidString(text) {
+		return errs.Invalidf("the %s is not UTF-8 text: encode it, for example in base64", what)
+	}
 	return nil
+}
+
+// Checkpoint is Text for a checkpoint, which also has to survive in an environment variable.
+func Checkpoint(text string) error {
+	if strings.ContainsRune(text, 0) {
+		return errs.Invalidf("the checkpoint has a NUL byte: encode it, for example in base64")
+	}
+	return Text("checkpoint", text, MaxCheckpoint)
 }
 
 // Cut shortens text to at most limit bytes, and marks the cut.

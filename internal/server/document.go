@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/server/input"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -20,6 +21,7 @@ const bearerScheme = "bearer"
 
 // newAPI starts from an empty configuration, which has no docs page and puts no $schema in replies.
 func newAPI(mux *http.ServeMux) huma.API {
+	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: unmarshal}
 	api := humago.New(mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0",
@@ -30,12 +32,22 @@ func newAPI(mux *http.ServeMux) huma.API {
 			},
 			Security: []map[string][]string{{bearerScheme: {}}, {}},
 		},
-		Formats:       map[string]huma.Format{jsonType: huma.DefaultJSONFormat, "json": huma.DefaultJSONFormat}, // the second for huma's +json errors
+		Formats:       map[string]huma.Format{jsonType: format, "json": format}, // the second for huma's +json errors
 		DefaultFormat: jsonType,
 		Transformers:  []huma.Transformer{reshape},
 	})
 	api.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) { next(&exchange{humaContext: ctx}) })
 	return api
+}
+
+// unmarshal is called twice for a body: into an any, to validate it, and then into its struct.
+func unmarshal(data []byte, into any) error {
+	if _, validating := into.(*any); !validating {
+		if err := input.Body(data, into); err != nil {
+			return err
+		}
+	}
+	return json.Unmarshal(data, into)
 }
 
 // finishDocument says what huma cannot tell from the types.

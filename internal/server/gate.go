@@ -6,13 +6,13 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/server/input"
 )
 
 // gate decides who may ask what.
@@ -130,19 +130,13 @@ func same(a, b string) bool {
 }
 
 // checkTarget refuses a URL that would otherwise be taken for another: the mux
-// redirects an empty name away, and a parameter that is garbled or repeated is dropped.
+// redirects an empty name away, and a parameter that is garbled, repeated or empty is dropped.
 func checkTarget(r *http.Request) *apiError {
 	if escaped := r.URL.EscapedPath(); path.Clean(escaped) != escaped {
 		return noRoute()
 	}
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return invalid("the query cannot be read: %.100s", err.Error())
-	}
-	for key, values := range query {
-		if len(values) > 1 {
-			return invalid("the parameter %.64q is repeated\nGive it once; separate agents with commas.", key)
-		}
+	if err := input.Query(r); err != nil {
+		return invalid("%s", errs.Text(err))
 	}
 	return nil
 }

@@ -21,9 +21,9 @@ type TaskRequest struct {
 	To          string         `json:"to,omitempty"`
 	ID          string         `json:"id,omitempty" doc:"A known id adds nothing, which makes the request safe to repeat."`
 	Priority    fleet.Priority `json:"priority,omitempty" doc:"critical, high, normal (the default) or low."`
-	Type        string         `json:"type,omitempty"`
-	Project     string         `json:"project,omitempty"`
-	DelegatedBy string         `json:"delegated_by,omitempty"`
+	Type        string         `json:"type,omitempty" empty:"ok"`
+	Project     string         `json:"project,omitempty" empty:"ok"`
+	DelegatedBy string         `json:"delegated_by,omitempty" empty:"ok"`
 	Timeout     seconds        `json:"timeout_seconds,omitempty"`
 }
 

@@ -82,8 +82,13 @@ func parse(args []string) (c config, err error) {
 	case c.url != "" && c.db != "":
 		return usage("--url and --db both say where to look; use one")
 	}
-	if err := cli.RefuseEmpty(program, flags, "release", "url", "timeout", "infra-threshold", "functional-threshold"); err != nil {
+	if err := cli.RefuseEmpty(program, flags); err != nil {
 		return c, err
+	}
+	for _, name := range []string{"timeout", "infra-threshold", "functional-threshold"} {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "0" {
+			return usage("--%s is zero; give a time, or leave it out", name)
+		}
 	}
 	o.Agents, err = roster.Agents()
 	return c, err

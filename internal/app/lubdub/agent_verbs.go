@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
@@ -95,21 +96,20 @@ func (a *app) progress() *cobra.Command {
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
 	cli.DurationVar(command.Flags(), &report.Expect, "expect", 0, "declare a silence of this long from now")
+	cli.AllowEmpty(command.Flags(), "step", "checkpoint")
 	return command
 }
 
 func (a *app) complete() *cobra.Command {
 	var result, file, model string
-	var command *cobra.Command
-	command = a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
-		func(ctx context.Context, claim *heartbeat.Claim) (err error) {
-			if err := cli.RefuseEmpty(command.CommandPath(), command.Flags(), "result-file"); err != nil {
-				return err
-			}
+	command := a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
+		func(ctx context.Context, claim *heartbeat.Claim) error {
 			if file != "" {
-				if result, err = a.readText(file); err != nil {
+				data, err := a.read(file, limits.MaxText)
+				if err != nil {
 					return err
 				}
+				result = string(data)
 			}
 			claim.Model = model
 			return claim.Complete(ctx, result)
@@ -117,6 +117,7 @@ func (a *app) complete() *cobra.Command {
 	command.Flags().StringVar(&result, "result", "", "the result, as `text`")
 	command.Flags().StringVar(&file, "result-file", "", "read the result from this `file`, or - for stdin")
 	command.Flags().StringVar(&model, "model", "", "the `model` that did it, so that only its cooldown ladder is reset")
+	cli.AllowEmpty(command.Flags(), "result", "model") // a claim with no tier hands out an empty model
 	command.MarkFlagsMutuallyExclusive("result", "result-file")
 	return command
 }
@@ -141,6 +142,7 @@ func (a *app) fail() *cobra.Command {
 	command.Flags().StringVar(&message, "error", "", "what went wrong, as `text`")
 	command.Flags().BoolVar(&failure.Permanent, "permanent", false, "end the task as failed, whatever attempts are left")
 	causeFlags(command, &failure.Reason, &failure.Model, &failure.RetryAfter)
+	cli.AllowEmpty(command.Flags(), "error", "model")
 	return command
 }
 

@@ -26,6 +26,7 @@ func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string)
 	flags.StringVar(&r.Type, "type", "", "a `word` for the kind of task")
 	flags.StringVar(&r.DelegatedBy, "delegated-by", "", "the `agent` that gives the task")
 	cli.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
+	cli.AllowEmpty(flags, "project", "type", "delegated-by")
 }
 
 // description returns the argument, or for "-" the standard input.
@@ -33,11 +34,7 @@ func (a *app) description(arg string) (string, error) {
 	if arg != "-" {
 		return arg, nil
 	}
-	return a.readText(arg)
-}
-
-func (a *app) readText(path string) (string, error) {
-	data, err := a.read(path, limits.MaxText)
+	data, err := a.read(arg, limits.MaxText)
 	if err != nil {
 		return "", err
 	}

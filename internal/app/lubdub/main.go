@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,10 +38,19 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 0
 	}
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
-		err = cli.Usagef(cmd.CommandPath(), "%s", strings.TrimSpace(err.Error()))
+		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(err))
 	}
 	cli.PrintError(stderr, program, err)
 	return exitStatus(err)
+}
+
+// usageFault puts cobra's suggestions on the line of its refusal.
+func usageFault(err error) string {
+	fault, similar, found := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	if !found {
+		return fault
+	}
+	return fault + "; did you mean " + strings.Join(strings.Fields(similar), " or ") + "?"
 }
 
 func exitStatus(err error) int {
@@ -126,6 +136,9 @@ func (a *app) bareVerb(use, short, example string, act action) *cobra.Command {
 		Use: use, Short: short, Example: example, Args: argsOf(use),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			a.started = true
+			if err := cli.RefuseEmpty(cmd.CommandPath(), cmd.Flags()); err != nil {
+				return err
+			}
 			if a.log, err = cli.NewLogger(a.stderr, a.logFormat); err != nil {
 				return err
 			}
@@ -142,6 +155,8 @@ func argsOf(use string) cobra.PositionalArgs {
 			return fmt.Errorf("unexpected argument %.64q; put quotes around text with spaces", args[len(names)])
 		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 			return fmt.Errorf("%s is missing", names[len(args)])
+		case slices.ContainsFunc(args, cli.IsBlank):
+			return fmt.Errorf("%s is empty", strings.Trim(names[slices.IndexFunc(args, cli.IsBlank)], "[]"))
 		}
 		return nil
 	}

@@ -65,12 +65,8 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 	var filter failover.TaskFilter
 	var all bool
 	name := "lubdub task " + string(change)
-	var command *cobra.Command
-	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
+	command := a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
-			if err := cli.RefuseEmpty(command.CommandPath(), command.Flags(), "status", "to", "claimed-by", "project"); err != nil {
-				return err
-			}
 			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {
 				return cli.Usagef(name, "give either a task's id, or a filter or --all")
 			}
