@@ -16,6 +16,10 @@ type Turn struct {
 	Agent     string    `json:"agent"`
 	Task      string    `json:"task,omitzero"` // whose claim it serves
 	StartedAt time.Time `json:"started_at"`
+	// Serial tells it from an earlier turn of the same id.
+	Serial int64 `json:"serial,omitzero"`
+	// Hook means that hooks report it. They can miss its end, so it is no reason to restart anything.
+	Hook bool `json:"hook,omitzero"`
 
 	// What it has been doing since PhaseAt. Subject names the model, the tool, or what it waits for.
 	Phase   Phase     `json:"phase,omitzero"`
@@ -57,6 +61,43 @@ func (t Turn) Doing(now time.Time) string {
 		what, since = "polling with "+cmp.Or(t.Subject, "its tools"), t.PhaseAt
 	}
 	return fmt.Sprintf("%s for %s", what, human.Rough(max(now.Sub(since), 0)))
+}
+
+// Shifted returns the turn by a clock that is ahead by d.
+func (t Turn) Shifted(d time.Duration) Turn {
+	t.Work, t.StartedAt, t.PhaseAt = t.Work.Shifted(d), shift(t.StartedAt, d), shift(t.PhaseAt, d)
+	return t
+}
+
+// Shifted returns the work by a clock that is ahead by d.
+func (w Work) Shifted(d time.Duration) Work {
+	w.AliveAt, w.AllowedFrom = shift(w.AliveAt, d), shift(w.AllowedFrom, d)
+	w.StepAt, w.RepeatingSince = shift(w.StepAt, d), shift(w.RepeatingSince, d)
+	return w
+}
+
+// Allowing adds an allowance. Of several, the silence clock gets the one that ends last, and the step clock the longest.
+func (w Work) Allowing(from time.Time, allowance time.Duration) Work {
+	if allowance > 0 {
+		end := latest(w.AllowedFrom.Add(w.Allowance), from.Add(allowance))
+		w.Allowance = max(w.Allowance, allowance)
+		w.AllowedFrom = end.Add(-w.Allowance)
+	}
+	return w
+}
+
+func shift(at time.Time, d time.Duration) time.Time {
+	if at.IsZero() {
+		return at
+	}
+	return at.Add(d)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // Ended is a turn that is over, as its agent's record keeps it. The json tags are the stored format.

@@ -1,0 +1,98 @@
+package activity
+
+import (
+	"slices"
+	"time"
+)
+
+// The bounds of a Tally.
+const (
+	MaxLatest = 10 // ended turns, also on an agent's record
+	maxWords  = 32 // of vendors, and aborts
+)
+
+// News is what has happened in a Tracker that its open turns do not show.
+type News struct {
+	Agents map[string]*Tally
+	Gone   []Gone
+	// Forgotten counts the turns for which there was no room.
+	Forgotten int
+}
+
+// Tally is one agent's News.
+type Tally struct {
+	AliveAt               time.Time
+	Turns, Errors, Tokens int64
+	Latest                []Ended
+	Aborts                []Abort
+	// Refusals are those that call for a cooldown. Both lists have each model once.
+	Refusals  []Refusal
+	Successes []Success
+}
+
+// Refusal is a vendor's no.
+type Refusal struct {
+	At            time.Time
+	Reason, Model string
+	RetryAfter    time.Duration
+}
+
+// Success is a model call that was answered.
+type Success struct {
+	Model   string
+	BeganAt time.Time
+}
+
+// Gone is a turn that served a claim, and vanished without ending it.
+type Gone struct {
+	Serving
+	Why     string
+	Aborted bool
+}
+
+// TakeNews returns the news, and starts afresh.
+func (t *Tracker) TakeNews() News {
+	news := t.news
+	t.news = News{}
+	return news
+}
+
+// HasNews reports whether there is any, and whether some of it changes who may work on what.
+func (t *Tracker) HasNews() (some, urgent bool) {
+	urgent = len(t.news.Gone) > 0
+	for _, tally := range t.news.Agents {
+		urgent = urgent || len(tally.Refusals)+len(tally.Aborts) > 0
+	}
+	return urgent || len(t.news.Agents) > 0, urgent
+}
+
+func (t *Tracker) tally(agent string) *Tally {
+	if t.news.Agents == nil {
+		t.news.Agents = map[string]*Tally{}
+	}
+	if t.news.Agents[agent] == nil {
+		t.news.Agents[agent] = &Tally{}
+	}
+	return t.news.Agents[agent]
+}
+
+func (t *Tally) ended(turn Ended) {
+	t.Turns++
+	if turn.Outcome == OutcomeError || turn.Outcome == OutcomeLost {
+		t.Errors++
+	}
+	t.Latest = appendLatest(t.Latest, MaxLatest, turn)
+}
+
+func (t *Tally) refused(r Refusal) {
+	t.Refusals = slices.DeleteFunc(t.Refusals, func(other Refusal) bool { return other.Model == r.Model })
+	t.Refusals = appendLatest(t.Refusals, maxWords, r)
+}
+
+func (t *Tally) succeeded(model string, beganAt time.Time) {
+	if i := slices.IndexFunc(t.Successes, func(s Success) bool { return s.Model == model }); i >= 0 {
+		t.Successes[i].BeganAt = latest(t.Successes[i].BeganAt, beganAt)
+		return
+	}
+	t.Successes = appendLatest(t.Successes, maxWords, Success{model, beganAt})
+}

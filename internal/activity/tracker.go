@@ -1,0 +1,279 @@
+package activity
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
+)
+
+// The bounds of a Tracker.
+const (
+	MaxTurns   = 1000    // open at once
+	MaxError   = 1 << 10 // bytes that are kept of a turn's error
+	maxEnded   = 4096    // turns whose late reports are recognised
+	maxParents = 8       // that a report is a sign of life for
+)
+
+// overtaking is how far a report and a list of open turns can pass each other on their way.
+const overtaking = 2 * time.Second
+
+// Tracker folds the reports of one instance. All its times are by its caller's clock.
+// It is not safe for concurrent use.
+type Tracker struct {
+	seed     maphash.Seed
+	turns    map[turnKey]*openTurn
+	serial   int64
+	ended    []uint64
+	listened map[string]time.Time
+	news     News
+	// advancedAt is the last sign of life of a turn that was neither looping nor told to end.
+	advancedAt time.Time
+}
+
+type turnKey struct{ agent, id string }
+
+// openTurn is all that is remembered of a turn.
+type openTurn struct {
+	turnKey
+	serial int64
+	parent string
+	pid    int
+	hook   bool
+	tokens int64
+
+	startedAt, aliveAt, stepAt time.Time
+
+	calls    []call // open, oldest first
+	results  []call // of tools, while others that overlap them are open
+	finished []uint64
+	cycles   cycles
+	refusal  *Refusal // until the turn goes on
+	unlisted bool     // the last list of open turns left it out
+
+	claim     Claim
+	aborted   string
+	abortedAt time.Time
+}
+
+// NewTracker returns a Tracker with no turns.
+func NewTracker() *Tracker {
+	return &Tracker{seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, listened: map[string]time.Time{}}
+}
+
+// Fold takes a batch that has passed [Batch.Check], and whose reports all name their agent.
+func (t *Tracker) Fold(now time.Time, p *policy.Policy, b Batch) {
+	for _, report := range b.Reports {
+		t.report(now, p.Agent(report.Agent), report)
+	}
+	for _, agent := range b.Listening {
+		t.listened[agent] = now
+	}
+	if b.Open != nil {
+		t.keepOnly(now, setOf(b.Listening), setOf(b.Open))
+	}
+	for _, agent := range b.Leaving {
+		delete(t.listened, agent)
+	}
+}
+
+func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
+	at := now.Add(-human.FromSeconds(r.AgeSeconds))
+	turn := t.open(turnKey{r.Agent, r.Turn}, r, now, at)
+	if turn == nil {
+		return
+	}
+	turn.parent, turn.pid, turn.hook = cmp.Or(turn.parent, r.Parent), cmp.Or(turn.pid, r.PID), turn.hook || r.Hook
+	if turn.claim.Task == "" {
+		turn.claim = Claim{Task: r.Task, Token: r.Token}
+	}
+	isNews := true
+	switch r.Event {
+	case EventStart:
+		isNews = false
+		if at.Before(turn.startedAt) {
+			turn.startedAt = at
+		}
+	case EventModel, EventTool, EventWait:
+		isNews = t.begin(turn, r, at, settings)
+	case EventResult:
+		isNews = t.finish(turn, r, at, settings)
+	case EventRefused:
+		t.refuse(turn, r, at, settings)
+	}
+	if isNews {
+		turn.tokens += r.Tokens
+		t.tally(turn.agent).Tokens += r.Tokens
+		turn.aliveAt, turn.unlisted = latest(turn.aliveAt, at), false
+	}
+	t.passOn(turn, settings)
+	if r.Event == EventEnd {
+		t.end(turn, at, r.Outcome, r.Error)
+	}
+}
+
+// open returns a report's turn, which it starts if need be, or nil if that has ended.
+func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
+	turn, mark := t.turns[key], maphash.Comparable(t.seed, key)
+	if r.Hook && r.Event == EventStart {
+		if turn != nil {
+			t.end(turn, at, OutcomeAborted, "")
+		}
+		turn, t.ended = nil, slices.DeleteFunc(t.ended, func(other uint64) bool { return other == mark })
+	}
+	if turn != nil || slices.Contains(t.ended, mark) {
+		return turn
+	}
+	if len(t.turns) == MaxTurns {
+		t.forgetOne()
+	}
+	t.serial++
+	// The step clock starts now: a turn that is sent again does not say when its last step was.
+	turn = &openTurn{turnKey: key, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
+	t.turns[key] = turn
+	return turn
+}
+
+// forgetOne makes room at the cost of the agent with the most turns. The turn's next report starts it again.
+func (t *Tracker) forgetOne() {
+	counts := map[string]int{}
+	for key := range t.turns {
+		counts[key.agent]++
+	}
+	dispensable := slices.MinFunc(slices.Collect(maps.Values(t.turns)), func(a, b *openTurn) int {
+		return cmp.Or(falseFirst(a.claim.Task != "", b.claim.Task != ""), cmp.Compare(counts[b.agent], counts[a.agent]),
+			a.aliveAt.Compare(b.aliveAt), cmp.Compare(a.serial, b.serial))
+	})
+	delete(t.turns, dispensable.turnKey)
+	t.news.Forgotten++
+}
+
+// passOn makes a turn's life and steps count for its agent and for the turns that it works for.
+func (t *Tracker) passOn(turn *openTurn, settings policy.Agent) {
+	if turn.aborted != "" {
+		return
+	}
+	tally := t.tally(turn.agent)
+	tally.AliveAt = latest(tally.AliveAt, turn.aliveAt)
+	if repeats, _ := turn.cycles.repeats(); repeats < settings.LoopWarn {
+		t.advancedAt = latest(t.advancedAt, turn.aliveAt)
+	}
+	for child, depth := turn, 0; child.parent != "" && depth < maxParents; depth++ {
+		parent := t.parentOf(child)
+		if parent == nil {
+			return
+		}
+		parent.aliveAt, parent.stepAt = latest(parent.aliveAt, turn.aliveAt), latest(parent.stepAt, turn.stepAt)
+		child = parent
+	}
+}
+
+// parentOf prefers a turn of the same agent, and then the newest.
+func (t *Tracker) parentOf(child *openTurn) (parent *openTurn) {
+	if own := t.turns[turnKey{child.agent, child.parent}]; own != nil && own != child {
+		return own
+	}
+	for _, other := range t.turns {
+		if other.id == child.parent && other != child && (parent == nil || other.serial > parent.serial) {
+			parent = other
+		}
+	}
+	return parent
+}
+
+func (t *Tracker) refuse(turn *openTurn, r Report, at time.Time, settings policy.Agent) {
+	turn.endRefusal(at)
+	turn.refusal = &Refusal{At: at, Reason: r.Reason, Model: r.Model, RetryAfter: human.FromSeconds(r.RetryAfterSeconds)}
+	if turn.refusal.RetryAfter > settings.FunctionalThreshold {
+		t.tally(turn.agent).refused(*turn.refusal)
+	}
+}
+
+func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
+	tally := t.tally(turn.agent)
+	switch {
+	case turn.aborted != "" && outcome != OutcomeOK:
+		outcome, why = OutcomeAborted, turn.aborted
+	case turn.refusal != nil && (outcome == "" || outcome == OutcomeError):
+		outcome, why = OutcomeError, cmp.Or(why, turn.refusal.Reason)
+		tally.refused(*turn.refusal)
+	case outcome == "" && why != "":
+		outcome = OutcomeError
+	case outcome == "" || outcome == OutcomeOK:
+		outcome = OutcomeOK
+		t.noteAnswer(turn)
+	}
+	tally.ended(Ended{
+		ID: turn.id, Task: turn.claim.Task, StartedAt: turn.startedAt, EndedAt: latest(at, turn.startedAt),
+		Outcome: outcome, Error: limits.Cut(why, MaxError), Tokens: turn.tokens,
+	})
+	delete(t.turns, turn.turnKey)
+	t.ended = appendLatest(t.ended, maxEnded, maphash.Comparable(t.seed, turn.turnKey))
+}
+
+// keepOnly ends the turns of the agents that are not open. One that has just reported has to be missed twice.
+func (t *Tracker) keepOnly(now time.Time, agents, open map[string]bool) {
+	for _, turn := range t.inOrder() {
+		switch {
+		case !agents[turn.agent] || turn.hook:
+		case open[turn.id]:
+			turn.unlisted = false
+		case turn.unlisted || now.Sub(turn.aliveAt) > overtaking:
+			t.lose(turn, now, "its runtime no longer has it")
+		default:
+			turn.unlisted = true
+		}
+	}
+}
+
+// EndProcess ends the turns that named a pid.
+func (t *Tracker) EndProcess(now time.Time, pid int) {
+	for _, turn := range t.inOrder() {
+		if turn.pid == pid {
+			t.lose(turn, now, "its process has ended")
+		}
+	}
+}
+
+// lose ends a turn that is gone without a word.
+func (t *Tracker) lose(turn *openTurn, now time.Time, why string) {
+	if turn.serves() {
+		gone := Gone{Serving: turn.serving(), Why: cmp.Or(turn.aborted, why), Aborted: turn.aborted != ""}
+		t.news.Gone = appendLatest(t.news.Gone, MaxTurns, gone)
+	}
+	t.end(turn, now, OutcomeLost, why)
+}
+
+// Cover forgets the agents for which covered is false.
+func (t *Tracker) Cover(covered func(agent string) bool) {
+	maps.DeleteFunc(t.turns, func(key turnKey, _ *openTurn) bool { return !covered(key.agent) })
+	maps.DeleteFunc(t.listened, func(agent string, _ time.Time) bool { return !covered(agent) })
+}
+
+func (t *Tracker) inOrder() []*openTurn {
+	return slices.SortedFunc(maps.Values(t.turns), func(a, b *openTurn) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+func setOf(list []string) map[string]bool {
+	set := make(map[string]bool, len(list))
+	for _, item := range list {
+		set[item] = true
+	}
+	return set
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -1,0 +1,136 @@
+package activity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+)
+
+// MaxBatch is how many reports one Batch may have.
+const MaxBatch = 10_000
+
+// Batch is the body of POST /api/v1/activity.
+type Batch struct {
+	Reports []Report `json:"reports,omitempty"`
+	// Listening names agents that are ready for a turn, and Leaving those that stop listening on purpose.
+	Listening []string `json:"listening,omitempty"`
+	Leaving   []string `json:"leaving,omitempty"`
+	// Open, unless it is nil, lists every turn that the listening agents have.
+	Open []string `json:"open,omitzero"`
+	// WaitSeconds holds the reply until there is something to abort.
+	WaitSeconds float64 `json:"wait_seconds,omitzero"`
+}
+
+// Report is one thing that happened in a turn.
+type Report struct {
+	Agent string `json:"agent,omitzero"`
+	Turn  string `json:"turn"`
+	Event Event  `json:"event"`
+	// AgeSeconds is how long ago it happened.
+	AgeSeconds float64 `json:"age_seconds,omitzero"`
+
+	// These describe the turn. They belong on its start, and count on any report.
+	Task   string `json:"task,omitzero"`  // whose claim it serves
+	Token  int64  `json:"token,omitzero"` // of that claim; without it, the claim that is found first
+	Parent string `json:"parent,omitzero"`
+	PID    int    `json:"pid,omitzero"`
+	// Hook says that the reporter can miss the turn's end. Each start then begins a new turn of that id.
+	Hook bool `json:"hook,omitzero"`
+
+	Call          string  `json:"call,omitzero"`
+	Model         string  `json:"model,omitzero"`
+	Tool          string  `json:"tool,omitzero"`
+	For           string  `json:"for,omitzero"`
+	Digest        string  `json:"digest,omitzero"` // of a tool's arguments, or of its result
+	ExpectSeconds float64 `json:"expect_seconds,omitzero"`
+
+	Outcome           string  `json:"outcome,omitzero"`
+	Tokens            int64   `json:"tokens,omitzero"`
+	Error             string  `json:"error,omitzero"`
+	Reason            string  `json:"reason,omitzero"`
+	RetryAfterSeconds float64 `json:"retry_after_seconds,omitzero"`
+}
+
+// Event is the kind of a Report.
+type Event string
+
+// The events.
+const (
+	EventStart   Event = "start"
+	EventModel   Event = "model"
+	EventTool    Event = "tool"
+	EventWait    Event = "wait"
+	EventResult  Event = "result"
+	EventOutput  Event = "output"
+	EventRefused Event = "refused"
+	EventEnd     Event = "end"
+)
+
+// The outcomes of a call or a turn. No report says OutcomeLost.
+const (
+	OutcomeOK      = "ok"
+	OutcomeError   = "error"
+	OutcomeAborted = "aborted"
+	OutcomeLost    = "lost"
+)
+
+// Reply answers a Batch.
+type Reply struct {
+	// Sidecar changes when the reports so far have been forgotten.
+	Sidecar string  `json:"sidecar"`
+	Abort   []Abort `json:"abort"`
+}
+
+// Abort names a turn that has to end.
+type Abort struct {
+	Agent  string `json:"agent"`
+	Turn   string `json:"turn"`
+	Reason string `json:"reason"`
+	// Task is the task that it serves. With ClaimLost, nothing more can be stored for that claim.
+	Task      string `json:"task,omitzero"`
+	ClaimLost bool   `json:"claim_lost,omitzero"`
+}
+
+// Check refuses a batch that cannot be folded. It knows neither the agents nor the reasons of cooldowns.
+func (b Batch) Check() error {
+	if len(b.Reports) > MaxBatch {
+		return errs.Invalidf("there are %d reports; the limit is %d", len(b.Reports), MaxBatch).WithHint("Send them in parts.")
+	}
+	for i, report := range b.Reports {
+		if err := report.check(); err != nil {
+			return errs.Invalidf("reports[%d]: %w", i, err)
+		}
+	}
+	return checkSeconds("wait_seconds", b.WaitSeconds)
+}
+
+func (r Report) check() error {
+	const maxTokens = 1 << 40
+	events := []Event{EventStart, EventModel, EventTool, EventWait, EventResult, EventOutput, EventRefused, EventEnd}
+	outcomes := []string{OutcomeOK, OutcomeError, OutcomeAborted}
+	switch {
+	case !slices.Contains(events, r.Event):
+		return errs.Invalidf("%.64q is not an event; use one of %s", r.Event, human.Join(events))
+	case r.Outcome != "" && !slices.Contains(outcomes, r.Outcome):
+		return errs.Invalidf("%.64q is not an outcome; use one of %s", r.Outcome, human.Join(outcomes))
+	case r.Tokens < 0 || r.Tokens > maxTokens:
+		return errs.Invalidf("%d tokens are out of range", r.Tokens)
+	case r.PID < 0:
+		return errs.Invalidf("%d is not a process id", r.PID)
+	}
+	return cmp.Or(
+		limits.Name("turn id", r.Turn), limits.OptionalName("task id", r.Task),
+		limits.OptionalName("parent", r.Parent), limits.OptionalName("model", r.Model),
+		checkSeconds("age_seconds", r.AgeSeconds), checkSeconds("expect_seconds", r.ExpectSeconds),
+		checkSeconds("retry_after_seconds", r.RetryAfterSeconds))
+}
+
+func checkSeconds(field string, seconds float64) error {
+	if seconds >= 0 && seconds <= human.MaxDuration.Seconds() {
+		return nil
+	}
+	return errs.Invalidf("%s is %g; use 0 to %.0f", field, seconds, human.MaxDuration.Seconds())
+}
