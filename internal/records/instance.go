@@ -29,6 +29,9 @@ type Instance struct {
 	Withheld   string    `stored:"withheld,omitzero"`
 	WithheldAt time.Time `stored:"withheld_at,omitzero"`
 
+	// HungAt is when a monitor last took an overdue task from it. Its next poll or claim clears that.
+	HungAt time.Time `stored:"hung_at,omitzero"`
+
 	// Turns are its open turns, as far as there is room.
 	Turns []activity.Turn `stored:"turns,omitzero"`
 	// ListenedAt is when each agent that listens last said so. A process that is told to end has none.
