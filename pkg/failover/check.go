@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/health"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -74,22 +75,23 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 	if err := o.check(); err != nil {
 		return Report{}, err
 	}
-	var s snapshot
-	if err := s.load(ctx, store); err != nil {
+	var s health.Snapshot
+	var err error
+	if s.View, err = store.Read(ctx, s.Parts()...); err != nil {
 		return Report{}, err
 	}
 	if s.Missing {
 		return Report{}, errs.New(ErrNoAgents, "there is no fleet in %s: nothing has written to it", store).
 			WithHint("Start heartbeat-writer, or name the store with LUBDUB_DB or NEO4J_URI.")
 	}
-	report, anyIdle := s.report(o)
+	report, anyIdle := reportOn(&s, o)
 	if anyIdle { // an agent is idle only if no other program's task waits for it either
-		known := len(s.heads)
-		if err := s.loadUnfiled(ctx, store); err != nil {
+		known := len(s.Heads)
+		if err := loadUnfiled(ctx, store, &s); err != nil {
 			return Report{}, err
 		}
-		if len(s.heads) > known {
-			report, _ = s.report(o)
+		if len(s.Heads) > known {
+			report, _ = reportOn(&s, o)
 		}
 	}
 	if len(report.Agents) == 0 {
@@ -99,27 +101,27 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 	return report, nil
 }
 
-func (s *snapshot) report(o CheckOptions) (report Report, anyIdle bool) {
-	r, c := s.roster(), s.clock()
-	chosen := r.choose(s, o.Agents)
+func reportOn(s *health.Snapshot, o CheckOptions) (report Report, anyIdle bool) {
+	f := health.Gather(s)
+	chosen := f.Choose(o.Agents)
 	report = Report{
-		Status: StatusOK, CheckedAt: s.Now, Agents: make([]AgentReport, len(chosen)), Problems: s.problemsOf(r, o.Agents),
-		MonitorAgeSeconds: ageSeconds(s.watch.PassedAt, s.Now), MonitorRunning: s.watch.Exists() && !s.watch.Overdue(s.Now, s.Policy),
+		Status: StatusOK, CheckedAt: s.Now, Agents: make([]AgentReport, len(chosen)), Problems: problemsOf(s, f, o.Agents),
+		MonitorAgeSeconds: ageSeconds(s.Watch.PassedAt, s.Now), MonitorRunning: s.Watch.Exists() && !s.Watch.Overdue(s.Now, s.Policy),
 	}
 	for i, m := range chosen {
-		report.Agents[i] = m.report(c, o)
+		report.Agents[i] = reportOnAgent(m, s.Clock(), o)
 		report.raise(report.Agents[i].Severity)
-		anyIdle = anyIdle || m.functional != fresh && len(m.held) == 0
+		anyIdle = anyIdle || m.Unattended(s.Clock())
 	}
-	d := degradationOf(chosen, r.members, s.Policy)
-	if report.DegradedCount = len(d.members); report.DegradedCount > 0 {
-		report.Notes = append(report.Notes, d.detail())
-		report.raise(d.severity)
+	d := f.DegradationOf(chosen)
+	if report.DegradedCount = len(d.Members); report.DegradedCount > 0 {
+		report.Notes = append(report.Notes, d.Detail())
+		report.raise(d.Severity)
 	}
 	if o.RequireMonitor && !report.MonitorRunning {
 		note := "no monitor has ever run; start `lubdub monitor`"
-		if s.watch.Exists() {
-			note = "no monitor has run for " + human.Rough(s.Now.Sub(s.watch.PassedAt)) + "; start `lubdub monitor`"
+		if s.Watch.Exists() {
+			note = "no monitor has run for " + human.Rough(s.Now.Sub(s.Watch.PassedAt)) + "; start `lubdub monitor`"
 		}
 		report.Notes = append(report.Notes, note)
 		report.raise(fleet.Critical)
@@ -127,80 +129,11 @@ func (s *snapshot) report(o CheckOptions) (report Report, anyIdle bool) {
 	return report, anyIdle
 }
 
-// choose returns the fleet or, given names, those agents whether they exist or not.
-func (r *roster) choose(s *snapshot, names []string) []*member {
-	if len(names) == 0 {
-		return r.members
-	}
-	var chosen []*member
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		m := r.byName[name]
-		if m == nil {
-			m = r.add(s, &records.Agent{Name: name})
-		}
-		if m.agent.Mode() != fleet.Retired {
-			chosen = append(chosen, m)
-		}
-	}
-	return chosen
-}
-
-func (m *member) report(c clock, o CheckOptions) AgentReport {
-	if o.InfraThreshold > m.settings.InfraThreshold && m.agent.VerdictTier == records.InfraTier {
-		m.agent.VerdictTier = "" // the monitor judged by a stricter limit than was asked for
-	}
-	m.settings.InfraThreshold = cmp.Or(o.InfraThreshold, m.settings.InfraThreshold)
-	m.settings.FunctionalThreshold = cmp.Or(o.FunctionalThreshold, m.settings.FunctionalThreshold)
-	m.judge(c)
-	infra, infraAt := m.infra, m.infraBeat(c).at
-	if o.Release != "" {
-		infra, infraAt = m.releaseVerdict(c, o.Release)
-	}
-	v := worse(infra, m.functional)
-	switch {
-	case !m.inFleet:
-		v = judged("", Dead, "no such agent has ever had a heartbeat")
-	case o.Tier == InfraTier:
-		v = infra
-	case o.Tier == FunctionalTier:
-		v = m.functional
-	}
-	report := AgentReport{
-		Name: m.agent.Name, Verdict: v.Verdict, Severity: v.State.Severity(),
-		InfraAgeSeconds: ageSeconds(infraAt, c.now), FunctionalAgeSeconds: ageSeconds(m.functionalBeat(c).at, c.now),
-		InfraThresholdSeconds: m.settings.InfraThreshold.Seconds(), FunctionalThresholdSeconds: m.settings.FunctionalThreshold.Seconds(),
-		Mode: m.agent.Mode(), Degraded: m.degraded != "", Cooldowns: m.agent.Cooling(c.now),
-		HeldTasks: len(m.held), ServedBy: m.agent.Name, Unavailable: m.unavailable(),
-	}
-	if m.role != nil {
-		report.ServedBy = m.role.Current().Holder
-	}
-	if report.Mode == fleet.Paused || o.IdleOK && v.State == Quiet {
-		report.Severity = fleet.OK
-	}
-	return report
-}
-
-// releaseVerdict judges the infra tier by the instances of one release alone.
-func (m *member) releaseVerdict(c clock, release string) (v verdict, beat time.Time) {
-	only := evidence{settings: m.settings}
-	for _, instance := range m.instances {
-		if instance.Release == release {
-			only.instances, beat = append(only.instances, instance), records.Latest(beat, instance.LastSeen)
-		}
-	}
-	if beat.IsZero() {
-		return judged(records.InfraTier, Dead, "no running instance of release %s", release), beat
-	}
-	only.agent = &records.Agent{Infra: beat}
-	return only.infraVerdict(c), beat
-}
-
 // problemsOf lists the open problems, less those of agents that were not named.
-func (s *snapshot) problemsOf(r roster, named []string) []fleet.Problem {
-	problems := make([]fleet.Problem, 0, len(s.problems))
-	for _, p := range s.problems {
-		if len(named) == 0 || r.byName[p.Subject] == nil || slices.Contains(named, p.Subject) {
+func problemsOf(s *health.Snapshot, f *health.Fleet, named []string) []fleet.Problem {
+	problems := make([]fleet.Problem, 0, len(s.Problems))
+	for _, p := range s.Problems {
+		if len(named) == 0 || f.ByName[p.Subject] == nil || slices.Contains(named, p.Subject) {
 			problems = append(problems, p.Problem)
 		}
 	}

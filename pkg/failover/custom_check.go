@@ -10,13 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -34,13 +32,6 @@ type CustomCheck struct {
 	// Interval defaults to the monitor's. It can be at most 30 minutes.
 	Interval time.Duration
 }
-
-const (
-	// checkForgotten is how long a check's problem outlives the last monitor that ran the check.
-	checkForgotten  = time.Hour + 5*time.Minute
-	checkTaskType   = "health_check_failed"
-	confirmInterval = time.Minute
-)
 
 type checkRunner struct {
 	CustomCheck
@@ -63,32 +54,26 @@ func newCheckRunners(checks []CustomCheck) (runners []*checkRunner, err error) {
 	return runners, nil
 }
 
-type checkResult struct {
-	severity fleet.Severity
-	detail   string
-	err      error
-}
-
-func (c *checkRunner) call(ctx context.Context) checkResult {
-	hung := checkResult{err: fmt.Errorf("it did not finish within %s", human.Duration(c.Timeout))}
+func (c *checkRunner) call(ctx context.Context) plan.CheckResult {
+	hung := plan.CheckResult{Err: fmt.Errorf("it did not finish within %s", human.Duration(c.Timeout))}
 	if !c.busy.CompareAndSwap(false, true) {
 		return hung
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	done := make(chan checkResult, 1)
+	done := make(chan plan.CheckResult, 1)
 	go func() {
-		result := checkResult{err: errors.New("it ended its goroutine without returning")}
+		result := plan.CheckResult{Err: errors.New("it ended its goroutine without returning")}
 		defer func() {
 			if value := recover(); value != nil {
-				result.err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+				result.Err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
 			}
 			c.busy.Store(false)
 			done <- result
 		}()
-		result.severity, result.detail, result.err = c.Run(ctx)
-		if result.err != nil {
-			result.err = errors.New(result.err.Error()) // a nil pointer posing as an error panics here, where that is recovered
+		result.Severity, result.Detail, result.Err = c.Run(ctx)
+		if result.Err != nil {
+			result.Err = errors.New(result.Err.Error()) // a nil pointer posing as an error panics here, where that is recovered
 		}
 	}()
 	select {
@@ -125,48 +110,15 @@ func (m *Monitor) runCheck(ctx context.Context, c *checkRunner) (events []fleet.
 			return err
 		}
 		var unfinished []records.Task
-		if result.err != nil && !failed.Exists() { // a scan, so only as the problem opens
-			open := driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: []string{driver.Pending, driver.InProgress}}
-			if _, err = m.store.Read(ctx, records.Where(&unfinished, open, driver.Is("type", checkTaskType), driver.Is("delegated_by", checkAuthor(c.Name)))); err != nil {
+		if result.Err != nil && !failed.Exists() { // a scan, so only as the problem opens
+			if _, err = m.store.Read(ctx, plan.CheckTasks(&unfinished, c.Name)); err != nil {
 				return err
 			}
 		}
 		tx := records.NewTx(view)
-		planCheck(tx, c.Name, result, &found, &failed, len(unfinished) > 0)
+		plan.Check(tx, c.Name, result, &found, &failed, len(unfinished) > 0)
 		events, err = m.commit(ctx, tx)
 		return err
 	})
 	return events, err
-}
-
-func checkAuthor(name string) string { return "check:" + name }
-
-// planCheck turns a check's result into its two problems. A broken check says nothing about what it last found.
-func planCheck(tx *records.Tx, name string, result checkResult, found, failed *records.Problem, hasTask bool) {
-	confirm := func(problem *records.Problem, code fleet.Code, severity fleet.Severity, detail string) {
-		tx.Raise(problem, records.Finding{Code: code, Severity: severity, Subject: name, Detail: detail})
-		if tx.Now.Sub(problem.SeenAt) > confirmInterval {
-			problem.SeenAt = tx.Now
-			tx.Save(problem)
-		}
-	}
-	if result.err != nil {
-		if !failed.Exists() && !hasTask {
-			tx.AddTask(fleet.Task{
-				ID: random.ID(), Type: checkTaskType, AssignedTo: policy.OpsAgent, Priority: fleet.PriorityCritical, DelegatedBy: checkAuthor(name),
-				Description: limits.Cut(fmt.Sprintf("%s: the check %q is broken: %v", fleet.CodeHealthCheckFailed, name, result.err), limits.MaxError),
-			})
-		}
-		confirm(failed, fleet.CodeHealthCheckFailed, fleet.Critical, "the check is broken: "+result.err.Error())
-		return
-	}
-	tx.Resolve(failed, "the check runs again")
-	switch severity := cmp.Or(result.severity, fleet.OK); {
-	case severity == fleet.OK:
-		tx.Resolve(found, "the check passes")
-	case severity.AtLeast(fleet.Critical):
-		confirm(found, fleet.CodeCheck, fleet.Critical, cmp.Or(result.detail, "the check reports trouble"))
-	default:
-		confirm(found, fleet.CodeCheck, severity, cmp.Or(result.detail, "the check reports trouble"))
-	}
 }

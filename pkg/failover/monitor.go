@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -128,7 +129,7 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 var errTooOld = errors.New("what the pass had read was too old to act on")
 
 func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassReport) error {
-	var s snapshot
+	var s plan.Snapshot
 	var readAt time.Time
 	err := m.store.UntilSettled(ctx, func() error {
 		readAt = time.Now()
@@ -138,7 +139,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 		return err
 	}
 	report.At = s.Now
-	steps, degraded := plan(&s)
+	steps, degraded := plan.Pass(&s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
 	age := time.Since(readAt)
 	err = m.commitAll(ctx, steps, report)
@@ -154,17 +155,17 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 }
 
 // observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.
-func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Duration, report *PassReport) error {
-	if err := s.loadForPass(ctx, m.store); err != nil {
+func (m *Monitor) observe(ctx context.Context, s *plan.Snapshot, interval time.Duration, report *PassReport) error {
+	if err := loadForPass(ctx, m.store, s); err != nil {
 		return err
 	}
 	tx := records.NewTx(s.View)
 	blind := ""
-	if !s.watch.Overdue(s.Now, s.Policy) && m.outages.amountToGap(&s.watch, interval, s.Policy) {
-		tx.NoteGap(&s.watch)
+	if !s.Watch.Overdue(s.Now, s.Policy) && m.outages.amountToGap(&s.Watch, interval, s.Policy) {
+		tx.NoteGap(&s.Watch)
 		blind = "the store has been coming and going"
 	}
-	if gap, found := tx.NotePass(&s.watch, interval); found && blind == "" {
+	if gap, found := tx.NotePass(&s.Watch, interval); found && blind == "" {
 		blind = "no pass ran for " + human.Rough(gap.End.Sub(gap.Start))
 	}
 	if blind != "" {
@@ -175,14 +176,14 @@ func (m *Monitor) observe(ctx context.Context, s *snapshot, interval time.Durati
 	if report.Events = append(report.Events, events...); err != nil {
 		return err
 	}
-	m.outages.notePass(&s.watch)
+	m.outages.notePass(&s.Watch)
 	if m.options.DryRun {
-		return s.loadUnfiled(ctx, m.store)
+		return loadUnfiled(ctx, m.store, &s.Snapshot)
 	}
-	if changed, err := m.store.Ready(ctx, s.View, s.due); !changed || err != nil {
+	if changed, err := m.store.Ready(ctx, s.View, s.Due); !changed || err != nil {
 		return err
 	}
-	_, err = m.store.Read(ctx, records.Heads(&s.heads, nil), records.Where(&s.queues))
+	_, err = m.store.Read(ctx, records.Heads(&s.Heads, nil), records.Where(&s.Queues))
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
 
@@ -19,7 +20,7 @@ func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
 		pending := driver.Is(driver.Status, driver.Pending)
 		parts := []records.Part{records.Some(&lent, driver.Select{
 			Where: []driver.Cond{pending, driver.Is(driver.ReassignedFrom, role.Primary), {Field: driver.AssignedTo, Op: driver.Unequal, Value: holder}},
-			Limit: tidyBatch, Omit: records.BulkyProps(),
+			Limit: plan.Batch, Omit: records.BulkyProps(),
 		})}
 		if role.Away() {
 			parts = append(parts, records.Some(&left, driver.Select{
@@ -27,33 +28,16 @@ func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
 					pending, driver.Is(driver.QueueName, role.Primary), {Field: driver.Rank, Op: driver.Present}, {Field: driver.Order, Op: driver.Present},
 					{Field: driver.ReassignedFrom, Op: driver.Absent}, // a task on loan follows its lender's role alone
 				},
-				Limit: tidyBatch, Omit: records.BulkyProps(),
+				Limit: plan.Batch, Omit: records.BulkyProps(),
 			}))
 		}
 		view, err := m.store.Read(ctx, parts...)
 		if err != nil {
 			return err
 		}
-		if err := m.commitAll(ctx, planReassign(view, &role, append(lent, left...)), report); err != nil {
+		if err := m.commitAll(ctx, plan.Reassign(view, &role, append(lent, left...)), report); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func planReassign(view records.View, role *records.Role, tasks []records.Task) (steps []*records.Tx) {
-	lender := ""
-	if role.Away() {
-		lender = role.Primary
-	}
-	for _, task := range tasks {
-		if task.Queue != task.QueueName() {
-			continue // another program has reassigned it
-		}
-		tx := records.NewTx(view)
-		tx.Guard(role, &role.Epoch)
-		tx.Reassign(&task, role.Current().Holder, lender)
-		steps = append(steps, tx)
-	}
-	return steps
 }

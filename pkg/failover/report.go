@@ -56,6 +56,44 @@ type AgentReport struct {
 	ServedBy string `json:"served_by"`
 	// Unavailable says why the agent is given no new work or role. It is empty if it is available.
 	Unavailable string `json:"unavailable,omitempty"`
+
+	// Activity is what it is doing: the best that any of its work does.
+	Activity  Activity         `json:"activity"`
+	Turns     []TurnReport     `json:"turns"`
+	Instances []InstanceReport `json:"instances"`
+}
+
+// Activity is what an agent or a turn is doing.
+type Activity string
+
+// The activities.
+const (
+	Idle    Activity = "idle"
+	Working Activity = "working"
+	Waiting Activity = "waiting" // for a person, a task or a vendor; or it polls slowly
+	Looping Activity = "looping"
+	Hung    Activity = "hung"
+)
+
+// TurnReport is one of an agent's open turns.
+type TurnReport struct {
+	ID        string    `json:"id"`
+	Instance  string    `json:"instance"`
+	Task      string    `json:"task,omitempty"` // whose claim it serves
+	Activity  Activity  `json:"activity"`
+	Reason    string    `json:"reason"`
+	StartedAt time.Time `json:"started_at"`
+	// Aborted says why the turn has been told to end, if it has.
+	Aborted string `json:"aborted,omitempty"`
+}
+
+// InstanceReport says how an agent is doing in one of its processes.
+type InstanceReport struct {
+	ID      string `json:"id"`
+	Host    string `json:"host"`
+	PID     int    `json:"pid"` // 0 if no process is watched
+	Release string `json:"release"`
+	Verdict
 }
 
 // Unable returns the report of a check that failed with err.

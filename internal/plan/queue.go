@@ -1,4 +1,4 @@
-package failover
+package plan
 
 import (
 	"cmp"
@@ -15,12 +15,12 @@ import (
 // planQueues looks at each queue that has ready tasks.
 func (p *planner) planQueues() {
 	heads := map[string][]*records.Task{}
-	for i := range p.heads {
-		name := p.heads[i].QueueName()
-		heads[name] = append(heads[name], &p.heads[i])
+	for i := range p.Heads {
+		name := p.Heads[i].QueueName()
+		heads[name] = append(heads[name], &p.Heads[i])
 	}
 	stored := make(map[string]records.Queue, len(heads))
-	for _, queue := range p.queues {
+	for _, queue := range p.Queues {
 		if heads[queue.Name] != nil {
 			stored[queue.Name] = queue
 		}
@@ -45,7 +45,7 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 
 	// Other programs take tasks without stamping the queue, so watch the heads of one that seems slow.
 	const notesPerLimit = 15
-	open := p.open[records.ProblemKey(fleet.CodeQueueStalled, queue.Name)] != nil
+	open := p.problems.isOpen(fleet.CodeQueueStalled, queue.Name)
 	if slow := p.Now.Sub(records.Latest(waiting, queue.TakenAt)) > limit/notesPerLimit; queue.Exists() && (open || slow) {
 		watched := !queue.NotedAt.Before(queue.TakenAt)
 		if watched && slices.ContainsFunc(queue.Heads, func(id string) bool { return !slices.Contains(ids, id) }) {
@@ -58,11 +58,11 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 	}
 
 	since := records.Latest(waiting, queue.TakenAt)
-	if owner := p.byName[queue.Name]; owner != nil && owner.agent.Mode() == fleet.Paused {
+	if owner := p.fleet.ByName[queue.Name]; owner != nil && owner.Agent.Mode() == fleet.Paused {
 		return
 	}
-	if p.clock.gaps.Awake(since, p.Now) > limit && (open || p.clock.convicts(since, limit)) {
-		p.raise(tx, records.Finding{
+	if p.clock.Since(since) > limit && (open || p.clock.Convicts(since, limit)) {
+		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeQueueStalled, Severity: fleet.Warning, Subject: queue.Name,
 			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`", queueLabel(queue.Name), human.Rough(p.Now.Sub(since))),
 		})

@@ -1,0 +1,102 @@
+package failover
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lubdub-go/lubdub/internal/health"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport {
+	if o.InfraThreshold > m.Settings.InfraThreshold && m.Agent.VerdictTier == records.InfraTier {
+		m.Agent.VerdictTier = "" // the monitor judged by a stricter limit than was asked for
+	}
+	m.Settings.InfraThreshold = cmp.Or(o.InfraThreshold, m.Settings.InfraThreshold)
+	m.Settings.FunctionalThreshold = cmp.Or(o.FunctionalThreshold, m.Settings.FunctionalThreshold)
+	m.Judge(c)
+	infra, infraAt := m.Infra, m.InfraBeat.At
+	if o.Release != "" {
+		infra, infraAt = m.OfRelease(c, o.Release)
+	}
+	report := AgentReport{
+		Name: m.Agent.Name, Verdict: verdictOf(verdictInTier(m, infra, o.Tier)),
+		InfraAgeSeconds: ageSeconds(infraAt, c.Now), FunctionalAgeSeconds: ageSeconds(m.FunctionalBeat.At, c.Now),
+		InfraThresholdSeconds: m.Settings.InfraThreshold.Seconds(), FunctionalThresholdSeconds: m.Settings.FunctionalThreshold.Seconds(),
+		Mode: m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now),
+		HeldTasks: m.HeldTasks(), ServedBy: m.Agent.Name, Unavailable: m.Unavailable(),
+		Activity: Activity(m.Activity()), Turns: reportOnTurns(m, c), Instances: reportOnInstances(m),
+	}
+	if m.Role != nil {
+		report.ServedBy = m.Role.Current().Holder
+	}
+	report.Severity = report.State.Severity()
+	if o.IdleOK && report.State == Quiet {
+		report.Severity = fleet.OK
+	}
+	if troubles := replicaTroubles(m, o); len(troubles) > 0 && report.State != Stuck && report.State != Dead {
+		report.Severity, report.Reason = fleet.Warning, report.Reason+"; "+strings.Join(troubles, "; ")
+	}
+	if report.Mode == fleet.Paused {
+		report.Severity = fleet.OK
+	}
+	return report
+}
+
+func verdictInTier(m *health.Member, infra health.Verdict, tier Tier) health.Verdict {
+	switch {
+	case !m.InFleet:
+		return health.Verdict{State: health.Dead, Reason: "no such agent has ever had a heartbeat"}
+	case tier == InfraTier:
+		return infra
+	case tier == FunctionalTier:
+		return m.Functional
+	default:
+		return health.Worse(infra, m.Functional)
+	}
+}
+
+// replicaTroubles names the bad instances beside the good ones, and says if there are too few.
+func replicaTroubles(m *health.Member, o CheckOptions) (troubles []string) {
+	const maxNamed = 3
+	bad := slices.DeleteFunc(m.BadInstances(), func(i health.Instance) bool {
+		return o.Tier != BothTiers && string(o.Tier) != i.Tier || o.Release != "" && o.Release != i.Release
+	})
+	for _, instance := range bad[:min(len(bad), maxNamed)] {
+		troubles = append(troubles, fmt.Sprintf("%s is %s", instance.Label(), instance.State))
+	}
+	if len(bad) > maxNamed {
+		troubles = append(troubles, fmt.Sprintf("so are %d more", len(bad)-maxNamed))
+	}
+	if lack := m.Shortfall(); lack != "" {
+		troubles = append(troubles, lack)
+	}
+	return troubles
+}
+
+func reportOnTurns(m *health.Member, c health.Clock) []TurnReport {
+	turns := []TurnReport{}
+	for _, job := range m.Jobs {
+		if turn := job.Turn; turn != nil {
+			turns = append(turns, TurnReport{
+				ID: turn.ID, Instance: job.Instance, Task: turn.Task, StartedAt: turn.StartedAt, Aborted: turn.Aborted,
+				Activity: Activity(job.Activity()), Reason: job.Doing(c),
+			})
+		}
+	}
+	return turns
+}
+
+func reportOnInstances(m *health.Member) []InstanceReport {
+	instances := make([]InstanceReport, len(m.Instances))
+	for n, i := range m.Instances {
+		instances[n] = InstanceReport{ID: i.ID, Host: i.Host, PID: i.PID, Release: i.Release, Verdict: verdictOf(i.Verdict)}
+	}
+	slices.SortFunc(instances, func(a, b InstanceReport) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID), cmp.Compare(a.ID, b.ID))
+	})
+	return instances
+}
