@@ -67,6 +67,7 @@ func storeVerdict(tx *records.Tx, a *records.Agent, v health.Verdict) {
 	case v.State == health.Dead && !wasDead:
 		a.StatusBefore, a.Status = a.Status, deadStatus
 		tx.UnlinkAgent(a.Name)
+		tx.Count(a, records.Counts{Deaths: 1})
 	case v.State != health.Dead && wasDead:
 		if a.Status == deadStatus { // else another program has set it since
 			a.Status = a.StatusBefore
