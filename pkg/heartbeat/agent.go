@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
@@ -23,9 +24,10 @@ type Agent struct {
 	// invalid is what NewAgent could not return. Every verb does.
 	invalid error
 
+	busyState atomic.Pointer[queueState] // the last read, while claims keep finding tasks
+
 	mu         sync.Mutex
-	queues     []string           // as of the last look
-	busyLook   *look              // the last look, while claims keep finding tasks
+	queues     []string           // as of the last read
 	unanswered []unanswered       // claims that may have landed
 	lostRuns   map[runSlot]string // by what was asked, the id of a run whose write may have landed
 }
@@ -38,7 +40,9 @@ func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
 		s.instance = getenv("LUBDUB_INSTANCE")
 	}
 	s.tier = human.Tidy(s.tier)
-	return newAgent(records.From(db), name, s)
+	agent := newAgent(records.From(db), name, s)
+	agent.invalid = cmp.Or(agent.invalid, s.checkForAgent())
+	return agent
 }
 
 func newAgent(store records.Store, name string, s settings) *Agent {
@@ -46,7 +50,9 @@ func newAgent(store records.Store, name string, s settings) *Agent {
 	if s.tier != "" {
 		invalid = cmp.Or(invalid, checkTier(s.tier))
 	}
-	return &Agent{store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil), lostRuns: map[runSlot]string{}}
+	return &Agent{
+		store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil), lostRuns: map[runSlot]string{},
+	}
 }
 
 // Beat writes a functional heartbeat for work that is not a task.

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
-// Option configures an [Agent] or a [Writer].
+// Option configures an [Agent] or a [Writer]. One that would have no effect there is refused with [fleet.ErrInvalid].
+// An Agent takes a Writer's options for the Writer that [Agent.Work] runs, so not if [WithInstance] names another's.
 type Option func(*settings)
 
 type settings struct {
@@ -24,6 +26,31 @@ type settings struct {
 
 	expect time.Duration
 	tier   string
+
+	// The name of an option that was given and asks something of only one of the two.
+	forWriter, forAgent string
+}
+
+func (s settings) checkForWriter() error {
+	if s.forAgent != "" {
+		return errs.Invalidf("%s does not apply to a Writer, which claims nothing", s.forAgent).WithHint("Give it to NewAgent.")
+	}
+	return nil
+}
+
+func (s settings) checkForAgent() error {
+	if s.forWriter != "" && s.instanceSet && s.instance != "" {
+		return errs.Invalidf("%s does not apply to an Agent that is given an instance, since it runs no Writer", s.forWriter).
+			WithHint("Give it to the Writer of instance %s.", s.instance)
+	}
+	return nil
+}
+
+// asking notes an option's name, unless its value asks for nothing.
+func asking(given *string, name string, asks bool) {
+	if asks {
+		*given = name
+	}
 }
 
 func newSettings(options []Option) settings {
@@ -55,19 +82,42 @@ func WithInstance(id string) Option {
 // WithProcess says which process a Writer vouches for. The default is this one.
 // A pid of 0 is none, so that a new instance does not count as a restart.
 func WithProcess(host string, pid int) Option {
-	return func(s *settings) { s.host, s.pid = host, pid }
+	return func(s *settings) {
+		s.host, s.pid = host, pid
+		asking(&s.forWriter, "WithProcess", host != "" || pid != 0)
+	}
 }
 
 // WithRelease labels the instance with a version, for deploy gates. The default is LUBDUB_RELEASE.
-func WithRelease(release string) Option { return func(s *settings) { s.release = release } }
+func WithRelease(release string) Option {
+	return func(s *settings) {
+		s.release = release
+		asking(&s.forWriter, "WithRelease", release != "")
+	}
+}
 
 // WithProbe makes a Writer, also the one that [Agent.Work] runs, withhold its beats while probe fails.
-func WithProbe(probe Probe) Option { return func(s *settings) { s.probe = probe } }
+func WithProbe(probe Probe) Option {
+	return func(s *settings) {
+		s.probe = probe
+		asking(&s.forWriter, "WithProbe", probe != nil)
+	}
+}
 
 // WithExpect declares, at every claim of an Agent, that it may then be silent
 // for d. It replaces the agent's expect setting in the fleet file.
-func WithExpect(d time.Duration) Option { return func(s *settings) { s.expect = d } }
+func WithExpect(d time.Duration) Option {
+	return func(s *settings) {
+		s.expect = d
+		asking(&s.forAgent, "WithExpect", d != 0)
+	}
+}
 
 // WithTier makes an Agent claim only while one of its models in a tier (simple,
 // medium, complex or review) is not cooling, and puts the first such model in [Claim.Model].
-func WithTier(tier string) Option { return func(s *settings) { s.tier = tier } }
+func WithTier(tier string) Option {
+	return func(s *settings) {
+		s.tier = tier
+		asking(&s.forAgent, "WithTier", tier != "")
+	}
+}

@@ -46,7 +46,11 @@ type WriterStatus struct {
 
 // NewWriter returns a Writer for at least one agent. It does not contact the store.
 func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error) {
-	return newWriter(records.From(db), agents, newSettings(options))
+	s := newSettings(options)
+	if err := s.checkForWriter(); err != nil {
+		return nil, err
+	}
+	return newWriter(records.From(db), agents, s)
 }
 
 func newWriter(store records.Store, agents []string, s settings) (*Writer, error) {

@@ -68,8 +68,8 @@ func (w *world) start(prog program) {
 	case embedded:
 		options = append(options, heartbeat.WithInstance(""))
 	default:
-		options = append(options, heartbeat.WithInstance(p.id))
-		w.startSidecar(beating, p, options)
+		w.startSidecar(beating, p, append(options, heartbeat.WithInstance(p.id)))
+		options = []heartbeat.Option{heartbeat.WithLogger(quiet), heartbeat.WithInstance(p.id)}
 	}
 	if p.kind != sidecar {
 		agent := heartbeat.NewAgent(p.main.db(), p.agents[0], options...)

@@ -1,0 +1,138 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// dequeue is one try for a task, under the request's claim id: a read and a take or, while the agent is busy, only the take.
+func (a *Agent) dequeue(ctx context.Context, request claimRequest) (claim *Claim, err error) {
+	if recent := a.busyState.Load(); recent != nil && recent.reusable() && !request.mayRepeat {
+		claim, err = a.takeFirst(ctx, recent, request.id)
+		// Only a new read files the tasks that have fallen due, so only it can say that there is none.
+		if !errors.Is(err, driver.ErrConflict) && !errors.Is(err, fleet.ErrNoTask) {
+			return claim, err
+		}
+	}
+	err = a.store.UntilSettled(ctx, func() error {
+		state, err := a.prepareQueues(ctx, request)
+		if err == nil {
+			claim, err = a.claimFrom(ctx, state, request.id)
+		}
+		return err
+	})
+	return claim, err
+}
+
+// prepareQueues registers the agent and files the tasks that are due, as far as needed, and returns the state after that.
+func (a *Agent) prepareQueues(ctx context.Context, request claimRequest) (*queueState, error) {
+	state, err := a.readQueues(ctx, request)
+	if err != nil || len(state.replayed) > 0 {
+		return state, err
+	}
+	if !state.agent.Exists() {
+		if err := a.store.Touch(ctx, a.name); err != nil {
+			return nil, err
+		}
+		return a.prepareQueues(ctx, request)
+	}
+	changed, err := a.store.Ready(ctx, state.View, state.due)
+	if err != nil || !changed {
+		return state, err
+	}
+	return a.readQueues(ctx, request)
+}
+
+// claimFrom acts on a fresh state. It fails with driver.ErrConflict if that has changed meanwhile.
+func (a *Agent) claimFrom(ctx context.Context, state *queueState, id string) (*Claim, error) {
+	if len(state.replayed) > 0 {
+		return a.claimOn(state, state.replayed[0])
+	}
+	if refusal := state.refusal(a.tier); refusal != nil {
+		return nil, a.idle(ctx, state, refusal)
+	}
+	switch head, known := state.first(); {
+	case known && head == nil:
+		return nil, a.idle(ctx, state, fleet.ErrNoTask)
+	case known && head.Solo:
+		return a.takeAlone(ctx, state, head, id)
+	default:
+		return a.takeFirst(ctx, state, id)
+	}
+}
+
+// idle counts a poll that found nothing as a heartbeat, and returns why it found nothing.
+func (a *Agent) idle(ctx context.Context, state *queueState, why error) error {
+	if !errors.Is(why, fleet.ErrNoTask) || !state.stampDue() {
+		return why
+	}
+	tx := records.NewTx(state.View)
+	tx.StampFunctional(a.name)
+	return cmp.Or(a.store.Commit(ctx, tx), why)
+}
+
+// takeFirst leaves the choice to the store, which takes whichever task is first by then.
+func (a *Agent) takeFirst(ctx context.Context, state *queueState, id string) (*Claim, error) {
+	task, outcome, err := a.store.Take(ctx, state.View, state.queues, state.claim(id, a.expect))
+	if err == nil && outcome == driver.Took {
+		a.busyState.Store(state)
+		return a.claimOn(state, task)
+	}
+	a.busyState.Store(nil)
+	if outcome == driver.Empty {
+		return nil, cmp.Or(err, fleet.ErrNoTask)
+	}
+	return nil, cmp.Or(err, driver.ErrConflict)
+}
+
+// takeAlone takes a task that was held in a crash, once this process holds no other.
+// Until then it takes nothing else, or it would never be free.
+func (a *Agent) takeAlone(ctx context.Context, state *queueState, task *records.Task, id string) (*Claim, error) {
+	var held []records.Task
+	if state.instance != "" {
+		if _, err := a.store.Read(ctx, records.HeldTasks(&held, driver.Is(records.InstanceProp, state.instance))); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(held, func(t records.Task) bool { return !t.IsRun }) {
+		return nil, a.idle(ctx, state, noTask("the next task was held in a crash, and waits until it can run alone"))
+	}
+	return a.takeChosen(ctx, state, task, id)
+}
+
+// takeChosen takes one task that the store would not choose.
+func (a *Agent) takeChosen(ctx context.Context, state *queueState, task *records.Task, id string) (*Claim, error) {
+	tx := records.NewTx(state.View)
+	tx.TakeAlone(task, state.claim(id, a.expect))
+	if err := a.store.Commit(ctx, tx); err != nil {
+		return nil, err
+	}
+	var taken records.Task
+	if _, err := a.store.Read(ctx, records.One(&taken, task.ID)); err != nil {
+		return nil, err
+	}
+	if taken.ClaimID != id {
+		return nil, driver.ErrConflict
+	}
+	return a.claimOn(state, taken)
+}
+
+// claimOn returns the claim on a task that has the request's claim id.
+func (a *Agent) claimOn(state *queueState, task records.Task) (*Claim, error) {
+	if task.ClaimedBy != a.name || !task.HeldWith(task.Token) {
+		return nil, errs.New(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s", task.ClaimID, task.ID).
+			WithHint("Use a new id for each task.")
+	}
+	claim := newClaim(a.store, task, task.Token)
+	if a.tier != "" {
+		claim.Model, _ = pickModel(state.View, &state.agent, a.tier) // only a repeated claim can find none
+	}
+	return claim, nil
+}

@@ -1,0 +1,162 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// queueState is the one read of a claim: all that decides whether and where an agent may take.
+type queueState struct {
+	records.View
+	readAt time.Time // by the local clock
+
+	agent     records.Agent
+	roles     []records.Role
+	instances []records.Instance
+	heads     []records.Task // of peeked
+	due       []records.Task
+	solos     []records.Task // the held tasks that run alone
+	replayed  []records.Task
+
+	peeked, queues []string
+	instance       string
+}
+
+func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueState, error) {
+	a.mu.Lock()
+	s := &queueState{peeked: a.queues, readAt: time.Now()}
+	a.mu.Unlock()
+	parts := []records.Part{
+		records.One(&s.agent, a.name),
+		records.Where(&s.roles, driver.Is(driver.Holder, a.name)),
+		records.Heads(&s.heads, s.peeked),
+		records.DueTasks(&s.due),
+		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
+	}
+	switch {
+	case a.instance != "":
+		parts = append(parts, records.Some(&s.instances, driver.Select{Keys: []string{a.instance}, Omit: []string{"agents"}}))
+	case !a.instanceSet:
+		parts = append(parts, records.OpenInstances(&s.instances, driver.Is("host", a.host)))
+	}
+	if request.mayRepeat {
+		parts = append(parts, records.Where(&s.replayed, driver.Is(driver.ClaimID, request.id)))
+	}
+	view, err := a.store.Read(ctx, parts...)
+	if err != nil {
+		return nil, err
+	}
+	s.View = view
+	s.queues, s.instance = queuesOf(a.name, s.roles), s.instanceFor(a.instance)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.queues = s.queues
+	return s, nil
+}
+
+// reuseFor is how long a busy agent claims without reading. The store still
+// refuses the claim if a mode, a cooldown, a role or the policy has changed.
+const reuseFor = time.Second
+
+// reusable reports whether a claim can still go by this state. Only a new read starts a scan that is due.
+func (s *queueState) reusable() bool {
+	age, later := time.Since(s.readAt), s.View
+	later.Now = s.Now.Add(age)
+	return age < reuseFor && !later.ScanDue()
+}
+
+// queuesOf lists an agent's own queue, the pool, and the queues of the roles that it holds.
+func queuesOf(agent string, held []records.Role) []string {
+	queues := []string{agent, limits.Pool}
+	for _, role := range held {
+		queues = append(queues, role.Primary)
+	}
+	slices.Sort(queues)
+	return slices.Compact(queues)
+}
+
+// instanceFor returns the instance that a claim belongs to: the named one, else the only live one on this host.
+func (s *queueState) instanceFor(named string) string {
+	if named != "" {
+		if len(s.instances) > 0 && !s.instances[0].ExitedAt.IsZero() {
+			return "" // this process has outlived the one that was watched
+		}
+		return named
+	}
+	var live []string
+	for _, instance := range s.instances {
+		if instance.Covers(s.agent.Name) && s.Now.Sub(instance.LastSeen) <= s.Policy.Agent(s.agent.Name).InfraThreshold {
+			live = append(live, instance.ID)
+		}
+	}
+	if len(live) != 1 {
+		return ""
+	}
+	return live[0]
+}
+
+func noTask(format string, args ...any) error {
+	return errs.New(fleet.ErrNoTask, "nothing to claim: "+format, args...)
+}
+
+// refusal says why the agent may not claim, or is nil.
+func (s *queueState) refusal(tier string) error {
+	name := s.agent.Name
+	if mode := s.agent.Mode(); mode != fleet.Active {
+		return noTask("%s is %s", name, mode)
+	}
+	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now); reason != "" {
+		return noTask("%s is cooling down (%s)", name, reason)
+	}
+	if s.instance != "" && slices.ContainsFunc(s.solos, func(t records.Task) bool { return t.Instance == s.instance }) {
+		return noTask("this process holds a task that was held in a crash, and runs it alone")
+	}
+	if tier == "" {
+		return nil
+	}
+	_, err := pickModel(s.View, &s.agent, tier)
+	if errors.Is(err, fleet.ErrNoModel) {
+		return noTask("%w", err)
+	}
+	return err
+}
+
+// first returns the task that a claim would get. With known false, the agent has gained a queue that was not peeked at.
+func (s *queueState) first() (head *records.Task, known bool) {
+	if !slices.Equal(s.peeked, s.queues) {
+		return nil, false
+	}
+	if len(s.heads) == 0 {
+		return nil, true
+	}
+	return new(slices.MinFunc(s.heads, records.ClaimOrder)), true
+}
+
+// stampDue keeps an idle agent to one write in each beat interval.
+func (s *queueState) stampDue() bool {
+	age := s.Now.Sub(s.agent.Functional)
+	convicted := s.agent.Verdict != "" && s.agent.Functional.Equal(s.agent.VerdictBeat)
+	return age >= s.Policy.BeatInterval || age < -time.Second || convicted
+}
+
+func (s *queueState) claim(id string, expect time.Duration) records.Claim {
+	expect = cmp.Or(expect, s.Policy.Agent(s.agent.Name).Expect)
+	return records.Claim{ID: id, Agent: s.agent.Name, Instance: s.instance, Expect: expect}
+}
+
+func checkExpect(d time.Duration) error {
+	if d < 0 || d > human.MaxDuration {
+		return errs.Invalidf("the expected silence %s is out of range", d)
+	}
+	return nil
+}
