@@ -24,6 +24,9 @@ type Agent struct {
 	UpSince    time.Time  `stored:"lubdub_up_since,omitzero"` // where the functional clock last restarted
 	Release    string     `stored:"lubdub_release,omitzero"`
 
+	// RemovedFrom is the mode that it had, while it is retired only because its instance no longer has it.
+	RemovedFrom fleet.Mode `stored:"lubdub_removed_from,omitzero"`
+
 	// The latest reported exit of any of its instances.
 	ExitAt      time.Time `stored:"lubdub_exit_at,omitzero"`
 	ExitPlanned bool      `stored:"lubdub_exit_planned,omitzero"`

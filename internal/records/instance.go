@@ -88,6 +88,7 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 			agent.Release = spec.Release
 			tx.forgiveOldRelease(&agent)
 		}
+		tx.welcomeBack(&agent, known)
 		tx.SaveAgent(&agent)
 	}
 }

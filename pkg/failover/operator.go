@@ -118,15 +118,7 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"}, fleet.CodeOperator)
 			}
 		}
-		if a.Mode() == mode {
-			return nil
-		}
-		if a.Mode() == fleet.Paused || a.Mode() == fleet.Retired {
-			a.UpSince = tx.Now // it was not expected to work meanwhile
-		}
-		a.SetMode = mode
-		tx.Redispatch()
-		recordAction(tx, agent, "it was set to %s", mode)
+		tx.SetMode(a, mode, "it was set to "+string(mode))
 		return nil
 	}, records.HeldTasks(&held, driver.Is(records.ClaimedByProp, agent)))
 }

@@ -21,12 +21,14 @@ import (
 // Writer writes infra heartbeats for the agents of one instance, all in one
 // statement. It is safe for concurrent use.
 type Writer struct {
-	store records.Store
-	spec  records.Instance
-	probe Probe
-	log   *slog.Logger
+	store   records.Store
+	spec    records.Instance // without its agents, which change: see current
+	probe   Probe
+	log     *slog.Logger
+	changed chan struct{} // wakes Run
 
 	mu      sync.Mutex
+	agents  []string
 	status  WriterStatus
 	arrived arrival
 }
@@ -34,6 +36,7 @@ type Writer struct {
 // arrival is how the instance was last registered.
 type arrival struct {
 	policyVersion string
+	agents        []string
 	looping       bool // by Run, so that further beats are due
 }
 
@@ -54,21 +57,14 @@ func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error
 }
 
 func newWriter(store records.Store, agents []string, s settings) (*Writer, error) {
-	if len(agents) == 0 {
-		return nil, errs.Invalidf("there are no agents to beat for; name at least one")
-	}
-	spec := records.Instance{
-		ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release,
-		Agents: slices.Compact(slices.Sorted(slices.Values(agents))),
-	}
-	err := cmp.Or(limits.Name("instance id", spec.ID), limits.OptionalName("release", spec.Release), limits.OptionalName("host", spec.Host))
-	for _, name := range spec.Agents {
-		err = cmp.Or(err, limits.AgentName(name))
-	}
+	agents, err := sortedAgents(agents)
+	spec := records.Instance{ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release}
+	err = cmp.Or(err, limits.Name("instance id", spec.ID),
+		limits.OptionalName("release", spec.Release), limits.OptionalName("host", spec.Host))
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{store: store, spec: spec, probe: s.probe, log: s.log}, nil
+	return &Writer{store: store, spec: spec, agents: agents, probe: s.probe, log: s.log, changed: make(chan struct{}, 1)}, nil
 }
 
 // Instance returns the instance's id. Give it to the watched process as LUBDUB_INSTANCE.
@@ -115,29 +111,31 @@ func (w *Writer) runProbe(ctx context.Context) error {
 }
 
 // beat is one write while all is well. It registers the instance first when it
-// starts, returns from a silence, or finds its records or the policy changed.
+// starts, returns from a silence, or finds its agents, its records or the policy changed.
 func (w *Writer) beat(ctx context.Context, looping bool) error {
 	w.mu.Lock()
 	last, arrived := w.status.LastBeat, w.arrived
 	w.mu.Unlock()
-	p := w.store.Policy()
+	p, spec := w.store.Policy(), w.current()
 	if !last.IsZero() { // the first may have a schema to set up
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, p.BeatInterval)
 		defer cancel()
 	}
-	if !last.IsZero() && time.Since(last) < 2*p.BeatInterval && (arrived.looping || !looping) {
-		beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
-		if err != nil || beaten.Stamped == len(w.spec.Agents) && beaten.PolicyVersion == arrived.policyVersion {
+	registered := (arrived.looping || !looping) && slices.Equal(arrived.agents, spec.Agents)
+	if registered && !last.IsZero() && time.Since(last) < 2*p.BeatInterval {
+		beaten, err := w.store.Beat(ctx, spec.ID, spec.Agents)
+		if err != nil || beaten.Stamped == len(spec.Agents) && beaten.PolicyVersion == arrived.policyVersion {
 			return err
 		}
 	}
-	if err := w.arrive(ctx, looping || arrived.looping); err != nil {
+	if err := w.arrive(ctx, spec, arrived.agents, looping || arrived.looping); err != nil {
 		return err
 	}
-	beaten, err := w.store.Beat(ctx, w.spec.ID, w.spec.Agents)
-	if err == nil && beaten.Stamped != len(w.spec.Agents) {
-		return errs.New(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents", w.store, beaten.Stamped, len(w.spec.Agents))
+	beaten, err := w.store.Beat(ctx, spec.ID, spec.Agents)
+	if err == nil && beaten.Stamped != len(spec.Agents) {
+		return errs.New(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents",
+			w.store, beaten.Stamped, len(spec.Agents))
 	}
 	return err
 }
@@ -151,22 +149,21 @@ type footprint struct {
 
 // update reads the same for an arrival as for an exit, so that a server has
 // planned the statement before a process dies.
-func (w *Writer) update(ctx context.Context, decide func(*records.Tx, *footprint) error) error {
+func (w *Writer) update(ctx context.Context, agents []string, decide func(*records.Tx, *footprint) error) error {
 	var f footprint
 	return w.store.Update(ctx, func(tx *records.Tx) error { return decide(tx, &f) },
 		records.One(&f.instance, w.spec.ID),
 		records.HeldTasks(&f.held, driver.Is(records.InstanceProp, w.spec.ID)),
-		records.Some(&f.agents, driver.Select{Keys: w.spec.Agents}))
+		records.Some(&f.agents, driver.Select{Keys: agents}))
 }
 
-func (w *Writer) arrive(ctx context.Context, looping bool) error {
+func (w *Writer) arrive(ctx context.Context, spec records.Instance, before []string, looping bool) error {
 	var version string
-	err := w.update(ctx, func(tx *records.Tx, f *footprint) error {
+	err := w.update(ctx, spec.Agents, func(tx *records.Tx, f *footprint) error {
 		if !f.instance.ExitedAt.IsZero() {
 			return errs.New(fleet.ErrWrongState, "the exit of instance %s has been reported", w.spec.ID).
 				WithHint("Beat as a new instance.")
 		}
-		spec := w.spec
 		if looping {
 			spec.IntervalSeconds = tx.Policy.BeatInterval.Seconds()
 		}
@@ -175,9 +172,12 @@ func (w *Writer) arrive(ctx context.Context, looping bool) error {
 		return nil
 	})
 	if err == nil {
+		err = w.retireRemoved(ctx, &spec, before)
+	}
+	if err == nil {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.arrived = arrival{version, looping}
+		w.arrived = arrival{version, spec.Agents, looping}
 	}
 	return err
 }
@@ -194,16 +194,17 @@ type Exit struct {
 // ReportExit ends the instance and releases its tasks, so that they move even
 // if no monitor runs. Call it after Run has returned. It is safe to repeat.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
+	spec := w.current()
 	report := func(tx *records.Tx, f *footprint) error {
 		if !f.instance.Exists() {
-			f.instance = w.spec
+			f.instance = spec
 		}
 		tx.Exit(&f.instance, exit.Planned, limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep), f.agents, f.held)
 		return nil
 	}
-	if err := w.update(ctx, report); err != nil {
+	if err := w.update(ctx, spec.Agents, report); err != nil {
 		return err
 	}
 	// The process's last claim may have landed between that read and that write.
-	return w.update(ctx, report)
+	return w.update(ctx, spec.Agents, report)
 }

@@ -33,7 +33,10 @@ func (w *Writer) Run(ctx context.Context) error {
 			return err
 		}
 		w.schedule(next)
-		if !loop.Sleep(ctx, time.Until(next)) {
+		select {
+		case <-time.After(time.Until(next)):
+		case <-w.changed:
+		case <-ctx.Done():
 			return nil
 		}
 	}
