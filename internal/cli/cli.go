@@ -17,6 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/secret"
 )
 
 // version is set by the release script.
@@ -49,11 +50,12 @@ func ChildEnv(dbFlag string, more ...string) []string {
 
 // NewLogger returns a logger in the format of --log-format, else of LUBDUB_LOG_FORMAT, else text.
 func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
+	masker := secret.New(os.Environ())
 	options := &slog.HandlerOptions{ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
 		if len(groups) == 0 && attr.Key == slog.MessageKey {
 			attr.Key = "message"
 		}
-		return attr
+		return masked(masker, attr)
 	}}
 	switch format = human.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
 	case "text":

@@ -24,11 +24,17 @@ const (
 )
 
 // Withhold returns env without lubdub's secrets, except those named in pass.
-func Withhold(env, pass []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(Own(), name) && !slices.Contains(pass, name)
-	})
+// It notes a withheld password in LUBDUB_WITHHELD, so that the command's programs do not take another store for this one.
+func Withhold(env, pass []string) (kept []string) {
+	for _, variable := range env {
+		switch name, value, _ := strings.Cut(variable, "="); {
+		case !slices.Contains(Own(), name) || slices.Contains(pass, name):
+			kept = append(kept, variable)
+		case slices.Contains(Store(), name) && value != "":
+			kept = append(kept, "LUBDUB_WITHHELD="+name)
+		}
+	}
+	return kept
 }
 
 // Masking a shorter value would mangle ordinary words. In an error, that is a fair price for lubdub's own secrets.

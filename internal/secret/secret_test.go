@@ -28,7 +28,7 @@ func TestWhatIsMasked(t *testing.T) {
 		"other bytes":     {"A_KEY=" + sixteen, "\xff\r\n" + sixteen + "\x00", "\xff\r\n[A_KEY]\x00", ""},
 		"a short own one": {"NEO4J_PASSWORD=password", "a password", "a password", "a [NEO4J_PASSWORD]"},
 		"a tiny own one":  {"NEO4J_PASSWORD=neo4j", "neo4j", "neo4j", ""},
-		"each webhook":    {"LUBDUB_WEBHOOK=https://a.example/1 https://b.example/2", "https://b.example/2", "[LUBDUB_WEBHOOK]", ""},
+		"each webhook":    {"LUBDUB_WEBHOOK=http://a.test/123 http://b.test/456", "http://b.test/456", "[LUBDUB_WEBHOOK]", ""},
 	} {
 		if c.inError == "" {
 			c.inError = c.inResult
@@ -75,7 +75,7 @@ func TestAStreamHoldsBackOnlyWhatMayBeASecret(t *testing.T) {
 }
 
 func TestWithhold(t *testing.T) {
-	env := []string{"LUBDUB_TOKEN=a", "NEO4J_URI=b", "NEO4J_PASSWORD=c", "NEO4J_PASSWORD_FILE=d", "VENDOR_KEY=e"}
-	assert.Equal(t, []string{"NEO4J_URI=b", "VENDOR_KEY=e"}, secret.Withhold(env, nil))
-	assert.Equal(t, []string{"NEO4J_URI=b", "NEO4J_PASSWORD=c", "VENDOR_KEY=e"}, secret.Withhold(env, []string{"NEO4J_PASSWORD"}))
+	env := []string{"LUBDUB_TOKEN=a", "NEO4J_PASSWORD=b", "NEO4J_PASSWORD_FILE=", "VENDOR_KEY=c"}
+	assert.Equal(t, []string{"LUBDUB_WITHHELD=NEO4J_PASSWORD", "VENDOR_KEY=c"}, secret.Withhold(env, nil))
+	assert.Equal(t, []string{"NEO4J_PASSWORD=b", "VENDOR_KEY=c"}, secret.Withhold(env, []string{"NEO4J_PASSWORD"}))
 }

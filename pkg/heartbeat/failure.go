@@ -8,6 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -43,7 +44,7 @@ func (f *Failure) Unwrap() error { return f.Err }
 func readFailure(cause error, model string) (end records.Ending, causes []records.Cause, invalid error) {
 	end = records.Ending{Outcome: records.Errored, Why: "failed"}
 	if cause != nil {
-		end.Why = cause.Error()
+		end.Why = secret.Mask(cause.Error())
 	}
 	if errors.Is(cause, fleet.ErrTimeout) {
 		end.Outcome = records.TimedOut

@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -95,7 +96,7 @@ func (o outcome) report(ctx context.Context, c *Claim) error {
 func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 	log := w.log.With("agent", w.name, "task", c.id)
 	if out.err != nil && out.stopped == nil {
-		log.Warn("task failed", "error", limits.Cut(out.err.Error(), limits.MaxError))
+		log.Warn("task failed", "error", limits.Cut(secret.Mask(out.err.Error()), limits.MaxError))
 	}
 	delivery := loop.NewFailureLog(log, "holding a task's outcome until the store is back", "outcome delivered")
 	for !c.ended.Load() { // the handler may have ended the claim itself

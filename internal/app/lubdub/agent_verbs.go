@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -92,7 +94,10 @@ func (a *app) progress() *cobra.Command {
 	var report heartbeat.Progress
 	command := a.ownerVerb("progress", "Show that a task goes on, and save a checkpoint",
 		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3", "lubdub progress report-42 --token 1 --expect 10m"),
-		func(ctx context.Context, claim *heartbeat.Claim) error { return claim.Progress(ctx, report) })
+		func(ctx context.Context, claim *heartbeat.Claim) error {
+			report.Step = secret.Mask(report.Step)
+			return claim.Progress(ctx, report)
+		})
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
 	cli.DurationVar(command.Flags(), &report.Expect, "expect", 0, "declare a silence of this long from now")
@@ -112,7 +117,7 @@ func (a *app) complete() *cobra.Command {
 				result = string(data)
 			}
 			claim.Model = model
-			return claim.Complete(ctx, result)
+			return claim.Complete(ctx, secret.New(os.Environ()).Mask(result))
 		})
 	command.Flags().StringVar(&result, "result", "", "the result, as `text`")
 	command.Flags().StringVar(&file, "result-file", "", "read the result from this `file`, or - for stdin")
@@ -135,7 +140,7 @@ func (a *app) fail() *cobra.Command {
 		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`, "lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
 		func(ctx context.Context, claim *heartbeat.Claim) error {
 			if message != "" {
-				failure.Err = errors.New(cli.Redact(message))
+				failure.Err = errors.New(message)
 			}
 			return claim.Fail(ctx, &failure)
 		})

@@ -13,13 +13,14 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
 type monitorFlags struct {
 	once, dryRun                          bool
 	interval, checkInterval, checkTimeout time.Duration
-	checks                                []string
+	checks, passEnv                       []string
 	serving                               servingFlags
 	alerts                                alertFlags
 }
@@ -37,6 +38,7 @@ func (a *app) monitor() *cobra.Command {
 	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
 	cli.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
 	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
+	passEnvVar(flags, &f.passEnv, "the checks")
 	f.serving.define(flags)
 	f.alerts.define(flags)
 	return command
@@ -44,8 +46,12 @@ func (a *app) monitor() *cobra.Command {
 
 func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 	options := failover.MonitorOptions{Interval: f.interval, DryRun: f.dryRun, Logger: a.log}
+	env, err := a.commandEnv(append(secret.Store(), f.passEnv...)) // a check is the operator's own, and often asks the store
+	if err != nil {
+		return err
+	}
 	for _, text := range f.checks {
-		check, err := work.ParseCheck(text, cli.ChildEnv(a.dbFlag))
+		check, err := work.ParseCheck(text, env)
 		if err != nil {
 			return fmt.Errorf("--check: %w", err)
 		}

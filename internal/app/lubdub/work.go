@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
@@ -19,11 +20,15 @@ func (a *app) work() *cobra.Command {
 	var flags claimFlags
 	var concurrency int
 	var silence, drain time.Duration
-	var rules []string
+	var rules, passEnv []string
 	command := a.verb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
 		examples("lubdub work writer -- ./summarise.sh", "lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
 		func(ctx context.Context, args []string) error {
-			run := work.Command{DB: a.db, Argv: args[1:], Env: cli.ChildEnv(a.dbFlag), Stderr: a.stderr, Silence: silence}
+			env, err := a.commandEnv(append(secret.Store(), passEnv...))
+			if err != nil {
+				return err
+			}
+			run := work.Command{DB: a.db, Argv: args[1:], Env: env, Stderr: a.stderr, Silence: silence, Expect: flags.expect}
 			// A typing mistake would otherwise use up every task's attempts.
 			if _, err := exec.LookPath(run.Argv[0]); err != nil {
 				return errs.Invalidf("cannot run %q: %w", run.Argv[0], errors.Unwrap(err)).
@@ -55,7 +60,8 @@ does not outlive this program.`
 	flags.define(command)
 	command.Flags().IntVar(&concurrency, "concurrency", 1, "how many tasks to run at once")
 	cli.DurationVar(command.Flags(), &silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
-	command.Flags().StringArrayVar(&rules, "cooldown-on", nil, "`REASON=REGEX`: cool down when a failed command's stderr matches; repeatable")
+	command.Flags().StringArrayVar(&rules, "cooldown-on", nil, "`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
 	cli.DurationVar(command.Flags(), &drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
+	passEnvVar(command.Flags(), &passEnv, "the command")
 	return command
 }

@@ -40,6 +40,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		cli.PrintError(stderr, program, err)
 		return 2
 	}
+	cli.Conceal(s.log)
 	if len(c.command) > 0 {
 		return s.wrap(stdin, stdout, stderr)
 	}

@@ -37,6 +37,7 @@ type variables struct {
 	CAFile       Setting `envconfig:"NEO4J_CA_FILE"`
 	File         Setting `envconfig:"LUBDUB_DB"`
 	ParentFile   Setting `envconfig:"LUBDUB_PARENT_DB"` // the --db of the program that started this one
+	Withheld     Setting `envconfig:"LUBDUB_WITHHELD"`  // the password's variable, which a worker kept from this program
 	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
 }
 
@@ -47,7 +48,7 @@ func read() (env variables, err error) {
 }
 
 func (env variables) namesNeo4j() bool {
-	return env.URI != "" || env.Password != "" || env.PasswordFile != ""
+	return env.URI != "" || env.Password != "" || env.PasswordFile != "" || env.Withheld != "" && env.File == ""
 }
 
 // Open opens the embedded store at file, whatever the environment says, or with no file what the environment names.
@@ -102,6 +103,10 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 	cfg := neo4jstore.Config{
 		URI: string(env.URI), User: string(cmp.Or(env.User, env.Username)), Password: env.Password, Database: string(env.Database),
 	}
+	if env.Withheld != "" && env.Password == "" && env.PasswordFile == "" {
+		return nil, misconfigured("this needs the database's password, which `lubdub work` keeps from its commands").
+			WithHint("If the command should have it, start the worker with --pass-env %s.", env.Withheld)
+	}
 	if env.PasswordFile != "" {
 		if env.Password != "" {
 			return nil, misconfigured("both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE are set").WithHint("Unset one.")
@@ -124,16 +129,6 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 		}
 	}
 	return neo4jstore.Open(cfg)
-}
-
-// PasswordInFile returns the text of NEO4J_PASSWORD_FILE, or nothing if it cannot be read, which Open reports.
-func PasswordInFile() string {
-	env, _ := read()
-	if info, err := os.Stat(string(env.PasswordFile)); err != nil || !info.Mode().IsRegular() { // a second read of a pipe would wait for ever
-		return ""
-	}
-	text, _ := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
-	return text
 }
 
 // readText leaves the path out of its errors: a password set in the wrong variable would be in it.

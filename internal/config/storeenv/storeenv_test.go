@@ -21,7 +21,7 @@ func setenv(t *testing.T, variables ...string) {
 	for _, name := range []string{"URI", "USER", "USERNAME", "PASSWORD", "PASSWORD_FILE", "DATABASE", "CA_FILE"} {
 		t.Setenv("NEO4J_"+name, "")
 	}
-	for _, variable := range append([]string{"LUBDUB_DB=", "XDG_STATE_HOME=", "HOME=/home/me"}, variables...) {
+	for _, variable := range append([]string{"LUBDUB_DB=", "LUBDUB_WITHHELD=", "XDG_STATE_HOME=", "HOME=/home/me"}, variables...) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
@@ -58,6 +58,7 @@ func TestSettingsThatCannotBeRight(t *testing.T) {
 		"both LUBDUB_DB and NEO4J_URI":                {"LUBDUB_DB=/a.db", "NEO4J_PASSWORD=hunter2"},
 		"both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE": {"NEO4J_PASSWORD=hunter2", "NEO4J_PASSWORD_FILE=" + empty},
 		"cannot use NEO4J_PASSWORD_FILE":              {"NEO4J_PASSWORD_FILE=hunter2"},
+		"keeps from its commands":                     {"LUBDUB_WITHHELD=NEO4J_PASSWORD"},
 		"names an empty file":                         {"NEO4J_PASSWORD_FILE=" + empty},
 		"no certificate":                              {"NEO4J_URI=bolt+s://db", "NEO4J_CA_FILE=" + empty},
 	} {

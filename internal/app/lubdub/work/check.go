@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -22,12 +23,14 @@ func ParseCheck(text string, env []string) (failover.CustomCheck, error) {
 		return failover.CustomCheck{}, errs.Invalidf("a check has to be NAME=COMMAND")
 	}
 	return failover.CustomCheck{Name: strings.TrimSpace(name), Run: func(ctx context.Context) (fleet.Severity, string, error) {
-		out := newOutput(0, nil)
+		out := newOutput(os.Environ(), io.Discard)
 		cmd := proc.Command(ctx, []string{"sh", "-c", command})
-		cmd.Env, cmd.Stdout, cmd.Stderr = env, out.stdout(), out.stderr(io.Discard)
+		cmd.Env, cmd.Stdout, cmd.Stderr = env, out.stdout, out.stderr
 		err := cmd.Run()
+		out.close()
 		const shown = 4 << 10
-		said := limits.Cut(strings.TrimSpace(cli.Redact(string(out.result)+"\n"+string(out.tail))), shown)
+		said := secret.Mask(string(out.result.kept)) + "\n" + out.stderrEnd.last(keptOfStderr)
+		said = limits.Cut(strings.TrimSpace(said), shown)
 		if status := proc.StatusOf(err); status >= 0 && status <= 2 {
 			return []fleet.Severity{fleet.OK, fleet.Warning, fleet.Critical}[status], said, nil
 		}

@@ -2,34 +2,45 @@ package work
 
 import (
 	"io"
-	"time"
+	"strings"
+	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/secret"
 )
 
-// output keeps a bounded part of what a program prints, and notices when it prints nothing.
-type output struct {
-	result []byte // the start of stdout
-	size   int    // of all of stdout
-	tail   []byte // the end of stderr
-
-	printed chan struct{}
-	silence time.Duration
-	timer   *time.Timer
+// head keeps the start of what is written to it, as much as a result can have.
+type head struct {
+	kept []byte
+	size int // of all of it
 }
 
-func newOutput(silence time.Duration, onSilence func()) *output {
-	out := &output{printed: make(chan struct{}, 1), silence: silence}
-	if silence > 0 {
-		out.timer = time.AfterFunc(silence, onSilence)
-	}
-	return out
+func (h *head) Write(data []byte) (int, error) {
+	h.size += len(data)
+	h.kept = append(h.kept, data[:min(len(data), limits.MaxText-len(h.kept))]...)
+	return len(data), nil
 }
 
-func (o *output) close() {
-	if o.timer != nil {
-		o.timer.Stop()
-	}
+// tail keeps the end of what is written to it. It is safe for concurrent use.
+type tail struct {
+	limit int
+	mu    sync.Mutex
+	kept  []byte
+}
+
+func (t *tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, data[max(0, len(data)-t.limit):]...)
+	t.kept = t.kept[max(0, len(t.kept)-t.limit):]
+	return len(data), nil
+}
+
+// last returns at most size bytes, as text.
+func (t *tail) last(size int) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.ToValidUTF8(string(t.kept[max(0, len(t.kept)-size):]), "")
 }
 
 type writerFunc func([]byte)
@@ -39,34 +50,49 @@ func (f writerFunc) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (o *output) stdout() io.Writer {
-	return writerFunc(func(data []byte) {
-		o.heard()
-		o.size += len(data)
-		o.result = append(o.result, data[:min(len(data), limits.MaxText-len(o.result))]...)
-	})
+// How much of the end of each stream is kept. Stdout is the work itself, so only its last words can be a complaint.
+const (
+	keptOfStderr = 64 << 10
+	keptOfStdout = 4 << 10
+)
+
+// output is a bounded part of what a program prints. Secrets are masked before anything is cut.
+type output struct {
+	// stdout and stderr are for the program. The rest is complete after close.
+	stdout, stderr io.Writer
+
+	result               head
+	stdoutEnd, stderrEnd tail
+	both                 tail // in the order of their arrival
+	maskers              []io.Closer
 }
 
-func (o *output) stderr(copyTo io.Writer) io.Writer {
-	const kept = 64 << 10
-	return writerFunc(func(data []byte) {
-		o.heard()
-		o.tail = append(o.tail, data...)
-		o.tail = o.tail[max(0, len(o.tail)-kept):]
-		_, _ = copyTo.Write(data) // a closed log is no fault of the task
-	})
-}
-
-func (o *output) heard() {
-	if o.timer != nil {
-		o.timer.Reset(o.silence)
+// newOutput masks the secrets of env, and copies stderr to log.
+func newOutput(env []string, log io.Writer) *output {
+	o := &output{stdoutEnd: tail{limit: keptOfStdout}, stderrEnd: tail{limit: keptOfStderr}, both: tail{limit: limits.MaxOutput}}
+	masked := func(masker *secret.Masker, to ...io.Writer) io.Writer {
+		w := masker.Writer(io.MultiWriter(to...))
+		o.maskers = append(o.maskers, w)
+		return w
 	}
-	signal(o.printed)
+	forErrors := secret.ForErrors(env)
+	logged := writerFunc(func(data []byte) { _, _ = log.Write(data) }) // a closed log is no fault of the task
+	o.stdout = io.MultiWriter(masked(secret.New(env), &o.result), masked(forErrors, &o.stdoutEnd, &o.both))
+	o.stderr = masked(forErrors, &o.stderrEnd, &o.both, logged)
+	return o
 }
 
-func signal(flag chan<- struct{}) {
-	select {
-	case flag <- struct{}{}:
-	default:
+func (o *output) close() {
+	for _, masker := range o.maskers {
+		_ = masker.Close() // none of their writers fails
 	}
+}
+
+// lastWords returns the end of stderr or, if that is blank, of stdout.
+func (o *output) lastWords() string {
+	const shown = 2 << 10
+	if said := strings.TrimSpace(o.stderrEnd.last(shown)); said != "" {
+		return said
+	}
+	return strings.TrimSpace(o.stdoutEnd.last(shown))
 }

@@ -88,14 +88,15 @@ func TestHowAFailureIsRead(t *testing.T) {
 		attempts               int
 		cooldowns              []string
 	}{
-		"a status":                 {"", `echo "bad $LUBDUB_TOKEN" >&2; exit 3`, "exited with status 3: bad [LUBDUB_TOKEN]", 1, nil},
-		"status 75":                {"", "exit 75", "status 75", 0, []string{" rate_limit"}},
-		"status 75 with a model":   {"--tier review", "exit 75", "status 75", 0, []string{"opus rate_limit"}},
-		"a pattern on stderr":      {limits, "echo Usage limit >&2; exit 1", "Usage limit", 0, []string{" billing_cycle_exhausted"}},
-		"a pattern only on stdout": {limits, "echo Usage limit; exit 1", "status 1", 1, nil},
-		"silence":                  {"--silence 0.2 --tier review", "sleep 600", "printed nothing for 200ms", 1, []string{" silence_agent_cooldown", "opus silence_detected"}},
-		"no output":                {"--silence 10m", "true", "printed nothing", 1, []string{" silence_agent_cooldown"}},
-		"too much output":          {"", "head -c 2000000 /dev/zero", "printed 2000000 bytes", 1, nil},
+		"a status":               {"--pass-env LUBDUB_TOKEN", `echo "bad $LUBDUB_TOKEN" >&2; exit 3`, "exited with status 3: bad [LUBDUB_TOKEN]", 1, nil},
+		"status 75":              {"", "exit 75", "status 75", 0, []string{" rate_limit"}},
+		"status 75 with a model": {"--tier review", "exit 75", "status 75", 0, []string{"opus rate_limit"}},
+		"a pattern on stderr":    {limits, "echo Usage limit >&2; exit 1", "Usage limit", 0, []string{" billing_cycle_exhausted"}},
+		"a pattern on stdout":    {limits, "echo Usage limit; exit 1", "status 1: Usage limit", 0, []string{" billing_cycle_exhausted"}},
+		"a pattern long before":  {limits, "echo Usage limit; seq 2000; exit 1", "1999\n2000", 1, nil},
+		"silence":                {"--silence 0.2 --tier review", "sleep 600", "printed nothing for 200ms", 1, []string{" silence_agent_cooldown", "opus silence_detected"}},
+		"no output":              {"--silence 10m", "true", "printed nothing", 1, []string{" silence_agent_cooldown"}},
+		"too much output":        {"", "head -c 2000000 /dev/zero", "printed 2000000 bytes", 1, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

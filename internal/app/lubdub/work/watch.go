@@ -1,0 +1,143 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+const (
+	// busyShare is the share of one core above which a quiet command counts as alive.
+	busyShare = 0.05
+	busyText  = "busy, with no output"
+)
+
+var errSilent = errors.New("silent")
+
+// watch passes a running command's signs of life on to its claim, and notices when it has none.
+// Its times are by a clock that stands still while the worker is frozen.
+type watch struct {
+	store records.Store
+	claim *heartbeat.Claim
+	out   *output
+	// silence, if not zero, is how long the command may show no life.
+	silence time.Duration
+	// allowance, if not zero, is still to be declared as the claim's standing one.
+	allowance time.Duration
+	// cpu returns the processor time that the command has used. It is nil where that is no sign of life.
+	cpu func() time.Duration
+
+	printed atomic.Bool // since the last look
+
+	clock      loop.AwakeClock
+	aliveAt    time.Time // it printed, or reported by itself
+	unreported bool
+	reportedAt time.Time
+	used       time.Duration // what cpu said at reportedAt
+	shownBusy  bool
+
+	reports       int64 // of the claim, as far as they are known here
+	declaredAt    time.Time
+	declaredUntil time.Time
+}
+
+// Write notes that the command has printed.
+func (w *watch) Write(data []byte) (int, error) {
+	w.printed.Store(true)
+	return len(data), nil
+}
+
+// run returns errSilent if the command has to be stopped, and nil once ctx has ended.
+func (w *watch) run(ctx context.Context) error {
+	w.aliveAt = w.clock.Now()
+	w.reportedAt = w.aliveAt
+	for {
+		if w.allowance > 0 && w.tell(w.claim.Expect(ctx, w.allowance)) {
+			w.allowance = 0
+		}
+		policy := w.store.Policy()
+		period := min(5*time.Second, policy.Agent(w.claim.ClaimedBy).FunctionalThreshold/5)
+		pause := min(period, loop.Tick)
+		if w.silence > 0 {
+			pause = min(pause, max(w.silence/4, 10*time.Millisecond))
+		}
+		if !loop.Sleep(ctx, pause) {
+			return nil
+		}
+		now := w.clock.Now()
+		if w.printed.Swap(false) {
+			w.aliveAt, w.unreported = now, true
+			w.claim.SetOutput(w.out.both.last(limits.MaxOutput))
+		} else if w.silence > 0 && w.silent(ctx, now) {
+			return errSilent
+		}
+		if now.Sub(w.reportedAt) >= period { // a chatty command cannot raise the rate
+			w.report(ctx, now, policy.StepWarn)
+		}
+	}
+}
+
+// report counts a busy processor only for a while: a program that spins is hung too.
+func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Duration) {
+	busy := false
+	if w.cpu != nil {
+		used := w.cpu()
+		share := float64(used-w.used) / float64(now.Sub(w.reportedAt))
+		busy, w.used = share > busyShare && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
+	}
+	w.reportedAt = now
+	if !busy && !w.unreported && !w.shownBusy {
+		return
+	}
+	var progress heartbeat.Progress
+	if busy {
+		progress.Doing = busyText
+	}
+	if w.tell(w.claim.Progress(ctx, progress)) {
+		w.unreported, w.shownBusy = false, busy
+	}
+}
+
+// tell reports whether a write to the claim needs no repeat. Work itself notices a lost claim.
+func (w *watch) tell(err error) bool {
+	if err == nil {
+		w.reports++
+	}
+	return !errors.Is(err, fleet.ErrUnavailable)
+}
+
+// silent reports whether the command has been quiet for too long, with no excuse.
+// While the store is away the command cannot declare anything, and may be waiting for it.
+func (w *watch) silent(ctx context.Context, now time.Time) bool {
+	var tasks []records.Task
+	_, err := w.store.Read(ctx, records.Some(&tasks, driver.Select{Keys: []string{w.claim.ID}, Omit: records.BulkyProps()}))
+	if err != nil || len(tasks) == 0 {
+		w.aliveAt = w.clock.Now()
+		return false
+	}
+	task := tasks[0]
+	if task.Reports > w.reports || task.Work(w.store.Policy().Policy).Waiting {
+		w.aliveAt = now
+	}
+	w.reports = task.Reports
+	if !task.DeclaredAt.Equal(w.declaredAt) {
+		w.declaredAt, w.declaredUntil = task.DeclaredAt, now.Add(human.FromSeconds(task.DeclaredSeconds))
+	}
+	if now.Sub(w.aliveAt) <= w.silence || now.Before(w.declaredUntil) {
+		return false
+	}
+	if !w.tell(w.claim.Progress(ctx, heartbeat.Progress{})) { // a store can be read, and yet refuse writes
+		w.aliveAt = w.clock.Now()
+		return false
+	}
+	return true
+}
