@@ -16,6 +16,7 @@ func Report(r failover.Report) string {
 	text := Table(r.Agents, "", []string{"AGENT", "STATE", "INFRA", "FUNCTIONAL", "REASON"}, func(a failover.AgentReport) []any {
 		return []any{a.Name, a.State, a.InfraAgeSeconds, a.FunctionalAgeSeconds, Remarks(a)}
 	})
+	text += troubledInstances(r.Agents)
 	if shown := r.Problems[:min(len(r.Problems), maxProblems)]; len(shown) > 0 {
 		text += "\n" + Table(shown, "", []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {
 			return []any{p.Code, p.Severity, p.Subject, limits.Cut(p.Detail, 300)}
@@ -31,9 +32,30 @@ func Report(r failover.Report) string {
 	return text
 }
 
+// troubledInstances lists the replicas that are stuck or dead. An only instance has its agent's line.
+func troubledInstances(agents []failover.AgentReport) string {
+	const maxShown = 20
+	var rows [][]any
+	for _, a := range agents {
+		for _, i := range a.Instances {
+			if len(a.Instances) > 1 && len(rows) < maxShown && (i.State == failover.Stuck || i.State == failover.Dead) {
+				rows = append(rows, []any{a.Name, i.Host, i.PID, i.State, i.Reason})
+			}
+		}
+	}
+	if len(rows) == 0 {
+		return ""
+	}
+	return "\n" + Table(rows, "", []string{"INSTANCE OF", "HOST", "PID", "STATE", "REASON"}, func(row []any) []any { return row })
+}
+
 // Remarks returns an agent's reason, with whatever else is out of the ordinary.
 func Remarks(a failover.AgentReport) string {
 	remarks := []string{a.Reason}
+	busy := a.Activity != failover.Idle && a.Activity != "" && a.State != failover.Dead
+	if busy && !strings.HasPrefix(a.Reason, string(a.Activity)) {
+		remarks[0] = string(a.Activity) + ": " + a.Reason
+	}
 	if a.Mode != fleet.Active {
 		remarks = append(remarks, string(a.Mode))
 	}

@@ -139,8 +139,27 @@ func (p page) agents(all []failover.AgentReport) {
 		p.gauge("agent_state", "1 for the state that an agent is in.", 1, "agent", a.Name, "state", stateOf(a))
 		p.gauge("agent_degraded", "Whether cooldowns keep an agent from working.", flag(a.Degraded), "agent", a.Name)
 		p.gauge("agent_held_tasks", "Tasks that an agent holds.", float64(a.HeldTasks), "agent", a.Name)
+		p.gauge("agent_activity", "1 for what an agent is doing.", 1, "agent", a.Name, "activity", string(a.Activity))
+		p.turnsAndInstances(a)
 		p.heartbeat(a.Name, failover.InfraTier, a.InfraAgeSeconds, a.InfraThresholdSeconds)
 		p.heartbeat(a.Name, failover.FunctionalTier, a.FunctionalAgeSeconds, a.FunctionalThresholdSeconds)
+	}
+}
+
+// turnsAndInstances counts them, since their ids would make new series for ever.
+func (p page) turnsAndInstances(a failover.AgentReport) {
+	turns, instances := map[failover.Activity]float64{}, map[failover.State]float64{}
+	for _, turn := range a.Turns {
+		turns[turn.Activity]++
+	}
+	for _, instance := range a.Instances {
+		instances[instance.State]++
+	}
+	for activity, count := range turns {
+		p.gauge("agent_turns", "An agent's open turns, by activity.", count, "agent", a.Name, "activity", string(activity))
+	}
+	for state, count := range instances {
+		p.gauge("agent_instances", "An agent's instances in each state.", count, "agent", a.Name, "state", string(state))
 	}
 }
 

@@ -12,13 +12,17 @@ func TestImportsRunOneWay(t *testing.T) {
 	for packages, forbidden := range map[string]string{
 		"./internal/driver":       `lubdub/(pkg|internal/records)|` + drivers,
 		"./pkg/fleet":             `internal/records|` + drivers,
-		"./internal/records":      `pkg/(heartbeat|failover|delegation|store)|` + drivers,
+		"./internal/activity":     `lubdub/internal/(records|health|plan)|` + drivers,
+		"./internal/records":      `pkg/(heartbeat|failover|delegation|store)|internal/(health|plan)|` + drivers,
+		"./internal/health":       `pkg/(heartbeat|failover|delegation|store)|internal/plan|` + drivers,
+		"./internal/plan":         `pkg/(heartbeat|failover|delegation|store)|` + drivers,
+		"./internal/server/...":   `internal/app`,
 		"./pkg/heartbeat":         `pkg/(failover|delegation|store)|yaml|` + drivers,
 		"./pkg/failover":          `pkg/(heartbeat|delegation|store)|` + drivers,
 		"./pkg/delegation":        `pkg/(heartbeat|store)|` + drivers,
 		"./pkg/store/neo4jstore":  `internal/records|pkg/store/sqlitestore|modernc\.org`,
 		"./pkg/store/sqlitestore": `internal/records|neo4j`,
-		"./pkg/...":               programs,
+		"./pkg/...":               `internal/(server|app)|` + programs,
 		"./cmd/heartbeat-writer":  `prometheus|cobra|huma/`,
 		"./cmd/failover-check":    `prometheus|cobra|huma/`,
 		"./cmd/... ./pkg/...":     `^testing$|testify|internal/driver/memdriver`,
@@ -27,6 +31,17 @@ func TestImportsRunOneWay(t *testing.T) {
 		assert.Greater(t, len(deps), 1, packages)
 		for _, dep := range deps {
 			assert.NotRegexp(t, forbidden, dep, "imported by %s", packages)
+		}
+	}
+}
+
+// Without a context nothing can call a store, and without the rest nothing can wait, log or touch the system.
+func TestTheRulesArePure(t *testing.T) {
+	for _, pure := range []string{"./internal/activity", "./internal/health", "./internal/plan"} {
+		imports := goList(t, "-f", `{{join .Imports "\n"}}`, pure)
+		assert.Contains(t, imports, "time", pure)
+		for _, imported := range imports {
+			assert.NotRegexp(t, `^(context|os|net|io|log|sync)\b|internal/loop`, imported, "imported by %s", pure)
 		}
 	}
 }
