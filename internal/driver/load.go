@@ -24,7 +24,13 @@ type Select struct {
 	Descending bool
 	Limit      int      // 0 is no limit
 	Omit       []string // large properties that the caller will not read
+	// Only, if set, names all that the caller will read, besides the texts in Clip, of which
+	// it reads the first ClipLength bytes. A store may return more. Such a record is never saved.
+	Only, Clip []string
 }
+
+// ClipLength leaves room, past the KiB that a list shows, to tell that a text goes on.
+const ClipLength = 1<<10 + 8
 
 // View is a selection of tasks that conditions cannot express.
 type View int
@@ -61,6 +67,7 @@ const (
 	Due // at or before the store's time
 	Present
 	Absent
+	Undated // holds nothing that AtMost can compare with a time
 )
 
 // Is is the condition that a property equals a value.

@@ -61,6 +61,8 @@ const (
 	AssignedTo     = "assigned_to"
 	Priority       = "priority"
 	Project        = "project"
+	ClaimedBy      = "claimed_by"
+	CreatedAt      = "created_at"
 	QueueName      = "lubdub_queue"
 	Rank           = "lubdub_rank"
 	Order          = "lubdub_order"
@@ -82,6 +84,8 @@ const (
 	TakenAt  = "taken_at"
 	Holder   = "holder"
 	Seq      = "seq"
+	Subject  = "subject"
+	Code     = "code"
 	At       = "at"
 	Revision = "revision"
 	Depth    = "depth"
@@ -112,6 +116,11 @@ type Index struct {
 func Indexes() []Index {
 	return []Index{
 		{Name: "task_claim", Kind: Task, Fields: []string{ClaimID}, Unique: true},
+		{Name: "task_list_status", Kind: Task, Fields: []string{Status, CreatedAt}, Since: 1},
+		{Name: "task_list_project", Kind: Task, Fields: []string{Project, CreatedAt}, Since: 1},
+		{Name: "task_list_agent", Kind: Task, Fields: []string{ClaimedBy, CreatedAt}, Since: 1},
+		{Name: "task_list_runs", Kind: Task, Fields: []string{Run, CreatedAt}, Since: 1},
+		{Name: "task_list", Kind: Task, Fields: []string{CreatedAt}, Since: 1},
 		{Name: "task_ready", Kind: Task, Fields: []string{Status, QueueName, Rank, Order}},
 		{Name: "task_delayed", Kind: Task, Fields: []string{Status, NotBefore}},
 		{Name: "task_solo", Kind: Task, Fields: []string{Status, Solo}},
@@ -125,6 +134,9 @@ func Indexes() []Index {
 		{Name: "failover_ended", Kind: Failover, Fields: []string{EndedAt}},
 		{Name: "notification_agent", Kind: Notification, Fields: []string{"agent"}},
 		{Name: "notification_ended", Kind: Notification, Fields: []string{EndedAt}},
+		{Name: "event_subject", Kind: Event, Fields: []string{Subject, Seq}, Since: 1},
+		{Name: "event_agent", Kind: Event, Fields: []string{"agent", Seq}, Since: 1},
+		{Name: "event_code", Kind: Event, Fields: []string{Code, Seq}, Since: 1},
 		{Name: "event_seq", Kind: Event, Fields: []string{Seq}},
 		{Name: "event_at", Kind: Event, Fields: []string{At}},
 	}
@@ -135,7 +147,9 @@ func Indexes() []Index {
 func IndexFor(s Select, schema int64) (Index, bool) {
 	for _, index := range Indexes() {
 		unconstrained := func(field string) bool {
-			return !slices.ContainsFunc(s.Where, func(c Cond) bool { return c.Field == field && c.Op != Absent && c.Op != Unequal })
+			return !slices.ContainsFunc(s.Where, func(c Cond) bool {
+				return c.Field == field && c.Op != Absent && c.Op != Unequal && c.Op != Undated
+			})
 		}
 		if s.Keys == nil && index.Kind == s.Kind && index.Since <= schema && !slices.ContainsFunc(index.Fields, unconstrained) {
 			return index, true

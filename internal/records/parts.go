@@ -66,7 +66,7 @@ func decodeAll[T any, P pointerTo[T]](found []driver.Record) []T {
 func Keys(keys []string) []string { return append([]string{}, keys...) }
 
 // BulkyProps names the task properties that no rule reads.
-func BulkyProps() []string { return []string{"description", "checkpoint", "results"} }
+func BulkyProps() []string { return []string{"description", "checkpoint", "results", "lubdub_output"} }
 
 // HeldTasks reads the tasks in progress that meet the conditions, without their texts.
 func HeldTasks(into *[]Task, conds ...driver.Cond) Part {
@@ -88,3 +88,6 @@ func Depths(into *map[string]int) Part {
 		}
 	}}
 }
+
+// Names returns the properties that hold some fields of r, for a Select.
+func Names(r Record, fields ...Field) []string { return namesOf(r, fields...) }

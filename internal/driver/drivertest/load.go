@@ -134,6 +134,17 @@ func loadOrder(f *fixture) {
 	require.Equal(f, []string{"b", "a"}, keysOf(latest))
 	assert.Nil(f, latest[0].Props["big"])
 	assert.Equal(f, int64(9), latest[0].Props["n"])
+
+	long := "a\x00" + strings.Repeat("é", 1<<16)
+	f.commit(put(driver.Task, "d", driver.Props{"long": long, "short": "é", "yes": true, "n": int64(1)}))
+	undated := f.load(driver.Select{
+		Kind: driver.Task, Where: []driver.Cond{{Field: "when", Op: driver.Undated}},
+		Only: []string{"yes", "n", "never"}, Clip: []string{"long", "short", "none"},
+	})
+	require.Equal(f, []string{"d"}, keysOf(undated))
+	brief := undated[0].Props
+	assert.Equal(f, []any{true, int64(1), nil, "é", nil}, []any{brief["yes"], brief["n"], brief["never"], brief["short"], brief["none"]})
+	assert.True(f, strings.HasPrefix(brief["long"].(string), long[:driver.ClipLength]))
 }
 
 func loadHeads(f *fixture) {

@@ -128,6 +128,10 @@ func (s *Store) depths() (queues []driver.Record) {
 }
 
 func holds(c driver.Cond, value any, now time.Time) bool {
+	if c.Op == driver.Undated {
+		_, dated := value.(time.Time)
+		return !dated
+	}
 	if value == nil {
 		return c.Op == driver.Absent
 	}

@@ -56,7 +56,7 @@ func selectClauses(sel driver.Select, schema int64, prefix string, args params) 
 		return "$p." + prefix + name
 	}
 	read := func(kept string, test func(variable string) string) string {
-		return "\n  WITH " + kept + projection("n", sel.Kind, sel.Omit) + " AS found WHERE " + test("found") + " WITH found"
+		return "\n  WITH " + kept + selected("n", sel) + " AS found WHERE " + test("found") + " WITH found"
 	}
 	var limit string
 	if sel.Limit > 0 {
@@ -120,6 +120,9 @@ func conditions(variable string, sel driver.Select, param func(name string, valu
 		tests = append(tests, variable+"."+nodeOf(sel.Kind).key+" IN "+param("keys", sel.Keys))
 	}
 	for i, cond := range sel.Where {
+		if cond.Op == driver.Undated && variable != "n" {
+			continue // the projection has given a local time its zone
+		}
 		test := variable + "." + cond.Field + " " + operator(cond.Op)
 		if cond.Value != nil {
 			test += " " + param(fmt.Sprintf("v%d", i), cond.Value)
@@ -133,5 +136,6 @@ func operator(op driver.Op) string {
 	return [...]string{
 		driver.Equal: "=", driver.Unequal: "<>", driver.OneOf: "IN", driver.AtMost: "<=", driver.AtLeast: ">=",
 		driver.Due: "<= now", driver.Present: "IS NOT NULL", driver.Absent: "IS NULL",
+		driver.Undated: "IS NOT :: ZONED DATETIME NOT NULL",
 	}[op]
 }

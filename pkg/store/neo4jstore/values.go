@@ -2,6 +2,7 @@ package neo4jstore
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,34 @@ func projection(variable string, kind driver.Kind, omit []string) string {
 		parts = append(parts, field+": null")
 	}
 	return variable + " {" + strings.Join(parts, ", ") + "}"
+}
+
+// selected is Cypher for the properties that sel asks for. A map made with .* keeps
+// every property in the server's memory, even one that it goes on to replace.
+func selected(variable string, sel driver.Select) string {
+	if len(sel.Only) == 0 {
+		return projection(variable, sel.Kind, sel.Omit)
+	}
+	n := nodeOf(sel.Kind)
+	names := append([]string{n.key}, sel.Only...)
+	for _, cond := range sel.Where {
+		names = append(names, cond.Field)
+	}
+	slices.Sort(names)
+	var parts []string
+	for _, name := range slices.Compact(names) {
+		value := variable + "." + name
+		if slices.Contains(n.stamps, name) {
+			value = zoned(value)
+		}
+		parts = append(parts, name+": "+value)
+	}
+	for _, name := range sel.Clip { // the start of a text shares its memory with the whole, until something is added
+		parts = append(parts, fmt.Sprintf(`%[2]s: [text IN [%[1]s.%[2]s] |
+      CASE WHEN text IS :: STRING NOT NULL AND size(text) > %[3]d THEN left(text, %[3]d) + '…' ELSE text END][0]`,
+			variable, name, driver.ClipLength))
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
 }
 
 func toRecord(kind driver.Kind, value any) driver.Record {

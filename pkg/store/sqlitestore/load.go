@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,11 +46,26 @@ func seekHead(columns, queue, rankTest, orderBy string) string {
 
 var claimOrder = field(driver.Rank) + ", " + field(driver.Order)
 
-func selectStatement(sel driver.Select, schema int64, now any) (query string, args []any) {
-	props := "props"
-	if len(sel.Omit) > 0 {
-		props = "json_remove(props, '$." + strings.Join(sel.Omit, "', '$.") + "')"
+// projection is SQL for the properties that sel asks for.
+func projection(sel driver.Select) string {
+	switch {
+	case len(sel.Only) > 0:
+		var pairs []string
+		for _, name := range sel.Only {
+			pairs = append(pairs, fmt.Sprintf("'%[1]s', props -> '$.%[1]s'", name))
+		}
+		for _, name := range sel.Clip { // as bytes, since a text would end at its first NUL
+			pairs = append(pairs, fmt.Sprintf("'%s', CAST(substr(CAST(%s AS BLOB), 1, %d) AS TEXT)", name, field(name), driver.ClipLength))
+		}
+		return "json_object(" + strings.Join(pairs, ", ") + ")"
+	case len(sel.Omit) > 0:
+		return "json_remove(props, '$." + strings.Join(sel.Omit, "', '$.") + "')"
 	}
+	return "props"
+}
+
+func selectStatement(sel driver.Select, schema int64, now any) (query string, args []any) {
+	props := projection(sel)
 	switch sel.View {
 	case driver.Depths:
 		return fmt.Sprintf(`SELECT %[1]s, json_object('depth', count(*)) FROM tasks INDEXED BY task_status
@@ -79,7 +95,8 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 func plainSelect(sel driver.Select, schema int64, now any) (query string, args []any) {
 	const inList = " IN (SELECT value FROM json_each(?))"
 	query = " FROM " + table(sel.Kind)
-	if index, ok := driver.IndexFor(sel, schema); ok {
+	undated := slices.ContainsFunc(sel.Where, func(c driver.Cond) bool { return c.Op == driver.Undated })
+	if index, ok := driver.IndexFor(sel, schema); ok && !undated { // which the planner finds in an index of times
 		query += " INDEXED BY " + index.Name
 	}
 	var tests []string
@@ -103,7 +120,7 @@ func plainSelect(sel driver.Select, schema int64, now any) (query string, args [
 			test(property+" <= ?", now)
 		case driver.Present:
 			test(property + " IS NOT NULL")
-		case driver.Absent:
+		case driver.Absent, driver.Undated:
 			test(property + " IS NULL")
 		}
 	}

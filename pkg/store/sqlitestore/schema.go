@@ -37,14 +37,19 @@ func createIndex(index driver.Index) string {
 	var columns, present []string
 	for _, name := range index.Fields {
 		columns = append(columns, field(name))
-		present = append(present, field(name)+" IS NOT NULL")
+		if name != driver.CreatedAt { // a list asks for the tasks that lack it too
+			present = append(present, field(name)+" IS NOT NULL")
+		}
+	}
+	where := ""
+	if len(present) > 0 {
+		where = " WHERE " + strings.Join(present, " AND ")
 	}
 	create := "CREATE INDEX"
 	if index.Unique {
 		create = "CREATE UNIQUE INDEX"
 	}
-	return fmt.Sprintf("%s IF NOT EXISTS %s ON %s (%s) WHERE %s",
-		create, index.Name, table(index.Kind), strings.Join(columns, ", "), strings.Join(present, " AND "))
+	return fmt.Sprintf("%s IF NOT EXISTS %s ON %s (%s)%s", create, index.Name, table(index.Kind), strings.Join(columns, ", "), where)
 }
 
 // steps ends with the one that records the schema's number, so that the number proves the rest.
