@@ -71,14 +71,20 @@ func RosterFlags(flags *pflag.FlagSet, usage string) *Roster {
 	return r
 }
 
+// OpenClawConfig returns the value of --openclaw-config, if that alone names the agents.
+func (r *Roster) OpenClawConfig() string {
+	if r.flags.Changed("agents") {
+		return ""
+	}
+	return r.openClaw
+}
+
 // Agents returns the agents that the flags name, else LUBDUB_AGENTS, else nil.
 func (r *Roster) Agents() ([]string, error) {
 	source, list := "LUBDUB_AGENTS", Getenv("LUBDUB_AGENTS")
 	switch listed, configured := r.flags.Changed("agents"), r.flags.Changed("openclaw-config"); {
 	case listed && configured:
 		return nil, Usagef(r.flags.Name(), "--agents and --openclaw-config both name the agents; use one")
-	case configured && r.openClaw == "auto":
-		return roster.OpenClaw(roster.DefaultOpenClawPath(Getenv), Getenv)
 	case configured:
 		return roster.OpenClaw(r.openClaw, Getenv)
 	case listed:

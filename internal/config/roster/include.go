@@ -27,14 +27,14 @@ const (
 // loader reads a configuration with everything that it includes.
 type loader struct {
 	getenv func(string) string
-	folder string   // of the configuration; includes must stay inside it
+	roots  []string // includes must stay inside one of these; the first is the configuration's folder
 	open   []string // the real paths of the files being read, outermost first
 
 	includes, bytes int
 }
 
 func loadConfig(path string, getenv func(string) string) (*tree.Node, error) {
-	l := &loader{getenv: getenv, folder: realPath(filepath.Dir(path))}
+	l := &loader{getenv: getenv, roots: includeRoots(path, getenv)}
 	return l.file(path, realPath(path))
 }
 
@@ -108,11 +108,11 @@ func (l *loader) include(target *tree.Node) (*tree.Node, error) {
 		return nil, err
 	}
 	real := realPath(path)
-	relative, relErr := filepath.Rel(l.folder, real)
 	info, statErr := os.Stat(real)
 	switch l.includes++; {
-	case relErr != nil || !filepath.IsLocal(relative):
-		return nil, target.Errorf("the included %.200q is outside %s; move it there", target.Text, l.folder)
+	case !slices.ContainsFunc(l.roots, func(root string) bool { return isInside(root, real) }):
+		return nil, target.Errorf("the included %.200q is outside %s; move it there, or set OPENCLAW_INCLUDE_ROOTS",
+			target.Text, l.roots[0])
 	case statErr != nil || !info.Mode().IsRegular(): // opening a pipe could block for ever
 		return nil, target.Errorf("the included %.200q is not a file; check the path, which starts at this file's folder", target.Text)
 	case slices.Contains(l.open, real):
@@ -123,6 +123,11 @@ func (l *loader) include(target *tree.Node) (*tree.Node, error) {
 		return nil, target.Errorf("includes add up to more than %d files or %d bytes; include fewer", maxIncludes, maxTotalSize)
 	}
 	return l.file(path, real)
+}
+
+func isInside(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 func (l *loader) pathOf(target *tree.Node) (string, error) {

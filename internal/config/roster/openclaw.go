@@ -2,8 +2,6 @@ package roster
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -12,28 +10,17 @@ import (
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
-const configName = "openclaw.json"
-
-var variable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*\}`)
-
-// DefaultOpenClawPath returns where OpenClaw itself looks for its configuration.
-func DefaultOpenClawPath(getenv func(string) string) string {
-	if path := strings.TrimSpace(getenv("OPENCLAW_CONFIG_PATH")); path != "" {
-		return expandHome(path, getenv)
-	}
-	folder := cmp.Or(strings.TrimSpace(getenv("OPENCLAW_STATE_DIR")), "~/.openclaw")
-	return filepath.Join(expandHome(folder, getenv), configName)
-}
+var (
+	variable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*\}`)
+	plainID  = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+	notInID  = regexp.MustCompile(`[^a-z0-9_-]+`)
+)
 
 // OpenClaw returns the agents of the OpenClaw configuration at path, which may
-// also be its folder. The files hold secrets, so errors quote nothing from them
-// but the names of included files and of unset variables.
+// also be its folder or [Auto]. The files hold secrets, so errors quote nothing
+// from them but the names of included files and of unset variables.
 func OpenClaw(path string, getenv func(string) string) ([]string, error) {
-	path = expandHome(path, getenv)
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, configName)
-	}
-	config, err := loadConfig(path, getenv)
+	config, err := loadConfig(Locate(path, getenv), getenv)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +31,7 @@ func OpenClaw(path string, getenv func(string) string) ([]string, error) {
 	if len(ids) == 0 {
 		return []string{policy.MainAgent}, nil
 	}
+	getenv = withEnvBlock(config, getenv)
 	names := make([]string, len(ids))
 	for i, id := range ids {
 		if names[i], err = agentName(id, getenv); err != nil {
@@ -67,6 +55,13 @@ func agentIDs(config *tree.Node) ([]*tree.Node, error) {
 		return entryIDs(entries)
 	case isSet(list):
 		return listIDs(list)
+	case !isSet(agents):
+		return nil, nil
+	}
+	for _, member := range agents.Children {
+		if member.Kind == tree.Object && member.Key != "defaults" {
+			return nil, member.Errorf("OpenClaw takes no agent straight under agents; write agents: {entries: {main: {}}}")
+		}
 	}
 	return nil, nil
 }
@@ -96,17 +91,34 @@ func listIDs(list *tree.Node) ([]*tree.Node, error) {
 	return ids, nil
 }
 
+// agentName spells an id as the gateway does, since that is the name under which its turns are reported.
 func agentName(id *tree.Node, getenv func(string) string) (string, error) {
 	text, err := expandVariables(id, getenv)
 	if err != nil {
 		return "", err
 	}
 	name := strings.ToLower(strings.TrimSpace(text))
+	if !plainID.MatchString(name) {
+		const maxID = 64
+		name = strings.Trim(notInID.ReplaceAllString(name, "-"), "-")
+		name = cmp.Or(name[:min(len(name), maxID)], policy.MainAgent)
+	}
 	if limits.AgentName(name) != nil { // its message would quote the file
-		return "", id.Errorf("lubdub cannot use this agent id; give it 1 to %d bytes, "+
-			"no comma or invisible character, and a name other than %q", limits.MaxName, limits.Pool)
+		return "", id.Errorf("lubdub cannot use this agent id; give it a name other than %q", limits.Pool)
 	}
 	return name, nil
+}
+
+// withEnvBlock falls back on the variables that the configuration itself sets.
+func withEnvBlock(config *tree.Node, getenv func(string) string) func(string) string {
+	env := config.Member("env")
+	return func(name string) string {
+		own := cmp.Or(env.Member(name), env.Member("vars").Member(name))
+		if strings.TrimSpace(getenv(name)) != "" || own == nil || own.Kind != tree.String || variable.MatchString(own.Text) {
+			return getenv(name)
+		}
+		return own.Text
+	}
 }
 
 // expandVariables is applied only to the strings that we use: a sidecar is
@@ -132,12 +144,3 @@ func expandVariables(node *tree.Node, getenv func(string) string) (string, error
 }
 
 func isSet(node *tree.Node) bool { return node != nil && node.Kind != tree.Null }
-
-// expandHome does what no shell has done for a path in an env file or after --flag=.
-func expandHome(path string, getenv func(string) string) string {
-	home := cmp.Or(getenv("HOME"), getenv("USERPROFILE"))
-	if home != "" && (path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/")) {
-		return filepath.Join(home, path[1:])
-	}
-	return path
-}

@@ -1,11 +1,15 @@
 package roster_test
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,10 +66,15 @@ func TestOpenClaw(t *testing.T) {
 		"neither":      {files{config: `{agents: {defaults: {}}}`}, "main"},
 		"none":         {files{config: `{agents: {entries: {}}}`}, "main"},
 		"repeated key": {files{config: `{agents: {entries: {a: {}}, entries: {b: {}}}}`}, "b"},
-		"variables":    {files{config: `{agents: {list: [{id: '${LEAD}-1'}, {id: '${lead}'}]}}`}, "scout-1 ${lead}"},
-		"Windows":      {files{config: "\uFEFF// note\r\n{agents: {entries: {a: {}}}}\r\n"}, "a"},
-		"UTF-16":       {files{config: strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") + "\x00"}, "a"},
-		"ten levels":   {chain(10, 1), "deep"},
+		"variables":    {files{config: `{agents: {list: [{id: '${LEAD}-1'}, {id: '${lead}'}]}}`}, "scout-1 lead"},
+		"the env block": {files{config: `{env: {A: 'x', vars: {B: 'y', LEAD: 'z'}},
+			agents: {list: [{id: '${A}'}, {id: '${B}'}, {id: '${LEAD}'}]}}`}, "x y scout"},
+		"spelt as the gateway does": {files{
+			config: `{agents: {list: [{id: 'Code Reviewer'}, {id: 'ops.v2'}, {id: 'a-'}, {id: '-b!'}, {id: '助手'}]}}`},
+			"code-reviewer ops-v2 a- b main"},
+		"Windows":    {files{config: "\uFEFF// note\r\n{agents: {entries: {a: {}}}}\r\n"}, "a"},
+		"UTF-16":     {files{config: strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") + "\x00"}, "a"},
+		"ten levels": {chain(10, 1), "deep"},
 		"relative to the includer": {files{
 			config: `{agents: {$include: './sub/${PART}'}}`, "sub/a": `{entries: {$include: '../b'}}`, "b": `{x: {}}`}, "x"},
 		"objects merge": {files{
@@ -98,10 +107,11 @@ func TestOpenClawRefusesWithoutQuotingSecrets(t *testing.T) {
 		{files{config: "{agents: ['hunter2']}"}, "agents is not an object"},
 		{files{config: "{agents: {entries: 'hunter2'}}"}, "agents.entries is not an object"},
 		{files{config: "{agents: {list: [\n{name: 'hunter2'}]}}"}, "line 2: an agent in agents.list has no id"},
-		{files{config: "{agents: {list: [{id: '${TOKEN}'}]}}"}, "cannot use this agent id"},
+		{files{config: "{agents: {list: [{id: 'Any'}]}}"}, "cannot use this agent id"},
+		{files{config: "{agents: {defaults: {},\nhunter2: {}}}"}, "line 2: OpenClaw takes no agent straight under agents"},
 		{files{config: "{agents: {list: [{id: '${UNSET}'}]}}"}, "the variable UNSET is not set"},
 		{files{config: "{agents: {list: [{id: '${LONG}'}]}}"}, "makes this text too long"},
-		{files{config: "{agents: {$include: 'part'}}", "part": "{entries: {\n\n' ': {}}}"}, "part: line 3: lubdub cannot use"},
+		{files{config: "{agents: {$include: 'part'}}", "part": "{entries: {\n\nany: {}}}"}, "part: line 3: lubdub cannot use"},
 		{files{config: "{\n$include: '${TOKEN}'}"}, `line 2: the included "${TOKEN}" is not a file`},
 		{files{config: "{$include: '.'}"}, "is not a file"},
 		{files{config: "{$include: [1]}"}, "$include needs a path"},
@@ -144,14 +154,59 @@ func TestIncludesThroughLinks(t *testing.T) {
 	}
 }
 
-func TestDefaultOpenClawPath(t *testing.T) {
-	for want, env := range map[string]environment{
-		"/home/u/.openclaw/openclaw.json": {"HOME": "/home/u", "OPENCLAW_CONFIG_PATH": " "},
-		"/home/u/state/openclaw.json":     {"HOME": "/home/u", "OPENCLAW_STATE_DIR": "~/state"},
-		"/etc/claw.json5":                 {"OPENCLAW_STATE_DIR": "/state", "OPENCLAW_CONFIG_PATH": "/etc/claw.json5"},
+func TestAutoFindsTheFileThatOpenClawReads(t *testing.T) {
+	const old, current = ".clawdbot/clawdbot.json", ".openclaw/openclaw.json"
+	for _, c := range []struct {
+		env   environment
+		files files
+		want  string
+	}{
+		{environment{"OPENCLAW_CONFIG_PATH": " "}, nil, current},
+		{environment{}, files{old: "", ".openclaw/other": ""}, old},
+		{environment{}, files{old: "", current: ""}, current},
+		{environment{"OPENCLAW_HOME": "~/data"}, files{current: ""}, "data/" + current},
+		{environment{"OPENCLAW_HOME": "~/data", "OPENCLAW_STATE_DIR": "~/s"}, files{current: ""}, "data/s/openclaw.json"},
+		{environment{"OPENCLAW_STATE_DIR": "~/s"}, files{"s/clawdbot.json": ""}, "s/clawdbot.json"},
+		{environment{"OPENCLAW_STATE_DIR": "/s", "OPENCLAW_CONFIG_PATH": "~/claw.json5"}, nil, "claw.json5"},
 	} {
-		assert.Equal(t, want, filepath.ToSlash(roster.DefaultOpenClawPath(env.get)))
+		home := c.files.write(t, t.TempDir())
+		c.env["HOME"] = home
+		assert.Equal(t, filepath.Join(home, c.want), roster.Locate(roster.Auto, c.env.get))
 	}
+}
+
+func TestIncludeRootsWidenWhatMayBeIncluded(t *testing.T) {
+	home := files{"own/" + config: "{$include: '../shared/a'}", "shared/a": "{agents: {entries: {x: {}}}}"}.write(t, t.TempDir())
+	env := environment{"HOME": home, "OPENCLAW_INCLUDE_ROOTS": "/nowhere" + string(os.PathListSeparator) + " ~/shared"}
+	got, err := roster.OpenClaw("~/own", env.get)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"x"}, got)
+}
+
+func TestALiveRosterFollowsTheFileAndRidesOutABadOne(t *testing.T) {
+	home := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		live, err := roster.NewLive(roster.Auto, environment{"OPENCLAW_STATE_DIR": home}.get)
+		require.NoError(t, err, "OpenClaw needs no file")
+		var changes []string
+		ctx, stop := context.WithCancel(t.Context())
+		go func() {
+			for _, text := range []string{"{}", "{agents: {entries: {a: {}, b: {}}}}", "{agents: {entries: {b: {}, a: {}}}}",
+				"{agents: {entr", "", "{agents: {entries: {b: {}}}}"} {
+				files{config: text}.write(t, home)
+				time.Sleep(5 * time.Second)
+			}
+			assert.NoError(t, os.Remove(filepath.Join(home, config)))
+			time.Sleep(5 * time.Second)
+			stop()
+		}()
+		require.NoError(t, live.Follow(ctx, slog.New(slog.DiscardHandler), []string{"main"}, func(agents []string) error {
+			changes = append(changes, strings.Join(agents, " "))
+			return nil
+		}))
+		assert.Equal(t, []string{"a b", "b"}, changes)
+		assert.Equal(t, []string{"b"}, live.Agents())
+	})
 }
 
 func FuzzOpenClaw(f *testing.F) {
