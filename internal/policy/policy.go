@@ -41,6 +41,7 @@ type Agent struct {
 	Standby             []string // nil is the default; empty is none
 	Keywords            []string // the same
 	OnDemand            bool
+	SkipsPool           bool
 	Timeout             time.Duration
 	Expect              time.Duration
 	InfraThreshold      time.Duration

@@ -51,6 +51,7 @@ func (a *Agent) Settings() []Setting {
 		names("standby", &a.Standby, limits.AgentName),
 		names("keywords", &a.Keywords, keyword),
 		omitFalse(flag("on_demand", &a.OnDemand)),
+		onUnless("pool", &a.SkipsPool),
 		seconds(timeoutKey, &a.Timeout),
 		interval("expect", &a.Expect),
 		interval("infra_threshold", &a.InfraThreshold),

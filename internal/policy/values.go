@@ -138,17 +138,32 @@ func optionalCount(key string, field **int) Setting {
 	})
 }
 
-func flag(key string, field *bool) Setting {
-	parse := func(text string) (bool, error) {
-		switch strings.ToLower(text) {
-		case "true", "yes", "y", "on", "1":
-			return true, nil
-		case "false", "no", "n", "off", "0":
-			return false, nil
-		}
-		return false, fmt.Errorf("%.64q is not a choice; write true or false", text)
+func parseFlag(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "y", "on", "1":
+		return true, nil
+	case "false", "no", "n", "off", "0":
+		return false, nil
 	}
-	return scalar(key, field, parse, func(on bool) any { return on })
+	return false, fmt.Errorf("%.64q is not a choice; write true or false", text)
+}
+
+func flag(key string, field *bool) Setting {
+	return scalar(key, field, parseFlag, func(on bool) any { return on })
+}
+
+// onUnless is a flag that is true if not set, so its field holds the opposite.
+func onUnless(key string, off *bool) Setting {
+	parse := func(text string) (bool, error) {
+		on, err := parseFlag(text)
+		return !on, err
+	}
+	return scalar(key, off, parse, func(off bool) any {
+		if off {
+			return false
+		}
+		return nil
+	})
 }
 
 func omitFalse(s Setting) Setting {

@@ -19,11 +19,12 @@ func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
 		// An agent with no pool to fall back on, or that uses a model although
 		// it is cooling, would take the task again at once, at no cost, for ever.
 		_, ignored := a.cooldown(cause.Model, tx.Now)
-		if model := tx.Cool(a, cause).Model; model != "" && (ignored || !slices.Contains(tx.Policy.Agent(a.Name).AllModels(), model)) {
-			end.Delay = RetryDelay(1)
+		model := tx.Cool(a, cause).Model
+		if end.Free && model != "" && (ignored || !slices.Contains(tx.Policy.Agent(a.Name).AllModels(), model)) {
+			end.Delay = max(end.Delay, RetryDelay(1))
 		}
 	}
-	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && !slices.Contains(a.FailedTasks, t.ID) {
+	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && end.Delay == 0 && !slices.Contains(a.FailedTasks, t.ID) {
 		if a.FailedTasks = append(slices.Clone(a.FailedTasks), t.ID); len(a.FailedTasks) >= streakLimit {
 			a.FailedTasks = nil
 			tx.Cool(a, Cause{Reason: fleet.ReasonAgentError})

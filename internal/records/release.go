@@ -31,7 +31,7 @@ type Ending struct {
 	Free      bool // it uses no attempt
 	Permanent bool
 	ByOwner   bool
-	Delay     time.Duration // before the task is ready again, if it is not an error's own
+	Delay     time.Duration // before the task is ready again, in place of an error's own
 }
 
 // RetryDelay is the wait after an error that used the nth attempt.
@@ -55,15 +55,13 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 	exhausted := charged && t.Attempts >= tx.Policy.MaxAttempts
 	if exhausted || end.Permanent {
 		tx.finish(t, fleet.Failed)
-		if !end.Permanent {
-			tx.raiseExhausted(t)
-		}
+		tx.raiseFailed(t, end.Permanent)
 		return "it has failed for good"
 	}
 
 	delay := end.Delay
 	if charged && end.Outcome == Errored {
-		delay = RetryDelay(t.Attempts)
+		delay = cmp.Or(delay, RetryDelay(t.Attempts))
 	}
 	tx.requeue(t, delay)
 	if !charged {
@@ -99,14 +97,21 @@ func (tx *Tx) finish(t *Task, status fleet.TaskStatus) {
 	tx.saveTask(t)
 }
 
-// raiseExhausted needs no read of the problem: the guard on the task lets only one writer here.
-func (tx *Tx) raiseExhausted(t *Task) {
-	detail := fmt.Sprintf("used all %s; the last ended with: %s. To run it again: lubdub task retry %s",
-		human.Count(t.Attempts, "attempt"), limits.Ends(t.ErrorMessage, 500), human.Quote(t.ID))
-	tx.Put(&Problem{Key: ProblemKey(fleet.CodeTaskExhausted, t.ID), Problem: fleet.Problem{
-		Code: fleet.CodeTaskExhausted, Severity: fleet.Critical, Subject: t.ID, Detail: detail, Since: tx.Now,
+func (tx *Tx) raiseFailed(t *Task, permanent bool) {
+	how := fmt.Sprintf("used all %s; the last ended with", human.Count(t.Attempts, "attempt"))
+	if permanent {
+		how = "failed for good, with"
+	}
+	tx.raiseFor(t, fleet.CodeTaskExhausted, fleet.Critical,
+		fmt.Sprintf("%s: %s. To run it again: lubdub task retry %s", how, limits.Ends(t.ErrorMessage, 500), human.Quote(t.ID)))
+}
+
+// raiseFor needs no read of the problem: the guard on the task lets only one writer here.
+func (tx *Tx) raiseFor(t *Task, code fleet.Code, severity fleet.Severity, detail string) {
+	tx.Put(&Problem{Key: ProblemKey(code, t.ID), Problem: fleet.Problem{
+		Code: code, Severity: severity, Subject: t.ID, Detail: detail, Since: tx.Now,
 	}})
-	tx.Record(fleet.CodeTaskExhausted, fleet.Critical, t.ID, fleet.Opened, detail)
+	tx.Record(code, severity, t.ID, fleet.Opened, detail)
 }
 
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.

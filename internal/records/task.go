@@ -28,7 +28,6 @@ type Task struct {
 	Order          int64     `stored:"lubdub_order,omitzero"`
 	FiledTo        any       `stored:"lubdub_filed_to,omitzero"`
 	FiledPriority  any       `stored:"lubdub_filed_priority,omitzero"`
-	NotBefore      time.Time `stored:"lubdub_not_before,omitzero"`
 	ReadyAt        time.Time `stored:"lubdub_ready_at,omitzero"` // if later than its creation
 	Solo           bool      `stored:"lubdub_solo,omitzero"`     // it was held in a crash, so it runs alone
 	ReassignedFrom string    `stored:"lubdub_reassigned_from,omitzero"`
@@ -141,12 +140,12 @@ type Queue struct {
 
 func (q *Queue) identity() (driver.Kind, *string) { return driver.Queue, &q.Name }
 
-// AddTask queues a new task.
+// AddTask queues a new task, at once or for its NotBefore.
 func (tx *Tx) AddTask(spec fleet.Task) Task {
 	t := Task{Task: spec, Own: true}
 	t.Status, t.CreatedAt = fleet.Pending, tx.Now
 	t.Order = tx.Now.UnixNano() + int64(len(tx.changes)) // tasks added together keep their order
-	tx.file(&t, 0)
+	tx.file(&t, t.NotBefore.Sub(tx.Now))
 	return t
 }
 

@@ -37,6 +37,8 @@ type Request struct {
 	DelegatedBy string
 	// Timeout overrides the agent's.
 	Timeout time.Duration
+	// Delay keeps the task from being claimed for that long, by the store's clock.
+	Delay time.Duration
 }
 
 // task checks a request and returns the task that it asks for.
@@ -56,6 +58,8 @@ func (r Request) task() (fleet.Task, error) {
 		return task, errs.Invalidf("%.64q is not a priority; use one of %s", r.Priority, human.Join(records.Priorities()))
 	case r.Timeout < 0 || r.Timeout > human.MaxDuration:
 		return task, errs.Invalidf("the timeout %s is out of range", r.Timeout)
+	case r.Delay < 0 || r.Delay > human.MaxDuration:
+		return task, errs.Invalidf("the delay %s is out of range", r.Delay)
 	case task.AssignedTo != "":
 		if err := limits.AgentName(task.AssignedTo); err != nil {
 			return task, err
@@ -86,6 +90,7 @@ func Enqueue(ctx context.Context, db *fleet.DB, request Request) (Queued, error)
 	err = records.From(db).Update(ctx, func(tx *records.Tx) error {
 		queued = Queued{Task: known.Task, Created: !known.Exists(), UnknownAgent: spec.AssignedTo != "" && !agent.Exists()}
 		if queued.Created {
+			spec.NotBefore = tx.Now.Add(request.Delay)
 			queued.Task = tx.AddTask(spec).Task
 		}
 		return nil

@@ -17,6 +17,8 @@ type Task struct {
 	CreatedAt   time.Time `json:"created_at,omitzero" stored:"created_at,omitzero"`
 	ClaimedAt   time.Time `json:"claimed_at,omitzero" stored:"claimed_at,omitzero"`
 	CompletedAt time.Time `json:"completed_at,omitzero" stored:"completed_at,omitzero"`
+	// NotBefore is when the delay of a pending task ends.
+	NotBefore time.Time `json:"not_before,omitzero" stored:"lubdub_not_before,omitzero"`
 
 	Results      string `json:"results,omitempty" stored:"results,omitzero"`
 	ErrorMessage string `json:"error_message,omitempty" stored:"error_message,omitzero"`

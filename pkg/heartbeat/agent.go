@@ -50,9 +50,8 @@ func newAgent(store records.Store, name string, s settings) *Agent {
 	if s.tier != "" {
 		invalid = cmp.Or(invalid, checkTier(s.tier))
 	}
-	return &Agent{
-		store: store, name: name, settings: s, invalid: invalid, queues: queuesOf(name, nil), lostRuns: map[runSlot]string{},
-	}
+	queues := queuesOf(name, store.Policy().Policy, nil)
+	return &Agent{store: store, name: name, settings: s, invalid: invalid, queues: queues, lostRuns: map[runSlot]string{}}
 }
 
 // Beat writes a functional heartbeat for work that is not a task.

@@ -200,9 +200,10 @@ func TestAPermanentErrorEndsTheTaskAtOnce(t *testing.T) {
 	f.OK(f.Claim("main").Fail(f.Ctx, fmt.Errorf("drafting: %w", heartbeat.Permanent(long))))
 	task := f.Task("t")
 	assert.Equal(t, fleet.Failed, task.Status)
-	assert.Regexp(t, `^drafting: é+…$`, task.ErrorMessage)
+	assert.Regexp(t, `^drafting: é+…é+$`, task.ErrorMessage)
 	assert.LessOrEqual(t, len(task.ErrorMessage), limits.MaxError)
-	assert.Empty(t, f.Problems())
+	assert.Equal(t, []string{"TASK_EXHAUSTED/t"}, f.Problems())
+	assert.Contains(t, f.Events(fleet.CodeTaskExhausted)[0].Detail, "failed for good, with: drafting: é")
 }
 
 func TestOnlyAnActiveAgentClaimsButEveryPollCounts(t *testing.T) {
@@ -311,7 +312,7 @@ func TestBadInputIsRefusedBeforeTheStoreIsAsked(t *testing.T) {
 		c.Progress(f.Ctx, heartbeat.Progress{Expect: -1}),
 		c.Complete(f.Ctx, strings.Repeat("x", limits.MaxText+1)),
 		c.Fail(f.Ctx, &heartbeat.Failure{Reason: "tired"}),
-		c.Fail(f.Ctx, &heartbeat.Failure{RetryAfter: time.Second}),
+		c.Fail(f.Ctx, &heartbeat.Failure{RetryAfter: -time.Second}),
 		c.Fail(f.Ctx, &heartbeat.Failure{Reason: fleet.ReasonRateLimit, RetryAfter: -1}),
 		errorOf(main.Claim(f.Ctx, heartbeat.WithClaimID("a\nb"))),
 		errorOf(main.PickModel(f.Ctx, "huge")),

@@ -24,6 +24,7 @@ type Failure struct {
 	// Model is the model to cool. The default is [Claim.Model]; with neither, the agent cools.
 	Model string
 	// RetryAfter is a vendor's retry time. It replaces the reason's ladder.
+	// With no Reason it delays this task alone, which uses an attempt and cools nothing.
 	RetryAfter time.Duration
 }
 
@@ -52,9 +53,10 @@ func readFailure(cause error, model string) (end records.Ending, causes []record
 	for _, f := range failuresIn(cause) {
 		end.Permanent = end.Permanent || f.Permanent
 		if f.Reason == "" {
-			if f.RetryAfter != 0 {
-				return end, nil, errs.Invalidf("a retry time needs a reason, such as %s", fleet.ReasonRateLimit)
+			if f.RetryAfter < 0 || f.RetryAfter > human.MaxDuration {
+				return end, nil, errs.Invalidf("the retry time %s is out of range", f.RetryAfter)
 			}
+			end.Delay = max(end.Delay, f.RetryAfter)
 			continue
 		}
 		named := records.Cause{Reason: human.Tidy(f.Reason), Model: cmp.Or(f.Model, model), RetryAfter: f.RetryAfter}

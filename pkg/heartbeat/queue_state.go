@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -57,7 +58,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		return nil, err
 	}
 	s.View = view
-	s.queues, s.instance = queuesOf(a.name, s.roles), s.instanceFor(a.instance)
+	s.queues, s.instance = queuesOf(a.name, s.Policy, s.roles), s.instanceFor(a.instance)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queues = s.queues
@@ -75,9 +76,12 @@ func (s *queueState) reusable() bool {
 	return age < reuseFor && !later.ScanDue()
 }
 
-// queuesOf lists an agent's own queue, the pool, and the queues of the roles that it holds.
-func queuesOf(agent string, held []records.Role) []string {
-	queues := []string{agent, limits.Pool}
+// queuesOf lists an agent's own queue, the queues of the roles that it holds and, unless it keeps out, the pool.
+func queuesOf(agent string, p *policy.Policy, held []records.Role) []string {
+	queues := []string{agent}
+	if !p.Agents[agent].SkipsPool {
+		queues = append(queues, limits.Pool)
+	}
 	for _, role := range held {
 		queues = append(queues, role.Primary)
 	}

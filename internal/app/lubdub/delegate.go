@@ -26,6 +26,7 @@ func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string)
 	flags.StringVar(&r.Type, "type", "", "a `word` for the kind of task")
 	flags.StringVar(&r.DelegatedBy, "delegated-by", "", "the `agent` that gives the task")
 	cli.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
+	cli.DurationVar(flags, &r.Delay, "delay", 0, "let nobody claim it for this long")
 	cli.AllowEmpty(flags, "project", "type", "delegated-by")
 }
 

@@ -108,7 +108,7 @@ func Task(t fleet.Task) string {
 	for _, row := range [][]any{
 		{"id", t.ID}, {"token", t.Token}, {"status", t.Status}, {"type", t.Type}, {"priority", t.Priority}, {"project", t.Project},
 		{"assigned_to", t.AssignedTo}, {"delegated_by", t.DelegatedBy}, {"claimed_by", t.ClaimedBy}, {"attempts", t.Attempts},
-		{"created_at", t.CreatedAt}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
+		{"created_at", t.CreatedAt}, {"not_before", t.NotBefore}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
 		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results}, {"error_message", t.ErrorMessage},
 	} {
 		if cell(row[1]) != "-" {
