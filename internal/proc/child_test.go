@@ -21,14 +21,14 @@ func TestChildExit(t *testing.T) {
 		exit   Exit
 		text   string
 	}{
-		{"exit 0", Exit{Status: 0, Planned: true}, "exited with status 0"},
+		{"exit 0", Exit{}, "exited with status 0"},
 		{"exit 3", Exit{Status: 3}, "exited with status 3"},
 		{"exit 255", Exit{Status: 255}, "exited with status 255"},
 		{"kill -KILL $$", Exit{Status: 137}, "was killed by SIGKILL"},
 		{"kill -TERM $$", Exit{Status: 143}, "was killed by SIGTERM"},
 	} {
 		t.Run(c.script, func(t *testing.T) {
-			child, err := StartChild(shell(c.script), nil, nil, nil, nil)
+			child, err := StartChild(shell(c.script), ChildOptions{})
 			require.NoError(t, err)
 			assert.Equal(t, c.exit, child.Wait())
 			assert.Equal(t, c.text, child.Wait().String())
@@ -45,7 +45,8 @@ func TestChildGetsItsStreamsAndEnvironment(t *testing.T) {
 	output, stdout := pipe(t)
 	complaints, stderr := pipe(t)
 
-	child, err := StartChild(shell(`echo $$; read -r name; echo "$GREETING $name" >&2`), []string{"GREETING=hello"}, stdin, stdout, stderr)
+	child, err := StartChild(shell(`echo $$; read -r name; echo "$GREETING $name" >&2`),
+		ChildOptions{Env: []string{"GREETING=hello"}, Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	require.NoError(t, err)
 	fmt.Fprintln(typed, "ops")
 
@@ -69,7 +70,7 @@ func TestStartFailuresHaveAShellsStatus(t *testing.T) {
 		{[]string{plain}, 126},
 		{[]string{dir}, 126},
 	} {
-		_, err := StartChild(c.argv, nil, nil, nil, nil)
+		_, err := StartChild(c.argv, ChildOptions{})
 		require.Error(t, err, c.argv)
 		assert.Equal(t, c.status, StartFailureStatus(err), c.argv)
 		assert.Equal(t, c.status, StatusOf(Command(t.Context(), c.argv).Run()), c.argv)
@@ -83,15 +84,15 @@ func TestSignalsAreForwarded(t *testing.T) {
 		require.NoError(t, p.Process.Signal(sig))
 		p.expect("got " + signalName(int(sig)))
 	}
-	p.expect("child exited with status 7, planned=true")
+	p.expect("child exited with status 7, asked=true")
 	assert.Equal(t, 7, StatusOf(p.Wait()))
 }
 
-func TestOnlyARequestToEndMakesADeathPlanned(t *testing.T) {
+func TestOnlyARequestToEndCountsAsAsking(t *testing.T) {
 	for sig, want := range map[syscall.Signal]string{
-		syscall.SIGTERM: "child was killed by SIGTERM, planned=true",
-		syscall.SIGINT:  "child was killed by SIGINT, planned=true",
-		syscall.SIGUSR1: "child was killed by SIGUSR1, planned=false",
+		syscall.SIGTERM: "child was killed by SIGTERM, asked=true",
+		syscall.SIGINT:  "child was killed by SIGINT, asked=true",
+		syscall.SIGUSR1: "child was killed by SIGUSR1, asked=false",
 	} {
 		p := launch(t, sidecarOf(t, shell("echo ready; exec cat")))
 		p.expect("ready")
@@ -119,7 +120,7 @@ func TestChildFinishesInItsOwnTime(t *testing.T) {
 	p.expect("draining")
 	fmt.Fprintln(p.input, "drained")
 	p.expect("drained")
-	p.expect("child exited with status 0, planned=true")
+	p.expect("child exited with status 0, asked=true")
 }
 
 func TestChildInheritsNohup(t *testing.T) {
@@ -129,11 +130,25 @@ func TestChildInheritsNohup(t *testing.T) {
 
 func TestAStoppedChildHasNotEnded(t *testing.T) {
 	output, stdout := pipe(t)
-	child, err := StartChild(shell("echo ready; exec sleep 600"), nil, nil, stdout, nil)
+	child, err := StartChild(shell("echo ready; exec sleep 600"), ChildOptions{Stdout: stdout})
 	require.NoError(t, err)
 	output.expect("ready")
 	for _, sig := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT, syscall.SIGSTOP, syscall.SIGKILL} {
 		require.NoError(t, syscall.Kill(child.PID(), sig))
 	}
 	assert.Equal(t, Exit{Status: 137}, child.Wait())
+}
+
+func TestTheChildIsToldToEndWhenTheSidecarIsKilled(t *testing.T) {
+	p := launch(t, sidecarOf(t, self(t, "listener")))
+	p.expect("ready")
+	require.NoError(t, p.Process.Kill())
+	assert.Contains(t, p.rest(), "got SIGTERM\n")
+}
+
+func TestWhatAChildLeavesBehindIsLeftAlone(t *testing.T) {
+	p := launch(t, sidecarOf(t, shell(`exec 3<&0; (read -r line <&3; echo "$line") &`)))
+	p.expect("child exited with status 0, asked=false")
+	fmt.Fprintln(p.input, "still here")
+	p.expect("still here")
 }

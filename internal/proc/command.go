@@ -6,28 +6,33 @@ import (
 	"errors"
 	"os/exec"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 const (
 	// termGrace is the time between SIGTERM and SIGKILL.
 	termGrace = 2 * time.Second
+	// killPatience is how long a process may take to die of SIGKILL.
+	killPatience = 5 * time.Second
 	// pipeGrace is how long output is still copied after the command has ended.
 	pipeGrace = 2 * time.Second
 )
 
-// Cmd is an [exec.Cmd] whose processes cannot be left behind. They form a process
-// group, which is killed when the command exits, and when this program dies, even
-// by SIGKILL. Only a descendant that makes a group of its own gets away.
+// Cmd is an [exec.Cmd] whose processes cannot be left behind. When the command exits, when its context
+// ends, and when this program dies, even by SIGKILL, all that it has started gets SIGTERM and, 2 s later, SIGKILL.
 //
-// Stdout and Stderr should not block: what is still unread 2 s after the exit is lost.
+// Process is the command's parent, a keeper that exits last and with a shell's status: see [StatusOf].
+// ExtraFiles and SysProcAttr are not for callers. Stdout and Stderr should not block: what is unread 2 s after the exit is lost.
 type Cmd struct {
 	*exec.Cmd
-	ctx context.Context
-	// wait returns when the group is gone, and says whether ctx ended it.
+	ctx           context.Context
+	lockFile, key string
+	// wait returns when the whole tree is gone, and says whether ctx ended it.
 	wait func() (interrupted bool, err error)
 }
 
-// Command prepares argv. When ctx ends, its group gets SIGTERM and, 2 s later, SIGKILL.
+// Command prepares argv.
 func Command(ctx context.Context, argv []string) *Cmd {
 	cmd := &exec.Cmd{Err: errNoCommand}
 	if len(argv) > 0 {
@@ -37,6 +42,9 @@ func Command(ctx context.Context, argv []string) *Cmd {
 	return &Cmd{Cmd: cmd, ctx: ctx}
 }
 
+// Supersede makes Start first end any command that was given the same file and key, whichever program started it.
+func (c *Cmd) Supersede(lockFile, key string) { c.lockFile, c.key = lockFile, key }
+
 // Start starts the command. If it succeeds, Wait must be called.
 func (c *Cmd) Start() error {
 	if c.Process != nil {
@@ -45,9 +53,16 @@ func (c *Cmd) Start() error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	var err error
-	c.wait, err = startGroup(c.ctx, c.Cmd)
-	return err
+	stop, wait, err := c.start()
+	if err != nil {
+		return err
+	}
+	spare := context.AfterFunc(c.ctx, stop)
+	c.wait = func() (bool, error) {
+		err := wait()
+		return !spare(), err
+	}
+	return nil
 }
 
 // Wait waits for the command. Its error is as [exec.Cmd.Wait]'s, and is the
@@ -59,13 +74,19 @@ func (c *Cmd) Wait() error {
 	interrupted, err := c.wait()
 	c.wait = nil
 	switch {
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // a daemon that kept a pipe is no failure
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // a stranger that was handed a pipe is no failure
 		return err
 	case interrupted:
 		return c.ctx.Err()
 	default:
 		return nil
 	}
+}
+
+// CPUTime returns what the command's whole tree has used so far. Any goroutine may
+// call it once Start has returned. It falls to 0 when the command has ended.
+func (c *Cmd) CPUTime() time.Duration {
+	return ps.CPUTime(ps.Family(ps.All(), func(p ps.Process) bool { return p.PID == c.Process.Pid }))
 }
 
 // Run starts the command and waits for it.

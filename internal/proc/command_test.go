@@ -4,12 +4,13 @@ package proc
 
 import (
 	"context"
-	"os/exec"
+	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -74,21 +75,71 @@ func TestLeftoversDieWithTheCommand(t *testing.T) {
 	assert.NoError(t, cmd.Wait())
 }
 
-func TestWaitDoesNotHangOnADaemonThatHoldsItsPipe(t *testing.T) {
-	t.Parallel()
-	if _, err := exec.LookPath("bash"); err != nil {
-		t.Skip("SKIPPED: bash is needed to start a process in another group")
+func TestToolsBehindAShellGetTheirGrace(t *testing.T) {
+	cmd, output, cancel := startScript(t, `(trap 'sleep 0.3; echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done); echo late`)
+	cancel()
+	assert.Equal(t, 143, StatusOf(cmd.Wait()))
+	assert.Equal(t, "tidied\n", output.rest())
+}
+
+func TestALaterCommandWithTheSameKeyEndsTheEarlierFirst(t *testing.T) {
+	lockFile := filepath.Join(t.TempDir(), "lock")
+	output, stdout := pipe(t)
+	start := func(key, name string) *Cmd {
+		cmd := Command(t.Context(), shell(`trap "sleep 0.2; echo $NAME ends; exit 9" TERM; echo $NAME runs; while :; do sleep 0.05; done`))
+		cmd.Stdout, cmd.Env = stdout, append(os.Environ(), "NAME="+name)
+		cmd.Supersede(lockFile, key)
+		require.NoError(t, cmd.Start())
+		t.Cleanup(func() { _ = cmd.Wait() })
+		return cmd
 	}
-	output, err := Command(t.Context(), []string{"bash", "-c", "set -m; sleep 600 & echo $!"}).Output()
-	require.NoError(t, err)
-	daemon, err := strconv.Atoi(strings.TrimSpace(string(output)))
-	require.NoError(t, err)
-	assert.NoError(t, syscall.Kill(daemon, syscall.SIGKILL))
+	first := start("task", "first")
+	output.expect("first runs")
+	start("another task", "other")
+	output.expect("other runs")
+
+	start("task", "second")
+	output.expect("first ends")
+	output.expect("second runs")
+	assert.Equal(t, 9, StatusOf(first.Wait()))
+}
+
+func TestAKilledKeeperTakesItsGroupWithIt(t *testing.T) {
+	cmd, output, _ := startScript(t, `sleep 600 & echo ready; wait`)
+	require.NoError(t, cmd.Process.Kill())
+	assert.Equal(t, 137, StatusOf(cmd.Wait()))
+	assert.Empty(t, output.rest())
+}
+
+func TestCPUTimeCountsTheWholeTree(t *testing.T) {
+	cmd, _, cancel := startScript(t, `(while :; do :; done) & echo ready; wait`)
+	assert.Eventually(t, func() bool { return cmd.CPUTime() > 100*time.Millisecond }, patience, 50*time.Millisecond)
+	cancel()
+	assert.Error(t, cmd.Wait())
+}
+
+func TestAStopThatFollowsAnExitBelongsToIt(t *testing.T) {
+	for _, c := range []struct {
+		status int
+		after  time.Duration
+		want   bool
+	}{
+		{143, time.Second, true}, {130, time.Second, true}, {143, 3 * time.Second, false},
+		{1, 100 * time.Millisecond, true}, {0, 100 * time.Millisecond, true}, {1, time.Second, false},
+		{137, time.Millisecond, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			stopping, cancel := context.WithTimeout(t.Context(), c.after)
+			defer cancel()
+			assert.Equal(t, c.want, StopFollows(c.status, stopping.Done()), "%+v", c)
+		})
+	}
 }
 
 func TestDescendantsDieWhenThisProgramIsKilled(t *testing.T) {
 	for name, sign := range map[string]int{"alone": 1, "with its group": -1} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			p := launch(t, append(self(t, "worker"), shell(`trap '' TERM HUP; sleep 600 & echo started; wait`)...))
 			p.expect("started") // once from the worker, once from the script
 			p.expect("started")
@@ -96,11 +147,4 @@ func TestDescendantsDieWhenThisProgramIsKilled(t *testing.T) {
 			assert.Empty(t, p.rest())
 		})
 	}
-}
-
-func TestAMissingShellMeansNoGuardian(t *testing.T) {
-	guard, err := startGuardian(filepath.Join(t.TempDir(), "sh"))
-	require.NoError(t, err)
-	assert.Nil(t, guard)
-	assert.NotPanics(t, guard.dismiss)
 }

@@ -24,8 +24,8 @@ var errNoCommand = &exec.Error{Name: "", Err: exec.ErrNotFound}
 type Exit struct {
 	// Status is the exit status, 128 plus the signal that killed it, or StatusUnknown.
 	Status int
-	// Planned means status 0, or an end after SIGTERM or SIGINT asked for one.
-	Planned bool
+	// Asked means that SIGTERM or SIGINT had asked for an end.
+	Asked bool
 }
 
 // String completes a sentence that starts with the process's name. Like a shell,

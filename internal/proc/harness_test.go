@@ -37,13 +37,17 @@ func TestMain(m *testing.M) {
 }
 
 func playSidecar(argv []string) int {
-	child, err := StartChild(argv, nil, os.Stdin, os.Stdout, os.Stderr)
+	child, err := StartChild(argv, ownStreams())
 	if err != nil {
 		return StartFailureStatus(err)
 	}
 	exit := child.Wait()
-	fmt.Printf("child %s, planned=%t\n", exit, exit.Planned)
+	fmt.Printf("child %s, asked=%t\n", exit, exit.Asked)
 	return exit.Status
+}
+
+func ownStreams() ChildOptions {
+	return ChildOptions{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 }
 
 func playWorker(argv []string) int {

@@ -26,7 +26,7 @@ var reaper struct {
 
 // startOwned starts cmd and shields its status from the reaper until disown.
 func startOwned(cmd *exec.Cmd) error {
-	if os.Getpid() != 1 {
+	if os.Getpid() != 1 && !adoptsOrphans() {
 		return cmd.Start()
 	}
 	reaper.mu.Lock()
@@ -40,6 +40,12 @@ func startOwned(cmd *exec.Cmd) error {
 	}
 	reaper.owned[cmd.Process.Pid] = true
 	return nil
+}
+
+func isOwned(pid int) bool {
+	reaper.mu.Lock()
+	defer reaper.mu.Unlock()
+	return reaper.owned[pid]
 }
 
 func disown(pid int) {

@@ -16,7 +16,7 @@ func init() { roles["busy-sidecar"] = playBusySidecar }
 
 // playBusySidecar runs commands of its own beside the child, as the in-process monitor does.
 func playBusySidecar(argv []string) int {
-	child, err := StartChild(argv, nil, os.Stdin, os.Stdout, os.Stderr)
+	child, err := StartChild(argv, ownStreams())
 	if err != nil {
 		return StartFailureStatus(err)
 	}
@@ -59,7 +59,7 @@ const orphanMaker = `
 func TestInitReapsOrphans(t *testing.T) {
 	p := launchAsInit(t, sidecarOf(t, shell(`echo "parent $PPID"`+orphanMaker)))
 	p.expect("parent 1")
-	p.expect("child exited with status 9, planned=false")
+	p.expect("child exited with status 9, asked=false")
 	assert.Equal(t, 9, StatusOf(p.Wait()))
 }
 

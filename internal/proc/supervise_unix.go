@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,55 +22,73 @@ type supervisor struct {
 	askedToEnd    bool
 }
 
-// startSupervised starts cmd. The caller must then run supervise, which returns when cmd ends.
-func startSupervised(cmd *exec.Cmd) (supervise func() Exit, err error) {
+// supervise starts cmd, says how that went, and returns when cmd has ended.
+func (c *Child) supervise(cmd *exec.Cmd, options ChildOptions, started chan<- error) {
 	s := &supervisor{terminal: openTerminal()}
-	// In a pipeline another program may want the keyboard, so there the child must ask for it.
-	s.needsTerminal = s.terminal.is(cmd.Stdin) && s.terminal.is(cmd.Stdout)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if s.needsTerminal && s.terminal.heldBy(unix.Getpgrp()) {
-		cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, s.terminal.fd
-	}
-
+	defer s.terminal.close()
 	signals, changes := make(chan os.Signal, 64), make(chan os.Signal, 1)
-	release := func() {
-		signal.Stop(signals)
-		signal.Stop(changes)
-		s.terminal.close()
-	}
+	defer signal.Stop(signals)
+	defer signal.Stop(changes)
 	// Catching SIGPIPE keeps a closed log stream from ending this program.
 	signal.Notify(changes, unix.SIGCHLD, unix.SIGPIPE)
 	signal.Notify(signals, forwardedSignals()...)
 	if !signal.Ignored(unix.SIGHUP) { // under nohup, the child must inherit the ignoring
 		signal.Notify(signals, unix.SIGHUP)
 	}
+	if err := s.start(cmd, options); err != nil {
+		started <- err
+		return
+	}
+	defer guardChild(s.pid)()
+	defer disown(s.pid)
+	defer func() { _ = cmd.Process.Release() }()
+	signal.Notify(signals, unix.SIGHUP)
+	s.terminal.allowBackgroundUse()
+	c.pid = s.pid
+	started <- nil
+
+	for {
+		select {
+		case sig := <-signals:
+			s.forward(sig.(syscall.Signal))
+		case <-changes:
+			if status, ended := s.collect(); ended {
+				c.exit = s.finish(status)
+				return
+			}
+		}
+	}
+}
+
+func (s *supervisor) start(cmd *exec.Cmd, options ChildOptions) error {
+	// In a pipeline another program may want the keyboard, so there the child must ask for it.
+	s.needsTerminal = s.terminal.is(cmd.Stdin) && s.terminal.is(cmd.Stdout)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	signalOnParentsDeath(cmd.SysProcAttr, unix.SIGTERM)
+	if s.needsTerminal && s.terminal.heldBy(unix.Getpgrp()) {
+		cmd.SysProcAttr.Foreground, cmd.SysProcAttr.Ctty = true, s.terminal.fd
+	}
+	if options.Whole {
+		adoptOrphans()
+	}
+	if options.Hold != nil {
+		// Low numbers are for scripts' redirections and inherited sockets. The copy is not closed on exec.
+		const outOfTheWay = 63
+		if copied, err := unix.FcntlInt(options.Hold.Fd(), unix.F_DUPFD, outOfTheWay); err == nil {
+			defer func() { _ = unix.Close(copied) }()
+		}
+	}
 	if err := startOwned(cmd); err != nil {
 		if cmd.SysProcAttr.Foreground { // the terminal changes hands before exec can fail
 			s.terminal.giveTo(unix.Getpgrp())
 		}
-		release()
-		return nil, err
+		return err
 	}
-	signal.Notify(signals, unix.SIGHUP)
-	s.terminal.allowBackgroundUse()
 	s.pid = cmd.Process.Pid
-
-	return func() Exit {
-		defer release()
-		defer disown(s.pid)
-		defer func() { _ = cmd.Process.Release() }()
-		for {
-			select {
-			case sig := <-signals:
-				s.forward(sig.(syscall.Signal))
-			case <-changes:
-				if status, ended := s.collect(); ended {
-					return s.finish(status, signals)
-				}
-			}
-		}
-	}, nil
+	return nil
 }
+
+func (c *Child) endTree(grace time.Duration) { (&tree{leader: c.pid}).end(grace) }
 
 // forwardedSignals leaves out SIGHUP, and those that concern only this program:
 // faults, SIGPIPE, SIGCHLD, terminal access, and the Go runtime's SIGURG and SIGPROF.
@@ -150,17 +169,13 @@ func (s *supervisor) resume() {
 	s.send(-s.pid, unix.SIGCONT)
 }
 
-func (s *supervisor) finish(status int, unforwarded <-chan os.Signal) Exit {
-	// A service manager signals both processes, and the child's end may be seen first.
-	for len(unforwarded) > 0 {
-		s.askedToEnd = asksToEnd(<-unforwarded) || s.askedToEnd
-	}
+func (s *supervisor) finish(status int) Exit {
 	if s.terminal.heldBy(s.pid) {
 		s.terminal.giveTo(unix.Getpgrp())
 		// Ctrl-C went straight to the child.
 		s.askedToEnd = s.askedToEnd || status == statusSignalBase+int(unix.SIGINT)
 	}
-	return Exit{Status: status, Planned: status == 0 || s.askedToEnd}
+	return Exit{Status: status, Asked: s.askedToEnd}
 }
 
 func signalName(number int) string {

@@ -1,9 +1,9 @@
 package proc
 
 import (
-	"errors"
 	"os"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,11 +17,20 @@ func platformSignals() []os.Signal {
 	return signals
 }
 
-func killWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }
+// ownPath works even if the program's file has been replaced.
+func ownPath() (string, error) { return "/proc/self/exe", nil }
 
-// awaitExit blocks until the child has ended, and leaves it unreaped.
-func awaitExit(pid int) {
-	var info unix.Siginfo
-	for errors.Is(unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil), unix.EINTR) {
-	}
+// signalOnParentsDeath fires when the thread that starts the child ends.
+func signalOnParentsDeath(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
+
+// guardChild has nothing to add to the parent-death signal.
+func guardChild(int) (dismiss func()) { return func() {} }
+
+// adoptOrphans makes this process the parent of any descendant that loses its own.
+func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+func adoptsOrphans() bool {
+	var subreaper int32
+	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&subreaper)), 0)
+	return subreaper != 0
 }

@@ -4,45 +4,38 @@ package proc
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
-	"os/signal"
-	"runtime"
+	"time"
 )
 
-func startSupervised(cmd *exec.Cmd) (supervise func() Exit, err error) {
-	// The console sends Ctrl-C to the child too; this program only has to outlast it.
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt)
-	if err := cmd.Start(); err != nil {
-		signal.Stop(interrupts)
-		return nil, err
+// supervise runs a plain process. The console sends Ctrl-C to it too.
+func (c *Child) supervise(cmd *exec.Cmd, _ ChildOptions, started chan<- error) {
+	err := cmd.Start()
+	if err != nil {
+		started <- err
+		return
 	}
-	return func() Exit {
-		defer signal.Stop(interrupts)
-		status := StatusOf(cmd.Wait())
-		return Exit{Status: status, Planned: status == 0 || len(interrupts) > 0}
-	}, nil
+	c.pid = cmd.Process.Pid
+	started <- nil
+	c.exit.Status = StatusOf(cmd.Wait())
 }
 
-// startGroup has no group to offer: the end of ctx kills the command alone.
-func startGroup(ctx context.Context, cmd *exec.Cmd) (wait func() (interrupted bool, err error), err error) {
-	if err := cmd.Start(); err != nil {
-		return nil, err
+func (c *Child) endTree(time.Duration) {
+	if process, err := os.FindProcess(c.pid); err == nil {
+		_ = process.Kill()
 	}
-	stop := context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })
-	return func() (bool, error) {
-		err := cmd.Wait()
-		return !stop(), err
-	}, nil
 }
 
-func startTime(int) (string, error) {
-	return "", fmt.Errorf("watching a pid is not supported on %s", runtime.GOOS)
+// start has no tree to offer: stop kills the command alone.
+func (c *Cmd) start() (stop func(), wait func() error, err error) {
+	return func() { _ = c.Process.Kill() }, c.Cmd.Wait, c.Cmd.Start()
 }
+
+// KeepOpen is not supported here.
+func (*Watched) KeepOpen(*os.File) error { return errors.ErrUnsupported }
 
 func (*Watched) waitNotified(context.Context) bool { return false }
 
-func pidScope() string      { return "" }
 func signalName(int) string { return "" }

@@ -90,7 +90,7 @@ func TestDeathByCtrlCIsPlannedAndReturnsTheTerminal(t *testing.T) {
 	c.press("one\n")
 	c.expect("one")
 	c.press(ctrlC)
-	c.expect("child was killed by SIGINT, planned=true")
+	c.expect("child was killed by SIGINT, asked=true")
 	c.press("two\n")
 	c.expect("shell heard two")
 }

@@ -4,37 +4,32 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 const pollInterval = 250 * time.Millisecond
 
-var (
-	errNoProcess = errors.New("there is no such process")
-	errZombie    = errors.New("it has already exited (it is a zombie)")
-)
-
 // Watched is one run of a process that need not be a child. It holds no resources.
 type Watched struct {
-	pid      int
-	started  string // tells this run from others with the same pid
+	process  ps.Process
 	identity string
 }
 
 // Watch finds the live process that has the pid now.
 func Watch(pid int) (*Watched, error) {
 	if pid <= 0 || pid > math.MaxInt32 {
-		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, errNoProcess)
+		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, ps.ErrNoProcess)
 	}
-	started, err := startTime(pid)
+	process, err := ps.Live(pid)
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, err)
 	}
-	sum := sha256.Sum256(fmt.Appendln(nil, pidScope(), pid, started))
-	return &Watched{pid: pid, started: started, identity: hex.EncodeToString(sum[:12])}, nil
+	sum := sha256.Sum256(fmt.Appendln(nil, ps.Boot()+ps.Namespace(), pid, process.Started))
+	return &Watched{process: process, identity: hex.EncodeToString(sum[:12])}, nil
 }
 
 // Identity returns 24 hex digits that name this run. Every watcher beside the
@@ -52,7 +47,7 @@ func (w *Watched) Wait(ctx context.Context) error {
 func (w *Watched) poll(ctx context.Context) error {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	for !w.hasEnded() {
+	for !w.process.HasEnded() {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -60,13 +55,4 @@ func (w *Watched) poll(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// hasEnded needs evidence: failing to look, say for lack of descriptors, is not an exit.
-func (w *Watched) hasEnded() bool {
-	started, err := startTime(w.pid)
-	if err != nil {
-		return errors.Is(err, errNoProcess) || errors.Is(err, errZombie)
-	}
-	return started != w.started
 }

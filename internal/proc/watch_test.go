@@ -50,7 +50,7 @@ func TestWaitEndsWithTheProcessAndNotBefore(t *testing.T) {
 
 func TestAReusedPIDIsAnExit(t *testing.T) {
 	predecessor := watch(t, os.Getpid())
-	predecessor.started = "1"
+	predecessor.process.Started = "1"
 	assert.NoError(t, predecessor.Wait(patientContext(t)))
 }
 
@@ -84,5 +84,5 @@ func TestWatchIsNotMisledByAProgramsName(t *testing.T) {
 	p := launch(t, []string{odd, "-c", "echo ready; read -r _"})
 	p.expect("ready")
 
-	assert.Regexp(t, "^[1-9][0-9]+$", watch(t, p.Process.Pid).started)
+	assert.Regexp(t, "^[1-9][0-9]+$", watch(t, p.Process.Pid).process.Started)
 }

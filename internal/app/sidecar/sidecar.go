@@ -175,17 +175,17 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 
 // reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
 func (s *sidecar) reportExit(exit proc.Exit) {
-	patience := 5 * time.Second
+	patience, planned := 5*time.Second, exit.Asked || exit.Status == 0
 	switch status := s.writer.Status(); {
-	case errors.Is(status.Err, fleet.ErrUnavailable), exit.Planned && status.LastBeat.IsZero():
+	case errors.Is(status.Err, fleet.ErrUnavailable), planned && status.LastBeat.IsZero():
 		patience = 750 * time.Millisecond
-	case exit.Planned:
+	case planned:
 		patience = 2 * time.Second
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	report := func() error {
-		return s.writer.ReportExit(ctx, heartbeat.Exit{Planned: exit.Planned, Detail: exit.String()})
+		return s.writer.ReportExit(ctx, heartbeat.Exit{Planned: planned, Detail: exit.String()})
 	}
 	err := report()
 	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
@@ -195,7 +195,7 @@ func (s *sidecar) reportExit(exit proc.Exit) {
 	case errors.Is(err, fleet.ErrMisconfigured) && s.writer.Status().LastBeat.IsZero() && s.writer.Status().Err != nil: // said already
 	case err != nil:
 		s.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
-	case exit.Planned:
+	case planned:
 		s.log.Info("the process " + exit.String() + ", as planned")
 	default:
 		s.log.Warn("the process " + exit.String() + "; any tasks that it held are released")

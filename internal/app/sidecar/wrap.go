@@ -23,7 +23,7 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 	defer signal.Stop(held)
 
 	instance := random.ID()
-	child, err := proc.StartChild(s.command, s.childEnv(instance), stdin, stdout, stderr)
+	child, err := proc.StartChild(s.command, proc.ChildOptions{Env: s.childEnv(instance), Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	if err != nil {
 		cli.PrintError(stderr, program, err)
 		return proc.StartFailureStatus(err)
