@@ -121,10 +121,13 @@ func Delegate(ctx context.Context, db *fleet.DB, request Request) (Decision, err
 // Wait polls until a task has ended, or ctx has, and returns the task. Its
 // error is nil only if the task completed; otherwise it is [fleet.ErrTaskFailed],
 // [fleet.ErrCancelled] or the reason for giving up. It rides out a store that is away.
+//
+// Under a handler's context, the wait is no silence of that handler's claim, however long it lasts.
 func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) {
 	if err := limits.Name("task id", taskID); err != nil {
 		return fleet.Task{}, err
 	}
+	defer loop.BeginWait(ctx, "task "+taskID)()
 	var task records.Task
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		switch _, err := records.From(db).Read(ctx, records.One(&task, taskID)); {

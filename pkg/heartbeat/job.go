@@ -28,9 +28,11 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	ctx, cancel := context.WithCancelCause(handling)
 	defer cancel(nil)
 	if timeout := c.record.Timeout(w.store.Policy().Policy); timeout > 0 {
-		var stop context.CancelFunc
-		ctx, stop = context.WithTimeoutCause(ctx, timeout, overran(timeout))
-		defer stop()
+		go func() {
+			if loop.SleepAwake(ctx, timeout) { // a deadline would run on while the machine is paused
+				cancel(overran(timeout))
+			}
+		}()
 	}
 	w.heldMu.Lock()
 	w.held[c] = cancel
@@ -55,7 +57,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 			out.stopped = context.Cause(ctx)
 			done <- out
 		}()
-		out.result, out.err = w.handler(ctx, c)
+		out.result, out.err = w.handler(withWaits(ctx, c), c)
 		_, _, _ = readFailure(out.err, "") // a nil pointer posing as an error panics here, where that is recovered
 	}()
 	select {
