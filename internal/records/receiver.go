@@ -1,6 +1,7 @@
 package records
 
 import (
+	"context"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -16,13 +17,58 @@ type Receiver struct {
 	Cursor int64 `stored:"cursor"`
 	// Told is the problems that the receiver knows as open, by key, with the severity that it knows.
 	Told map[string]fleet.Severity `stored:"told,omitzero"`
+	// Stories is what it has been told lately and may happen again, by key.
+	Stories map[string]Story `stored:"stories,omitzero"`
 	// Outbox is the message that is not yet acknowledged. No other is made until it is.
 	Outbox string `stored:"outbox,omitzero"`
 	// LeaseUntil is how long the monitor that is sending the Outbox has to itself.
 	LeaseUntil time.Time `stored:"lease_until,omitzero"`
+	// NotBefore is the end of the rest that the receiver has asked for.
+	NotBefore time.Time `stored:"not_before,omitzero"`
+	// SeenAt is roughly when a monitor last had the URL.
+	SeenAt time.Time `stored:"seen_at,omitzero"`
 }
 
 func (r *Receiver) identity() (driver.Kind, *string) { return driver.Receiver, &r.Key }
 
+// Story is a problem that comes and goes, or an action that is repeated.
+type Story struct {
+	// At is when the problem last came or went, or when the receiver was last told of the action.
+	At      time.Time `json:"at"`
+	Repeats int       `json:"repeats,omitempty"`
+	// Held is the latest action that the receiver has not been told of.
+	Held *fleet.Event `json:"held,omitempty"`
+}
+
 // SaveReceiver writes r, if no other monitor has changed any of it.
 func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, &r.Cursor, &r.Told, &r.Outbox, &r.LeaseUntil) }
+
+// EventsAfter reads the first events that follow a cursor, in order.
+func EventsAfter(into *[]Event, cursor int64, limit int) Part {
+	return Some(into, driver.Select{
+		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: cursor + 1}}, OrderBy: driver.Seq, Limit: limit,
+	})
+}
+
+// CursorAt returns the cursor that is followed by every event since a moment of this process's clock.
+func (s Store) CursorAt(ctx context.Context, moment time.Time) (cursor int64, view View, err error) {
+	var latest, since []Event
+	view, err = s.Read(ctx, Some(&latest, driver.Select{
+		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}}, OrderBy: driver.Seq, Descending: true, Limit: 1,
+	}))
+	if err != nil {
+		return 0, view, err
+	}
+	const stampPrecision = time.Millisecond
+	start := view.Now.Add(-time.Since(moment) - stampPrecision)
+	view, err = s.Read(ctx, Some(&since, driver.Select{
+		Where: []driver.Cond{{Field: driver.At, Op: driver.AtLeast, Value: start}}, OrderBy: driver.Seq, Limit: 1,
+	}))
+	if len(latest) > 0 {
+		cursor = latest[0].Seq
+	}
+	if len(since) > 0 {
+		cursor = min(cursor, since[0].Seq-1)
+	}
+	return cursor, view, err
+}

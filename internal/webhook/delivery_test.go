@@ -3,7 +3,6 @@ package webhook
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"testing"
 	"time"
@@ -21,7 +20,7 @@ import (
 func TestAReceiverThatWasDownGetsEveryEventInOrder(t *testing.T) {
 	onFakeTime(t, func(s scene) {
 		stop := s.run(s.sender(Options{}).Run)
-		s.answer(http.StatusBadGateway)
+		s.answer(http.StatusTooManyRequests)
 		want := s.act("first")
 		elapse(5 * time.Minute)
 		want = append(want, s.act(numbered("t", 2*maxEvents+7)...)...)
@@ -163,7 +162,7 @@ func TestALongOutageOfTheStoreIsAnnouncedAndResolved(t *testing.T) {
 
 func TestPingsFollowOnlyRecentGoodPasses(t *testing.T) {
 	onFakeTime(t, func(s scene) {
-		pinger := fleettest.Must(NewPinger(s.url, slog.New(slog.DiscardHandler)))
+		pinger := fleettest.Must(New(s.DB, Options{Ping: s.url}))
 		passes := func(n int, err error) int {
 			for range n {
 				pinger.NotePass(err)

@@ -18,6 +18,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/secret"
 )
 
 // callTimeout bounds one request.
@@ -29,9 +30,14 @@ type endpoint struct {
 	url  *url.URL
 }
 
-func newEndpoint(name, address string) (endpoint, error) {
+func parseHTTP(address string) (*url.URL, bool) {
 	parsed, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
+	return parsed, err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != ""
+}
+
+func newEndpoint(name, address string) (endpoint, error) {
+	parsed, ok := parseHTTP(address)
+	if !ok {
 		return endpoint{}, errs.Invalidf("%s is not an http or https URL", name).
 			WithHint("Write it like https://hooks.example.com/abc.")
 	}
@@ -56,34 +62,79 @@ func (e endpoint) call(ctx context.Context, method string, header http.Header, b
 		return e.unreachable(err)
 	}
 	defer response.Body.Close()
-	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // only so that the receiver can finish its reply
-	if response.StatusCode/100 != 2 {
-		return errs.Errorf("%s answered HTTP %d", e.name, response.StatusCode).
-			WithHint("Check its URL, and that it takes this form of request.")
+	said, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the answer
+	if response.StatusCode/100 == 2 {
+		return nil
 	}
-	return nil
+	reply := refusal{status: response.StatusCode, retryAfter: retryAfter(response.Header, time.Now()), reason: e.quote(string(said))}
+	return errs.Errorf("%s answered %w", e.name, reply).WithHint("Check its URL, and that it takes this form of request.")
+}
+
+// refusal is a reply other than 2xx.
+type refusal struct {
+	status     int
+	retryAfter time.Duration
+	reason     string
+}
+
+func (r refusal) Error() string {
+	text := fmt.Sprint("HTTP ", r.status)
+	if r.retryAfter > 0 {
+		text += ", and asked for a rest of " + human.Rough(r.retryAfter)
+	}
+	return strings.TrimSuffix(text+": "+r.reason, ": ")
+}
+
+// maxRest bounds Retry-After, so that one mistaken reply cannot silence a receiver for days.
+const maxRest = time.Hour
+
+// retryAfter reads seconds or a date. A date counts from the reply's own, since clocks differ.
+func retryAfter(header http.Header, now time.Time) time.Duration {
+	value := header.Get("Retry-After")
+	seconds, _ := strconv.ParseFloat(value, 64)
+	if until, err := http.ParseTime(value); err == nil {
+		if date, err := http.ParseTime(header.Get("Date")); err == nil {
+			now = date
+		}
+		seconds = until.Sub(now).Seconds()
+	}
+	if seconds > 0 {
+		return human.FromSeconds(min(seconds, maxRest.Seconds()))
+	}
+	return 0
 }
 
 func (e endpoint) unreachable(err error) error {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
 	}
-	hide := strings.NewReplacer(e.url.Host, "its host", e.url.Hostname(), "its host")
-	cause := hide.Replace(err.Error())
-	if path := e.url.RequestURI(); path != "/" { // a reply that is not HTTP is quoted, and may echo the request
-		cause = strings.ReplaceAll(cause, path, "its path")
+	return errs.Errorf("cannot reach %s: %s", e.name, e.quote(err.Error())).WithHint("Check its URL and the network.")
+}
+
+// quote makes the other side's words fit for a log. They may echo the request, whole or in pieces.
+func (e endpoint) quote(text string) string {
+	const maxQuoted, shortestPiece = 300, 6
+	text = strings.NewReplacer(e.url.Host, "its host", e.url.Hostname(), "its host").Replace(secret.Mask(text))
+	if path := e.url.RequestURI(); path != "/" {
+		text = strings.ReplaceAll(text, path, "its path")
 	}
-	return errs.Errorf("cannot reach %s: %s", e.name, human.Line(limits.Cut(cause, limits.MaxStep))).
-		WithHint("Check its URL and the network.")
+	separates := func(r rune) bool { return strings.ContainsRune("/?&=:", r) }
+	for _, piece := range strings.FieldsFunc(e.url.User.String()+e.url.RequestURI(), separates) {
+		if len(piece) >= shortestPiece {
+			text = strings.ReplaceAll(text, piece, "…")
+		}
+	}
+	return limits.Cut(human.Line(strings.Join(strings.Fields(text), " ")), maxQuoted)
 }
 
 // signingKey reads a secret as the Standard Webhooks libraries do, so that both ends have the same key.
-func signingKey(secret string) ([]byte, error) {
+func signingKey(text string) ([]byte, error) {
 	const minBytes = 24
-	if secret = strings.TrimSpace(secret); secret == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil, nil
 	}
-	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(text, "whsec_"))
 	if err != nil || len(key) < minBytes {
 		return nil, errs.Invalidf("LUBDUB_WEBHOOK_SECRET is not whsec_ followed by at least %d bytes in base64", minBytes).
 			WithHint("Make one with: echo whsec_$(openssl rand -base64 32)")

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -33,25 +34,28 @@ type inbox struct {
 	url string
 
 	mu                sync.Mutex
-	status            int
+	judge             func(request, http.ResponseWriter) (status int)
 	accepted, refused []request
 }
 
 func newInbox(t *testing.T) *inbox {
-	in := &inbox{status: http.StatusOK}
+	in := &inbox{}
+	in.answer(http.StatusOK)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		got := request{header: r.Header}
 		got.body, _ = io.ReadAll(r.Body)
 		_ = json.Unmarshal(got.body, &got.payload) // a ping has none
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		if in.status == http.StatusOK {
+		status := in.judge(got, w)
+		if status == http.StatusOK {
 			in.accepted = append(in.accepted, got)
 		} else {
 			in.refused = append(in.refused, got)
 		}
 		w.Header().Set("Location", "/elsewhere")
-		w.WriteHeader(in.status)
+		w.WriteHeader(status)
+		_, _ = fmt.Fprintf(w, "said no\nto %s, or s3cr3t", r.RequestURI)
 	}))
 	t.Cleanup(server.Close)
 	in.url = server.URL + secretPath
@@ -59,9 +63,13 @@ func newInbox(t *testing.T) *inbox {
 }
 
 func (in *inbox) answer(status int) {
+	in.answerBy(func(request, http.ResponseWriter) int { return status })
+}
+
+func (in *inbox) answerBy(judge func(request, http.ResponseWriter) int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.status = status
+	in.judge = judge
 }
 
 // take returns the requests since it was last called.
@@ -99,7 +107,7 @@ func onFakeTime(t *testing.T, test func(s scene)) {
 }
 
 func (s scene) sender(o Options) *Sender {
-	o.URLs, o.Logger = append(o.URLs, s.url), slog.New(slog.DiscardHandler)
+	o.URLs, o.Logger = append(o.URLs, s.url), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return fleettest.Must(New(s.DB, o))
 }
 

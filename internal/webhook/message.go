@@ -3,6 +3,7 @@ package webhook
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -10,10 +11,11 @@ import (
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// message is what one webhook-id stands for. Its JSON is what a receiver's record keeps.
+// message is what one webhook-id stands for.
 type message struct {
 	ID     string        `json:"id"`
 	At     time.Time     `json:"at"`
@@ -23,11 +25,14 @@ type message struct {
 
 func newMessage(store string, at time.Time, events ...fleet.Event) message {
 	const maxDetail = 1 << 10
+	masker := secret.New(os.Environ())
 	for i := range events {
-		events[i].Detail = limits.Cut(events[i].Detail, maxDetail)
+		events[i].Detail = limits.Cut(masker.Mask(events[i].Detail), maxDetail)
 	}
-	return message{ID: "msg_" + random.ID(), At: at.UTC(), Store: store, Events: events}
+	return message{ID: newID(), At: at.UTC(), Store: store, Events: events}
 }
+
+func newID() string { return "msg_" + random.ID() }
 
 // payload is the body of the JSON format.
 type payload struct {
@@ -37,17 +42,22 @@ type payload struct {
 		Severity fleet.Severity `json:"severity"`
 		Summary  string         `json:"summary"`
 		Next     string         `json:"next,omitempty"`
+		URL      string         `json:"url,omitempty"`
 		Store    string         `json:"store"`
 		Events   []fleet.Event  `json:"events"`
 	} `json:"data"`
 }
 
-func (m message) body(format Format) []byte {
-	ranked := slices.Clone(m.Events)
-	slices.SortStableFunc(ranked, func(a, b fleet.Event) int { return urgency(b) - urgency(a) })
+func ranked(events []fleet.Event) []fleet.Event {
+	return slices.SortedStableFunc(slices.Values(events), func(a, b fleet.Event) int { return urgency(b) - urgency(a) })
+}
+
+func (m message) body(format Format, site dashboard) []byte {
+	ranked := ranked(m.Events)
 	lead := ranked[0]
 	p := payload{Type: "lubdub.resolved", Timestamp: m.At}
 	p.Data.Severity, p.Data.Summary, p.Data.Store, p.Data.Events = lead.Severity, summarize(ranked), m.Store, m.Events
+	p.Data.URL = site.link(lead)
 	if lead.Change != fleet.Resolved {
 		p.Type, p.Data.Next = "lubdub.alert", nextCommand(lead)
 	}
@@ -121,6 +131,8 @@ func nextCommand(e fleet.Event) string {
 		return "lubdub cooldown list"
 	case fleet.CodeRecordUnreadable, fleet.CodeClockSkew, codeStoreUnavailable:
 		return "lubdub doctor"
+	case codeAlertRefused:
+		return "lubdub events"
 	default:
 		return "lubdub status"
 	}
@@ -137,13 +149,17 @@ func slackText(p payload, ranked []fleet.Event) string {
 	}
 	lines := []string{heading + p.Data.Summary}
 	for _, e := range ranked[:min(len(ranked), maxLines)] {
-		lines = append(lines, limits.Cut(human.Line(fmt.Sprintf("• %s %s: %s", kindOf(e), e.Subject, e.Detail)), maxLine))
+		line := strings.TrimSuffix(fmt.Sprintf("• %s %s: %s", kindOf(e), e.Subject, e.Detail), ": ")
+		lines = append(lines, limits.Cut(human.Line(line), maxLine))
 	}
 	if len(ranked) > maxLines {
 		lines = append(lines, fmt.Sprintf("… and %d more: lubdub events", len(ranked)-maxLines))
 	}
 	if p.Data.Next != "" {
 		lines = append(lines, "Next: "+human.Line(p.Data.Next))
+	}
+	if p.Data.URL != "" {
+		lines = append(lines, "Open: "+p.Data.URL)
 	}
 	return slackEscapes.Replace(strings.Join(append(lines, "Fleet: "+human.Line(p.Data.Store)), "\n"))
 }

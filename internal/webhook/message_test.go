@@ -49,7 +49,7 @@ func TestSlackTextCannotPingLinkOrForgeALine(t *testing.T) {
 		events = append(events, event)
 	}
 	var body struct{ Text string }
-	require.NoError(t, json.Unmarshal(newMessage("a store", time.Now(), events...).body(Slack), &body))
+	require.NoError(t, json.Unmarshal(newMessage("a store", time.Now(), events...).body(Slack, ""), &body))
 	assert.NotRegexp(t, `[<>]|@(here|everyone|bob|U1)`, body.Text)
 	assert.Contains(t, body.Text, "&amp;lt;")
 	assert.Equal(t, 1, strings.Count(body.Text, "\nNext: "))
@@ -65,6 +65,8 @@ func TestBadOptionsAreRefusedWithoutRepeatingSecrets(t *testing.T) {
 		"webhook 1 is not":      {URLs: []string{"http://%zz/s3cr3t"}},
 		"LUBDUB_WEBHOOK_SECRET": {Secret: "s3cr3t"},
 		"not a webhook format":  {Format: "xml"},
+		"the public URL":        {PublicURL: "https://me:s3cr3t@example.com"},
+		"the ping address":      {Ping: "s3cr3t"},
 		"not a severity":        {Severity: "warn"},
 	} {
 		_, err := New(db, o)

@@ -1,11 +1,13 @@
 package webhook
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -28,19 +30,22 @@ func muted(mutes []records.Mute, subject string, at time.Time) bool {
 
 // news is the events to send, and the problems that the receiver then knows as open.
 type news struct {
-	least  fleet.Severity
-	events []fleet.Event
-	told   map[string]fleet.Severity
+	least   fleet.Severity
+	events  []fleet.Event
+	told    map[string]fleet.Severity
+	stories map[string]records.Story
 }
 
-// newsFor chooses what to send to a receiver that knows of the problems in told.
-func (b *backlog) newsFor(told map[string]fleet.Severity, least fleet.Severity) news {
-	n := news{least: least, told: map[string]fleet.Severity{}}
-	maps.Copy(n.told, told)
+// newsFor chooses what to send to a receiver.
+func (b *backlog) newsFor(r *records.Receiver, least fleet.Severity) news {
+	n := news{least: least, told: map[string]fleet.Severity{}, stories: map[string]records.Story{}}
+	maps.Copy(n.told, r.Told)
+	maps.Copy(n.stories, r.Stories)
 	open := map[string]fleet.Event{}
 	for _, p := range b.problems {
 		open[records.ProblemKey(p.Code, p.Subject)] = fleet.Event{
-			At: records.Latest(p.Since, p.SeenAt), Code: p.Code, Severity: p.Severity, Subject: p.Subject, Change: fleet.Changed, Detail: p.Detail,
+			At: records.Latest(p.Since, p.SeenAt), Code: p.Code, Severity: p.Severity, Subject: p.Subject,
+			Change: fleet.Changed, Detail: p.Detail, Agent: p.Agent, Task: p.Task,
 		}
 	}
 	for _, e := range b.events {
@@ -54,12 +59,13 @@ func (b *backlog) newsFor(told map[string]fleet.Severity, least fleet.Severity) 
 	}
 	if len(b.events) < maxEvents { // only at the log's end is open the whole truth
 		b.catchUp(&n, open)
+		n.endStories(b.now, b.mutes)
 	}
 	return n
 }
 
 // catchUp adds what no event will: problems from before the receiver's time or
-// during a mute, and the ends of those whose events have been pruned.
+// during a mute, and the ends of those that came and went or whose events have been pruned.
 func (b *backlog) catchUp(n *news, open map[string]fleet.Event) {
 	for _, key := range slices.Sorted(maps.Keys(open)) {
 		if e := open[key]; n.told[key] != e.Severity && len(n.events) < maxEvents {
@@ -68,10 +74,19 @@ func (b *backlog) catchUp(n *news, open map[string]fleet.Event) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(n.told)) {
-		if _, still := open[key]; !still && len(n.events) < maxEvents {
-			code, subject, _ := strings.Cut(key, "/")
-			n.offer(fleet.Event{At: b.now, Code: fleet.Code(code), Severity: n.told[key], Subject: subject, Change: fleet.Resolved, Detail: "it is no longer open"}, false)
+		_, still := open[key]
+		if _, lately := n.story(key, b.now); still || lately || len(n.events) >= maxEvents {
+			continue
 		}
+		code, subject, _ := strings.Cut(key, "/")
+		end := fleet.Event{At: b.now, Code: fleet.Code(code), Severity: n.told[key], Subject: subject, Change: fleet.Resolved}
+		end.Agent, end.Task = records.Concerns(end.Code, subject)
+		end.Detail = "it is no longer open"
+		if repeats := n.stories[key].Repeats; repeats > 0 {
+			end.Detail = fmt.Sprintf("it came %d times, and has now been gone for %s", repeats+1, human.Duration(storyLength))
+		}
+		delete(n.told, key)
+		n.events = append(n.events, end)
 	}
 }
 
@@ -82,19 +97,20 @@ func (n *news) offer(e fleet.Event, muted bool) {
 	_, known := n.told[key]
 	switch e.Change {
 	case fleet.Resolved:
-		if !known {
+		if !known || !n.tellsEnd(key, e.At) {
 			return
 		}
 		delete(n.told, key)
 	case fleet.Opened, fleet.Changed:
-		if muted || !known && !e.Severity.AtLeast(n.least) {
+		if muted || !known && !e.Severity.AtLeast(n.least) || !n.tellsOpen(key, &e) {
 			return
 		}
-		if n.told[key] = e.Severity; !known {
+		n.told[key], e.Change = e.Severity, fleet.Changed
+		if !known {
 			e.Change = fleet.Opened
 		}
 	default:
-		if muted || !e.Severity.AtLeast(n.least) {
+		if muted || !e.Severity.AtLeast(n.least) || !n.tellsAction(e) {
 			return
 		}
 	}

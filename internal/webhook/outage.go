@@ -52,7 +52,7 @@ func (o *outage) present() bool {
 // notices is what one receiver is told of outages. Only this process knows it.
 type notices struct {
 	openSince time.Time // zero unless an outage has been announced and its end has not
-	unsent    []message // at most an outage and its end
+	unsent    []outbox  // at most an outage and its end
 }
 
 // sendNotices delivers the news of an outage, and of its end, ahead of any event.
@@ -62,15 +62,20 @@ func (r *receiver) sendNotices(ctx context.Context) error {
 	switch since, cause := r.outage.state(); {
 	case !n.openSince.IsZero() && cause == nil:
 		event.Change, event.Detail = fleet.Resolved, "the store is back after "+human.Rough(now.Sub(n.openSince))
-		n.openSince, n.unsent = time.Time{}, append(n.unsent, newMessage(r.store.String(), now, event))
-	case n.openSince.IsZero() && len(n.unsent) == 0 && cause != nil && now.Sub(since) >= outageAfter && !muted(r.mutes, event.Subject, now):
+		n.openSince, n.unsent = time.Time{}, append(n.unsent, outbox{message: newMessage(r.store.String(), now, event)})
+	case n.openSince.IsZero() && len(n.unsent) == 0 && cause != nil &&
+		now.Sub(since) >= outageAfter && !muted(r.mutes, event.Subject, now):
 		event.Change = fleet.Opened
-		event.Detail = fmt.Sprintf("this monitor's passes have failed for %s, so it is watching nothing: %s", human.Rough(now.Sub(since)), cause)
-		n.openSince, n.unsent = since, append(n.unsent, newMessage(r.store.String(), now, event))
+		event.Detail = fmt.Sprintf("this monitor's passes have failed for %s, so it is watching nothing: %s",
+			human.Rough(now.Sub(since)), cause)
+		n.openSince, n.unsent = since, append(n.unsent, outbox{message: newMessage(r.store.String(), now, event)})
 	}
-	for ; len(n.unsent) > 0; n.unsent = n.unsent[1:] {
-		if err := r.send(ctx, n.unsent[0]); err != nil {
+	for len(n.unsent) > 0 {
+		if _, err := r.try(ctx, &n.unsent[0]); err != nil {
 			return err
+		}
+		if n.unsent[0].empty() {
+			n.unsent = n.unsent[1:]
 		}
 	}
 	return nil

@@ -12,24 +12,23 @@ import (
 // pingSpacing is the least time between pings.
 const pingSpacing = 20 * time.Second
 
-// Pinger feeds a dead-man's switch: a service that raises an alarm when it is no longer called.
-type Pinger struct {
+// pinger feeds a dead-man's switch: a service that raises an alarm when it is no longer called.
+type pinger struct {
 	to     endpoint
 	log    *slog.Logger
 	passed chan struct{}
 }
 
-// NewPinger returns a Pinger for a URL.
-func NewPinger(address string, log *slog.Logger) (*Pinger, error) {
+func newPinger(address string, log *slog.Logger) (*pinger, error) {
 	to, err := newEndpoint("the ping address", address)
 	if err != nil {
 		return nil, err
 	}
-	return &Pinger{to: to, log: log, passed: make(chan struct{}, 1)}, nil
+	return &pinger{to: to, log: log, passed: make(chan struct{}, 1)}, nil
 }
 
-// NotePass asks for a ping if the pass succeeded. It does not block.
-func (p *Pinger) NotePass(err error) {
+// notePass asks for a ping if the pass succeeded. It does not block.
+func (p *pinger) notePass(err error) {
 	if err == nil {
 		select {
 		case p.passed <- struct{}{}:
@@ -38,8 +37,8 @@ func (p *Pinger) NotePass(err error) {
 	}
 }
 
-// Run pings after successful passes until ctx ends.
-func (p *Pinger) Run(ctx context.Context) {
+// run pings after successful passes until ctx ends.
+func (p *pinger) run(ctx context.Context) {
 	pings := loop.NewFailureLog(p.log, "the ping failed", "pings succeed again")
 	for {
 		select {
@@ -47,7 +46,7 @@ func (p *Pinger) Run(ctx context.Context) {
 			return
 		case <-p.passed:
 		}
-		pings.Note(ctx, p.Ping(ctx))
+		pings.Note(ctx, p.ping(ctx))
 		loop.Sleep(ctx, pingSpacing)
 		select {
 		case <-p.passed: // too old to vouch for
@@ -56,7 +55,6 @@ func (p *Pinger) Run(ctx context.Context) {
 	}
 }
 
-// Ping calls the URL once.
-func (p *Pinger) Ping(ctx context.Context) error {
+func (p *pinger) ping(ctx context.Context) error {
 	return p.to.call(ctx, http.MethodGet, http.Header{}, nil)
 }

@@ -27,6 +27,7 @@ type receiver struct {
 	store      records.Store
 	to         endpoint
 	format     Format
+	site       dashboard
 	signingKey []byte
 	least      fleet.Severity
 	settle     time.Duration
@@ -36,6 +37,10 @@ type receiver struct {
 
 	outage  *outage
 	notices notices
+	// restUntil is the end of the rest that the receiver has asked this process for.
+	restUntil time.Time
+	failing   bool   // the last try failed
+	refused   string // the id of the last message whose refusal was logged
 
 	// As last read.
 	cursor int64
@@ -43,7 +48,7 @@ type receiver struct {
 }
 
 func (r *receiver) run(ctx context.Context) {
-	deliveries := loop.NewFailureLog(r.log.With("receiver", r.to.name), "alerts are not being delivered; they are kept and retried", "alerts are delivered again")
+	deliveries := loop.NewFailureLog(r.log, "alerts are not being delivered; they are kept and retried", "alerts are delivered again")
 	for backoff := pollInterval; ; {
 		more, err := false, r.sendNotices(ctx)
 		if err == nil {
@@ -60,53 +65,53 @@ func (r *receiver) run(ctx context.Context) {
 			deliveries.Note(ctx, err)
 			pause, backoff = backoff, min(2*backoff, maxBackoff)
 		default:
-			deliveries.Note(ctx, nil)
-			if backoff = pollInterval; more {
+			if !r.failing {
+				deliveries.Note(ctx, nil)
+				backoff = pollInterval
+			}
+			if more {
 				pause = 0
 			}
 		}
-		if !loop.Sleep(ctx, random.Around(pause)) {
+		if !loop.Sleep(ctx, max(random.Around(pause), time.Until(r.restUntil))) {
 			return
 		}
 	}
 }
 
 // step sends at most one message, and reports whether there may be more to do at once.
-// It returns driver.ErrConflict if another monitor is at work on this receiver.
+// It returns driver.ErrConflict if another monitor is at work on this receiver, or it is resting.
 func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, err error) {
 	var record records.Receiver
 	var b backlog
 	view, err := r.store.Read(ctx,
 		records.One(&record, r.to.key()), records.Where(&b.problems),
-		records.Some(&b.events, driver.Select{Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: r.cursor + 1}}, OrderBy: driver.Seq, Limit: maxEvents}),
-		records.Where(&b.mutes))
+		records.EventsAfter(&b.events, r.cursor, maxEvents), records.Where(&b.mutes))
 	if err != nil {
 		return false, err
 	}
 	b.now, r.mutes = view.Now, b.mutes
-	switch left := record.LeaseUntil.Sub(view.Now); {
+	switch {
 	case !record.Exists():
 		return true, r.register(ctx)
 	case record.Cursor != r.cursor: // the events were read from the wrong place
 		r.cursor = record.Cursor
 		return true, nil
-	case left > 0 && left <= 2*lease: // a longer one means that the store's clock stepped back
+	case running(record.LeaseUntil, view.Now, lease), running(record.NotBefore, view.Now, maxRest):
 		return false, driver.ErrConflict
 	}
 
-	var m message
-	if json.Unmarshal([]byte(record.Outbox), &m) != nil || len(m.Events) == 0 {
-		n := b.newsFor(record.Told, r.least)
+	var m outbox
+	if json.Unmarshal([]byte(record.Outbox), &m) != nil || m.empty() {
+		n := b.newsFor(&record, r.least)
 		if n.settling(b.now, settle) && len(b.events) < maxEvents {
 			return false, nil
 		}
 		if len(b.events) > 0 {
 			record.Cursor = b.events[len(b.events)-1].Seq
 		}
-		m = newMessage(r.store.String(), b.now, n.events...)
-		if record.Told, record.Outbox = n.told, ""; len(m.Events) > 0 {
-			record.Outbox = string(encode(m))
-		}
+		m = outbox{message: newMessage(r.store.String(), b.now, n.events...)}
+		record.Told, record.Stories, record.Outbox = n.told, n.stories, m.stored()
 	}
 	if record.Outbox != "" {
 		record.LeaseUntil = view.Now.Add(lease).Truncate(time.Millisecond)
@@ -122,6 +127,11 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 	return true, r.deliver(ctx, m, record)
 }
 
+// running reports whether a time lies ahead. One that is too far ahead means that the store's clock stepped back.
+func running(until, now time.Time, longest time.Duration) bool {
+	return until.After(now) && until.Sub(now) <= 2*longest
+}
+
 // unlessConflict passes over a race that another monitor has won.
 func unlessConflict(err error) error {
 	if errors.Is(err, driver.ErrConflict) {
@@ -132,36 +142,19 @@ func unlessConflict(err error) error {
 
 // register starts a new receiver at the moment that its Sender was made, however long the store has taken to answer.
 func (r *receiver) register(ctx context.Context) error {
-	var latest, since []records.Event
-	view, err := r.store.Read(ctx, records.Some(&latest, driver.Select{
-		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}}, OrderBy: driver.Seq, Descending: true, Limit: 1,
-	}))
+	cursor, view, err := r.store.CursorAt(ctx, r.createdAt)
 	if err != nil {
 		return err
 	}
-	const stampPrecision = time.Millisecond
-	start := view.Now.Add(-time.Since(r.createdAt) - stampPrecision)
-	view, err = r.store.Read(ctx, records.Some(&since, driver.Select{
-		Where: []driver.Cond{{Field: driver.At, Op: driver.AtLeast, Value: start}}, OrderBy: driver.Seq, Limit: 1,
-	}))
-	if err != nil {
-		return err
-	}
-	record := records.Receiver{Key: r.to.key()}
-	if len(latest) > 0 {
-		record.Cursor = latest[0].Seq
-	}
-	if len(since) > 0 {
-		record.Cursor = min(record.Cursor, since[0].Seq-1)
-	}
+	record := records.Receiver{Key: r.to.key(), Cursor: cursor, SeenAt: view.Now}
 	tx := records.NewTx(view)
 	tx.SaveReceiver(&record)
 	return unlessConflict(r.store.Commit(ctx, tx))
 }
 
-// deliver sends the message that leased holds, and gives the lease back.
-func (r *receiver) deliver(ctx context.Context, m message, leased records.Receiver) error {
-	failure := r.send(ctx, m)
+// deliver makes one try at the message that leased holds, stores what is left of it, and gives the lease back.
+func (r *receiver) deliver(ctx context.Context, m outbox, leased records.Receiver) error {
+	rest, failure := r.try(ctx, &m)
 
 	// A monitor that is stopping takes a moment to leave neither a duplicate nor a lease to wait out.
 	const lastWrite = 2 * time.Second
@@ -171,14 +164,14 @@ func (r *receiver) deliver(ctx context.Context, m message, leased records.Receiv
 	var record records.Receiver
 	err := r.store.Update(writing, func(tx *records.Tx) error {
 		switch {
-		case record.Outbox != leased.Outbox: // another monitor has finished it
+		case record.Outbox != leased.Outbox: // another monitor has gone on with it
 			return nil
-		case failure == nil:
-			record.Outbox = ""
-		case !record.LeaseUntil.Equal(leased.LeaseUntil): // another monitor is trying it
+		case failure != nil && !record.LeaseUntil.Equal(leased.LeaseUntil): // another monitor is trying it
 			return nil
+		case rest > 0:
+			record.NotBefore = tx.Now.Add(rest)
 		}
-		record.LeaseUntil = time.Time{}
+		record.Outbox, record.LeaseUntil = m.stored(), time.Time{}
 		tx.SaveReceiver(&record)
 		return nil
 	}, records.One(&record, leased.Key))
@@ -188,11 +181,26 @@ func (r *receiver) deliver(ctx context.Context, m message, leased records.Receiv
 	return err
 }
 
-func (r *receiver) send(ctx context.Context, m message) error {
-	body := m.body(r.format)
-	err := r.to.call(ctx, http.MethodPost, headers(r.signingKey, m.ID, time.Now(), body), body)
-	if ctx.Err() == nil {
-		r.afterSend(err)
+// try sends the next form of a message. It returns an error only if the try after it has to wait.
+func (r *receiver) try(ctx context.Context, o *outbox) (rest time.Duration, err error) {
+	m := o.next()
+	body := m.body(r.format, r.site)
+	err = r.to.call(ctx, http.MethodPost, headers(r.signingKey, m.ID, time.Now(), body), body)
+	if err != nil && ctx.Err() != nil { // says nothing about the receiver
+		return 0, err
 	}
-	return err
+	r.afterSend(err)
+	result := o.advance(err)
+	r.failing, r.restUntil = err != nil, time.Now().Add(result.rest)
+	switch {
+	case result.wait:
+		return result.rest, err
+	case err != nil && result.dropped != nil:
+		r.log.Warn("an alert was refused in every form, and is given up",
+			"code", result.dropped.Code, "subject", result.dropped.Subject, "error", err.Error())
+	case err != nil && r.refused != o.ID:
+		r.refused = o.ID
+		r.log.Warn("a message was refused; trying a smaller one", "error", err.Error())
+	}
+	return 0, nil
 }

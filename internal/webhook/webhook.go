@@ -7,7 +7,8 @@
 // whatever crash, sends the same id and events before anything later. A lease
 // keeps monitors from sending at once; losing it costs a duplicate at worst.
 //
-// A receiver that fails is retried for ever, and holds up only itself. A store
+// A receiver that fails is retried for ever, and holds up only itself. A
+// message that it does not take is made smaller, and holds up nothing. A store
 // that fails is the one thing reported without the store, by each monitor.
 package webhook
 
@@ -23,6 +24,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -43,6 +45,10 @@ type Options struct {
 	Secret   string
 	Format   Format         // default JSON
 	Severity fleet.Severity // the least that is sent; default warning
+	// PublicURL is where people open the dashboard. With none, messages have no link.
+	PublicURL string
+	// Ping is the URL of a dead-man's switch, if there is one.
+	Ping string
 	// Interval is the time between the monitor's passes: how far one cause's events can lie apart.
 	Interval time.Duration
 	Logger   *slog.Logger
@@ -50,8 +56,10 @@ type Options struct {
 	AfterSend func(error)
 }
 
-// Sender delivers a fleet's events to receivers.
+// Sender delivers a fleet's events to receivers, and pings.
 type Sender struct {
+	store     records.Store
+	pinger    *pinger // nil with no Ping
 	receivers []*receiver
 	outage    *outage
 }
@@ -73,7 +81,17 @@ func New(db *fleet.DB, o Options) (*Sender, error) {
 	if o.AfterSend == nil {
 		o.AfterSend = func(error) {}
 	}
-	s := &Sender{outage: &outage{}}
+	site, err := newDashboard(o.PublicURL)
+	if err != nil {
+		return nil, err
+	}
+	s, log := &Sender{store: records.From(db), outage: &outage{}}, cmp.Or(o.Logger, slog.Default())
+	if o.Ping != "" {
+		s.pinger, err = newPinger(o.Ping, log)
+		if err != nil {
+			return nil, err
+		}
+	}
 	for i, address := range o.URLs {
 		to, err := newEndpoint(fmt.Sprint("webhook ", i+1), address)
 		if err != nil {
@@ -83,21 +101,32 @@ func New(db *fleet.DB, o Options) (*Sender, error) {
 			continue
 		}
 		s.receivers = append(s.receivers, &receiver{
-			store: records.From(db), to: to, format: o.Format, signingKey: key, least: o.Severity, settle: settleTime(o.Interval),
-			log: cmp.Or(o.Logger, slog.Default()), afterSend: o.AfterSend, outage: s.outage, createdAt: time.Now(),
+			store: s.store, to: to, format: o.Format, site: site, signingKey: key, least: o.Severity, settle: settleTime(o.Interval),
+			log: log.With("receiver", to.name), afterSend: o.AfterSend, outage: s.outage, createdAt: time.Now(),
 		})
 	}
 	return s, nil
 }
 
-// NotePass takes the outcome of a pass, so that lasting failure can be reported. It does not block.
-func (s *Sender) NotePass(err error) { s.outage.note(err) }
+// NotePass takes the outcome of a pass, to ping after a good one and report lasting failure. It does not block.
+func (s *Sender) NotePass(err error) {
+	s.outage.note(err)
+	if s.pinger != nil {
+		s.pinger.notePass(err)
+	}
+}
 
 // Run delivers until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	for _, r := range s.receivers {
 		all.Go(func() { r.run(ctx) })
+	}
+	if s.pinger != nil {
+		all.Go(func() { s.pinger.run(ctx) })
+	}
+	for wait := time.Minute; loop.Sleep(ctx, wait); wait = pruneInterval {
+		_ = s.prune(ctx) // the passes report a store that fails
 	}
 	all.Wait()
 }
@@ -117,4 +146,17 @@ func (s *Sender) Flush(ctx context.Context) error {
 	}
 	all.Wait()
 	return errors.Join(errs...)
+}
+
+// AfterOnePass does for a monitor that makes a single pass what Run does beside many, and returns the first trouble.
+func (s *Sender) AfterOnePass(ctx context.Context, passErr error) error {
+	if passErr != nil {
+		_ = s.Flush(ctx) // it probably fails for the same cause, and what it leaves is kept
+		return passErr
+	}
+	var pingErr error
+	if s.pinger != nil {
+		pingErr = s.pinger.ping(ctx)
+	}
+	return errors.Join(s.Flush(ctx), pingErr, s.prune(ctx))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/secret"
+	"github.com/lubdub-go/lubdub/internal/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -22,7 +23,7 @@ type monitorFlags struct {
 	interval, checkInterval, checkTimeout time.Duration
 	checks, passEnv                       []string
 	serving                               servingFlags
-	alerts                                alertFlags
+	alerts                                webhook.Options
 }
 
 func (a *app) monitor() *cobra.Command {
@@ -40,7 +41,7 @@ func (a *app) monitor() *cobra.Command {
 	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
 	passEnvVar(flags, &f.passEnv, "the checks")
 	f.serving.define(flags)
-	f.alerts.define(flags)
+	alertFlags(flags, &f.alerts)
 	return command
 }
 
@@ -80,7 +81,7 @@ func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 
 	report, err := monitor.Pass(ctx)
 	if !f.dryRun {
-		err = outlets.flush(ctx, err)
+		err = outlets.sender.AfterOnePass(ctx, err)
 	}
 	if err != nil && len(report.Events) == 0 {
 		return err

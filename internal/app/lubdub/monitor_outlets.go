@@ -3,9 +3,7 @@ package lubdub
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,16 +26,15 @@ func (f *servingFlags) define(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.allowHosts, "allow-host", nil, "with no token, also answer to this host `name`; repeatable")
 }
 
-type alertFlags struct {
-	webhooks               []string
-	format, severity, ping string
-}
-
-func (f *alertFlags) define(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.webhooks, "webhook", nil, "send alerts to this `URL`, signed if LUBDUB_WEBHOOK_SECRET is set; repeatable (or LUBDUB_WEBHOOK)")
-	flags.StringVar(&f.format, "webhook-format", string(webhook.JSON), "the `form` of an alert: json or slack")
-	flags.StringVar(&f.severity, "webhook-severity", string(fleet.Warning), "the least `severity` to send: info, warning or critical")
-	flags.StringVar(&f.ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
+func alertFlags(flags *pflag.FlagSet, o *webhook.Options) {
+	flags.StringArrayVar(&o.URLs, "webhook", nil,
+		"send alerts to this `URL`, signed if LUBDUB_WEBHOOK_SECRET is set; repeatable (or LUBDUB_WEBHOOK)")
+	flags.StringVar((*string)(&o.Format), "webhook-format", "",
+		"the `form` of an alert: json (the default) or slack (or LUBDUB_WEBHOOK_FORMAT)")
+	flags.StringVar((*string)(&o.Severity), "webhook-severity", "",
+		"the least `severity` to send: info, warning (the default) or critical (or LUBDUB_WEBHOOK_SEVERITY)")
+	flags.StringVar(&o.PublicURL, "public-url", "", "link alerts to the dashboard at this `URL` (or LUBDUB_PUBLIC_URL)")
+	flags.StringVar(&o.Ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
 }
 
 func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*server.Server, error) {
@@ -53,27 +50,16 @@ func urlOf(listener net.Listener) string { return "http://" + listener.Addr().St
 type outlets struct {
 	server *server.Server // nil without --listen
 	sender *webhook.Sender
-	pinger *webhook.Pinger // nil without --ping
 }
 
 func (a *app) newOutlets(f monitorFlags) (o outlets, err error) {
-	sending := webhook.Options{
-		URLs: f.alerts.webhooks, Secret: cli.Getenv("LUBDUB_WEBHOOK_SECRET"), Interval: f.interval, Logger: a.log,
-		Format: webhook.Format(f.alerts.format), Severity: fleet.Severity(f.alerts.severity),
-	}
-	if len(sending.URLs) == 0 {
-		sending.URLs = strings.Fields(cli.Getenv("LUBDUB_WEBHOOK"))
-	}
+	sending := f.alerts.WithEnv(cli.Getenv)
+	sending.Interval, sending.Logger = f.interval, a.log
 	if f.serving.listen != "" {
 		if o.server, err = a.newServer(a.db, f.serving, f.interval); err != nil {
 			return o, err
 		}
 		sending.AfterSend = o.server.NoteDelivery
-	}
-	if address := cmp.Or(f.alerts.ping, cli.Getenv("LUBDUB_PING")); address != "" {
-		if o.pinger, err = webhook.NewPinger(address, a.log); err != nil {
-			return o, err
-		}
 	}
 	o.sender, err = webhook.New(a.db, sending)
 	return o, err
@@ -84,22 +70,6 @@ func (o outlets) notePass(report failover.PassReport, err error) {
 	if o.server != nil {
 		o.server.NotePass(report, err)
 	}
-	if o.pinger != nil {
-		o.pinger.NotePass(err)
-	}
-}
-
-// flush does for a single pass what the outlets otherwise do beside the passes.
-func (o outlets) flush(ctx context.Context, passErr error) error {
-	if passErr != nil {
-		_ = o.sender.Flush(ctx) // it probably fails for the same cause, and what it leaves is kept
-		return passErr
-	}
-	var pingErr error
-	if o.pinger != nil {
-		pingErr = o.pinger.Ping(ctx)
-	}
-	return errors.Join(o.sender.Flush(ctx), pingErr)
 }
 
 // keepMonitoring runs the passes, and the outlets beside them. If the passes or the server fail, all of it stops.
@@ -122,9 +92,6 @@ func (a *app) keepMonitoring(ctx context.Context, monitor *failover.Monitor, o o
 	}
 	a.log.Info("monitor started", started...)
 	beside.Go(func() { o.sender.Run(ctx) })
-	if o.pinger != nil {
-		beside.Go(func() { o.pinger.Run(ctx) })
-	}
 	err := monitor.Run(ctx)
 	stop()
 	beside.Wait()
