@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/config/roster"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -36,7 +37,6 @@ Flags:
 `
 
 type config struct {
-	agents  []string
 	command []string
 	probe   heartbeat.Probe
 
@@ -44,6 +44,11 @@ type config struct {
 	probeURL, probeText            string
 	watchPID                       int
 	once, monitor                  bool
+
+	// The agents are a gateway's, else those listed, else the default ones.
+	gateway        *roster.Live
+	openClawConfig string
+	listed         []string
 
 	// answer is what to print instead of running, for --help and --version.
 	answer string
@@ -53,7 +58,8 @@ func parse(args []string) (c config, err error) {
 	flags := pflag.NewFlagSet(program, pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
-	roster := cli.RosterFlags(flags, "comma-separated `names` (or LUBDUB_AGENTS; default "+strings.Join(policy.DefaultAgents(), ",")+")")
+	defaults := strings.Join(policy.DefaultAgents(), ",")
+	rosterFlags := cli.RosterFlags(flags, "comma-separated `names` (or LUBDUB_AGENTS; default "+defaults+")")
 	flags.IntVar(&c.watchPID, "watch-pid", 0, "beat while the process with this `pid` lives, and report its exit")
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
@@ -94,9 +100,7 @@ func parse(args []string) (c config, err error) {
 		}
 	}
 
-	if c.agents, err = roster.Agents(); err == nil && c.agents == nil {
-		c.agents = policy.DefaultAgents()
-	}
+	err = c.readRoster(rosterFlags)
 	c.release = cmp.Or(c.release, cli.Getenv("LUBDUB_RELEASE"))
 	return c, cmp.Or(err, limits.OptionalName("release", c.release))
 }

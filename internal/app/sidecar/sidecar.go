@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -65,7 +64,7 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 		return err
 	}
 	host, _ := os.Hostname()
-	s.writer, err = heartbeat.NewWriter(s.store, s.agents, heartbeat.WithLogger(s.log), heartbeat.WithInstance(instance),
+	s.writer, err = heartbeat.NewWriter(s.store, s.agents(), heartbeat.WithLogger(s.log), heartbeat.WithInstance(instance),
 		heartbeat.WithProcess(host, pid), heartbeat.WithRelease(s.release), heartbeat.WithProbe(s.probe))
 	if err == nil && s.monitor {
 		s.watcher, err = failover.NewMonitor(s.store, failover.MonitorOptions{Interval: time.Second, Logger: s.log})
@@ -83,12 +82,8 @@ func (s *sidecar) open(instance string, pid int) (err error) {
 	if len(watching) == 0 {
 		watching = []string{"nothing, so it vouches only for itself"}
 	}
-	const maxNamed = 50
-	agents := strings.Join(s.agents[:min(len(s.agents), maxNamed)], ",")
-	if len(s.agents) > maxNamed {
-		agents += fmt.Sprintf(" and %d more", len(s.agents)-maxNamed)
-	}
-	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", agents, "watching", strings.Join(watching, " and "), "instance", instance)
+	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", s.rosterLabel(),
+		"watching", strings.Join(watching, " and "), "instance", instance)
 	if s.monitor && cli.Getenv("LUBDUB_WEBHOOK")+cli.Getenv("LUBDUB_PING") != "" {
 		s.log.Warn("this monitor sends no alerts and no pings", "next", "Run `lubdub monitor` for LUBDUB_WEBHOOK and LUBDUB_PING.")
 	}
@@ -142,7 +137,7 @@ func (s *sidecar) standAlone() error {
 // thing, so that restarting one, or running it from cron, is no new instance.
 func (s *sidecar) steadyInstance(process string) string {
 	host, _ := os.Hostname()
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", host, process, s.probeURL, s.release, slices.Sorted(slices.Values(s.agents))))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", host, process, s.probeURL, s.release, s.rosterIdentity()))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
@@ -152,6 +147,9 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 	var loops []func(context.Context) error
 	if s.writer != nil {
 		loops = append(loops, s.writer.Run)
+	}
+	if s.writer != nil && s.gateway != nil {
+		loops = append(loops, s.followRoster)
 	}
 	if s.watcher != nil {
 		loops = append(loops, s.watcher.Run)

@@ -57,10 +57,10 @@ func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
 }
 
 func (s *sidecar) childEnv(instance string) []string {
-	// The system limits a variable's size. Without the list, the child asks the store.
+	// The system limits a variable's size, and a gateway's agents change. Without the list, the child asks the store.
 	const maxList = 32 << 10
-	agents := strings.Join(s.agents, ",")
-	if len(agents) > maxList {
+	agents := strings.Join(s.agents(), ",")
+	if len(agents) > maxList || s.gateway != nil {
 		agents = ""
 	}
 	env := cli.ChildEnv(s.db, "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
