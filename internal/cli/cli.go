@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/errs"
@@ -57,20 +58,27 @@ func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
 		}
 		return masked(masker, attr)
 	}}
+	var handler func(io.Writer) slog.Handler
 	switch format = human.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
 	case "text":
-		return slog.New(slog.NewTextHandler(w, options)), nil
+		handler = func(w io.Writer) slog.Handler { return slog.NewTextHandler(w, options) }
 	case "json":
-		return slog.New(slog.NewJSONHandler(w, options)), nil
+		handler = func(w io.Writer) slog.Handler { return slog.NewJSONHandler(w, options) }
+	default:
+		return nil, errs.Invalidf("%.64q is not a log format", format).
+			WithHint("Set --log-format or LUBDUB_LOG_FORMAT to text or json.")
 	}
-	return nil, errs.Invalidf("%.64q is not a log format", format).
-		WithHint("Set --log-format or LUBDUB_LOG_FORMAT to text or json.")
+	if stream, ok := w.(*LogStream); ok {
+		stream.setFormat(handler)
+	}
+	return slog.New(handler(w)), nil
 }
 
-// UntilStopped returns a context that SIGTERM or SIGINT ends. A second signal ends the program at once.
+// UntilStopped returns a context that SIGTERM or SIGINT ends. A later signal ends the program at once, but not one within
+// a second: a stop that signals every process of a service arrives twice, because the sidecar passes its own on.
 func UntilStopped() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	return ctx, stop
 }
 

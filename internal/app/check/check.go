@@ -39,7 +39,9 @@ func Main(args []string, stdout, stderr io.Writer) int {
 
 	var report failover.Report
 	if err == nil {
-		report, err = c.run(stderr)
+		progress := cli.NewLogStream(stderr)
+		report, err = c.run(progress)
+		progress.Flush()
 	}
 	if err != nil {
 		report = failover.Unable(err)

@@ -30,7 +30,8 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	}
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{stdin: stdin, stdout: stdout, stderr: cli.NewLogStream(stderr)}
+	defer a.stderr.Flush()
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -40,7 +41,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
 		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(err))
 	}
-	cli.PrintError(stderr, program, err)
+	cli.PrintError(a.stderr, program, err)
 	return exitStatus(err)
 }
 
@@ -68,8 +69,9 @@ func exitStatus(err error) int {
 
 // app is one run of the program.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	stdin  io.Reader
+	stdout io.Writer
+	stderr *cli.LogStream
 
 	dbFlag, logFormat string
 	json              bool
@@ -185,6 +187,7 @@ func require(command *cobra.Command, flag string) {
 
 // print writes value as JSON under --json, and otherwise text.
 func (a *app) print(value any, text string) error {
+	a.stderr.Flush() // so that warnings come first
 	if a.json {
 		return cli.PrintJSON(a.stdout, value)
 	}

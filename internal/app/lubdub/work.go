@@ -28,7 +28,10 @@ func (a *app) work() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			run := work.Command{DB: a.db, Argv: args[1:], Env: env, Stderr: a.stderr, Silence: silence, Expect: flags.expect}
+			run := work.Command{
+				DB: a.db, Argv: args[1:], Env: env, Stderr: a.stderr.Copier(), Stopping: ctx.Done(),
+				Silence: silence, Expect: flags.expect,
+			}
 			// A typing mistake would otherwise use up every task's attempts.
 			if _, err := exec.LookPath(run.Argv[0]); err != nil {
 				return errs.Invalidf("cannot run %q: %w", run.Argv[0], errors.Unwrap(err)).

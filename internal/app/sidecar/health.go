@@ -36,8 +36,8 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 	answer := func(path, trouble string, well func(heartbeat.WriterStatus) bool) {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
 			var status heartbeat.WriterStatus
-			if s.writer != nil {
-				status = s.writer.Status()
+			if writer := s.latestWriter.Load(); writer != nil {
+				status = writer.Status()
 			}
 			if !well(status) {
 				http.Error(w, trouble, http.StatusServiceUnavailable)

@@ -56,6 +56,6 @@ func (c *config) rosterLabel() string {
 }
 
 // followRoster keeps the agents those of the gateway, until ctx ends.
-func (s *sidecar) followRoster(ctx context.Context) error {
-	return s.gateway.Follow(ctx, s.log, s.writer.Agents(), s.writer.SetAgents)
+func (i *instance) followRoster(ctx context.Context) error {
+	return i.gateway.Follow(ctx, i.log, i.writer.Agents(), i.writer.SetAgents)
 }

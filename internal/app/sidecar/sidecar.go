@@ -3,13 +3,12 @@ package sidecar
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cli"
@@ -28,138 +27,82 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		_, _ = fmt.Fprint(stdout, c.answer)
 		return 0
 	}
-	s := sidecar{config: c}
-	if logs := stdout; err == nil {
-		if len(c.command) > 0 {
-			logs = stderr // stdout is the child's
-		}
+	logs, complaints := cli.NewLogStream(stdout), cli.NewLogStream(stderr)
+	if len(c.command) > 0 {
+		logs = complaints // stdout is the child's
+	}
+	defer complaints.Flush()
+	defer logs.Flush()
+	s := &sidecar{config: c, complaints: complaints}
+	if err == nil {
 		s.log, err = cli.NewLogger(logs, c.logFormat)
 	}
 	if err != nil {
-		cli.PrintError(stderr, program, err)
+		cli.PrintError(complaints, program, err)
 		return 2
 	}
 	cli.Conceal(s.log)
+	defer s.closeStore()
 	if len(c.command) > 0 {
-		return s.wrap(stdin, stdout, stderr)
+		return s.wrap(proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	}
 	if err := s.standAlone(); err != nil {
-		cli.PrintError(stderr, program, err)
+		cli.PrintError(complaints, program, err)
 		return 1
 	}
 	return 0
 }
 
+// sidecar is one run of the program.
 type sidecar struct {
 	config
-	log     *slog.Logger
-	store   *fleet.DB
-	writer  *heartbeat.Writer // nil if the settings were refused
-	watcher *failover.Monitor // nil without --monitor
+	log          *slog.Logger
+	complaints   io.Writer
+	store        *fleet.DB         // nil if the settings were refused
+	watcher      *failover.Monitor // nil without --monitor
+	latestWriter atomic.Pointer[heartbeat.Writer]
 }
 
-// open prepares to beat for a process, or with a pid of 0 for none, and writes the first line of the log.
-func (s *sidecar) open(instance string, pid int) (err error) {
-	if s.store, err = storeenv.Open(s.db); err != nil {
+// openStore does nothing if the store is open.
+func (s *sidecar) openStore() (err error) {
+	if s.store != nil {
+		return nil
+	}
+	if s.store, err = storeenv.Open(s.db); err != nil || !s.monitor {
 		return err
 	}
-	host, _ := os.Hostname()
-	s.writer, err = heartbeat.NewWriter(s.store, s.agents(), heartbeat.WithLogger(s.log), heartbeat.WithInstance(instance),
-		heartbeat.WithProcess(host, pid), heartbeat.WithRelease(s.release), heartbeat.WithProbe(s.probe))
-	if err == nil && s.monitor {
-		s.watcher, err = failover.NewMonitor(s.store, failover.MonitorOptions{Interval: time.Second, Logger: s.log})
-	}
-	if err != nil {
-		return errors.Join(err, s.store.Close())
-	}
-	var watching []string
-	if pid != 0 {
-		watching = append(watching, fmt.Sprint("process ", pid))
-	}
-	if s.probe != nil {
-		watching = append(watching, s.probeLabel())
-	}
-	if len(watching) == 0 {
-		watching = []string{"nothing, so it vouches only for itself"}
-	}
-	s.log.Info("heartbeat-writer started", "store", s.store.String(), "agents", s.rosterLabel(),
-		"watching", strings.Join(watching, " and "), "instance", instance)
-	if s.monitor && cli.Getenv("LUBDUB_WEBHOOK")+cli.Getenv("LUBDUB_PING") != "" {
+	if cli.Getenv("LUBDUB_WEBHOOK")+cli.Getenv("LUBDUB_PING") != "" {
 		s.log.Warn("this monitor sends no alerts and no pings", "next", "Run `lubdub monitor` for LUBDUB_WEBHOOK and LUBDUB_PING.")
 	}
-	return nil
+	s.watcher, err = failover.NewMonitor(s.store, failover.MonitorOptions{Interval: time.Second, Logger: s.log})
+	return err
 }
 
-// standAlone beats for a process that is not this one's child, or for none.
-func (s *sidecar) standAlone() error {
-	ctx, stop := cli.UntilStopped()
-	defer stop()
-	watched, identity := (*proc.Watched)(nil), ""
-	if s.watchPID != 0 {
-		var err error
-		if watched, err = proc.Watch(s.watchPID); err != nil {
-			return err
-		}
-		identity = watched.Identity()
+func (s *sidecar) closeStore() {
+	if s.store != nil {
+		_ = s.store.Close()
 	}
-	if err := s.open(s.steadyInstance(identity), s.watchPID); err != nil {
-		return err
-	}
-	defer func() { _ = s.store.Close() }()
-	if s.once {
-		return s.writer.Beat(ctx)
-	}
-
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	exited := errors.New("the watched process exited")
-	if watched != nil {
-		go func() {
-			if watched.Wait(ctx) == nil {
-				end(exited)
-			}
-		}()
-	}
-	var failure error
-	var once sync.Once
-	s.runAll(ctx, func(err error) bool {
-		once.Do(func() { failure = err })
-		end(err)
-		return false
-	})
-	if errors.Is(context.Cause(ctx), exited) {
-		s.reportExit(proc.Exit{Status: proc.StatusUnknown})
-	}
-	return failure
 }
 
-// steadyInstance gives the same id to every sidecar that watches the same
-// thing, so that restarting one, or running it from cron, is no new instance.
-func (s *sidecar) steadyInstance(process string) string {
-	host, _ := os.Hostname()
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", host, process, s.probeURL, s.release, s.rosterIdentity()))
-	return fmt.Sprintf("%x", sum[:8])
-}
+// service is a loop that runs until ctx ends, or fails to start.
+type service func(ctx context.Context) error
 
-// runAll runs the writer, and the monitor and the endpoint if asked for, until
-// ctx ends. A loop that cannot start is tried again if failed returns true.
-func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
-	var loops []func(context.Context) error
-	if s.writer != nil {
-		loops = append(loops, s.writer.Run)
-	}
-	if s.writer != nil && s.gateway != nil {
-		loops = append(loops, s.followRoster)
-	}
+// services returns what runs for as long as the program does, whatever becomes of an instance.
+func (s *sidecar) services() (services []service) {
 	if s.watcher != nil {
-		loops = append(loops, s.watcher.Run)
+		services = append(services, s.watcher.Run)
 	}
 	if s.listen != "" {
-		loops = append(loops, s.serveHealth)
+		services = append(services, s.serveHealth)
 	}
+	return services
+}
+
+// runAll runs services until ctx ends. One that cannot start is tried again if failed returns true.
+func runAll(ctx context.Context, services []service, failed func(error) (again bool)) {
 	const retryEvery = 30 * time.Second
 	var running sync.WaitGroup
-	for _, run := range loops {
+	for _, run := range services {
 		running.Go(func() {
 			for {
 				if err := run(ctx); err == nil || !failed(err) || !loop.Sleep(ctx, retryEvery) {
@@ -169,38 +112,4 @@ func (s *sidecar) runAll(ctx context.Context, failed func(error) (again bool)) {
 		})
 	}
 	running.Wait()
-}
-
-// reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
-func (s *sidecar) reportExit(exit proc.Exit) {
-	patience, planned := 5*time.Second, exit.Asked || exit.Status == 0
-	switch status := s.writer.Status(); {
-	case errors.Is(status.Err, fleet.ErrUnavailable), planned && status.LastBeat.IsZero():
-		patience = 750 * time.Millisecond
-	case planned:
-		patience = 2 * time.Second
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	report := func() error {
-		return s.writer.ReportExit(ctx, heartbeat.Exit{Planned: planned, Detail: exit.String()})
-	}
-	err := report()
-	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
-		err = report()
-	}
-	switch {
-	case errors.Is(err, fleet.ErrMisconfigured) && s.writer.Status().LastBeat.IsZero() && s.writer.Status().Err != nil: // said already
-	case err != nil:
-		s.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
-	case planned:
-		s.log.Info("the process " + exit.String() + ", as planned")
-	default:
-		s.log.Warn("the process " + exit.String() + "; any tasks that it held are released")
-	}
-	if err == nil && s.watcher != nil { // it may be the only monitor, and the roles have to move
-		if _, err := s.watcher.Pass(ctx); err != nil {
-			s.log.Warn("the monitor's last pass failed", loop.ErrorAttrs(err)...)
-		}
-	}
 }

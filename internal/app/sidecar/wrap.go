@@ -16,44 +16,58 @@ import (
 
 // wrap runs the command as a child and returns its status. The child starts
 // first, and nothing that goes wrong with the store ends it.
-func (s *sidecar) wrap(stdin, stdout, stderr *os.File) int {
-	// The child gets these signals passed on. Holding them here too lets its exit be reported after it has gone.
+func (s *sidecar) wrap(streams proc.ChildOptions) int {
+	// The child gets signals passed on. Holding them here too lets its exit be reported after it has gone.
 	held := make(chan os.Signal, 1)
 	signal.Notify(held, syscall.SIGPIPE)
 	defer signal.Stop(held)
+	stopping, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer release()
 
-	instance := random.ID()
-	child, err := proc.StartChild(s.command, proc.ChildOptions{Env: s.childEnv(instance), Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	i, child, err := s.startChild(streams)
 	if err != nil {
-		cli.PrintError(stderr, program, err)
+		cli.PrintError(s.complaints, program, err)
 		return proc.StartFailureStatus(err)
 	}
-	signal.Notify(held, syscall.SIGTERM, os.Interrupt)
+	defer s.keepRunning(s.services())()
+	return i.attend(stopping, child).Status
+}
 
-	if err := s.open(instance, child.PID()); err != nil {
+// startChild starts the command as a new instance.
+func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child, error) {
+	i := &instance{sidecar: s, id: random.ID()}
+	options.Env = s.childEnv(i.id)
+	child, err := proc.StartChild(s.command, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := i.open(child.PID()); err != nil {
 		s.log.Error("the command runs on, but without heartbeats", loop.ErrorAttrs(err)...)
-	} else {
-		defer func() { _ = s.store.Close() }()
 	}
+	return i, child, nil
+}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var exit proc.Exit
-	go func() {
-		exit = child.Wait()
-		cancel()
-	}()
+// attend beats for a child until it ends, and reports that.
+func (i *instance) attend(stopping context.Context, child *proc.Child) proc.Exit {
+	stopLoops := i.keepRunning(i.loops())
+	exit := child.Wait()
+	stopLoops()
+	exit.Asked = exit.Asked || proc.StopFollows(exit.Status, stopping.Done())
+	i.reportExit(exit)
+	return exit
+}
+
+// keepRunning runs services until stop is called, whatever goes wrong with them. stop waits for them.
+func (s *sidecar) keepRunning(services []service) (stop func()) {
 	var said sync.Map
-	s.runAll(ctx, func(err error) bool {
-		if _, repeated := said.LoadOrStore(err.Error(), true); !repeated {
-			s.log.Error("the command runs on, and the sidecar keeps trying", loop.ErrorAttrs(err)...)
-		}
-		return true
+	return loop.Go(context.Background(), func(ctx context.Context) {
+		runAll(ctx, services, func(err error) bool {
+			if _, repeated := said.LoadOrStore(err.Error(), true); !repeated {
+				s.log.Error("the command runs on, and the sidecar keeps trying", loop.ErrorAttrs(err)...)
+			}
+			return true
+		})
 	})
-	<-ctx.Done()
-	if s.writer != nil {
-		s.reportExit(exit)
-	}
-	return exit.Status
 }
 
 func (s *sidecar) childEnv(instance string) []string {

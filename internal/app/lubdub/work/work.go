@@ -26,6 +26,8 @@ type Command struct {
 	Argv   []string
 	Env    []string
 	Stderr io.Writer
+	// Stopping is closed when the worker has been asked to stop.
+	Stopping <-chan struct{}
 	// Silence, if not zero, is how long the program may show no life. Expect is what its claims declare.
 	// With neither, the task's timeout is its allowance, and a busy processor is a sign of life.
 	Silence, Expect time.Duration
@@ -46,6 +48,14 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 		"LUBDUB_TASK_ID="+claim.ID, fmt.Sprint("LUBDUB_TASK_TOKEN=", claim.Token), "LUBDUB_MODEL="+claim.Model,
 		"LUBDUB_CHECKPOINT="+strings.ReplaceAll(claim.Checkpoint, "\x00", "\uFFFD"))
 
+	if err := cmd.Start(); err != nil {
+		out.close()
+		return c.outcome(err, out, claim.Model)
+	}
+	if c.Silence == 0 && c.Expect == 0 {
+		w.cpu = cmd.CPUTime
+	}
+
 	var watcher sync.WaitGroup
 	watching, stopWatching := context.WithCancel(ctx)
 	watcher.Go(func() {
@@ -53,7 +63,7 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 			stop(err)
 		}
 	})
-	err := cmd.Run()
+	err := cmd.Wait()
 	stopWatching()
 	watcher.Wait()
 	out.close()
@@ -64,6 +74,8 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 		return "", silence(claim.Model, fmt.Errorf("the command printed nothing for %s", human.Duration(c.Silence)))
 	case cause != nil && err != nil:
 		return "", cause
+	case err != nil && proc.StopFollows(proc.StatusOf(err), c.Stopping): // the stop may have signalled the command too
+		return "", claim.Release(ctx)
 	}
 	return c.outcome(err, out, claim.Model)
 }

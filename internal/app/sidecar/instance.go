@@ -1,0 +1,100 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// instance is one run of what the sidecar vouches for. A wrapper that restarts its child has one after another.
+type instance struct {
+	*sidecar
+	id     string
+	writer *heartbeat.Writer // nil if the settings were refused
+}
+
+// open prepares to beat for a process, or with a pid of 0 for none, and says so in the log.
+func (i *instance) open(pid int) (err error) {
+	if err := i.openStore(); err != nil {
+		return err
+	}
+	host, _ := os.Hostname()
+	i.writer, err = heartbeat.NewWriter(i.store, i.agents(), heartbeat.WithLogger(i.log), heartbeat.WithInstance(i.id),
+		heartbeat.WithProcess(host, pid), heartbeat.WithRelease(i.release), heartbeat.WithProbe(i.probe))
+	if err != nil {
+		return err
+	}
+	i.latestWriter.Store(i.writer)
+
+	var watching []string
+	if pid != 0 {
+		watching = append(watching, fmt.Sprint("process ", pid))
+	}
+	if i.probe != nil {
+		watching = append(watching, i.probeLabel())
+	}
+	if len(watching) == 0 {
+		watching = []string{"nothing, so it vouches only for itself"}
+	}
+	i.log.Info("heartbeat-writer started", "store", i.store.String(), "agents", i.rosterLabel(),
+		"watching", strings.Join(watching, " and "), "instance", i.id)
+	return nil
+}
+
+// loops returns what runs for as long as the instance does.
+func (i *instance) loops() (loops []service) {
+	if i.writer == nil {
+		return nil
+	}
+	loops = append(loops, i.writer.Run)
+	if i.gateway != nil {
+		loops = append(loops, i.followRoster)
+	}
+	return loops
+}
+
+// reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
+func (i *instance) reportExit(exit proc.Exit) {
+	if i.writer == nil {
+		return
+	}
+	patience, planned := 5*time.Second, exit.Asked || exit.Status == 0
+	status := i.writer.Status()
+	switch {
+	case errors.Is(status.Err, fleet.ErrUnavailable), planned && status.LastBeat.IsZero():
+		patience = 750 * time.Millisecond
+	case planned:
+		patience = 2 * time.Second
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	report := func() error {
+		return i.writer.ReportExit(ctx, heartbeat.Exit{Planned: planned, Detail: exit.String()})
+	}
+	err := report()
+	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
+		err = report()
+	}
+	switch {
+	case errors.Is(err, fleet.ErrMisconfigured) && status.LastBeat.IsZero() && status.Err != nil: // said already
+	case err != nil:
+		i.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
+	case planned:
+		i.log.Info("the process " + exit.String() + ", as planned")
+	default:
+		i.log.Warn("the process " + exit.String() + "; any tasks that it held are released")
+	}
+	if err == nil && i.watcher != nil { // it may be the only monitor, and the roles have to move
+		if _, err := i.watcher.Pass(ctx); err != nil {
+			i.log.Warn("the monitor's last pass failed", loop.ErrorAttrs(err)...)
+		}
+	}
+}
