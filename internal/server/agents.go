@@ -10,16 +10,8 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// remote blanks each default that the library would take from this process,
-// which is not the agent's: its instance, host, pid and release.
-func (s *Server) remote(options ...heartbeat.Option) []heartbeat.Option {
-	return append([]heartbeat.Option{
-		heartbeat.WithInstance(""), heartbeat.WithProcess("", 0), heartbeat.WithRelease(""), heartbeat.WithLogger(s.log),
-	}, options...)
-}
-
 func (s *Server) agent(name string, options ...heartbeat.Option) *heartbeat.Agent {
-	return heartbeat.NewAgent(s.db, name, s.remote(options...)...)
+	return heartbeat.NewAgent(s.db, name, s.agents.Remote(options...)...)
 }
 
 type agentPath struct {
@@ -38,9 +30,9 @@ type instanceCall[B any] struct {
 
 type beatRequest struct {
 	Agents  []string `json:"agents" minItems:"1" maxItems:"10000" nullable:"false"`
-	Host    string   `json:"host,omitempty"`
-	PID     int      `json:"pid,omitempty" minimum:"0" doc:"With a pid, a new instance counts as a restart of its agents."`
-	Release string   `json:"release,omitempty"`
+	Host    string   `json:"host,omitempty" empty:"ok"`
+	PID     int      `json:"pid,omitempty" empty:"ok" minimum:"0" doc:"With a pid, a new instance counts as a restart."`
+	Release string   `json:"release,omitempty" empty:"ok"`
 }
 
 type beatReply struct {
@@ -49,8 +41,9 @@ type beatReply struct {
 }
 
 func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (beatReply, error) {
-	writer, err := heartbeat.NewWriter(s.db, in.Body.Agents, s.remote(
-		heartbeat.WithInstance(in.Instance), heartbeat.WithProcess(in.Body.Host, in.Body.PID), heartbeat.WithRelease(in.Body.Release))...)
+	writer, err := heartbeat.NewWriter(s.db, in.Body.Agents, s.agents.Remote(
+		heartbeat.WithInstance(in.Instance), heartbeat.WithProcess(in.Body.Host, in.Body.PID),
+		heartbeat.WithRelease(in.Body.Release))...)
 	if err != nil {
 		return beatReply{}, err
 	}
@@ -59,7 +52,7 @@ func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (
 }
 
 type exitRequest struct {
-	Planned bool   `json:"planned,omitempty" doc:"A clean exit or a requested stop: its tasks use no attempt."`
+	Planned bool   `json:"planned,omitempty" empty:"ok" doc:"A clean exit or a requested stop: its tasks use no attempt."`
 	Detail  string `json:"detail,omitempty" example:"exited with status 3"`
 }
 
@@ -75,40 +68,10 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 		return errs.New(fleet.ErrNotFound, "there is no instance %q", in.Instance).
 			WithHint("Report the exit under the id that its beats had.")
 	}
-	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.remote(heartbeat.WithInstance(known.ID))...)
+	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.agents.Remote(heartbeat.WithInstance(known.ID))...)
 	if err != nil {
 		return err
 	}
 	// A process that is ending may not stay for the reply.
 	return writer.ReportExit(context.WithoutCancel(ctx), heartbeat.Exit{Planned: in.Body.Planned, Detail: in.Body.Detail})
-}
-
-func (s *Server) functionalBeat(ctx context.Context, in *agentPath) error {
-	return s.agent(in.Agent).Beat(ctx)
-}
-
-type modelQuery struct {
-	Agent string `path:"agent"`
-	Tier  string `query:"tier" required:"true" doc:"simple, medium, complex or review."`
-}
-
-type modelReply struct {
-	Model string `json:"model"`
-}
-
-func (s *Server) pickModel(ctx context.Context, in *modelQuery) (modelReply, error) {
-	model, err := s.agent(in.Agent).PickModel(ctx, in.Tier)
-	return modelReply{model}, err
-}
-
-func (s *Server) inbox(ctx context.Context, in *agentPath) ([]fleet.Notification, error) {
-	return s.agent(in.Agent).Inbox(ctx)
-}
-
-type readRequest struct {
-	IDs []string `json:"ids" maxItems:"1000" nullable:"false"`
-}
-
-func (s *Server) markRead(ctx context.Context, in *agentCall[readRequest]) error {
-	return s.agent(in.Agent).MarkRead(ctx, in.Body.IDs...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/input"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
@@ -36,16 +37,21 @@ func newAPI(mux *http.ServeMux) huma.API {
 		DefaultFormat: jsonType,
 		Transformers:  []huma.Transformer{reshape},
 	})
+	api.OpenAPI().Components.Schemas.RegisterTypeAlias(reflect.TypeFor[agentapi.Seconds](), reflect.TypeFor[seconds]())
 	api.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) { next(&exchange{humaContext: ctx}) })
 	return api
 }
 
 // unmarshal is called twice for a body: into an any, to validate it, and then into its struct.
 func unmarshal(data []byte, into any) error {
-	if _, validating := into.(*any); !validating {
-		if err := input.Body(data, into); err != nil {
-			return err
-		}
+	var err error
+	if _, validating := into.(*any); validating {
+		err = input.Shape(data)
+	} else {
+		err = input.Body(data, into)
+	}
+	if err != nil {
+		return err
 	}
 	return json.Unmarshal(data, into)
 }

@@ -1,94 +1,18 @@
 package server
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/internal/server/apierror"
+	"github.com/lubdub-go/lubdub/internal/server/front"
 )
 
-// apiError is the one shape of every error.
-type apiError struct {
-	Status  string `json:"status" enum:"error"`
-	Message string `json:"message" doc:"The cause, and on a second line the next step. The words may change."`
-	Code    string `json:"code" doc:"A stable word for programs, such as claim_lost."`
-
-	httpStatus int
-}
-
-func (e *apiError) Error() string  { return e.Message }
-func (e *apiError) GetStatus() int { return e.httpStatus }
-
-func refuse(status int, code, format string, args ...any) *apiError {
-	return &apiError{Status: "error", Message: fmt.Sprintf(format, args...), Code: code, httpStatus: status}
-}
-
-func invalid(format string, args ...any) *apiError {
-	return refuse(http.StatusBadRequest, "invalid", format, args...)
-}
-
-func noRoute() *apiError {
-	return refuse(http.StatusNotFound, "not_found", "there is no such route\nSee %s.", documentPath)
-}
-
-func (e *apiError) write(w http.ResponseWriter) {
-	if e.httpStatus == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="lubdub"`)
-	}
-	w.Header().Set("Content-Type", jsonType)
-	w.WriteHeader(e.httpStatus)
-	_ = json.NewEncoder(w).Encode(e) // fails only if the caller has gone
-}
-
-// explain turns one of the library's errors into a reply.
-func (s *Server) explain(err error) *apiError {
-	if known, ok := errors.AsType[*apiError](err); ok {
-		return known
-	}
-	for _, kind := range []struct {
-		err    error
-		status int
-		code   string
-	}{
-		{fleet.ErrMisconfigured, http.StatusServiceUnavailable, "misconfigured"},
-		{fleet.ErrUnavailable, http.StatusServiceUnavailable, "unavailable"},
-		{context.Canceled, http.StatusServiceUnavailable, "unavailable"},
-		{context.DeadlineExceeded, http.StatusServiceUnavailable, "unavailable"},
-		{fleet.ErrInvalid, http.StatusBadRequest, "invalid"},
-		{fleet.ErrNotFound, http.StatusNotFound, "not_found"},
-		{fleet.ErrClaimLost, http.StatusConflict, "claim_lost"},
-		{fleet.ErrWrongState, http.StatusConflict, "wrong_state"},
-		{fleet.ErrNoModel, http.StatusConflict, "no_model"},
-	} {
-		if errors.Is(err, kind.err) {
-			return refuse(kind.status, kind.code, "%s", errs.Text(err))
-		}
-	}
-	s.log.Error("an HTTP request failed", loop.ErrorAttrs(err)...)
-	return refuse(http.StatusInternalServerError, "internal", "the request failed unexpectedly\nSee the monitor's log.")
-}
-
-// unrouted replaces the mux's plain-text 404 and 405.
-type unrouted struct{ http.ResponseWriter }
-
-func (u unrouted) Write(text []byte) (int, error) { return len(text), nil }
-
-func (u unrouted) WriteHeader(status int) {
-	refusal := noRoute()
-	if status == http.StatusMethodNotAllowed {
-		refusal = refuse(status, "method_not_allowed", "this route does not take that method\nUse %s.", u.Header().Get("Allow"))
-	}
-	refusal.write(u.ResponseWriter)
-}
+// apiError names the shape of errors in the API's document.
+type apiError apierror.Error
 
 // reshape is a huma.Transformer that gives huma's own refusals the one shape, and leaves out the values that they echo.
 func reshape(ctx huma.Context, _ string, body any) (any, error) {
@@ -96,17 +20,17 @@ func reshape(ctx huma.Context, _ string, body any) (any, error) {
 	if !ok {
 		return body, nil
 	}
-	var refusal *apiError
+	var refusal *apierror.Error
 	switch model.Status {
 	case http.StatusRequestEntityTooLarge:
-		refusal = refuse(model.Status, "too_large", "the body is over the limit of %d MiB\nStore it elsewhere and pass a reference.", maxBody>>20)
+		refusal = front.TooLarge()
 	case http.StatusRequestTimeout:
-		refusal = refuse(model.Status, "timeout", "the body did not arrive within %s\nSend it again.", readTimeout)
+		refusal = front.TooSlow()
 	default:
-		refusal = invalid("%s\nSee %s.", faultsOf(model), documentPath)
+		refusal = apierror.Invalid("%s\nSee %s.", faultsOf(model), documentPath)
 	}
 	ctx.SetHeader("Content-Type", jsonType)
-	ctx.SetStatus(refusal.httpStatus)
+	ctx.SetStatus(refusal.GetStatus())
 	return refusal, nil
 }
 

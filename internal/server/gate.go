@@ -6,13 +6,12 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/server/input"
+	"github.com/lubdub-go/lubdub/internal/server/apierror"
 )
 
 // gate decides who may ask what.
@@ -70,14 +69,16 @@ func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
 	return resolved, nil
 }
 
-func (g gate) admit(r *http.Request) (canWrite bool, refusal *apiError) {
+func (g gate) admit(r *http.Request) (canWrite bool, refusal *apierror.Error) {
 	if g.origins.Check(r) != nil {
-		return false, refuse(http.StatusForbidden, "forbidden", "another site's page may not use this API\nCall it from the dashboard, or from a program.")
+		return false, apierror.New(http.StatusForbidden, "forbidden",
+			"another site's page may not use this API\nCall it from the dashboard, or from a program.")
 	}
 	if g.open() {
 		// A page that points its own name at this address has no token, so a token makes the name harmless.
 		if !g.knows(r.Host) {
-			return false, refuse(http.StatusForbidden, "forbidden", "this server does not answer to the name %.64q\nAdd it with --allow-host, or set LUBDUB_TOKEN.", hostName(r.Host))
+			return false, apierror.New(http.StatusForbidden, "forbidden",
+				"this server does not answer to the name %.64q\nAdd it with --allow-host, or set LUBDUB_TOKEN.", hostName(r.Host))
 		}
 		return true, nil
 	}
@@ -88,9 +89,10 @@ func (g gate) admit(r *http.Request) (canWrite bool, refusal *apiError) {
 	case reading && isPublic(r.URL.EscapedPath()):
 		return false, nil
 	case g.readToken == "" || !same(presented, g.readToken):
-		return false, refuse(http.StatusUnauthorized, "unauthorized", "the token is missing or wrong\nSend the header `Authorization: Bearer TOKEN`.")
+		return false, apierror.New(http.StatusUnauthorized, "unauthorized",
+			"the token is missing or wrong\nSend the header `Authorization: Bearer TOKEN`.")
 	case !reading:
-		return false, refuse(http.StatusForbidden, "read_only", "this token may only read\nUse the server's LUBDUB_TOKEN.")
+		return false, apierror.New(http.StatusForbidden, "read_only", "this token may only read\nUse the server's LUBDUB_TOKEN.")
 	default:
 		return false, nil
 	}
@@ -127,16 +129,4 @@ func bearer(r *http.Request) string {
 func same(a, b string) bool {
 	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
-}
-
-// checkTarget refuses a URL that would otherwise be taken for another: the mux
-// redirects an empty name away, and a parameter that is garbled, repeated or empty is dropped.
-func checkTarget(r *http.Request) *apiError {
-	if escaped := r.URL.EscapedPath(); path.Clean(escaped) != escaped {
-		return noRoute()
-	}
-	if err := input.Query(r); err != nil {
-		return invalid("%s", errs.Text(err))
-	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/server/apierror"
 )
 
 // passLog is how the passes of this process have gone.
@@ -64,7 +65,8 @@ type healthReply struct {
 func (s *Server) health(context.Context, *struct{}) (healthReply, error) {
 	state := s.passes.state()
 	if !state.OK {
-		return healthReply{}, refuse(http.StatusServiceUnavailable, "unhealthy", "%s\nSee the monitor's log.", state.symptom)
+		return healthReply{}, apierror.New(http.StatusServiceUnavailable, "unhealthy",
+			"%s\nSee the monitor's log.", state.symptom)
 	}
 	return healthReply{"ok", *state.LastPassAgeSeconds}, nil
 }

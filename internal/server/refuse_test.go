@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/server/input"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -62,13 +63,12 @@ func TestBadRequestsGetAClearRefusalAndChangeNothing(t *testing.T) {
 		{"POST tasks", `{"description":"x","timeout_seconds":1e300}`, "invalid", "timeout_seconds"},
 		{"POST tasks", `{"description":"x","id":"` + name + `"}`, "invalid", "the limit is 200"},
 		{"POST tasks", `{"description":"` + text + `"}`, "invalid", "the limit is"},
-		{"POST tasks", strings.Repeat(" ", maxBody+1), "too_large", "8 MiB"},
+		{"POST tasks", strings.Repeat(" ", input.MaxBody+1), "too_large", "8 MiB"},
 		{"POST tasks/x/complete", `{"result":"r"}`, "invalid", "token"},
 		{"POST tasks/x/complete", `{"token":1.5}`, "invalid", "token"},
 		{"POST tasks/x/complete", `{"token":1,"result":"` + text + `"}`, "invalid", "the limit is"},
 		{"POST tasks/x/complete", `{"token":2}`, "claim_lost", "not with token 2"},
 		{"POST tasks/x/fail", `{"token":1,"reason":"tired"}`, "invalid", "rate_limit"},
-		{"POST tasks/x/fail", `{"token":1,"retry_after_seconds":5}`, "invalid", "needs a reason"},
 		{"POST tasks/ghost/progress", `{"token":1}`, "not_found", "no task"},
 		{"POST tasks/ghost/cancel", ``, "not_found", "no task"},
 		{"POST bulk/cancel", ``, "invalid", "no filter"},
@@ -149,6 +149,7 @@ func FuzzBodies(f *testing.F) {
 		s.t = t
 		for _, line := range s.bodyRoutes() {
 			s.db = records.Wrap(memdriver.New()) // cheaper than a new server
+			s.agents.DB = s.db
 			s.operator = failover.NewOperator(s.db)
 			s.setScene()
 			before := s.everything()

@@ -6,10 +6,16 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
+	"github.com/lubdub-go/lubdub/internal/server/apierror"
+	"github.com/lubdub-go/lubdub/internal/server/front"
+	"github.com/lubdub-go/lubdub/internal/server/input"
+	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 const (
-	apiPrefix    = "/api/v1"
+	apiPrefix    = socket.Prefix
 	healthPath   = "/healthz"
 	documentPath = "/openapi.json"
 	jsonType     = "application/json"
@@ -33,21 +39,11 @@ func (s *Server) addRoutes() {
 	g = group{Server: s, prefix: apiPrefix, tag: "Agents"}
 	route(g, "POST /instances/{instance}/beat", "beatInstance", "Write an infra heartbeat", s.infraBeat)
 	action(g, "POST /instances/{instance}/exit", "reportExit", "Report an exit and release the instance's tasks", s.reportExit)
-	action(g, "POST /agents/{agent}/beat", "beatAgent", "Write a functional heartbeat", s.functionalBeat)
-	route(g, "POST /agents/{agent}/claim", "claimTask", "Claim the next task, waiting if asked", s.claim)
-	action(g, "POST /tasks/{id}/progress", "reportProgress", "Show that the work goes on", s.progress)
-	action(g, "POST /tasks/{id}/complete", "completeTask", "Finish a claimed task", s.complete)
-	action(g, "POST /tasks/{id}/fail", "failTask", "Give up a claimed task because of an error", s.fail)
-	action(g, "POST /tasks/{id}/hand-back", "handBackTask", "Return a claimed task, using no attempt", s.handBack)
-	route(g, "GET /agents/{agent}/model", "pickModel", "Pick the first model of a tier that is not cooling", s.pickModel)
-	route(g, "GET /agents/{agent}/inbox", "listInbox", "List unread notifications", s.inbox)
-	action(g, "POST /agents/{agent}/inbox/read", "markRead", "Take notifications out of the inbox", s.markRead)
+	mount(g, agentapi.AgentRoutes())
 
 	g = group{Server: s, prefix: apiPrefix, tag: "Tasks", showAtOnce: true}
-	route(g, "POST /tasks", "addTask", "Queue a task", s.addTask)
-	route(g, "POST /delegate", "delegateTask", "Route a task and queue it", s.delegate)
+	mount(g, agentapi.TaskRoutes())
 	route(g, "GET /tasks", "listTasks", "List the newest tasks, with long texts cut", s.tasks)
-	route(g, "GET /tasks/{id}", "getTask", "Get a task, waiting for its end if asked", s.task)
 	route(g, "POST /tasks/{id}/retry", "retryTask", "Give a failed or cancelled task fresh attempts", s.changeTask("retry"))
 	route(g, "POST /tasks/{id}/release", "releaseTask", "Take a task from its holder", s.changeTask("release"))
 	route(g, "POST /tasks/{id}/cancel", "cancelTask", "Cancel a task", s.changeTask("cancel"))
@@ -110,7 +106,7 @@ func register[I, O any](g group, pattern, id, summary string, handle func(contex
 	method, path, _ := strings.Cut(pattern, " ")
 	operation := huma.Operation{
 		OperationID: id, Method: method, Path: g.prefix + path, Summary: summary, Tags: []string{g.tag},
-		MaxBodyBytes: maxBody, BodyReadTimeout: readTimeout,
+		MaxBodyBytes: input.MaxBody, BodyReadTimeout: front.ReadTimeout,
 		// A misspelt option must not loosen a check in silence.
 		RejectUnknownQueryParameters: g.prefix == apiPrefix,
 	}
@@ -120,7 +116,7 @@ func register[I, O any](g group, pattern, id, summary string, handle func(contex
 			g.overview.drop()
 		}
 		if err != nil {
-			return nil, g.explain(err)
+			return nil, apierror.Explain(err, g.log)
 		}
 		return out, nil
 	})

@@ -9,35 +9,20 @@ package server
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/dashboard"
+	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/server/metrics"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
-)
-
-const (
-	maxConnections = 4096
-	maxWaiting     = 2048    // long polls, which leaves connections for beats
-	maxBody        = 8 << 20 // 1 MiB of text, with every byte escaped
-	maxHeader      = 64 << 10
-
-	headerTimeout  = 10 * time.Second
-	readTimeout    = 30 * time.Second
-	requestTimeout = 90 * time.Second // the longest wait, and the store's calls around it
-	writeTimeout   = requestTimeout + readTimeout
-	idleTimeout    = time.Minute
-	shutdownGrace  = 5 * time.Second
 )
 
 // Options configures a Server. The zero value serves loopback, with no token.
@@ -63,10 +48,9 @@ type Server struct {
 	passes   passLog
 	overview overviewCache
 
-	waiting atomic.Int64
-	// stopping ends when the server does, and long polls with it.
-	stopping context.Context
-	stop     context.CancelFunc
+	agents *agentapi.API
+	router http.Handler
+	stop   context.CancelFunc // ends the long polls
 }
 
 // New returns a Server. It does not contact the store.
@@ -79,7 +63,9 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 		db: db, operator: failover.NewOperator(db), log: cmp.Or(o.Logger, slog.Default()), gate: gate,
 		mux: http.NewServeMux(), metrics: metrics.New(db), passes: passLog{interval: o.Interval},
 	}
-	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.agents = &agentapi.API{DB: db, Log: s.log}
+	s.agents.Stopping, s.stop = context.WithCancel(context.Background())
+	s.router = front.Router(s.mux, "See "+documentPath+".")
 	s.addRoutes()
 	s.mux.Handle("GET /metrics", s.metrics)
 	s.mux.Handle("GET /{$}", dashboard.Handler())
@@ -112,42 +98,10 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 // Serve answers on listener until ctx ends. It then ends the long polls, lets
 // other requests finish for a few seconds, and returns nil.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{
-		Handler: s, ConnState: limitConnections(maxConnections), MaxHeaderBytes: maxHeader,
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		s.stop()
-		return errors.Join(fmt.Errorf("the HTTP server stopped: %w", err), server.Close())
-	case <-ctx.Done():
-	}
-	s.stop()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if server.Shutdown(grace) != nil {
-		_ = server.Close() // cuts off those that are left
-	}
-	<-failed
-	return nil
-}
-
-// limitConnections closes a connection past the limit at once, where leaving it in the backlog would hang its client.
-func limitConnections(limit int64) func(net.Conn, http.ConnState) {
-	var open atomic.Int64
-	return func(conn net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			if open.Add(1) > limit {
-				_ = conn.Close()
-			}
-		case http.StateClosed, http.StateHijacked:
-			open.Add(-1)
-		}
-	}
+	const grace = 5 * time.Second
+	context.AfterFunc(ctx, s.stop)
+	defer s.stop()
+	return front.Serve(ctx, listener, s, grace, s.log)
 }
 
 // ServeHTTP admits a request and routes it.
@@ -155,16 +109,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	canWrite, refusal := s.gate.admit(r)
-	if refusal = cmp.Or(refusal, checkTarget(r)); refusal != nil {
-		refusal.write(w)
+	if refusal != nil {
+		refusal.Write(w)
 		return
 	}
-	if _, pattern := s.mux.Handler(r); pattern == "" {
-		w = unrouted{w}
-	}
-	ctx, cancel := context.WithTimeout(context.WithValue(r.Context(), canWriteKey{}, canWrite), requestTimeout)
-	defer cancel()
-	s.mux.ServeHTTP(w, r.WithContext(ctx))
+	s.router.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), canWriteKey{}, canWrite)))
 }
 
 type canWriteKey struct{}

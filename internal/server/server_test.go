@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -42,9 +43,6 @@ func TestALongPollEndsWithATaskOrItsTime(t *testing.T) {
 		assert.Equal(t, "cancelled", s.object("GET tasks/t?wait_seconds=60", "")["status"])
 		assert.Less(t, time.Since(start), 40*time.Second)
 
-		s.waiting.Add(maxWaiting)
-		refused(t, s.send("POST agents/a/claim", `{"wait_seconds":1}`), http.StatusTooManyRequests, "busy")
-		assert.Nil(t, s.object("POST agents/a/claim", "")["task"], "one that does not wait is still served")
 	})
 }
 
@@ -139,7 +137,7 @@ func TestShutdownAnswersLongPolls(t *testing.T) {
 	var serving sync.WaitGroup
 	serving.Go(func() { assert.NoError(t, s.Serve(ctx, listener)) })
 	serving.Go(func() {
-		assert.Eventually(t, func() bool { return s.waiting.Load() == 1 }, time.Minute, 5*time.Millisecond)
+		assert.Eventually(t, func() bool { return s.agents.Waiting() == 1 }, time.Minute, 5*time.Millisecond)
 		stop()
 	})
 	response, err := http.Post("http://"+listener.Addr().String()+"/api/v1/agents/a/claim", jsonType, strings.NewReader(`{"wait_seconds":60}`))
@@ -173,9 +171,9 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 			sent, reply string
 			within      time.Duration
 		}{
-			{post, "", headerTimeout},
-			{post + "\r\n{", `"code":"timeout"`, readTimeout},
-			{post + "\r\n" + `{"description":"x"}`, "200 OK", idleTimeout},
+			{post, "", 10 * time.Second},
+			{post + "\r\n{", `"code":"timeout"`, front.ReadTimeout},
+			{post + "\r\n" + `{"description":"x"}`, "200 OK", time.Minute},
 		} {
 			client, server := net.Pipe()
 			listener.conns <- server
@@ -186,23 +184,6 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 			assert.Contains(t, string(reply), c.reply)
 		}
 	})
-}
-
-func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
-	track := limitConnections(1)
-	admitted := func() (net.Conn, bool) {
-		conn, _ := net.Pipe()
-		track(conn, http.StateNew)
-		return conn, conn.SetDeadline(time.Time{}) == nil
-	}
-	first, ok := admitted()
-	assert.True(t, ok)
-	second, ok := admitted()
-	assert.False(t, ok)
-	track(first, http.StateClosed)
-	track(second, http.StateClosed)
-	_, ok = admitted()
-	assert.True(t, ok)
 }
 
 func TestTheManualListsTheDocumentsRoutes(t *testing.T) {
