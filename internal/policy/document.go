@@ -153,10 +153,10 @@ func decode(document []byte) (root, agents object, err error) {
 	return root, agents, err
 }
 
-func encode(root object) []byte {
+func encode(value any) []byte {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(root) // it holds nothing but JSON's own types
+	_ = encoder.Encode(value) // it holds nothing but JSON's own types
 	return bytes.TrimSpace(out.Bytes())
 }

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -106,27 +105,6 @@ func (s *Server) role(ctx context.Context, in *rolePath) (fleet.Role, error) {
 	return role, err
 }
 
-type mute struct {
-	Subject string    `json:"subject" doc:"Empty for every subject."`
-	Until   time.Time `json:"until"`
-}
-
-func (s *Server) mutes(ctx context.Context, _ *struct{}) ([]mute, error) {
-	var all []records.Mute
-	view, err := records.From(s.db).Read(ctx, records.Where(&all))
-	return runningMutes(all, view.Now), err
-}
-
-func runningMutes(all []records.Mute, now time.Time) []mute {
-	running := []mute{}
-	for _, m := range all {
-		if m.Subject == records.MuteAll {
-			m.Subject = ""
-		}
-		if m.Until.After(now) {
-			running = append(running, mute{m.Subject, m.Until})
-		}
-	}
-	slices.SortFunc(running, func(a, b mute) int { return cmp.Compare(a.Subject, b.Subject) })
-	return running
+func (s *Server) mutes(ctx context.Context, _ *struct{}) ([]fleet.Mute, error) {
+	return s.operator.Mutes(ctx)
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -8,10 +9,14 @@ import (
 )
 
 type policyCall struct {
+	DryRun  bool   `query:"dry_run" doc:"Only say what would change."`
 	RawBody []byte `contentType:"application/yaml"` // of which JSON is a part
 }
 
 func (s *Server) apply(ctx context.Context, in *policyCall) (failover.Applied, error) {
+	if in.DryRun {
+		return s.operator.Preview(ctx, in.RawBody)
+	}
 	return s.operator.Apply(ctx, in.RawBody)
 }
 
@@ -49,7 +54,7 @@ type clearQuery struct {
 }
 
 func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Cooldown, error) {
-	return s.operator.ClearCooldowns(ctx, in.Agent, in.Model)
+	return s.operator.ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
 }
 
 type switchRequest struct {
@@ -76,10 +81,10 @@ func (s *Server) endHold(ctx context.Context, _ *struct{}) (holdReply, error) {
 
 type muteRequest struct {
 	Subject string  `json:"subject,omitempty" doc:"An agent, a task id or a check. The default is every subject."`
-	For     seconds `json:"for_seconds" doc:"Zero ends the mute."`
+	For     seconds `json:"for_seconds" doc:"Zero ends the mute. No other time shortens one that is running."`
 }
 
-func (s *Server) mute(ctx context.Context, in *call[muteRequest]) (mute, error) {
-	until, err := s.operator.Mute(ctx, in.Body.Subject, in.Body.For.duration())
-	return mute{in.Body.Subject, until}, err
+func (s *Server) mute(ctx context.Context, in *call[muteRequest]) (fleet.Mute, error) {
+	until, err := s.operator.Mute(ctx, cmp.Or(in.Body.Subject, failover.All), in.Body.For.duration())
+	return fleet.Mute{Subject: in.Body.Subject, Until: until}, err
 }

@@ -37,7 +37,7 @@ type overview struct {
 	PendingTasks []fleet.Task    `json:"pending_tasks" doc:"The next ready task of each priority in each queue, oldest first."`
 	FailedTasks  []fleet.Task    `json:"failed_tasks" doc:"The latest first."`
 	Events       []fleet.Event   `json:"events" doc:"The latest, oldest first."`
-	Mutes        []mute          `json:"mutes"`
+	Mutes        []fleet.Mute    `json:"mutes"`
 	HoldUntil    time.Time       `json:"hold_until,omitzero"`
 	Omitted      omitted         `json:"omitted"`
 }
@@ -79,7 +79,7 @@ func (s *Server) readOverview(ctx context.Context, previous overview) (overview,
 	if o.Events, err = s.operator.Events(ctx, failover.EventFilter{Limit: shownEvents}); err != nil {
 		return overview{}, err
 	}
-	o.Roles, o.Mutes = awayRoles(roles), runningMutes(mutes, view.Now)
+	o.Roles, o.Mutes = awayRoles(roles), records.RunningMutes(mutes, view.Now)
 	if hold.Until.After(view.Now) {
 		o.HoldUntil = hold.Until
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -153,7 +154,7 @@ func TestALongOutageOfTheStoreIsAnnouncedAndResolved(t *testing.T) {
 		assert.Equal(t, []string{"opened fleet critical"}, outage(3*outageAfter))
 		assert.Equal(t, []string{"resolved fleet critical"}, s.heard())
 
-		fleettest.Must(s.Op.Mute(s.Ctx, "", time.Hour))
+		fleettest.Must(s.Op.Mute(s.Ctx, failover.All, time.Hour))
 		settle()
 		assert.Empty(t, outage(2*outageAfter), "planned work on the store can be muted")
 		assert.Empty(t, s.heard())

@@ -49,7 +49,7 @@ func TestAReceiverThatSawAProblemOpenSeesItResolveThoughMuted(t *testing.T) {
 		settle()
 		assert.Equal(t, []string{"opened a critical"}, s.heard())
 
-		fleettest.Must(s.Op.Mute(s.Ctx, "", time.Hour))
+		fleettest.Must(s.Op.Mute(s.Ctx, failover.All, time.Hour))
 		s.act("t")
 		s.raise("b", fleet.Critical)
 		s.resolve("b")

@@ -73,7 +73,7 @@ func TestACrashLoopThatDropsTasksIsFewMessages(t *testing.T) {
 			s.OK(process.ReportExit(s.Ctx, heartbeat.Exit{Detail: "was killed"}))
 			fleettest.Must(s.Op.ChangeTask(s.Ctx, failover.Cancel, id))
 			pass()
-			fleettest.Must(s.Op.ClearCooldowns(s.Ctx, "a", ""))
+			fleettest.Must(s.Op.ClearCooldowns(s.Ctx, "a", failover.All))
 		}
 		accepted, _ := s.take()
 		assert.LessOrEqual(t, len(accepted), 3, eventsOf(accepted))

@@ -1,11 +1,9 @@
 package failover
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -45,40 +42,6 @@ func (o *Operator) updateAgent(ctx context.Context, name string, decide func(*re
 		tx.Save(&agent)
 		return err
 	}, append(more, records.One(&agent, name))...)
-}
-
-// Applied says what [Operator.Apply] did.
-type Applied struct {
-	Changed bool     `json:"changed"`
-	Agents  []string `json:"agents"` // those that the file names
-}
-
-// Apply replaces the fleet's policy with a fleet file, in YAML or JSON, and
-// registers the agents that it names. Running programs pick it up.
-func (o *Operator) Apply(ctx context.Context, file []byte) (Applied, error) {
-	p, err := fleetfile.Parse(file)
-	if err != nil {
-		return Applied{}, err
-	}
-	applied := Applied{Agents: records.Keys(slices.Sorted(maps.Keys(p.Agents)))}
-	err = o.store.UntilSettled(ctx, func() error {
-		var current records.StoredPolicy
-		var agents []records.Agent
-		view, err := o.store.ReadWithoutPolicy(ctx, records.One(&current, driver.PolicyKey), records.Some(&agents, driver.Select{Keys: applied.Agents}))
-		if err != nil {
-			return err
-		}
-		tx := records.NewTx(view)
-		if applied.Changed = tx.SetPolicy(&current, p.Document()); applied.Changed {
-			recordAction(tx, records.FleetSubject, "a fleet file with %s was applied", human.Count(len(p.Agents), "agent"))
-		}
-		for _, agent := range records.AgentsNamed(applied.Agents, agents) {
-			agent.DeclaredAt = cmp.Or(agent.DeclaredAt, tx.Now)
-			tx.SaveAgent(&agent)
-		}
-		return o.store.Commit(ctx, tx)
-	})
-	return applied, err
 }
 
 // Policy returns the policy in force, as a fleet file in JSON.
@@ -136,27 +99,4 @@ func (o *Operator) EndHold(ctx context.Context) (ended bool, err error) {
 		return nil
 	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent, records.FleetSubject)), records.One(&hold, records.HoldKey))
 	return ended, err
-}
-
-// Mute keeps events about a subject, or with none about anything, from being
-// sent to webhooks for d, and returns when that ends. Zero ends a mute. Recovery
-// goes on, and a receiver that saw a problem open still sees it resolve.
-func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (until time.Time, err error) {
-	if err := limits.OptionalName("subject", subject); err != nil {
-		return until, err
-	}
-	if d < 0 || d > human.MaxDuration {
-		return until, errs.Invalidf("the time to mute for, %s, is out of range", d)
-	}
-	var mute records.Mute
-	err = o.store.Update(ctx, func(tx *records.Tx) error {
-		if !mute.Until.After(tx.Now) {
-			mute.From = tx.Now
-		}
-		mute.Until = tx.Now.Add(d)
-		tx.Save(&mute)
-		recordAction(tx, cmp.Or(subject, records.FleetSubject), "alerts are muted for %s", human.Duration(d))
-		return nil
-	}, records.One(&mute, cmp.Or(subject, records.MuteAll)))
-	return mute.Until, err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -38,11 +37,14 @@ func (o *Operator) AddCooldown(ctx context.Context, request CooldownRequest) (co
 	return cooldown, err
 }
 
-// ClearCooldowns ends the cooldown of one of an agent's models or, with no
-// model, all that the agent has, and resets their ladders. It returns those that were running.
+// ClearCooldowns ends the cooldown of one of an agent's models or, with
+// [All], all that the agent has, and resets their ladders. It returns those that were running.
 func (o *Operator) ClearCooldowns(ctx context.Context, agent, model string) (cleared []fleet.Cooldown, err error) {
-	if err := limits.OptionalName("model", model); err != nil {
+	if err := nameOrAll("model", model); err != nil {
 		return nil, err
+	}
+	if model == All {
+		model = ""
 	}
 	err = o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
 		cleared = slices.DeleteFunc(append([]fleet.Cooldown{}, a.Cooling(tx.Now)...), func(c fleet.Cooldown) bool { return model != "" && c.Model != model })

@@ -1,6 +1,7 @@
 package failover_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -97,13 +98,38 @@ func ExampleOperator_Cooldowns() {
 	// Output: writer opus rate_limit
 }
 
+func ExampleOperator_Preview() {
+	ctx, db, done := example.Fleet()
+	defer done()
+
+	preview := example.Must(failover.NewOperator(db).Preview(ctx, []byte("agents: {main: {standby: [writer]}, ops: {}}")))
+	for _, change := range preview.Changes {
+		fmt.Printf("%s: from %s to %s\n", change.Key, change.From, cmp.Or(change.To, "nothing"))
+	}
+	// Output:
+	// agents.main.standby: from ["ops"] to ["writer"]
+	// agents.writer: from {} to nothing
+	// agents.writer.models.complex: from ["opus","sonnet"] to nothing
+	// agents.writer.timeout_seconds: from 600 to nothing
+}
+
+func ExampleOperator_Mutes() {
+	ctx, db, done := example.Fleet()
+	defer done()
+
+	op := failover.NewOperator(db)
+	example.Must(op.Mute(ctx, "writer", time.Hour))
+	fmt.Println(example.Must(op.Mutes(ctx))[0].Subject)
+	// Output: writer
+}
+
 func ExampleOperator_ClearCooldowns() {
 	ctx, db, done := example.Fleet()
 	defer done()
 
 	op := failover.NewOperator(db)
 	example.Must(op.AddCooldown(ctx, failover.CooldownRequest{Agent: "writer", Model: "opus", Reason: fleet.ReasonRateLimit}))
-	fmt.Println(len(example.Must(op.ClearCooldowns(ctx, "writer", ""))))
+	fmt.Println(len(example.Must(op.ClearCooldowns(ctx, "writer", failover.All))))
 	// Output: 1
 }
 

@@ -22,7 +22,14 @@ func TestOperatorApply(t *testing.T) {
 		inForce := func() string { return string(fleettest.Must(running.Policy(f.Ctx))) }
 		assert.Regexp(f, `"max_attempts": ?3`, inForce())
 
-		assert.Equal(f, failover.Applied{Changed: true, Agents: []string{"main", "ops"}}, fleettest.Must(f.Op.Apply(f.Ctx, file)))
+		want := failover.Applied{Changed: true, Agents: []string{"main", "ops"}, DryRun: true, Changes: []failover.PolicyChange{
+			{Key: "agents.main", To: "{}"}, {Key: "agents.main.timeout_seconds", To: "45"}, {Key: "agents.ops", To: "{}"},
+			{Key: "policy.max_attempts", From: "3", To: "7"},
+		}}
+		assert.Equal(f, want, fleettest.Must(f.Op.Preview(f.Ctx, file)))
+		assert.Regexp(f, `"max_attempts": ?3`, inForce())
+		want.DryRun = false
+		assert.Equal(f, want, fleettest.Must(f.Op.Apply(f.Ctx, file)))
 		assert.Regexp(f, `"max_attempts": ?7`, inForce(), "a running program picks it up")
 		declared := f.Member("ops").DeclaredAt
 		assert.WithinDuration(f, f.Store.Now(), declared, 0)
@@ -59,7 +66,7 @@ func TestOperatorRefusalsChangeNothing(t *testing.T) {
 	for want, errs := range map[error][]error{
 		fleet.ErrNotFound: {
 			op.SetMode(ctx, "nobody", fleet.Paused), op.SetTimeout(ctx, "nobody", time.Second),
-			cool("nobody", fleet.ReasonRateLimit, 0), of(op.ClearCooldowns(ctx, "nobody", "")),
+			cool("nobody", fleet.ReasonRateLimit, 0), of(op.ClearCooldowns(ctx, "nobody", failover.All)),
 			of(op.SwitchRole(ctx, "nobody", "main")), of(op.SwitchRole(ctx, "main", "nobody")),
 			of(op.Task(ctx, "nothing")), of(op.ChangeTask(ctx, failover.Cancel, "nothing")),
 		},
@@ -67,7 +74,9 @@ func TestOperatorRefusalsChangeNothing(t *testing.T) {
 			of(op.Apply(ctx, []byte("policy: {max_atempts: 1}"))),
 			op.SetMode(ctx, "main", "asleep"), op.SetMode(ctx, "", fleet.Paused), op.SetTimeout(ctx, "main", -1),
 			cool("main", "tired", 0), cool("main", fleet.ReasonPersisted, 0), cool("main", fleet.ReasonModelError, 0), cool("main", fleet.ReasonRateLimit, -1),
-			of(op.ClearCooldowns(ctx, "main", "a\nb")), of(op.SwitchRole(ctx, "any", "")), of(op.Mute(ctx, "", -1)), of(op.Mute(ctx, " x", 0)),
+			of(op.ClearCooldowns(ctx, "main", "")), of(op.Mute(ctx, "", time.Hour)),
+			of(op.ClearCooldowns(ctx, "main", "a\nb")),
+			of(op.SwitchRole(ctx, "any", "")), of(op.Mute(ctx, failover.All, -1)), of(op.Mute(ctx, " x", 0)),
 			of(op.Task(ctx, strings.Repeat("x", 201))), of(op.ChangeTask(ctx, "delete", "t")),
 			of(op.Tasks(ctx, failover.TaskFilter{Limit: -1})), of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Project: " "})),
 			of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Status: " "})), of(op.ChangeTasks(ctx, "", failover.TaskFilter{})),
@@ -137,8 +146,8 @@ func TestOperatorCooldowns(t *testing.T) {
 		assert.Equal(f, []fleet.Cooldown{own, haiku, opus, ops}, fleettest.Must(f.Op.Cooldowns(f.Ctx)))
 		assert.Equal(f, []fleet.Cooldown{opus}, fleettest.Must(f.Op.ClearCooldowns(f.Ctx, "main", "opus")))
 		assert.Equal(f, opus, add("main", "opus"), "its ladder was reset")
-		assert.Equal(f, []fleet.Cooldown{own, haiku, opus}, fleettest.Must(f.Op.ClearCooldowns(f.Ctx, "main", "")))
-		assert.Equal(f, []fleet.Cooldown{}, fleettest.Must(f.Op.ClearCooldowns(f.Ctx, "main", "")))
+		assert.Equal(f, []fleet.Cooldown{own, haiku, opus}, fleettest.Must(f.Op.ClearCooldowns(f.Ctx, "main", failover.All)))
+		assert.Equal(f, []fleet.Cooldown{}, fleettest.Must(f.Op.ClearCooldowns(f.Ctx, "main", failover.All)))
 		f.Add("t")
 		f.NothingFor("ops")
 		f.Claim("main")
@@ -172,6 +181,7 @@ func TestOperatorMute(t *testing.T) {
 		return mute.Covers(subject, start.Add(after))
 	}
 	assert.Equal(t, start.Add(time.Hour), fleettest.Must(f.Op.Mute(f.Ctx, "main", time.Hour)))
+	assert.Equal(t, start.Add(time.Hour), fleettest.Must(f.Op.Mute(f.Ctx, "main", time.Minute)), "a short one keeps a long one")
 	assert.True(t, muted("main", "main", 59*time.Minute))
 	assert.False(t, muted("main", "ops", 0))
 
@@ -179,7 +189,7 @@ func TestOperatorMute(t *testing.T) {
 	fleettest.Must(f.Op.Mute(f.Ctx, "main", 0))
 	assert.True(t, muted("main", "main", time.Second), "what was muted stays so")
 	assert.False(t, muted("main", "main", time.Minute))
-	fleettest.Must(f.Op.Mute(f.Ctx, "", time.Hour))
+	fleettest.Must(f.Op.Mute(f.Ctx, failover.All, time.Hour))
 	assert.True(t, muted(records.MuteAll, "ops", time.Minute))
 	assert.False(t, muted(records.MuteAll, "ops", 0))
 }

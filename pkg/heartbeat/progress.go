@@ -37,7 +37,7 @@ func (c *Claim) Expect(ctx context.Context, d time.Duration) error {
 func (c *Claim) report(ctx context.Context, r records.Report) error {
 	err := cmp.Or(
 		limits.Text("step", r.Step, limits.MaxStep), limits.Text("text of Doing", r.Doing, limits.MaxStep),
-		limits.Text("checkpoint", r.Checkpoint, limits.MaxCheckpoint), checkExpect(r.Expect), checkExpect(r.Standing))
+		limits.Checkpoint(r.Checkpoint), checkExpect(r.Expect), checkExpect(r.Standing))
 	if err != nil {
 		return err
 	}

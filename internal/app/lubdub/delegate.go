@@ -39,7 +39,7 @@ func (a *app) description(arg string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return textfile.Decode(data)
+	return textfile.Text(data)
 }
 
 func (a *app) taskAdd() *cobra.Command {

@@ -3,6 +3,7 @@ package lubdub
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,19 +67,24 @@ func (a *app) mute() *cobra.Command {
 		func(ctx context.Context, args []string) error {
 			subject := ""
 			if len(args) == 1 {
-				if subject = args[0]; subject == "" {
-					return cli.Usagef("lubdub mute", "SUBJECT is empty; leave it out to mute everything")
-				}
+				subject = args[0]
 			}
-			until, err := a.operator.Mute(ctx, subject, period)
+			before, err := a.operator.Mutes(ctx)
 			if err != nil {
 				return err
 			}
-			result, about := object{"subject": subject, "until": until}, cmp.Or(subject, "anything")
-			if period == 0 {
-				return a.say(result, "the mute of alerts about %s has ended", about)
+			until, err := a.operator.Mute(ctx, cmp.Or(subject, failover.All), period)
+			if err != nil {
+				return err
 			}
-			return a.say(result, "alerts about %s are muted until %s", about, until.Format(time.DateTime+"Z"))
+			result := fleet.Mute{Subject: subject, Until: until}
+			if period == 0 {
+				return a.say(result, "the mute of alerts about %s has ended", cmp.Or(subject, "anything"))
+			}
+			if slices.ContainsFunc(before, func(m fleet.Mute) bool { return m.Subject == subject && m.Until.Equal(until) }) {
+				a.warn("a longer mute is running, and is kept; to shorten it, end it first with --for 0")
+			}
+			return a.say(result, "%s", muteText(result))
 		})
 	cli.DurationVar(command.Flags(), &period, "for", 0, "how long; 0 ends a mute")
 	require(command, "for")
@@ -114,7 +120,7 @@ func (a *app) cooldown() *cobra.Command {
 
 	end := a.verb("clear AGENT", "End an agent's cooldowns, and reset their ladders", examples("lubdub cooldown clear writer"),
 		func(ctx context.Context, args []string) error {
-			cleared, err := a.operator.ClearCooldowns(ctx, args[0], request.Model)
+			cleared, err := a.operator.ClearCooldowns(ctx, args[0], cmp.Or(request.Model, failover.All))
 			if err != nil {
 				return err
 			}

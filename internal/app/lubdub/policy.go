@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -23,14 +26,19 @@ func (a *app) read(path string, limit int) ([]byte, error) {
 }
 
 func (a *app) apply() *cobra.Command {
-	return a.verb("apply FILE", "Store a fleet file, in YAML or JSON, as the policy",
-		examples("lubdub apply fleet.yaml", "lubdub apply - < fleet.json"),
+	var dryRun bool
+	command := a.verb("apply FILE", "Store a fleet file, in YAML or JSON, as the policy, and print what changes",
+		examples("lubdub apply fleet.yaml", "lubdub apply fleet.yaml --dry-run", "lubdub apply - < fleet.json"),
 		func(ctx context.Context, args []string) error {
 			file, err := a.read(args[0], fleetfile.MaxSize)
 			if err != nil {
 				return err
 			}
-			applied, err := a.operator.Apply(ctx, file)
+			apply := a.operator.Apply
+			if dryRun {
+				apply = a.operator.Preview
+			}
+			applied, err := apply(ctx, file)
 			switch {
 			case errors.Is(err, fleet.ErrInvalid):
 				return fmt.Errorf("%s: %w", args[0], err)
@@ -38,9 +46,29 @@ func (a *app) apply() *cobra.Command {
 				return err
 			case !applied.Changed:
 				return a.say(applied, "the policy in %s is already this one", a.db)
+			case dryRun:
+				return a.print(applied, changesText(applied.Changes)+"dry run: nothing was written\n")
 			}
-			return a.say(applied, "stored the policy, with %s, in %s", human.Count(len(applied.Agents), "agent"), a.db)
+			return a.print(applied, changesText(applied.Changes)+
+				render.Linef("stored the policy, with %s, in %s", human.Count(len(applied.Agents), "agent"), a.db))
 		})
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "print what would change, and write nothing")
+	return command
+}
+
+func changesText(changes []failover.PolicyChange) string {
+	var text strings.Builder
+	for _, change := range changes {
+		switch {
+		case change.From == "":
+			text.WriteString(render.Linef("+ %s: %s", change.Key, change.To))
+		case change.To == "":
+			text.WriteString(render.Linef("- %s: %s", change.Key, change.From))
+		default:
+			text.WriteString(render.Linef("~ %s: %s -> %s", change.Key, change.From, change.To))
+		}
+	}
+	return text.String()
 }
 
 func (a *app) policy() *cobra.Command {

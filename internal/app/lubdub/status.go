@@ -26,14 +26,40 @@ func (a *app) status() *cobra.Command {
 			if watch {
 				return a.watchStatus(ctx)
 			}
-			report, err := failover.Check(ctx, a.db, failover.CheckOptions{})
+			report, err := a.readStatus(ctx)
 			if err != nil {
 				return cmp.Or(a.print(report, ""), err)
 			}
-			return a.print(report, render.Report(report))
+			return a.print(report, report.text())
 		})
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "show it again every second")
 	return command
+}
+
+// fleetStatus is a check's report, and what keeps its problems from being told.
+type fleetStatus struct {
+	failover.Report
+	Mutes []fleet.Mute `json:"mutes,omitempty"`
+}
+
+func (a *app) readStatus(ctx context.Context) (s fleetStatus, err error) {
+	s.Report, err = failover.Check(ctx, a.db, failover.CheckOptions{})
+	if err == nil {
+		s.Mutes, err = a.operator.Mutes(ctx)
+	}
+	return s, err
+}
+
+func (s fleetStatus) text() string {
+	text := render.Report(s.Report)
+	for _, mute := range s.Mutes {
+		text += render.Linef("%s", muteText(mute))
+	}
+	return text
+}
+
+func muteText(mute fleet.Mute) string {
+	return "alerts about " + cmp.Or(mute.Subject, "anything") + " are muted until " + mute.Until.UTC().Format(time.DateTime+"Z")
 }
 
 func (a *app) watchStatus(ctx context.Context) error {
@@ -44,9 +70,9 @@ func (a *app) watchStatus(ctx context.Context) error {
 	for {
 		// A store that hangs must not leave the last good table on the screen for long.
 		bounded, cancel := context.WithTimeout(ctx, 5*time.Second)
-		report, err := failover.Check(bounded, a.db, failover.CheckOptions{})
+		report, err := a.readStatus(bounded)
 		cancel()
-		text := render.Report(report)
+		text := report.text()
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // an interrupt is how a watch ends

@@ -73,7 +73,7 @@ func TestOpenClaw(t *testing.T) {
 			config: `{agents: {list: [{id: 'Code Reviewer'}, {id: 'ops.v2'}, {id: 'a-'}, {id: '-b!'}, {id: '助手'}]}}`},
 			"code-reviewer ops-v2 a- b main"},
 		"Windows":    {files{config: "\uFEFF// note\r\n{agents: {entries: {a: {}}}}\r\n"}, "a"},
-		"UTF-16":     {files{config: strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") + "\x00"}, "a"},
+		"UTF-16":     {files{config: "\xff\xfe" + strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") + "\x00"}, "a"},
 		"ten levels": {chain(10, 1), "deep"},
 		"relative to the includer": {files{
 			config: `{agents: {$include: './sub/${PART}'}}`, "sub/a": `{entries: {$include: '../b'}}`, "b": `{x: {}}`}, "x"},

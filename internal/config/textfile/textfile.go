@@ -3,16 +3,16 @@
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 )
@@ -53,67 +53,27 @@ func withoutPath(err error) error {
 	return err
 }
 
-// Decode returns UTF-8 or UTF-16 data, with or without a byte order mark, as a
-// string that has no mark and ends its lines with "\n".
-func Decode(data []byte) (string, error) {
-	if order := utf16Order(data); order != nil {
-		data = fromUTF16(data, order)
+// Text returns UTF-8 data, or UTF-16 data that has its byte order mark, as a string without the mark.
+func Text(data []byte) (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", errs.Invalidf("%w", err)
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	text = strings.TrimLeft(text, "\uFEFF")
-	for i, r := range text {
-		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			return "", errs.Invalidf("line %d: this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", LineAt(text, i))
-		}
+	// Broken bytes read as U+FFFD, which only valid UTF-8 can be trusted to mean.
+	text, intact := string(decoded), utf8.Valid(data)
+	broken := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !intact })
+	if broken >= 0 {
+		return "", errs.Invalidf("line %d: this is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8, without NUL bytes",
+			LineAt(text, broken))
 	}
 	return text, nil
 }
 
+// Decode is Text for settings, in which every line ends with "\n".
+func Decode(data []byte) (string, error) {
+	text, err := Text(data)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), err
+}
+
 // LineAt returns the number of the line that holds the byte at offset.
 func LineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
-
-// utf16Order returns nil for UTF-8. Without a mark, UTF-16 shows by the zero
-// byte of each ASCII character, which UTF-8 text never has.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		return binary.BigEndian
-	}
-	var zeros [2]int
-	for i, b := range data {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	const stray = 16 // fewer zeros than one in this many bytes is damaged UTF-8
-	switch {
-	case max(zeros[0], zeros[1]) <= len(data)/stray:
-		return nil
-	case zeros[0] > zeros[1]:
-		return binary.BigEndian
-	}
-	return binary.LittleEndian
-}
-
-// fromUTF16 ends its result with a NUL where data is broken, for Decode to report.
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	out := make([]byte, 0, len(data)/2)
-	for len(data) >= 2 {
-		r, size := rune(order.Uint16(data)), 2
-		if utf16.IsSurrogate(r) {
-			if len(data) < 4 {
-				break
-			}
-			if r, size = utf16.DecodeRune(r, rune(order.Uint16(data[2:]))), 4; r == utf8.RuneError {
-				break
-			}
-		}
-		out, data = utf8.AppendRune(out, r), data[size:]
-	}
-	if len(data) > 0 {
-		out = append(out, 0)
-	}
-	return out
-}

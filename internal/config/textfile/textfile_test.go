@@ -26,28 +26,35 @@ func inUTF16(order binary.AppendByteOrder, text string) []byte {
 
 func TestDecode(t *testing.T) {
 	for saved, want := range map[string]string{
-		"": "", "x": "x", "a\r\nb\rc\n": "a\nb\nc\n", " pass word ": " pass word ", "Ögedei: 一 😀\uFFFD": "Ögedei: 一 😀\uFFFD",
+		"": "", "x": "x", "a\r\nb\rc\n": "a\nb\nc\n", " pass word ": " pass word ", "Ögedei: 一 😀": "Ögedei: 一 😀",
 	} {
-		for _, text := range []string{saved, "\uFEFF" + saved} {
-			for _, data := range [][]byte{[]byte(text), inUTF16(binary.LittleEndian, text), inUTF16(binary.BigEndian, text)} {
-				got, err := textfile.Decode(data)
-				require.NoError(t, err, "%q", data)
-				assert.Equal(t, want, got)
-			}
+		marked := "\uFEFF" + saved
+		for _, data := range [][]byte{[]byte(saved), []byte(marked), inUTF16(binary.LittleEndian, marked), inUTF16(binary.BigEndian, marked)} {
+			got, err := textfile.Decode(data)
+			require.NoError(t, err, "%q", data)
+			assert.Equal(t, want, got)
+			got, err = textfile.Text(data)
+			require.NoError(t, err, "%q", data)
+			assert.Equal(t, saved, got)
 		}
 	}
+	got, err := textfile.Text([]byte("\uFFFD"))
+	require.NoError(t, err)
+	assert.Equal(t, "\uFFFD", got)
 }
 
 func TestDecodeRefuses(t *testing.T) {
 	for name, c := range map[string]struct{ data, line string }{
-		"Latin-1":        {"a\r\n\xd6gedei", "line 2"},
-		"stray NUL":      {"agents:\n  main: {}\n\x00", "line 3"},
-		"UTF-32":         {"\xff\xfe\x00\x00a\x00\x00\x00", "line 1"},
-		"half a unit":    {"\xff\xfe\n\x00a", "line 2"},
-		"lone surrogate": {"\xff\xfe\x3d\xd8a\x00", "line 1"},
+		"Latin-1":         {"a\r\n\xd6gedei", "line 2"},
+		"stray NUL":       {"agents:\n  main: {}\n\x00", "line 3"},
+		"unmarked UTF-16": {"a\x00b\x00", "line 1"},
+		"marked Latin-1":  {"\xef\xbb\xbf\xd6", "line 1"},
+		"UTF-32":          {"\xff\xfe\x00\x00a\x00\x00\x00", "line 1"},
+		"half a unit":     {"\xff\xfe\n\x00a", "line 2"},
+		"lone surrogate":  {"\xff\xfe\x3d\xd8a\x00", "line 1"},
 	} {
 		_, err := textfile.Decode([]byte(c.data))
-		assert.EqualError(t, err, c.line+": this is not UTF-8 or UTF-16 text; save the file as UTF-8, without NUL bytes", name)
+		assert.ErrorContains(t, err, c.line+": this is not UTF-8, or UTF-16 with a byte order mark", name)
 		assert.ErrorIs(t, err, errs.ErrInvalid)
 	}
 }

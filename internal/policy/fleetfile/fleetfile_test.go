@@ -60,7 +60,7 @@ func TestParseAsEditorsSave(t *testing.T) {
 			wide = append(wide, byte(unit), byte(unit>>8))
 		}
 		for _, saved := range []string{
-			text, "\uFEFF" + text, string(wide), "\xff\xfe" + string(wide),
+			text, "\uFEFF" + text, "\xff\xfe" + string(wide),
 			strings.ReplaceAll(text, "\n", "\r\n"), strings.ReplaceAll(text, "\n", " \t\n\t\n"),
 			strings.ReplaceAll(text, "  ", "\u00a0\u00a0"),
 			strings.ReplaceAll(text, ": [", ":\u00a0["), "```yaml\n" + text + "```\n",
@@ -73,7 +73,10 @@ func TestParseAsEditorsSave(t *testing.T) {
 
 func TestSpellingsThatMeanTheSame(t *testing.T) {
 	for plain, spellings := range map[string][]string{
-		"policy: {}": {"{}", "policy:\nagents:", `{"policy": null, "agents": []}`, "---\npolicy:\n  retention:\n---\n"},
+		"policy: {}": {
+			"{}", "policy:\nagents:", "%YAML 1.2\n---\npolicy: {}", "# note\n%YAML 1.1\n---\npolicy: {}",
+			`{"policy": null, "agents": []}`, "---\npolicy:\n  retention:\n---\n",
+		},
 		"agents: {a: {}, B: {}}": {
 			"agents: [a, B]", "agents:\n- a\n- ' B '\n-", "agents: a, B,", "agents:\n  a:\n  B: ~", "{agents: [a, B]}",
 			"// note\n{\"agents\": [\"a\", \"B\",],}", "agents: {a: {models: {simple: []}, on_demand: no}, B: {standby: null}}",

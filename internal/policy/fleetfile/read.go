@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/config/tree"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
@@ -124,6 +125,7 @@ func readAgents(p *policy.Policy, fleet section, entries []*tree.Node) error {
 		p.Agents = make(map[string]policy.Agent, len(entries))
 	}
 	lines := make(map[string]int, len(entries))
+	declared := spellings(entries)
 	for _, entry := range entries {
 		name := strings.TrimSpace(entry.Key)
 		if err := limits.AgentName(name); err != nil {
@@ -140,13 +142,37 @@ func readAgents(p *policy.Policy, fleet section, entries []*tree.Node) error {
 		if err != nil {
 			return err
 		}
-		if slices.Contains(agent.Standby, name) {
-			return own.given["standby"].Errorf("%s: an agent cannot stand by for itself; name another", own.pathOf("standby"))
+		if err := checkStandbys(own, name, agent.Standby, declared); err != nil {
+			return err
 		}
 		if err := checkThresholds(p, fleet, own, agent.InfraThreshold, agent.FunctionalThreshold); err != nil {
 			return err
 		}
 		p.Agents[name] = agent
+	}
+	return nil
+}
+
+// spellings returns the declared names, by their lower case.
+func spellings(entries []*tree.Node) map[string][]string {
+	declared := make(map[string][]string, len(entries))
+	for _, entry := range entries {
+		folded := human.Tidy(entry.Key)
+		declared[folded] = append(declared[folded], strings.TrimSpace(entry.Key))
+	}
+	return declared
+}
+
+// checkStandbys lets a standby be undeclared, since agents register themselves, unless it looks like a slip.
+func checkStandbys(own section, agent string, standbys []string, declared map[string][]string) error {
+	node, path := own.given["standby"], own.pathOf("standby")
+	for _, standby := range standbys {
+		switch similar := declared[human.Tidy(standby)]; {
+		case standby == agent:
+			return node.Errorf("%s: an agent cannot stand by for itself; name another", path)
+		case len(similar) > 0 && !slices.Contains(similar, standby):
+			return node.Errorf("%s: %q is not declared; did you mean %q? Names are case-sensitive", path, standby, similar[0])
+		}
 	}
 	return nil
 }

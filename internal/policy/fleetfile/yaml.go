@@ -18,6 +18,7 @@ var (
 	blankLine   = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#|$)`)
 	tabIndent   = regexp.MustCompile(`(?m)^ *\t`)
 	controlChar = regexp.MustCompile(`[\x00-\x08\x0B-\x1F\x7F-\x84\x86-\x9F]`)
+	version12   = regexp.MustCompile(`(?m)^(%YAML[ \t]+1\.)2\b`)
 	yamlFailure = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 )
 
@@ -28,6 +29,8 @@ func parseYAML(text string) (*tree.Node, error) {
 	}
 	// Web pages and editors leave no-break spaces and tabs that nobody sees, but YAML does.
 	text = blankLine.ReplaceAllString(strings.ReplaceAll(text, "\u00A0", " "), "$1")
+	// The library takes only 1.1. The versions differ in the types of values, and those are all read as text here.
+	text = version12.ReplaceAllString(text, "${1}1")
 
 	var root *tree.Node
 	decoder := yaml.NewDecoder(strings.NewReader(text))

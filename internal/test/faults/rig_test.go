@@ -165,7 +165,7 @@ func (r *rig) observe(ctx context.Context) {
 		for _, agent := range report.Agents { // what fails here is tried again next time
 			switch {
 			case agent.Degraded:
-				_, _ = operator.ClearCooldowns(ctx, agent.Name, "")
+				_, _ = operator.ClearCooldowns(ctx, agent.Name, failover.All)
 			case agent.Name != primary:
 			case agent.ServedBy == primary || agent.Unavailable != "":
 				settled = time.Now()

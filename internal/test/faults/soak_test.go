@@ -140,7 +140,7 @@ func (s *soak) crashAndRecover(ctx context.Context, task string) {
 			return errorOf(delegation.Enqueue(ctx, s.db, delegation.Request{ID: task, Description: succeed}))
 		},
 		func() error { return writer.Beat(ctx) },
-		func() error { return errorOf(failover.NewOperator(s.db).ClearCooldowns(ctx, primary, "")) },
+		func() error { return errorOf(failover.NewOperator(s.db).ClearCooldowns(ctx, primary, failover.All)) },
 		func() error { return errorOf(doomed.Claim(ctx, heartbeat.WithClaimID(task+"-1"))) },
 		func() error { return writer.ReportExit(ctx, heartbeat.Exit{Detail: "crashed"}) },
 		func() (err error) {
