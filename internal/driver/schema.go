@@ -71,6 +71,7 @@ const (
 	NotBefore      = "lubdub_not_before"
 	ClaimID        = "lubdub_claim_id"
 	Solo           = "lubdub_solo"
+	Avoids         = "lubdub_avoids"
 	Own            = "lubdub_own"
 	EndedAt        = "lubdub_ended_at"
 	Run            = "lubdub_run"
@@ -122,6 +123,7 @@ func Indexes() []Index {
 		{Name: "task_list_runs", Kind: Task, Fields: []string{Run, CreatedAt}, Since: 1},
 		{Name: "task_list", Kind: Task, Fields: []string{CreatedAt}, Since: 1},
 		{Name: "task_ready", Kind: Task, Fields: []string{Status, QueueName, Rank, Order}},
+		{Name: "task_reserved", Kind: Task, Fields: []string{Status, Avoids}, Since: 1},
 		{Name: "task_delayed", Kind: Task, Fields: []string{Status, NotBefore}},
 		{Name: "task_solo", Kind: Task, Fields: []string{Status, Solo}},
 		{Name: "task_reassigned", Kind: Task, Fields: []string{Status, ReassignedFrom}},

@@ -39,7 +39,7 @@ func (c *Chores) Parts(s *Snapshot) []records.Part {
 
 	var subjects []string
 	for _, problem := range s.Problems {
-		if problem.Code == fleet.CodeTaskExhausted || problem.Code == fleet.CodeTaskTimeout {
+		if problem.Code == fleet.CodeTaskExhausted || problem.Code == fleet.CodeTaskTimeout || problem.Code == fleet.CodeTaskBouncing {
 			c.problems, subjects = append(c.problems, problem), append(subjects, problem.Subject)
 		}
 	}
@@ -69,6 +69,10 @@ func (c *Chores) Plan(view records.View) (steps []*records.Tx, more bool) {
 	for _, problem := range c.problems {
 		tx, task := records.NewTx(view), tasks[problem.Subject]
 		switch {
+		case problem.Code == fleet.CodeTaskBouncing:
+			if !task.Bouncing() {
+				tx.Resolve(&problem, "the task has ended or got further")
+			}
 		case task.Status != fleet.Failed && task.Status != fleet.Frozen:
 			tx.Resolve(&problem, "the task has been changed or removed")
 		case task.Status == fleet.Frozen && view.Policy.AutoResetFrozen:

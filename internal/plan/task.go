@@ -123,12 +123,12 @@ func (p *planner) trouble(c claim, found string) string {
 
 // ownerGone finds what needs no clock: a reported exit, or an owner that is missing or retired.
 func (p *planner) ownerGone(c claim) *release {
-	exit := func(planned bool, detail string) *release {
-		return &release{Ending: records.AfterExit(planned, detail), code: fleet.CodeTaskOrphan}
+	exit := func(how records.Exit) *release {
+		return &release{Ending: p.AfterExit(c.Task, how, &p.Watch), code: fleet.CodeTaskOrphan}
 	}
 	switch {
 	case c.instance != nil && !c.instance.ExitedAt.IsZero():
-		return exit(c.instance.ExitPlanned, c.instance.ExitDetail)
+		return exit(c.instance.Exit())
 	case c.Task.IsRun:
 		return nil
 	case c.owner == nil:
@@ -138,7 +138,7 @@ func (p *planner) ownerGone(c claim) *release {
 	case a.Mode() == fleet.Retired:
 		return orphan(records.Returned, "the agent is retired").given(a, &a.SetMode)
 	case c.Instance == "" && c.owner.Infra.Exited && !c.owner.LastActive(p.clock, c.Task).After(a.ExitAt):
-		return exit(a.ExitPlanned, a.ExitDetail).given(a, &a.Functional)
+		return exit(a.LatestExit()).given(a, &a.Functional)
 	}
 	return nil
 }

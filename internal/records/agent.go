@@ -30,6 +30,7 @@ type Agent struct {
 	// The latest reported exit of any of its instances.
 	ExitAt      time.Time `stored:"lubdub_exit_at,omitzero"`
 	ExitPlanned bool      `stored:"lubdub_exit_planned,omitzero"`
+	ExitUnasked bool      `stored:"lubdub_exit_unasked,omitzero"`
 	ExitDetail  string    `stored:"lubdub_exit_detail,omitzero"`
 
 	// What the monitor last found, which stands until the tier's heartbeat is no longer VerdictBeat.
@@ -44,11 +45,12 @@ type Agent struct {
 	// Skew has, by property, a stamp from the future and when the monitor first saw it.
 	Skew map[string]Sighting `stored:"lubdub_skew,omitzero"`
 
-	Cooldowns    []Cooldown       `stored:"lubdub_cooldowns,omitzero"`
-	Ladders      Rungs            `stored:"lubdub_ladders,omitzero"`
-	ModelLadders map[string]Rungs `stored:"lubdub_model_ladders,omitzero"`
-	FailedTasks  []string         `stored:"lubdub_failed_tasks,omitzero"` // since its last success
-	CrashedAt    time.Time        `stored:"lubdub_crashed_at,omitzero"`   // since its last success
+	Cooldowns    []Cooldown        `stored:"lubdub_cooldowns,omitzero"`
+	Ladders      Rungs             `stored:"lubdub_ladders,omitzero"`
+	ModelLadders map[string]Rungs  `stored:"lubdub_model_ladders,omitzero"`
+	FailedTasks  []string          `stored:"lubdub_failed_tasks,omitzero"` // since its last success
+	Streaks      map[string]Streak `stored:"lubdub_streaks,omitzero"`      // by instance
+	CrashedAt    time.Time         `stored:"lubdub_crashed_at,omitzero"`   // since its last success
 
 	// What it has done since it was first seen. Only Count raises these.
 	Turns       int64            `stored:"lubdub_turns,omitzero"`

@@ -26,7 +26,7 @@ func (c Claim) changes() (set driver.Props, stamp []string) {
 	tx.set(t, &t.Instance, nonZero(c.Instance))
 	tx.set(t, &t.ExpectSeconds, nonZero(c.Expect.Seconds()))
 	tx.set(t, &t.StandingSeconds, nonZero(c.Expect.Seconds()))
-	tx.unset(t, &t.Rank, &t.DeclaredSeconds, &t.Doing)
+	tx.unset(t, &t.Rank, &t.NotBefore, &t.Avoids, &t.DeclaredSeconds, &t.Doing)
 	tx.stamp(t, &t.ClaimedAt, &t.StepStartedAt, &t.ClaimStamp, &t.ActiveAt, &t.ExpectFrom)
 	return tx.changeTo(t).Set, tx.changeTo(t).Stamp
 }
@@ -53,9 +53,8 @@ func (s Store) Take(ctx context.Context, view View, queues []string, c Claim) (T
 	return task, taken.Outcome, err
 }
 
-// TakeAlone claims a task that has to run alone. The new revision keeps the
-// instance's other claimers from taking anything that they decided on before.
-func (tx *Tx) TakeAlone(t *Task, c Claim) {
+// TakeChosen claims a task that Take passes over: one that runs alone, or one whose last attempt is reserved.
+func (tx *Tx) TakeChosen(t *Task, c Claim) {
 	tx.GuardTask(t)
 	set, stamp := c.changes()
 	change := tx.changeTo(t)
@@ -65,7 +64,7 @@ func (tx *Tx) TakeAlone(t *Task, c Claim) {
 	tx.StampFunctional(c.Agent)
 	tx.Put(&Queue{Name: t.Queue, TakenAt: tx.Now})
 	tx.Guard(&tx.Dispatch, &tx.Dispatch.Revision)
-	tx.Redispatch()
+	tx.Redispatch() // the instance's other claimers must not take what they decided on before
 	if !tx.Dispatch.Exists() {
 		tx.changeTo(&tx.Dispatch).Expect = driver.New
 	}
@@ -73,8 +72,9 @@ func (tx *Tx) TakeAlone(t *Task, c Claim) {
 
 // Complete finishes a task in one write, if it still stands as it was read.
 // The success resets the agent's ladders, and those of the model that it used:
-// of every model, if it names none. With a model, agent is the agent as read.
-func (s Store) Complete(ctx context.Context, t *Task, result, model string, agent *Agent) error {
+// of every model, if it names none. agent is the owner as last known: if that is
+// out of date in what matters, the write conflicts. With a model, it has to be freshly read.
+func (s Store) Complete(ctx context.Context, t *Task, result, model string, agent Agent) error {
 	tx := NewTx(View{})
 	tx.GuardTask(t)
 	tx.set(t, &t.Status, string(fleet.Completed))
@@ -87,9 +87,12 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 	if model == "" {
 		tx.unset(owner, &owner.ModelLadders)
 	} else if agent.ModelLadders[model] != nil {
-		agent.ModelLadders = maps.Clone(agent.ModelLadders)
-		delete(agent.ModelLadders, model)
-		tx.Save(agent)
+		agent.ModelLadders = without(agent.ModelLadders, model)
+		tx.Save(&agent)
+	}
+	if t.Instance != "" {
+		agent.Name = t.ClaimedBy
+		tx.endStreak(&agent, t.Instance)
 	}
 	tx.unset(owner, &owner.Ladders, &owner.FailedTasks, &owner.CrashedAt)
 	return s.commitAsOwner(ctx, tx, t)

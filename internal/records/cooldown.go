@@ -20,6 +20,12 @@ type Cooldown struct {
 	Model  string       `json:"model,omitempty"`
 	Reason fleet.Reason `json:"reason,omitempty"`
 	Until  time.Time    `json:"until"`
+
+	// With a Culprit it is a rest, which spares the instances that took no part. It holds for
+	// the Instance that earned it or, once that has ended, for those that start from Since on.
+	Culprit  string    `json:"culprit,omitempty"`
+	Instance string    `json:"instance,omitempty"`
+	Since    time.Time `json:"since,omitzero"`
 }
 
 // Rungs counts, by reason, the cooldowns since the last success.
@@ -63,6 +69,9 @@ func ladderOf(reason fleet.Reason) (ladder, bool) {
 	}
 	return ladder{rungs: []time.Duration{0}}, false
 }
+
+// length returns how long the nth cooldown in a row lasts, from 0.
+func (l ladder) length(n int) time.Duration { return l.rungs[min(n, len(l.rungs)-1)] }
 
 // Reasons lists the reasons that a failure can name.
 func Reasons() []fleet.Reason {
@@ -108,7 +117,7 @@ func (tx *Tx) Cool(a *Agent, cause Cause) fleet.Cooldown {
 	if cause.Model != "" {
 		rungs = a.ModelLadders[cause.Model]
 	}
-	next := Cooldown{cause.Model, cause.Reason, tx.Now.Add(cmp.Or(cause.RetryAfter, l.rungs[min(rungs[l.reason], len(l.rungs)-1)]))}
+	next := Cooldown{Model: cause.Model, Reason: cause.Reason, Until: tx.Now.Add(cmp.Or(cause.RetryAfter, l.length(rungs[l.reason])))}
 
 	if running, cooling := a.cooldown(cause.Model, tx.Now); cooling {
 		current, _ := ladderOf(running.Reason)
@@ -124,12 +133,18 @@ func (tx *Tx) Cool(a *Agent, cause Cause) fleet.Cooldown {
 	} else {
 		a.ModelLadders = with(a.ModelLadders, cause.Model, rungs)
 	}
-	a.dropCooldowns(func(c Cooldown) bool { return c.Model == next.Model || !c.Until.After(tx.Now) })
+	a.dropCooldowns(func(c Cooldown) bool { return c.Model == next.Model && !c.isRest() })
+	tx.addCooldown(a, next)
+	return a.public(next)
+}
+
+func (tx *Tx) addCooldown(a *Agent, next Cooldown) {
+	a.dropCooldowns(func(c Cooldown) bool { return !c.Until.After(tx.Now) })
 	a.Cooldowns = append(a.Cooldowns, next)
 	tx.Redispatch()
+	who := cmp.Or(next.Model, next.holdsFor(), "the agent")
 	tx.Record(fleet.CodeCooldown, fleet.Info, a.Name, fleet.Action,
-		fmt.Sprintf("%s cools for %s: %s", cmp.Or(next.Model, "the agent"), human.Rough(next.Until.Sub(tx.Now)), next.Reason))
-	return a.public(next)
+		fmt.Sprintf("%s cools for %s: %s", who, human.Rough(next.Until.Sub(tx.Now)), next.Reason))
 }
 
 // with returns a copy of m with one entry set. Records share their maps with the snapshot.
@@ -137,6 +152,13 @@ func with[M ~map[K]V, K comparable, V any](m M, key K, value V) M {
 	changed := M{}
 	maps.Copy(changed, m)
 	changed[key] = value
+	return changed
+}
+
+// without returns a copy of m that lacks one entry.
+func without[M ~map[K]V, K comparable, V any](m M, key K) M {
+	changed := maps.Clone(m)
+	delete(changed, key)
 	return changed
 }
 
@@ -148,10 +170,9 @@ func (a *Agent) dropCooldowns(drop func(Cooldown) bool) {
 func (tx *Tx) ClearCooldowns(a *Agent, model string) {
 	a.dropCooldowns(func(c Cooldown) bool { return model == "" || c.Model == model })
 	if model == "" {
-		a.Ladders, a.ModelLadders, a.FailedTasks, a.CrashedAt = nil, nil, nil, time.Time{}
+		a.Ladders, a.ModelLadders, a.FailedTasks, a.Streaks, a.CrashedAt = nil, nil, nil, nil, time.Time{}
 	} else {
-		a.ModelLadders = maps.Clone(a.ModelLadders)
-		delete(a.ModelLadders, model)
+		a.ModelLadders = without(a.ModelLadders, model)
 	}
 	tx.Redispatch()
 }
@@ -159,7 +180,7 @@ func (tx *Tx) ClearCooldowns(a *Agent, model string) {
 // forgiveOldRelease drops what was the old code's fault.
 func (tx *Tx) forgiveOldRelease(a *Agent) {
 	before := len(a.Cooldowns)
-	a.Ladders, a.FailedTasks, a.CrashedAt = maps.Clone(a.Ladders), nil, time.Time{}
+	a.Ladders, a.FailedTasks, a.Streaks, a.CrashedAt = maps.Clone(a.Ladders), nil, nil, time.Time{}
 	for _, reason := range []fleet.Reason{fleet.ReasonAgentError, fleet.ReasonCrashLoop} {
 		a.dropCooldowns(func(c Cooldown) bool { return c.Reason == reason })
 		delete(a.Ladders, reason)
@@ -169,21 +190,9 @@ func (tx *Tx) forgiveOldRelease(a *Agent) {
 	}
 }
 
-// noteCrash cools an agent that crashes twice with no completion between.
-// Crashes more than an hour apart are no loop.
-func (tx *Tx) noteCrash(a *Agent) {
-	if tx.Now.Sub(a.CrashedAt) <= time.Hour {
-		tx.Cool(a, Cause{Reason: fleet.ReasonCrashLoop})
-	} else {
-		a.Ladders = maps.Clone(a.Ladders)
-		delete(a.Ladders, fleet.ReasonCrashLoop)
-	}
-	a.CrashedAt = tx.Now
-}
-
 func (a *Agent) cooldown(model string, now time.Time) (Cooldown, bool) {
 	for _, c := range a.Cooldowns {
-		if c.Model == model && c.Until.After(now) {
+		if c.Model == model && c.Until.After(now) && !c.isRest() {
 			return c, true
 		}
 	}
@@ -191,7 +200,10 @@ func (a *Agent) cooldown(model string, now time.Time) (Cooldown, bool) {
 }
 
 func (a *Agent) public(c Cooldown) fleet.Cooldown {
-	return fleet.Cooldown{Agent: a.Name, Model: c.Model, Reason: cmp.Or(c.Reason, fleet.ReasonPersisted), Until: c.Until}
+	return fleet.Cooldown{
+		Agent: a.Name, Model: c.Model, Reason: cmp.Or(c.Reason, fleet.ReasonPersisted), Until: c.Until,
+		Instance: c.Instance, Only: c.holdsFor(),
+	}
 }
 
 // Cooling lists the cooldowns that are running, the agent's own first.
@@ -201,7 +213,7 @@ func (a *Agent) Cooling(now time.Time) (running []fleet.Cooldown) {
 			running = append(running, a.public(c))
 		}
 	}
-	slices.SortFunc(running, func(a, b fleet.Cooldown) int { return cmp.Compare(a.Model, b.Model) })
+	slices.SortStableFunc(running, func(a, b fleet.Cooldown) int { return cmp.Compare(a.Model, b.Model) })
 	return running
 }
 
@@ -215,13 +227,17 @@ func (a *Agent) FirstModel(models []string, now time.Time) (string, bool) {
 	return "", false
 }
 
-// Degraded returns why the agent can take no work, or "" if it can.
-func (a *Agent) Degraded(settings policy.Agent, now time.Time) fleet.Reason {
+// Degraded returns why the agent can take no work on any of the instances, or "" if it can.
+// With none it speaks of a process that is not known, which no rest spares.
+func (a *Agent) Degraded(settings policy.Agent, now time.Time, instances ...*Instance) fleet.Reason {
 	if len(a.Cooldowns) == 0 {
 		return ""
 	}
 	if own, cooling := a.cooldown("", now); cooling {
 		return a.public(own).Reason
+	}
+	if rest, resting := a.restOfAll(instances, now); resting {
+		return rest.Reason
 	}
 	models := settings.AllModels()
 	if _, free := a.FirstModel(models, now); len(models) > 0 && !free {

@@ -6,11 +6,8 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// streakLimit is how many different tasks may fail in a row before the agent is the likelier fault.
-const streakLimit = 3
-
-// Fail ends the owner's claim and applies the cooldowns that the failure calls for.
-func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
+// Fail ends the owner's claim and applies the cooldowns that the failure calls for. on is the claim's instance.
+func (tx *Tx) Fail(t *Task, a *Agent, on *Instance, end Ending, causes []Cause) {
 	end.ByOwner = true
 	end.Free = end.Free || len(causes) > 0
 	for _, cause := range causes {
@@ -24,15 +21,15 @@ func (tx *Tx) Fail(t *Task, a *Agent, end Ending, causes []Cause) {
 			end.Delay = max(end.Delay, RetryDelay(1))
 		}
 	}
-	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && end.Delay == 0 && !slices.Contains(a.FailedTasks, t.ID) {
-		if a.FailedTasks = append(slices.Clone(a.FailedTasks), t.ID); len(a.FailedTasks) >= streakLimit {
-			a.FailedTasks = nil
-			tx.Cool(a, Cause{Reason: fleet.ReasonAgentError})
-		}
+	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && end.Delay == 0 {
+		tx.noteFailure(a, t.ID, on)
 	}
-	if end.Outcome == TimedOut {
+	switch end.Outcome {
+	case TimedOut:
 		tx.ReleaseWithEvent(t, end, fleet.CodeTaskTimeout)
-	} else {
+	case Hung:
+		tx.ReleaseWithEvent(t, end, fleet.CodeTaskStuck)
+	default:
 		tx.Release(t, end)
 	}
 	tx.SaveAgent(a)

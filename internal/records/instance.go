@@ -8,7 +8,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Instance is one run of a process that a sidecar vouches for.
@@ -42,6 +41,7 @@ type Instance struct {
 	ClosedAt    time.Time `stored:"closed_at,omitzero"`
 	ExitedAt    time.Time `stored:"exited_at,omitzero"`
 	ExitPlanned bool      `stored:"exit_planned,omitzero"`
+	ExitUnasked bool      `stored:"exit_unasked,omitzero"`
 	ExitDetail  string    `stored:"exit_detail,omitzero"`
 }
 
@@ -91,39 +91,4 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 		tx.welcomeBack(&agent, known)
 		tx.SaveAgent(&agent)
 	}
-}
-
-// Exit closes an instance, notes the exit on its agents, and releases the tasks
-// that it held. For one that has exited already, it only releases what is left.
-func (tx *Tx) Exit(instance *Instance, planned bool, how string, agents []Agent, held []Task) {
-	if instance.ExitedAt.IsZero() {
-		tx.noteExit(instance, planned, how, agents)
-	}
-	for _, task := range held {
-		if task.ClaimedHere() {
-			tx.ReleaseWithEvent(&task, AfterExit(instance.ExitPlanned, instance.ExitDetail), fleet.CodeTaskOrphan)
-		}
-	}
-}
-
-func (tx *Tx) noteExit(instance *Instance, planned bool, how string, agents []Agent) {
-	instance.Open, instance.ClosedAt, instance.ExitedAt = false, tx.Now, tx.Now
-	instance.ExitPlanned, instance.ExitDetail = planned, instance.Label()+" "+how
-	tx.Save(instance, &instance.LastSeen)
-	tx.Redispatch() // a claim of its that is still on the way must not land
-	for _, agent := range agents {
-		agent.ExitAt, agent.ExitPlanned, agent.ExitDetail = tx.Now, planned, instance.ExitDetail
-		if !planned {
-			tx.noteCrash(&agent)
-		}
-		tx.Save(&agent)
-	}
-}
-
-// AfterExit is how a claim ends when its process has exited.
-func AfterExit(planned bool, detail string) Ending {
-	if planned {
-		return Ending{Outcome: Returned, Why: detail}
-	}
-	return Ending{Outcome: Crashed, Why: detail}
 }

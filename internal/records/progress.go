@@ -42,6 +42,9 @@ func (tx *Tx) progress(t *Task, report Report) {
 			report.Advanced = true
 		}
 	}
+	if t.Bounces > 0 && report.Checkpoint != "" && report.Checkpoint != t.Checkpoint {
+		tx.unset(t, &t.Bounces)
+	}
 	if report.Advanced {
 		tx.stamp(t, &t.StepStartedAt)
 	}

@@ -43,14 +43,14 @@ func RetryDelay(attempts int) time.Duration {
 // Release ends a task's claim. The task goes back to its queue, with its
 // checkpoint, or ends as failed. It returns what became of it, in words.
 func (tx *Tx) Release(t *Task, end Ending) string {
+	charged := !end.Free && end.Outcome != Returned
+	if charged {
+		t.useAttempt()
+	}
 	tx.noteAttempt(t, end)
 	tx.dropClaim(t)
 	if end.Outcome != Returned {
 		t.ErrorMessage, t.Solo = limits.Ends(end.Why, limits.MaxError), end.Outcome == Crashed
-	}
-	charged := !end.Free && end.Outcome != Returned
-	if charged {
-		t.Attempts++
 	}
 	exhausted := charged && t.Attempts >= tx.Policy.MaxAttempts
 	if exhausted || end.Permanent {
@@ -59,21 +59,44 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 		return "it has failed for good"
 	}
 
-	delay := end.Delay
-	if charged && end.Outcome == Errored {
-		delay = cmp.Or(delay, RetryDelay(t.Attempts))
-	}
-	tx.requeue(t, delay)
 	if !charged {
+		tx.noteBounce(t, end)
+		tx.requeue(t, end.Delay, "")
 		return "it is back in its queue, with no attempt used"
 	}
+	if end.Outcome == Errored {
+		end.Delay = cmp.Or(end.Delay, RetryDelay(t.Attempts))
+	}
+	tx.requeue(t, end.Delay, t.toAvoid(tx.Policy.MaxAttempts))
 	return fmt.Sprintf("it is back in its queue, with %d of %d attempts used", t.Attempts, tx.Policy.MaxAttempts)
 }
 
-func (tx *Tx) requeue(t *Task, delay time.Duration) {
-	t.Status, t.ReadyAt = fleet.Pending, tx.Now
+// requeue makes a task pending. avoid is an instance that has to leave it to the others, if any.
+func (tx *Tx) requeue(t *Task, delay time.Duration, avoid string) {
+	t.Status, t.ReadyAt, t.Avoids = fleet.Pending, tx.Now.Add(delay), avoid
 	t.ClaimedBy, t.ClaimedAt, t.StepStartedAt, t.CompletedAt = "", time.Time{}, time.Time{}, time.Time{}
+	if avoid != "" {
+		delay = max(delay, reservedFor)
+		tx.Redispatch() // a busy claimer takes only what is in the queue
+	}
 	tx.file(t, delay)
+}
+
+// bounceLimit is how often a task may be handed back with no new checkpoint before somebody is told.
+const bounceLimit = 20
+
+// Bouncing reports whether the task goes round without using attempts or getting further.
+func (t *Task) Bouncing() bool {
+	return t.Bounces >= bounceLimit && (t.Status == fleet.Pending || t.Status == fleet.InProgress)
+}
+
+func (tx *Tx) noteBounce(t *Task, end Ending) {
+	t.Bounces++
+	if t.Bounces == bounceLimit {
+		tx.raiseFor(t, fleet.CodeTaskBouncing, fleet.Warning, fmt.Sprintf(
+			"handed back %d times with no new checkpoint; the last ended with: %s. To end it: lubdub task cancel %s",
+			t.Bounces, limits.Ends(cmp.Or(end.Why, "a hand-back"), 500), human.Quote(t.ID)))
+	}
 }
 
 // dropClaim fences the present owner out.
@@ -90,7 +113,7 @@ func (tx *Tx) dropClaim(t *Task) {
 
 func (tx *Tx) finish(t *Task, status fleet.TaskStatus) {
 	t.Status, t.CompletedAt, t.EndedAt = status, tx.Now, tx.Now
-	t.Rank, t.NotBefore, t.Solo, t.ReassignedFrom = nil, time.Time{}, false, ""
+	t.Rank, t.NotBefore, t.Solo, t.ReassignedFrom, t.Avoids = nil, time.Time{}, false, "", ""
 	if t.Own == nil {
 		t.Own = false
 	}
@@ -116,9 +139,9 @@ func (tx *Tx) raiseFor(t *Task, code fleet.Code, severity fleet.Severity, detail
 
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
 func (tx *Tx) Retry(t *Task) {
-	t.Attempts = 0
+	t.Attempts, t.Bounces = 0, 0
 	tx.dropClaim(t)
-	tx.requeue(t, 0)
+	tx.requeue(t, 0, "")
 }
 
 // Cancel ends a task that is waiting, held or failed.

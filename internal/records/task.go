@@ -32,6 +32,13 @@ type Task struct {
 	Solo           bool      `stored:"lubdub_solo,omitzero"`     // it was held in a crash, so it runs alone
 	ReassignedFrom string    `stored:"lubdub_reassigned_from,omitzero"`
 
+	// FailedOn is the instance that has used all its attempts so far, if one has.
+	FailedOn string `stored:"lubdub_failed_on,omitzero"`
+	// Avoids reserves its last attempt: from ReadyAt until NotBefore it is for any instance but this one.
+	Avoids string `stored:"lubdub_avoids,omitzero"`
+	// Bounces counts the claims that used no attempt, since its last new checkpoint.
+	Bounces int `stored:"lubdub_bounces,omitzero"`
+
 	// The claim, if lubdub made it.
 	ClaimID    string    `stored:"lubdub_claim_id,omitzero"`
 	Claimant   string    `stored:"lubdub_claimant,omitzero"`
@@ -161,9 +168,13 @@ func (tx *Tx) file(t *Task, delay time.Duration) {
 		t.Order = cmp.Or(t.CreatedAt, tx.Now).UnixNano()
 	}
 	t.Queue, t.Rank, t.NotBefore = t.QueueName(), rankOf(t.Priority), time.Time{}
-	if delay > 0 {
+	switch {
+	case delay <= 0:
+		t.Avoids = ""
+	case t.Avoids != "":
 		t.Rank, t.NotBefore = nil, tx.Now.Add(delay)
-		t.ReadyAt = t.NotBefore
+	default:
+		t.Rank, t.NotBefore, t.ReadyAt = nil, tx.Now.Add(delay), tx.Now.Add(delay)
 	}
 	t.FiledTo, t.FiledPriority = t.asStored(driver.AssignedTo, t.AssignedTo), t.asStored(driver.Priority, string(t.Priority))
 	tx.Put(&Queue{Name: t.Queue})
@@ -191,7 +202,7 @@ func (tx *Tx) Refile(t *Task) {
 
 // Reassign moves a pending task to an agent's queue. from is the agent to give it back to, if any.
 func (tx *Tx) Reassign(t *Task, to, from string) {
-	t.AssignedTo, t.ReassignedFrom, t.ReadyAt = to, from, Latest(tx.Now, t.NotBefore)
+	t.AssignedTo, t.ReassignedFrom, t.ReadyAt = to, from, Latest(tx.Now, t.ReadyAt)
 	tx.file(t, t.NotBefore.Sub(tx.Now))
 }
 

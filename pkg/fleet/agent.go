@@ -31,6 +31,10 @@ type Cooldown struct {
 	Model  string    `json:"model"` // empty: the agent itself
 	Reason Reason    `json:"reason"`
 	Until  time.Time `json:"until"`
+	// Only says in words which processes it holds for, if it spares the others: after a streak or a crash loop.
+	Only string `json:"only,omitempty"`
+	// Instance is the id of the instance that had the streak.
+	Instance string `json:"instance,omitempty"`
 }
 
 // Reason is why something cools down. It sets what cools, and for how long.

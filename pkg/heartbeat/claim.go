@@ -34,6 +34,8 @@ type Claim struct {
 	turn  chan struct{} // guards record
 	// record is the task as last read or written.
 	record records.Task
+	// owner is the agent as read before the claim, and nil for a resumed one. It is shared with other claims.
+	owner *records.Agent
 	// ending is true from when the owner asks to end the claim, unless that fails.
 	ending, ended atomic.Bool
 	output        atomic.Pointer[string]
@@ -79,14 +81,17 @@ func (c *Claim) Complete(ctx context.Context, result string) error {
 		return err
 	}
 	done := func() bool { return c.record.CompletedWith(c.token, result) }
+	known := cmp.Or(c.owner, &records.Agent{})
+	mustRead := c.Model != ""
 	return c.end(ctx, done, func() error {
-		var agent records.Agent
-		if c.Model != "" {
+		agent := *known
+		if mustRead {
 			if _, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy)); err != nil {
 				return err
 			}
 		}
-		return c.store.Complete(ctx, &c.record, result, c.Model, &agent)
+		mustRead = true // if this conflicts, the agent may be why
+		return c.store.Complete(ctx, &c.record, result, c.Model, agent)
 	})
 }
 
@@ -106,17 +111,35 @@ func (c *Claim) Release(ctx context.Context) error {
 }
 
 func (c *Claim) giveUp(ctx context.Context, end records.Ending, causes []records.Cause) error {
+	return c.giveUpAs(ctx, causes, func(_ records.View, watch *records.Watch) records.Ending {
+		end.Free = end.Outcome == records.TimedOut && watch.Gaps.Since(c.record.ClaimedAt)
+		return end
+	})
+}
+
+// stop hands the task back because its worker is stopping.
+func (c *Claim) stop(ctx context.Context) error {
+	return c.giveUpAs(ctx, nil, func(view records.View, watch *records.Watch) records.Ending {
+		return view.AfterStop(&c.record, "its worker was stopped", watch)
+	})
+}
+
+// endingRule says how a claim ends, given what the monitors have seen.
+type endingRule func(records.View, *records.Watch) records.Ending
+
+func (c *Claim) giveUpAs(ctx context.Context, causes []records.Cause, ending endingRule) error {
 	done := func() bool { return c.record.EndedByOwner(c.token) }
 	return c.end(ctx, done, func() error {
 		var agent records.Agent
+		var instance records.Instance
 		var watch records.Watch
-		view, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy), records.One(&watch, records.WatchKey))
+		view, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy),
+			records.One(&instance, c.record.Instance), records.One(&watch, records.WatchKey))
 		if err != nil {
 			return err
 		}
 		task, tx := c.record, records.NewTx(view)
-		end.Free = end.Outcome == records.TimedOut && watch.Gaps.Since(task.ClaimedAt)
-		tx.Fail(&task, &agent, end, causes)
+		tx.Fail(&task, &agent, &instance, ending(view, &watch), causes)
 		return c.store.Commit(ctx, tx)
 	})
 }

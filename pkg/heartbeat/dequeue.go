@@ -58,7 +58,12 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, id string) (*C
 	if refusal := state.refusal(a.tier); refusal != nil {
 		return nil, a.idle(ctx, state, refusal)
 	}
+	reserved, err := a.reservedToTake(ctx, state)
 	switch head, known := state.first(); {
+	case err != nil:
+		return nil, err
+	case reserved != nil:
+		return a.takeChosen(ctx, state, reserved, id)
 	case known && head == nil:
 		return nil, a.idle(ctx, state, fleet.ErrNoTask)
 	case known && head.Solo:
@@ -66,6 +71,26 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, id string) (*C
 	default:
 		return a.takeFirst(ctx, state, id)
 	}
+}
+
+// reservedToTake returns the first reserved task that this process may have, or nil.
+// One that avoids this process is its own after all if no other could try it.
+func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records.Task, error) {
+	leftToOthers := map[string]bool{} // by queue
+	for _, task := range state.reservedFirst() {
+		if task.Avoids != state.instance {
+			return &task, nil
+		}
+		if leftToOthers[task.Queue] {
+			continue
+		}
+		another, err := a.store.AnotherCanTry(ctx, &task)
+		if err != nil || !another {
+			return &task, err
+		}
+		leftToOthers[task.Queue] = true
+	}
+	return nil, nil
 }
 
 // idle counts a poll that found nothing as a heartbeat, and returns why it found nothing.
@@ -110,7 +135,7 @@ func (a *Agent) takeAlone(ctx context.Context, state *queueState, task *records.
 // takeChosen takes one task that the store would not choose.
 func (a *Agent) takeChosen(ctx context.Context, state *queueState, task *records.Task, id string) (*Claim, error) {
 	tx := records.NewTx(state.View)
-	tx.TakeAlone(task, state.claim(id, a.expect))
+	tx.TakeChosen(task, state.claim(id, a.expect))
 	if err := a.store.Commit(ctx, tx); err != nil {
 		return nil, err
 	}
@@ -131,6 +156,7 @@ func (a *Agent) claimOn(state *queueState, task records.Task) (*Claim, error) {
 			WithHint("Use a new id for each task.")
 	}
 	claim := newClaim(a.store, task, task.Token)
+	claim.owner = &state.agent
 	if a.tier != "" {
 		claim.Model, _ = pickModel(state.View, &state.agent, a.tier) // only a repeated claim can find none
 	}

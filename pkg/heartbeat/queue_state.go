@@ -25,6 +25,7 @@ type queueState struct {
 	roles     []records.Role
 	instances []records.Instance
 	heads     []records.Task // of peeked
+	reserved  []records.Task // of peeked
 	due       []records.Task
 	solos     []records.Task // the held tasks that run alone
 	replayed  []records.Task
@@ -41,6 +42,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		records.One(&s.agent, a.name),
 		records.Where(&s.roles, driver.Is(driver.Holder, a.name)),
 		records.Heads(&s.heads, s.peeked),
+		records.ReservedTasks(&s.reserved, s.peeked),
 		records.DueTasks(&s.due),
 		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
 	}
@@ -109,6 +111,14 @@ func (s *queueState) instanceFor(named string) string {
 	return live[0]
 }
 
+// ownInstance returns the record of the instance that a claim belongs to, which is empty if there is none.
+func (s *queueState) ownInstance() *records.Instance {
+	if i := slices.IndexFunc(s.instances, func(i records.Instance) bool { return i.ID == s.instance }); i >= 0 {
+		return &s.instances[i]
+	}
+	return &records.Instance{}
+}
+
 func noTask(format string, args ...any) error {
 	return errs.New(fleet.ErrNoTask, "nothing to claim: "+format, args...)
 }
@@ -119,7 +129,7 @@ func (s *queueState) refusal(tier string) error {
 	if mode := s.agent.Mode(); mode != fleet.Active {
 		return noTask("%s is %s", name, mode)
 	}
-	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now); reason != "" {
+	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now, s.ownInstance()); reason != "" {
 		return noTask("%s is cooling down (%s)", name, reason)
 	}
 	if s.instance != "" && slices.ContainsFunc(s.solos, func(t records.Task) bool { return t.Instance == s.instance }) {
@@ -144,6 +154,17 @@ func (s *queueState) first() (head *records.Task, known bool) {
 		return nil, true
 	}
 	return new(slices.MinFunc(s.heads, records.ClaimOrder)), true
+}
+
+// reservedFirst lists the reserved tasks that are ready and come before the first of the queues, in their order.
+func (s *queueState) reservedFirst() []records.Task {
+	head, _ := s.first()
+	ahead := slices.DeleteFunc(slices.Clone(s.reserved), func(t records.Task) bool {
+		behind := head != nil && records.ClaimOrder(*head, t) < 0
+		return behind || t.ReadyAt.After(s.Now) || !slices.Contains(s.queues, t.QueueName())
+	})
+	slices.SortFunc(ahead, records.ClaimOrder)
+	return ahead
 }
 
 // stampDue keeps an idle agent to one write in each beat interval.

@@ -145,6 +145,7 @@ type footprint struct {
 	instance records.Instance
 	held     []records.Task
 	agents   []records.Agent
+	watch    records.Watch
 }
 
 // update reads the same for an arrival as for an exit, so that a server has
@@ -154,7 +155,8 @@ func (w *Writer) update(ctx context.Context, agents []string, decide func(*recor
 	return w.store.Update(ctx, func(tx *records.Tx) error { return decide(tx, &f) },
 		records.One(&f.instance, w.spec.ID),
 		records.HeldTasks(&f.held, driver.Is(records.InstanceProp, w.spec.ID)),
-		records.Some(&f.agents, driver.Select{Keys: agents}))
+		records.Some(&f.agents, driver.Select{Keys: agents}),
+		records.One(&f.watch, records.WatchKey))
 }
 
 func (w *Writer) arrive(ctx context.Context, spec records.Instance, before []string, looping bool) error {
@@ -184,9 +186,11 @@ func (w *Writer) arrive(ctx context.Context, spec records.Instance, before []str
 
 // Exit says how a watched process ended.
 type Exit struct {
-	// Planned is true for a clean exit or a requested stop. Its tasks then use
-	// no attempt, and no problem opens for one infra threshold.
+	// Planned is true for a clean exit or a requested stop. No problem then opens for one infra
+	// threshold, and its tasks use no attempt, unless they had been silent for longer than stuck_warn.
 	Planned bool
+	// Unasked is true for a clean exit that nobody requested. A task that it still held uses an attempt.
+	Unasked bool
 	// Detail completes "process 12 on web-1 …", such as "exited with status 3".
 	Detail string
 }
@@ -195,11 +199,12 @@ type Exit struct {
 // if no monitor runs. Call it after Run has returned. It is safe to repeat.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
 	spec := w.current()
+	detail := limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep)
 	report := func(tx *records.Tx, f *footprint) error {
 		if !f.instance.Exists() {
 			f.instance = spec
 		}
-		tx.Exit(&f.instance, exit.Planned, limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep), f.agents, f.held)
+		tx.Exit(&f.instance, records.Exit{Planned: exit.Planned, Unasked: exit.Unasked, Detail: detail}, f.agents, f.held, &f.watch)
 		return nil
 	}
 	if err := w.update(ctx, spec.Agents, report); err != nil {
