@@ -64,7 +64,7 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
-	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too")
+	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too, with the alerts of LUBDUB_WEBHOOK and LUBDUB_PING")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	cli.DBVar(flags, &c.db)
@@ -75,6 +75,10 @@ func parse(args []string) (c config, err error) {
 	usage := func(format string, args ...any) (config, error) { return c, cli.Usagef(program, format, args...) }
 	if err := flags.Parse(args); err != nil {
 		return usage("%v", err)
+	}
+	cli.AllowEmpty(flags, "release")
+	if err := cli.RefuseEmpty(program, flags); err != nil {
+		return c, err
 	}
 	c.command = flags.Args()
 	switch watching := flags.Changed("watch-pid"); {

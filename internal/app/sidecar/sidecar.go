@@ -15,7 +15,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -58,8 +57,8 @@ type sidecar struct {
 	config
 	log          *slog.Logger
 	complaints   io.Writer
-	store        *fleet.DB         // nil if the settings were refused
-	watcher      *failover.Monitor // nil without --monitor
+	store        *fleet.DB // nil if the settings were refused
+	watcher      *monitor  // nil without --monitor
 	latestWriter atomic.Pointer[heartbeat.Writer]
 }
 
@@ -71,14 +70,14 @@ func (s *sidecar) openStore() (err error) {
 	if s.store, err = storeenv.Open(s.db); err != nil || !s.monitor {
 		return err
 	}
-	if cli.Getenv("LUBDUB_WEBHOOK")+cli.Getenv("LUBDUB_PING") != "" {
-		s.log.Warn("this monitor sends no alerts and no pings", "next", "Run `lubdub monitor` for LUBDUB_WEBHOOK and LUBDUB_PING.")
-	}
-	s.watcher, err = failover.NewMonitor(s.store, failover.MonitorOptions{Interval: time.Second, Logger: s.log})
+	s.watcher, err = newMonitor(s.store, s.log)
 	return err
 }
 
 func (s *sidecar) closeStore() {
+	if s.watcher != nil {
+		s.watcher.lastAlerts()
+	}
 	if s.store != nil {
 		_ = s.store.Close()
 	}
@@ -90,7 +89,7 @@ type service func(ctx context.Context) error
 // services returns what runs for as long as the program does, whatever becomes of an instance.
 func (s *sidecar) services() (services []service) {
 	if s.watcher != nil {
-		services = append(services, s.watcher.Run)
+		services = append(services, s.watcher.Run, s.watcher.alert)
 	}
 	if s.listen != "" {
 		services = append(services, s.serveHealth)

@@ -155,10 +155,13 @@ func TestTheMonitorCanRunInside(t *testing.T) {
 	assert.Equal(t, "ops", check(sh).Agents[0].ServedBy, "its last pass moved the role")
 }
 
-func TestTheMonitorInsideSaysThatItSendsNoAlerts(t *testing.T) {
+func TestABadWebhookIsToldAndStopsNoBeat(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t, "LUBDUB_WEBHOOK=never-called")
-	assert.Contains(t, sh.Run(sidecar, "--monitor", "--", "true").Stderr, "sends no alerts")
+	assert.Contains(t, sh.Run(sidecar, "--monitor", "--", "true").Stderr, "webhook 1 is not an http or https URL")
+	p := sh.Start(sidecar, "--monitor", "--agents", "a")
+	p.Await("sends no alerts")
+	programtest.Until(t, "a beat", func() bool { return sh.Run("failover-check", "--agents", "a", "--tier", "infra").Status == 0 })
 }
 
 func statusOf(t *testing.T, p *programtest.Process, path string) int {

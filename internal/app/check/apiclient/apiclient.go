@@ -157,7 +157,7 @@ func (p peer) quote(text string) string {
 	if p.token != "" {
 		text = strings.ReplaceAll(text, p.token, "[token]")
 	}
-	return human.Lines(limits.Cut(text, limits.MaxStep))
+	return human.Line(limits.Cut(strings.ReplaceAll(text, "\n", ". "), limits.MaxStep))
 }
 
 // isReport requires a verdict that is no milder than that of any agent that it lists.
