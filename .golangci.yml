@@ -9,12 +9,16 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - lll
     - misspell
     - nilerr
     - revive
     - unconvert
     - unparam
   settings:
+    lll:
+      line-length: 130
+      tab-width: 4
     revive:
       rules:
         - name: exported
