@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -17,12 +19,12 @@ import (
 )
 
 func TestCheckOptions(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("well", "idle", "hung", "unwatched")
-	r.hold("t", "hung")
-	r.wait(3*time.Minute, "well", "idle", "hung")
-	r.ok(r.agent("well").Beat(t.Context()))
-	r.ok(r.agent("unwatched").Beat(t.Context()))
+	f := fleettest.InMemory(t)
+	f.Start("well", "idle", "hung", "unwatched")
+	f.Hold("t", "hung")
+	f.Wait(3*time.Minute, "well", "idle", "hung")
+	f.OK(f.Started("well").Beat(t.Context()))
+	f.OK(f.Started("unwatched").Beat(t.Context()))
 
 	only := func(names ...string) []string { return names }
 	for name, c := range map[string]struct {
@@ -40,90 +42,90 @@ func TestCheckOptions(t *testing.T) {
 		"a longer infra threshold":      {failover.CheckOptions{Agents: only("unwatched"), InfraThreshold: 3 * time.Minute}, failover.StatusOK},
 		"a longer functional threshold": {failover.CheckOptions{Agents: only("hung"), FunctionalThreshold: 3 * time.Minute}, failover.StatusOK},
 	} {
-		assert.Equal(t, c.want, r.check(c.options).Status, name)
-		r.pass() // the answer is the same once a monitor has stored its verdicts
-		assert.Equal(t, c.want, r.check(c.options).Status, name)
+		assert.Equal(t, c.want, f.Check(c.options).Status, name)
+		f.Pass() // the answer is the same once a monitor has stored its verdicts
+		assert.Equal(t, c.want, f.Check(c.options).Status, name)
 	}
-	assert.Len(t, r.check(failover.CheckOptions{}).Problems, 1)
-	assert.Empty(t, r.check(failover.CheckOptions{Agents: only("well")}).Problems)
+	assert.Len(t, f.Check(failover.CheckOptions{}).Problems, 1)
+	assert.Empty(t, f.Check(failover.CheckOptions{Agents: only("well")}).Problems)
 }
 
 func TestCheckRefusesBadOptions(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("main")
+	f := fleettest.InMemory(t)
+	f.Start("main")
 	for _, options := range []failover.CheckOptions{
 		{Tier: "middle"}, {Tier: failover.FunctionalTier, Release: "v2"}, {InfraThreshold: -1}, {FunctionalThreshold: -1}, {Agents: []string{""}},
 	} {
-		report, err := failover.Check(t.Context(), r.db, options)
+		report, err := failover.Check(t.Context(), f.DB, options)
 		require.ErrorIs(t, err, fleet.ErrInvalid, "%+v", options)
 		assert.Equal(t, failover.StatusUnknown, report.Status)
 	}
 }
 
 func TestCheckCanRequireAMonitor(t *testing.T) {
-	r, options := rigInMemory(t), failover.CheckOptions{RequireMonitor: true, IdleOK: true}
-	r.start("main")
-	assert.Equal(t, failover.StatusCritical, r.check(options).Status)
-	assert.Nil(t, r.check(options).MonitorAgeSeconds)
+	f, options := fleettest.InMemory(t), failover.CheckOptions{RequireMonitor: true, IdleOK: true}
+	f.Start("main")
+	assert.Equal(t, failover.StatusCritical, f.Check(options).Status)
+	assert.Nil(t, f.Check(options).MonitorAgeSeconds)
 
-	cron, err := failover.NewMonitor(r.db, failover.MonitorOptions{Logger: discardLog})
-	r.ok(err)
-	r.passWith(cron)
-	r.wait(90*time.Second, "main")
-	assert.Equal(t, failover.StatusOK, r.check(options).Status)
-	r.wait(instant)
-	assert.Equal(t, failover.StatusCritical, r.check(options).Status)
-	assert.Equal(t, []string{"no monitor has run for 1m30s; start `lubdub monitor`"}, r.check(options).Notes)
+	cron, err := failover.NewMonitor(f.DB, failover.MonitorOptions{Logger: slog.New(slog.DiscardHandler)})
+	f.OK(err)
+	f.PassWith(cron)
+	f.Wait(90*time.Second, "main")
+	assert.Equal(t, failover.StatusOK, f.Check(options).Status)
+	f.Wait(fleettest.Instant)
+	assert.Equal(t, failover.StatusCritical, f.Check(options).Status)
+	assert.Equal(t, []string{"no monitor has run for 1m30s; start `lubdub monitor`"}, f.Check(options).Notes)
 }
 
 func TestOnlyALiveInstanceOfTheReleasePassesTheGate(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
-		gate := func() failover.Status { return r.check(failover.CheckOptions{Release: "v2", IdleOK: true}).Status }
-		r.ok(r.writer("main", "main", "v1").Beat(r.Context()))
-		assert.Equal(r, failover.StatusCritical, gate(), "the old release alone")
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		gate := func() failover.Status { return f.Check(failover.CheckOptions{Release: "v2", IdleOK: true}).Status }
+		f.OK(f.Replica("main", "main", "v1").Beat(f.Ctx))
+		assert.Equal(f, failover.StatusCritical, gate(), "the old release alone")
 
-		next := r.writer("next", "main", "v2")
-		r.ok(next.Beat(r.Context()))
-		assert.Equal(r, failover.StatusOK, gate())
-		r.wait(2*time.Minute+instant, "main")
-		assert.Equal(r, failover.StatusCritical, gate(), "the new release has gone silent")
+		next := f.Replica("next", "main", "v2")
+		f.OK(next.Beat(f.Ctx))
+		assert.Equal(f, failover.StatusOK, gate())
+		f.Wait(2*time.Minute+fleettest.Instant, "main")
+		assert.Equal(f, failover.StatusCritical, gate(), "the new release has gone silent")
 
-		r.ok(next.Beat(r.Context()))
-		r.ok(next.ReportExit(r.Context(), heartbeat.Exit{}))
-		assert.Equal(r, failover.StatusCritical, gate(), "the new release has crashed")
-		assert.Equal(r, failover.Quiet, r.health("main").State, "the old release lives on")
+		f.OK(next.Beat(f.Ctx))
+		f.OK(next.ReportExit(f.Ctx, heartbeat.Exit{}))
+		assert.Equal(f, failover.StatusCritical, gate(), "the new release has crashed")
+		assert.Equal(f, failover.Quiet, f.Health("main").State, "the old release lives on")
 	})
 }
 
 func TestModesInTheCheck(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("main", "hal")
-	r.wait(time.Hour, "main")
+	f := fleettest.InMemory(t)
+	f.Start("main", "hal")
+	f.Wait(time.Hour, "main")
 	for mode, want := range map[fleet.Mode]failover.Status{
 		fleet.Active: failover.StatusCritical, fleet.Draining: failover.StatusCritical, fleet.Paused: failover.StatusOK, fleet.Retired: failover.StatusOK,
 	} {
-		r.ok(r.operator.SetMode(t.Context(), "hal", mode))
-		report := r.check(failover.CheckOptions{IdleOK: true})
+		f.OK(f.Op.SetMode(t.Context(), "hal", mode))
+		report := f.Check(failover.CheckOptions{IdleOK: true})
 		assert.Equal(t, want, report.Status, mode)
 		assert.Equal(t, mode == fleet.Retired, len(report.Agents) == 1, mode)
 	}
 }
 
 func TestCheckAndDryRunWriteNothing(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
-		r.start("main", "ops")
-		r.hold("t", "main")
-		r.write(foreignRecord(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending}))
-		r.wait(3*time.Minute, "ops")
-		before := r.dump()
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Start("main", "ops")
+		f.Hold("t", "main")
+		f.Write(fleettest.Foreign(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending}))
+		f.Wait(3*time.Minute, "ops")
+		before := f.Dump()
 
-		assert.Equal(r, failover.StatusCritical, r.check(failover.CheckOptions{}).Status)
+		assert.Equal(f, failover.StatusCritical, f.Check(failover.CheckOptions{}).Status)
 		checks := []failover.CustomCheck{{Name: "disk", Run: func(context.Context) (fleet.Severity, string, error) { return "", "", assert.AnError }}}
-		planned := r.passWith(r.monitor(r.db, failover.MonitorOptions{DryRun: true, Checks: checks}))
-		assert.Equal(r, before, r.dump())
+		planned := f.PassWith(f.Monitor(f.DB, failover.MonitorOptions{DryRun: true, Checks: checks}))
+		assert.Equal(f, before, f.Dump())
 
-		assert.Len(r, planned, 4)
-		assert.Equal(r, planned, r.passWith(r.monitor(r.db, failover.MonitorOptions{Checks: checks})))
+		assert.Len(f, planned, 4)
+		assert.Equal(f, planned, f.PassWith(f.Monitor(f.DB, failover.MonitorOptions{Checks: checks})))
 	})
 }
 
@@ -135,7 +137,7 @@ func TestCheckCannotTell(t *testing.T) {
 		assert.Equal(t, failover.StatusUnknown, report.Status)
 		assert.NoFileExists(t, s.Path)
 
-		rigOn(t, s).start("main")
+		fleettest.On(t, s).Start("main")
 		ended, cancel := context.WithDeadline(t.Context(), time.Time{})
 		defer cancel()
 		report, err = failover.Check(ended, db, failover.CheckOptions{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -13,13 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // checking returns a monitor with one custom check, "disk".
-func (r *rig) checking(run func() (fleet.Severity, error)) *failover.Monitor {
-	return r.monitor(r.db, failover.MonitorOptions{Checks: []failover.CustomCheck{{
+func checking(f *fleettest.Fleet, run func() (fleet.Severity, error)) *failover.Monitor {
+	return f.Monitor(f.DB, failover.MonitorOptions{Checks: []failover.CustomCheck{{
 		Name: "disk",
 		Run: func(context.Context) (fleet.Severity, string, error) {
 			severity, err := run()
@@ -28,24 +30,24 @@ func (r *rig) checking(run func() (fleet.Severity, error)) *failover.Monitor {
 	}}})
 }
 
-func (r *rig) tasksForOps() []fleet.Task {
-	tasks, err := r.operator.Tasks(r.Context(), failover.TaskFilter{AssignedTo: "ops"})
-	r.ok(err)
+func tasksForOps(f *fleettest.Fleet) []fleet.Task {
+	tasks, err := f.Op.Tasks(f.Ctx, failover.TaskFilter{AssignedTo: "ops"})
+	f.OK(err)
 	return tasks
 }
 
 func TestACustomCheckOpensChangesAndResolvesOneProblem(t *testing.T) {
-	r := rigInMemory(t)
+	f := fleettest.InMemory(t)
 	for _, severity := range []fleet.Severity{fleet.OK, fleet.Warning, fleet.Warning, fleet.Critical, "nonsense", fleet.OK} {
-		r.passWith(r.checking(func() (fleet.Severity, error) { return severity, nil }))
+		f.PassWith(checking(f, func() (fleet.Severity, error) { return severity, nil }))
 	}
-	assert.Equal(t, []string{"CHECK disk opened warning", "CHECK disk changed critical", "CHECK disk resolved critical"}, r.log())
+	assert.Equal(t, []string{"CHECK disk opened warning", "CHECK disk changed critical", "CHECK disk resolved critical"}, f.EventLog())
 }
 
 func TestACheckThatNobodyRunsIsForgotten(t *testing.T) {
-	r := rigInMemory(t)
-	r.passWith(r.checking(func() (fleet.Severity, error) { return fleet.Warning, nil }))
-	r.passesAfter(65*time.Minute, nil, "CHECK disk resolved warning")
+	f := fleettest.InMemory(t)
+	f.PassWith(checking(f, func() (fleet.Severity, error) { return fleet.Warning, nil }))
+	f.PassesAfter(65*time.Minute, nil, "CHECK disk resolved warning")
 }
 
 func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
@@ -57,31 +59,31 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 		"did not finish within 10s": func(ended <-chan struct{}) error { <-ended; return nil },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := rigInMemory(t)
-			events := append(r.strand(), "HEALTH_CHECK_FAILED disk opened critical")
-			m := r.checking(func() (fleet.Severity, error) { return fleet.OK, breakDown(t.Context().Done()) })
-			assert.ElementsMatch(t, events, r.passWith(m), text)
-			assert.Empty(t, r.passWith(m), text)
-			require.Len(t, r.tasksForOps(), 1, text)
-			assert.Contains(t, r.tasksForOps()[0].Description, `the check "disk" is broken`)
-			assert.Contains(t, r.tasksForOps()[0].Description, text)
+			f := fleettest.InMemory(t)
+			events := append(strand(f), "HEALTH_CHECK_FAILED disk opened critical")
+			m := checking(f, func() (fleet.Severity, error) { return fleet.OK, breakDown(t.Context().Done()) })
+			assert.ElementsMatch(t, events, f.PassWith(m), text)
+			assert.Empty(t, f.PassWith(m), text)
+			require.Len(t, tasksForOps(f), 1, text)
+			assert.Contains(t, tasksForOps(f)[0].Description, `the check "disk" is broken`)
+			assert.Contains(t, tasksForOps(f)[0].Description, text)
 		})
 	}
 }
 
 func TestACheckThatBreaksAgainHasOneOpenTask(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
 		breakAndMend := func() {
-			assert.Equal(r, []string{"HEALTH_CHECK_FAILED disk opened critical"}, r.passWith(r.checking(func() (fleet.Severity, error) { return "", assert.AnError })))
-			assert.Equal(r, []string{"HEALTH_CHECK_FAILED disk resolved critical"}, r.passWith(r.checking(func() (fleet.Severity, error) { return "", nil })))
+			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk opened critical"}, f.PassWith(checking(f, func() (fleet.Severity, error) { return "", assert.AnError })))
+			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk resolved critical"}, f.PassWith(checking(f, func() (fleet.Severity, error) { return "", nil })))
 		}
 		breakAndMend()
 		breakAndMend()
-		require.Len(r, r.tasksForOps(), 1)
-		_, err := r.operator.ChangeTask(r.Context(), failover.Cancel, r.tasksForOps()[0].ID)
-		r.ok(err)
+		require.Len(f, tasksForOps(f), 1)
+		_, err := f.Op.ChangeTask(f.Ctx, failover.Cancel, tasksForOps(f)[0].ID)
+		f.OK(err)
 		breakAndMend()
-		assert.Len(r, r.tasksForOps(), 2)
+		assert.Len(f, tasksForOps(f), 2)
 	})
 }
 
@@ -89,8 +91,8 @@ func TestAHungCheckNeitherDelaysPassesNorPilesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		passes := 0
-		m, err := failover.NewMonitor(rigInMemory(t).db, failover.MonitorOptions{
-			Logger: discardLog, AfterPass: func(failover.PassReport, error) { passes++ },
+		m, err := failover.NewMonitor(fleettest.InMemory(t).DB, failover.MonitorOptions{
+			Logger: slog.New(slog.DiscardHandler), AfterPass: func(failover.PassReport, error) { passes++ },
 			Checks: []failover.CustomCheck{{Name: "disk", Run: func(context.Context) (fleet.Severity, string, error) {
 				calls.Add(1)
 				<-t.Context().Done()
@@ -98,7 +100,7 @@ func TestAHungCheckNeitherDelaysPassesNorPilesUp(t *testing.T) {
 			}}},
 		})
 		require.NoError(t, err)
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute-instant)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute-fleettest.Instant)
 		defer cancel()
 		require.NoError(t, m.Run(ctx))
 		assert.Equal(t, 60, passes)

@@ -13,21 +13,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 func TestDegradationBySeverity(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
 		metrics := func() [2]any {
 			const prefix = "metric/metrics:orch.agents_degraded."
-			stored := r.dump(driver.Metric)
+			stored := f.Dump(driver.Metric)
 			return [2]any{stored[prefix+"count"]["value"], stored[prefix+"alert"]["value"]}
 		}
-		r.start("a", "b", "c", "d")
-		r.passes()
-		assert.Equal(r, [2]any{"0", "0"}, metrics())
+		f.Start("a", "b", "c", "d")
+		f.Passes()
+		assert.Equal(f, [2]any{"0", "0"}, metrics())
 		for _, step := range []struct {
 			agent, event string
 			status       failover.Status
@@ -38,27 +39,27 @@ func TestDegradationBySeverity(t *testing.T) {
 			{"c", "changed critical", failover.StatusCritical, [2]any{"3", "1"}},
 			{"d", "changed critical", failover.StatusCritical, [2]any{"4", "1"}},
 		} {
-			r.cool(step.agent, fleet.ReasonRateLimit, "")
-			r.passes("FLEET_DEGRADED fleet " + step.event)
-			report := r.check(failover.CheckOptions{})
-			assert.Equal(r, step.status, report.Status)
-			assert.Equal(r, step.metrics, metrics())
-			assert.Equal(r, step.agent == "d", strings.Contains(report.Problems[0].Detail, "nothing can be dispatched"))
+			f.Cool(step.agent, fleet.ReasonRateLimit, "")
+			f.Passes("FLEET_DEGRADED fleet " + step.event)
+			report := f.Check(failover.CheckOptions{})
+			assert.Equal(f, step.status, report.Status)
+			assert.Equal(f, step.metrics, metrics())
+			assert.Equal(f, step.agent == "d", strings.Contains(report.Problems[0].Detail, "nothing can be dispatched"))
 		}
-		if db := r.place.Neo4j; db != nil {
-			assert.Len(r, db.Query(r, "MATCH (m:LubdubMetric {key: 'metrics:orch.agents_degraded.alert', value: '1'}) RETURN m.key", nil), 1)
+		if db := f.Place.Neo4j; db != nil {
+			assert.Len(f, db.Query(f, "MATCH (m:LubdubMetric {key: 'metrics:orch.agents_degraded.alert', value: '1'}) RETURN m.key", nil), 1)
 		}
-		r.wait(time.Minute)
-		r.passes("FLEET_DEGRADED fleet resolved critical")
-		assert.Equal(r, [2]any{"0", "0"}, metrics())
+		f.Wait(time.Minute)
+		f.Passes("FLEET_DEGRADED fleet resolved critical")
+		assert.Equal(f, [2]any{"0", "0"}, metrics())
 	})
 }
 
 func TestAFleetOfOneThatIsDegradedIsCritical(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("a")
-	r.cool("a", fleet.ReasonRateLimit, "")
-	r.passes("FLEET_DEGRADED fleet opened critical")
+	f := fleettest.InMemory(t)
+	f.Start("a")
+	f.Cool("a", fleet.ReasonRateLimit, "")
+	f.Passes("FLEET_DEGRADED fleet opened critical")
 }
 
 func TestTheSQLiteShellReadsTheMetrics(t *testing.T) {
@@ -66,21 +67,21 @@ func TestTheSQLiteShellReadsTheMetrics(t *testing.T) {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI needs sqlite3")
 		t.Skip("SKIPPED, NO sqlite3 SHELL: install it to run this test")
 	}
-	r := rigOn(t, storetest.SQLite(t))
-	r.start("a", "b", "c")
+	f := fleettest.On(t, storetest.SQLite(t))
+	f.Start("a", "b", "c")
 	for _, agent := range []string{"a", "b", "c"} {
-		r.cool(agent, fleet.ReasonRateLimit, "")
+		f.Cool(agent, fleet.ReasonRateLimit, "")
 	}
-	r.pass()
-	out, err := exec.CommandContext(t.Context(), "sqlite3", "-init", os.DevNull, r.place.Path, "SELECT key, value, typeof(value) FROM kv ORDER BY key").Output()
+	f.Pass()
+	out, err := exec.CommandContext(t.Context(), "sqlite3", "-init", os.DevNull, f.Place.Path, "SELECT key, value, typeof(value) FROM kv ORDER BY key").Output()
 	require.NoError(t, err)
 	assert.Equal(t, []string{"metrics:orch.agents_degraded.alert|1|text", "metrics:orch.agents_degraded.count|3|text"}, strings.Fields(string(out)))
 }
 
 func TestTheDegradationLine(t *testing.T) {
 	var out bytes.Buffer
-	r := rigInMemory(t)
-	m := r.monitor(r.db, failover.MonitorOptions{Logger: slog.New(slog.NewJSONHandler(&out, &slog.HandlerOptions{
+	f := fleettest.InMemory(t)
+	m := f.Monitor(f.DB, failover.MonitorOptions{Logger: slog.New(slog.NewJSONHandler(&out, &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {
 				return slog.Attr{}
@@ -90,8 +91,8 @@ func TestTheDegradationLine(t *testing.T) {
 	}))})
 	lineAfter := func(d time.Duration) string {
 		out.Reset()
-		r.wait(d)
-		r.passWith(m)
+		f.Wait(d)
+		f.PassWith(m)
 		for line := range strings.Lines(out.String()) {
 			if strings.Contains(line, "multi-agent") {
 				return line
@@ -99,23 +100,23 @@ func TestTheDegradationLine(t *testing.T) {
 		}
 		return ""
 	}
-	r.apply("agents: {claude: {models: {complex: [opus, sonnet, haiku]}}, codex: {models: {simple: [o3, o4]}}, opencode: {models: {simple: [mini]}}}")
-	r.start("claude", "codex", "opencode", "spare")
-	r.cool("claude", fleet.ReasonModelError, "sonnet")
-	r.cool("claude", fleet.ReasonModelError, "opus")
-	r.cool("claude", fleet.ReasonAgentSilence, "")
-	r.cool("codex", fleet.ReasonModelError, "o3")
-	r.cool("codex", fleet.ReasonAgentError, "")
+	f.Apply("agents: {claude: {models: {complex: [opus, sonnet, haiku]}}, codex: {models: {simple: [o3, o4]}}, opencode: {models: {simple: [mini]}}}")
+	f.Start("claude", "codex", "opencode", "spare")
+	f.Cool("claude", fleet.ReasonModelError, "sonnet")
+	f.Cool("claude", fleet.ReasonModelError, "opus")
+	f.Cool("claude", fleet.ReasonAgentSilence, "")
+	f.Cool("codex", fleet.ReasonModelError, "o3")
+	f.Cool("codex", fleet.ReasonAgentError, "")
 	assert.Empty(t, lineAfter(0), "two are not enough")
 
-	r.cool("opencode", fleet.ReasonModelError, "mini")
+	f.Cool("opencode", fleet.ReasonModelError, "mini")
 	line := lineAfter(0)
 	assert.JSONEq(t, `{"level": "WARN", "msg": "multi-agent degradation detected", "degraded_count": 3,
 		"degraded_agents": ["claude", "codex", "opencode"], "cooled_models": "claude:[opus,sonnet]; codex:[o3]; opencode:[mini]",
 		"cooldown_reasons": "claude=silence_agent_cooldown; codex=agent_error; opencode=no_available_model"}`, line)
-	assert.Empty(t, lineAfter(45*time.Second-instant))
-	assert.Equal(t, line, lineAfter(instant))
-	r.cool("spare", fleet.ReasonRateLimit, "")
+	assert.Empty(t, lineAfter(45*time.Second-fleettest.Instant))
+	assert.Equal(t, line, lineAfter(fleettest.Instant))
+	f.Cool("spare", fleet.ReasonRateLimit, "")
 	assert.Contains(t, lineAfter(0), `"degraded_count":4`)
 	assert.Empty(t, lineAfter(75*time.Second), "two are left")
 }

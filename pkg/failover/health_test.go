@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -28,7 +29,7 @@ func healthCases(now time.Time) (cases []healthCase) {
 	}
 	around := func(limit time.Duration) []beat {
 		at := now.Add(-limit)
-		return []beat{{"before", at.Add(instant), true}, {"at", at, true}, {"after", at.Add(-instant), false}, {"missing", time.Time{}, false}}
+		return []beat{{"before", at.Add(fleettest.Instant), true}, {"at", at, true}, {"after", at.Add(-fleettest.Instant), false}, {"missing", time.Time{}, false}}
 	}
 	duties := map[string]struct {
 		signals    failover.Signals
@@ -38,7 +39,7 @@ func healthCases(now time.Time) (cases []healthCase) {
 		"on-demand":      {failover.Signals{OnDemand: true}, failover.Healthy},
 		"holding":        {failover.Signals{HeldTasks: 1}, failover.Stuck},
 		"awaited-90s":    {failover.Signals{WaitingSince: now.Add(-90 * time.Second)}, failover.Quiet},
-		"awaited-longer": {failover.Signals{WaitingSince: now.Add(-90*time.Second - instant)}, failover.Stuck},
+		"awaited-longer": {failover.Signals{WaitingSince: now.Add(-90*time.Second - fleettest.Instant)}, failover.Stuck},
 	}
 	for _, infra := range around(120 * time.Second) {
 		for _, functional := range around(90 * time.Second) {
@@ -73,38 +74,38 @@ func TestCheckAroundBothLimits(t *testing.T) {
 		}
 		return t
 	}
-	rigOnEach(t, func(r *rig) {
-		cases, file := healthCases(r.now().Add(time.Hour)), "agents:\n"
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		cases, file := healthCases(f.Store.Now().Add(time.Hour)), "agents:\n"
 		var changes []driver.Change
 		for _, c := range cases {
 			s := c.signals
 			file += fmt.Sprintf("  %s: {on_demand: %t}\n", c.name, s.OnDemand)
-			changes = append(changes, foreignRecord(driver.Agent, c.name, driver.Props{
+			changes = append(changes, fleettest.Foreign(driver.Agent, c.name, driver.Props{
 				driver.InfraHeartbeat: orNone(s.InfraHeartbeat), driver.LastHeartbeat: orNone(s.FunctionalHeartbeat), "lubdub_declared_at": nil,
 			}))
 			if s.HeldTasks > 0 {
-				changes = append(changes, foreignRecord(driver.Task, c.name, driver.Props{driver.Status: driver.InProgress, "claimed_by": c.name}))
+				changes = append(changes, fleettest.Foreign(driver.Task, c.name, driver.Props{driver.Status: driver.InProgress, "claimed_by": c.name}))
 			} else if !s.WaitingSince.IsZero() {
-				changes = append(changes, foreignRecord(driver.Task, c.name, driver.Props{driver.Status: driver.Pending, driver.AssignedTo: c.name, "created_at": s.WaitingSince}))
+				changes = append(changes, fleettest.Foreign(driver.Task, c.name, driver.Props{driver.Status: driver.Pending, driver.AssignedTo: c.name, "created_at": s.WaitingSince}))
 			}
 		}
-		r.apply(file)
-		r.write(changes...)
-		r.wait(time.Hour)
+		f.Apply(file)
+		f.Write(changes...)
+		f.Wait(time.Hour)
 
-		report := r.check(failover.CheckOptions{})
+		report := f.Check(failover.CheckOptions{})
 		found := map[string]failover.AgentReport{}
 		for _, a := range report.Agents {
 			found[a.Name] = a
 		}
-		require.Len(r, found, len(cases))
+		require.Len(f, found, len(cases))
 		for _, c := range cases {
 			a := found[c.name]
-			assert.Equal(r, c.want, a.State, "%s: %s", c.name, a.Reason)
-			assert.Equal(r, c.signals.InfraHeartbeat.IsZero(), a.InfraAgeSeconds == nil, c.name)
-			assert.Equal(r, c.signals.FunctionalHeartbeat.IsZero(), a.FunctionalAgeSeconds == nil, c.name)
+			assert.Equal(f, c.want, a.State, "%s: %s", c.name, a.Reason)
+			assert.Equal(f, c.signals.InfraHeartbeat.IsZero(), a.InfraAgeSeconds == nil, c.name)
+			assert.Equal(f, c.signals.FunctionalHeartbeat.IsZero(), a.FunctionalAgeSeconds == nil, c.name)
 		}
-		assert.Equal(r, failover.StatusCritical, report.Status)
+		assert.Equal(f, failover.StatusCritical, report.Status)
 	})
 }
 
@@ -116,7 +117,7 @@ func TestEvaluateOtherSignals(t *testing.T) {
 		want    failover.State
 	}{
 		"stuck for 15 min":     {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15 * time.Minute), HeldTasks: 1}, failover.Stuck},
-		"stuck for longer":     {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15*time.Minute + instant), HeldTasks: 1}, failover.Dead},
+		"stuck for longer":     {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15*time.Minute + fleettest.Instant), HeldTasks: 1}, failover.Dead},
 		"idle for a day":       {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(24 * time.Hour)}, failover.Quiet},
 		"just restarted":       {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(time.Hour), UpSince: now, HeldTasks: 1}, failover.Healthy},
 		"own infra limit":      {failover.Signals{InfraHeartbeat: ago(time.Minute), FunctionalHeartbeat: now, InfraThreshold: time.Second}, failover.Dead},
@@ -130,33 +131,33 @@ func TestEvaluateOtherSignals(t *testing.T) {
 }
 
 func TestADeclaredAgentIsUnknownUntilItsFirstBeatIsDue(t *testing.T) {
-	r := rigInMemory(t)
-	r.apply("agents: {hal: {}}")
-	assert.Equal(t, failover.Unknown, r.health("hal").State)
-	r.wait(2*time.Minute + instant)
-	assert.Equal(t, failover.Dead, r.health("hal").State)
-	r.passes() // which is no evidence that it has failed
+	f := fleettest.InMemory(t)
+	f.Apply("agents: {hal: {}}")
+	assert.Equal(t, failover.Unknown, f.Health("hal").State)
+	f.Wait(2*time.Minute + fleettest.Instant)
+	assert.Equal(t, failover.Dead, f.Health("hal").State)
+	f.Passes() // which is no evidence that it has failed
 }
 
 func TestAStampFromTheFutureCountsForOneThreshold(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
-		r.start("hal")
-		r.write(foreignRecord(driver.Agent, "hal", driver.Props{driver.InfraHeartbeat: r.now().Add(8 * time.Hour)}))
-		assert.Equal(r, failover.Unknown, r.health("hal").State)
-		assert.Contains(r, r.health("hal").Reason, "8h in the future")
-		r.passes("CLOCK_SKEW hal opened warning")
-		r.passesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical")
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Start("hal")
+		f.Write(fleettest.Foreign(driver.Agent, "hal", driver.Props{driver.InfraHeartbeat: f.Store.Now().Add(8 * time.Hour)}))
+		assert.Equal(f, failover.Unknown, f.Health("hal").State)
+		assert.Contains(f, f.Health("hal").Reason, "8h in the future")
+		f.Passes("CLOCK_SKEW hal opened warning")
+		f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical")
 
-		r.start("hal")
-		r.passes("CLOCK_SKEW hal resolved warning", "AGENT_DEAD hal resolved critical")
-		assert.Zero(r, *r.health("hal").InfraAgeSeconds)
+		f.Start("hal")
+		f.Passes("CLOCK_SKEW hal resolved warning", "AGENT_DEAD hal resolved critical")
+		assert.Zero(f, *f.Health("hal").InfraAgeSeconds)
 	})
 }
 
 func TestAClaimDatedInTheFutureDoesNotStayWithADeadAgent(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("hal")
-	r.write(foreignRecord(driver.Task, "t", driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": r.now().Add(8 * time.Hour)}))
-	r.passesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical", "TASK_ORPHAN t action critical")
-	assert.Equal(t, fleet.Pending, r.task("t").Status)
+	f := fleettest.InMemory(t)
+	f.Start("hal")
+	f.Write(fleettest.Foreign(driver.Task, "t", driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": f.Store.Now().Add(8 * time.Hour)}))
+	f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical", "TASK_ORPHAN t action critical")
+	assert.Equal(t, fleet.Pending, f.Task("t").Status)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"testing"
@@ -14,27 +15,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // strand leaves main dead with a task, beside a live ops, and returns the events that are due.
-func (r *rig) strand() []string {
-	r.start("main", "ops")
-	r.hold("of-main", "main")
-	r.wait(3*time.Minute, "ops")
+func strand(f *fleettest.Fleet) []string {
+	f.Start("main", "ops")
+	f.Hold("of-main", "main")
+	f.Wait(3*time.Minute, "ops")
 	return []string{"TASK_ORPHAN of-main action critical", "AGENT_DEAD main opened critical", "FAILOVER main opened warning"}
 }
 
 // requireRescuedOnce looks at what strand left.
-func (r *rig) requireRescuedOnce(events []string) {
-	r.Helper()
-	require.ElementsMatch(r, events, r.log())
-	require.Equal(r, 1, r.task("of-main").Attempts)
-	require.EqualValues(r, 2, r.task("of-main").Token)
-	require.EqualValues(r, 1, r.role("main").Epoch)
-	require.Len(r, r.dump(driver.Failover), 1)
-	require.Len(r, r.dump(driver.Notification), 2)
+func requireRescuedOnce(f *fleettest.Fleet, events []string) {
+	f.Helper()
+	require.ElementsMatch(f, events, f.EventLog())
+	require.Equal(f, 1, f.Task("of-main").Attempts)
+	require.EqualValues(f, 2, f.Task("of-main").Token)
+	require.EqualValues(f, 1, f.Role("main").Epoch)
+	require.Len(f, f.Dump(driver.Failover), 1)
+	require.Len(f, f.Dump(driver.Notification), 2)
 }
 
 func touchesATask(commit driver.Commit) bool {
@@ -42,15 +44,15 @@ func touchesATask(commit driver.Commit) bool {
 }
 
 func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
 		const monitors = 3
-		events := r.strand()
+		events := strand(f)
 		var decided, done sync.WaitGroup
 		decided.Add(monitors)
 		reported := make([][]string, monitors)
 		for i := range monitors {
 			arrive := sync.OnceFunc(decided.Done)
-			m := r.monitor(r.through(func(commit driver.Commit) error {
+			m := f.Monitor(f.Through(func(commit driver.Commit) error {
 				if touchesATask(commit) {
 					arrive()
 					decided.Wait()
@@ -59,58 +61,58 @@ func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
 			}), failover.MonitorOptions{})
 			done.Go(func() {
 				defer arrive()
-				report, err := m.Pass(r.Context())
-				assert.NoError(r, err)
-				reported[i] = headlines(report.Events)
+				report, err := m.Pass(f.Ctx)
+				assert.NoError(f, err)
+				reported[i] = fleettest.Headlines(report.Events)
 			})
 		}
 		done.Wait()
-		assert.ElementsMatch(r, events, slices.Concat(reported...))
-		r.requireRescuedOnce(events)
+		assert.ElementsMatch(f, events, slices.Concat(reported...))
+		requireRescuedOnce(f, events)
 	})
 }
 
 func TestAMonitorKilledAtAnyCommitLeavesNothingHalfDone(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
-		events := r.strand()
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		events := strand(f)
 		// Each monitor makes one write besides its record of the pass, and dies. So some monitor dies at every point.
 		deaths := 0
 		for ; ; deaths++ {
-			require.Less(r, deaths, 20, "the passes get nowhere")
+			require.Less(f, deaths, 20, "the passes get nowhere")
 			commits := 0
-			_, err := r.monitor(r.through(func(driver.Commit) error {
+			_, err := f.Monitor(f.Through(func(driver.Commit) error {
 				if commits++; commits > min(deaths, 2) {
 					return fleet.ErrUnavailable
 				}
 				return nil
-			}), failover.MonitorOptions{}).Pass(r.Context())
-			log := r.log()
-			assert.Equal(r, slices.Contains(log, events[0]), r.task("of-main").Status == fleet.Pending)
-			assert.Equal(r, slices.Contains(log, events[1]), r.dump(driver.Agent)["agent/main"][driver.Status] == "dead")
-			assert.Equal(r, slices.Contains(log, events[2]), r.role("main").Holder == "ops")
-			assert.Equal(r, slices.Contains(log, events[2]), len(r.dump(driver.Failover, driver.Notification)) > 0)
+			}), failover.MonitorOptions{}).Pass(f.Ctx)
+			log := f.EventLog()
+			assert.Equal(f, slices.Contains(log, events[0]), f.Task("of-main").Status == fleet.Pending)
+			assert.Equal(f, slices.Contains(log, events[1]), f.Dump(driver.Agent)["agent/main"][driver.Status] == "dead")
+			assert.Equal(f, slices.Contains(log, events[2]), f.Role("main").Holder == "ops")
+			assert.Equal(f, slices.Contains(log, events[2]), len(f.Dump(driver.Failover, driver.Notification)) > 0)
 			if err == nil {
 				break
 			}
 		}
-		assert.Greater(r, deaths, len(events))
-		r.requireRescuedOnce(events)
+		assert.Greater(f, deaths, len(events))
+		requireRescuedOnce(f, events)
 	})
 }
 
 func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
-	rigOnEach(t, func(r *rig) {
-		r.apply("agents: {hal: {timeout_seconds: 1}}")
-		r.start("hal")
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		f.Apply("agents: {hal: {timeout_seconds: 1}}")
+		f.Start("hal")
 		for round := range 8 {
 			id := fmt.Sprint("t", round)
-			claim := r.hold(id, "hal")
-			r.wait(2 * time.Second)
+			claim := f.Hold(id, "hal")
+			f.Wait(2 * time.Second)
 			var completion error
 			var owner sync.WaitGroup
-			complete := func() { completion = claim.Complete(r.Context(), "done") }
+			complete := func() { completion = claim.Complete(f.Ctx, "done") }
 			// The first round lets the owner win and the second the monitor. The rest are real races.
-			events := r.passWith(r.monitor(r.through(func(commit driver.Commit) error {
+			events := f.PassWith(f.Monitor(f.Through(func(commit driver.Commit) error {
 				if touchesATask(commit) && round == 0 {
 					complete()
 				} else if touchesATask(commit) && round > 1 {
@@ -122,76 +124,76 @@ func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
 				complete()
 			}
 
-			task := r.task(id)
+			task := f.Task(id)
 			if completion == nil {
-				assert.NotEqual(r, 1, round)
-				assert.Empty(r, events)
-				assert.Equal(r, []any{fleet.Completed, "done", 0}, []any{task.Status, task.Results, task.Attempts})
+				assert.NotEqual(f, 1, round)
+				assert.Empty(f, events)
+				assert.Equal(f, []any{fleet.Completed, "done", 0}, []any{task.Status, task.Results, task.Attempts})
 				continue
 			}
-			require.ErrorIs(r, completion, fleet.ErrClaimLost)
-			assert.NotZero(r, round)
-			assert.Len(r, events, 1)
-			assert.Equal(r, []any{fleet.Pending, "", 1}, []any{task.Status, task.Results, task.Attempts})
-			_, err := r.operator.ChangeTask(r.Context(), failover.Cancel, id)
-			r.ok(err)
+			require.ErrorIs(f, completion, fleet.ErrClaimLost)
+			assert.NotZero(f, round)
+			assert.Len(f, events, 1)
+			assert.Equal(f, []any{fleet.Pending, "", 1}, []any{task.Status, task.Results, task.Attempts})
+			_, err := f.Op.ChangeTask(f.Ctx, failover.Cancel, id)
+			f.OK(err)
 		}
 	})
 }
 
 func TestOldVerdictsAreNotApplied(t *testing.T) {
-	for name, meanwhile := range map[string]func(r *rig){
-		"the monitor was frozen": func(r *rig) { r.wait(time.Minute) },
-		"the agent has beaten":   func(r *rig) { r.wait(instant, "main") },
+	for name, meanwhile := range map[string]func(f *fleettest.Fleet){
+		"the monitor was frozen": func(f *fleettest.Fleet) { f.Wait(time.Minute) },
+		"the agent has beaten":   func(f *fleettest.Fleet) { f.Wait(fleettest.Instant, "main") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := rigInMemory(t)
-			r.strand()
-			once := sync.OnceFunc(func() { meanwhile(r) })
-			r.passWith(r.monitor(r.through(func(commit driver.Commit) error {
+			f := fleettest.InMemory(t)
+			strand(f)
+			once := sync.OnceFunc(func() { meanwhile(f) })
+			f.PassWith(f.Monitor(f.Through(func(commit driver.Commit) error {
 				if touchesATask(commit) {
 					once()
 				}
 				return nil
 			}), failover.MonitorOptions{}))
-			assert.Empty(t, r.log())
-			assert.Equal(t, fleet.InProgress, r.task("of-main").Status)
+			assert.Empty(t, f.EventLog())
+			assert.Equal(t, fleet.InProgress, f.Task("of-main").Status)
 		})
 	}
 }
 
 func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
-	r := rigInMemory(t)
-	r.start("hal")
+	f := fleettest.InMemory(t)
+	f.Start("hal")
 	for i := range 4 {
-		r.hold(fmt.Sprint("t", i), "hal")
+		f.Hold(fmt.Sprint("t", i), "hal")
 	}
-	r.wait(3 * time.Minute)
+	f.Wait(3 * time.Minute)
 	refusal := errors.New("a constraint of the user's own")
-	report, err := r.monitor(r.through(func(commit driver.Commit) error {
+	report, err := f.Monitor(f.Through(func(commit driver.Commit) error {
 		if touchesATask(commit) {
 			return refusal
 		}
 		return nil
 	}), failover.MonitorOptions{}).Pass(t.Context())
 	require.ErrorIs(t, err, refusal)
-	assert.Equal(t, []string{"AGENT_DEAD hal opened critical"}, headlines(report.Events))
+	assert.Equal(t, []string{"AGENT_DEAD hal opened critical"}, fleettest.Headlines(report.Events))
 }
 
 func TestRunReturnsOnlyAFirstPassThatIsMisconfigured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, trouble := rigInMemory(t), fleet.ErrMisconfigured
+		f, trouble := fleettest.InMemory(t), fleet.ErrMisconfigured
 		ctx, cancel := context.WithTimeout(t.Context(), 3500*time.Millisecond)
 		defer cancel()
 		var passes []error
-		m, err := failover.NewMonitor(r.through(func(driver.Commit) error { return trouble }), failover.MonitorOptions{
-			Logger: discardLog,
+		m, err := failover.NewMonitor(f.Through(func(driver.Commit) error { return trouble }), failover.MonitorOptions{
+			Logger: slog.New(slog.DiscardHandler),
 			AfterPass: func(_ failover.PassReport, err error) {
 				passes = append(passes, err)
 				trouble = map[int]error{1: fleet.ErrMisconfigured}[len(passes)]
 			},
 		})
-		r.ok(err)
+		f.OK(err)
 		require.ErrorIs(t, m.Run(ctx), fleet.ErrMisconfigured)
 
 		trouble = fleet.ErrUnavailable
@@ -209,56 +211,56 @@ func TestNewMonitorRefusesBadOptions(t *testing.T) {
 		"one name twice":      {Checks: []failover.CustomCheck{{Name: "a", Run: run}, {Name: "a", Run: run}}},
 		"too seldom":          {Checks: []failover.CustomCheck{{Name: "a", Run: run, Interval: time.Hour}}},
 	} {
-		_, err := failover.NewMonitor(rigInMemory(t).db, options)
+		_, err := failover.NewMonitor(fleettest.InMemory(t).db, options)
 		assert.ErrorIs(t, err, fleet.ErrInvalid, name)
 	}
 }
 
 // slowly returns a monitor whose every commit takes a time, by both clocks.
-func (r *rig) slowly(each time.Duration) *failover.Monitor {
-	return r.monitor(r.through(func(driver.Commit) error {
+func slowly(f *fleettest.Fleet, each time.Duration) *failover.Monitor {
+	return f.Monitor(f.Through(func(driver.Commit) error {
 		time.Sleep(each)
-		r.wait(each)
+		f.Wait(each)
 		return nil
 	}), failover.MonitorOptions{})
 }
 
 func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rigInMemory(t)
-		events := r.strand()
+		f := fleettest.InMemory(t)
+		events := strand(f)
 		var backlog []driver.Change
 		for i := range 5000 {
-			backlog = append(backlog, foreignRecord(driver.Task, fmt.Sprint(i), driver.Props{driver.Status: driver.Pending}))
+			backlog = append(backlog, fleettest.Foreign(driver.Task, fmt.Sprint(i), driver.Props{driver.Status: driver.Pending}))
 		}
-		r.write(backlog...)
-		r.passWith(r.slowly(time.Second))
-		r.requireRescuedOnce(events)
+		f.Write(backlog...)
+		f.PassWith(slowly(f, time.Second))
+		requireRescuedOnce(f, events)
 	})
 }
 
 func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rigInMemory(t)
-		events := r.strand()
+		f := fleettest.InMemory(t)
+		events := strand(f)
 		slowCommits := 2
-		r.passWith(r.monitor(r.through(func(driver.Commit) error {
+		f.PassWith(f.Monitor(f.Through(func(driver.Commit) error {
 			if slowCommits--; slowCommits >= 0 {
 				time.Sleep(6 * time.Second)
-				r.wait(6 * time.Second)
+				f.Wait(6 * time.Second)
 			}
 			return nil
 		}), failover.MonitorOptions{}))
-		r.requireRescuedOnce(events)
+		requireRescuedOnce(f, events)
 	})
 }
 
 func TestAPassThatIsTooSlowToActFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := rigInMemory(t)
-		r.strand()
-		_, err := r.slowly(6 * time.Second).Pass(t.Context())
+		f := fleettest.InMemory(t)
+		strand(f)
+		_, err := slowly(f, 6*time.Second).Pass(t.Context())
 		require.ErrorContains(t, err, "too old to act on")
-		assert.Empty(t, r.log())
+		assert.Empty(t, f.EventLog())
 	})
 }

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -29,6 +31,8 @@ type Fleet struct {
 	DB    *fleet.DB
 	Op    *failover.Operator
 	Store *Spy
+	// Place is where a stopped fleet is kept, unless that is in memory.
+	Place storetest.Store
 
 	direct *fleet.DB
 }
@@ -40,19 +44,29 @@ func New(t *testing.T, db *fleet.DB) *Fleet {
 	return &Fleet{T: t, Ctx: t.Context(), DB: spied, Op: failover.NewOperator(spied), Store: spy, direct: db}
 }
 
-func stopped(t *testing.T, s storetest.Store) *Fleet {
-	f := New(t, s.Open(t))
+// On returns a fleet on a store, whose clock moves only by [Spy.Advance].
+func On(t *testing.T, s storetest.Store) *Fleet {
+	f := stopped(t, s.Open(t))
+	f.Place = s
+	return f
+}
+
+// InMemory is On with no file.
+func InMemory(t *testing.T) *Fleet { return stopped(t, records.Wrap(memdriver.New())) }
+
+func stopped(t *testing.T, db *fleet.DB) *Fleet {
+	f := New(t, db)
 	f.Store.now = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 	return f
 }
 
 // Stopped returns a fleet on SQLite whose clock moves only by [Spy.Advance].
-func Stopped(t *testing.T) *Fleet { return stopped(t, storetest.SQLite(t)) }
+func Stopped(t *testing.T) *Fleet { return On(t, storetest.SQLite(t)) }
 
 // Each runs test on each store, with a clock that moves only by [Spy.Advance].
 func Each(t *testing.T, test func(f *Fleet)) {
 	t.Helper()
-	storetest.Each(t, func(t *testing.T, s storetest.Store) { test(stopped(t, s)) })
+	storetest.Each(t, func(t *testing.T, s storetest.Store) { test(On(t, s)) })
 }
 
 // Bubble runs test on SQLite and on fake time. It fails if a goroutine is left.
@@ -190,12 +204,14 @@ func (f *Fleet) Events(code fleet.Code) (events []fleet.Event) {
 	return events
 }
 
-// Write changes a record as another program would.
-func (f *Fleet) Write(change driver.Change) {
+// Write changes records as another program would.
+func (f *Fleet) Write(changes ...driver.Change) {
 	f.Helper()
 	ctx, cancel := context.WithTimeout(f.Ctx, records.CallTimeout)
 	defer cancel()
-	change.Expect = driver.Either
-	_, err := f.Store.Store.Commit(ctx, driver.Commit{Changes: []driver.Change{change}})
+	for i := range changes {
+		changes[i].Expect = cmp.Or(changes[i].Expect, driver.Either)
+	}
+	_, err := f.Store.Store.Commit(ctx, driver.Commit{Changes: changes})
 	f.OK(err)
 }
