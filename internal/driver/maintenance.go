@@ -23,6 +23,15 @@ type Inspection struct {
 	Damage                    []string // what an integrity check found
 }
 
+// Archive is a store that is one file, which it can copy while programs use it.
+type Archive interface {
+	// Backup writes a verified copy of one moment. Unless it may replace a file at path, it fails with fs.ErrExist.
+	Backup(ctx context.Context, path string, replace bool) error
+	// Restore makes a backup the store's content, all at once, after prepare has changed a copy of it.
+	// It returns where it kept the earlier content, if there was any. Afterwards the handle can only be closed.
+	Restore(ctx context.Context, path string, prepare func(Store) error) (kept string, err error)
+}
+
 // Graph is a store that other programs write too, in shapes of their own.
 // Like Store, it decides nothing, and every context has a deadline.
 type Graph interface {

@@ -19,6 +19,9 @@ type Store struct {
 	mu sync.Mutex
 	// tables are sorted by key, so that a simulation reads the same order each time.
 	tables map[driver.Kind][]driver.Record
+
+	refusal   error
+	refusedAt time.Time
 }
 
 // New returns an empty store.
@@ -78,7 +81,7 @@ func (s *Store) revision(key string) string { return text(s.get(driver.Meta, key
 
 // Beat implements [driver.Store].
 func (s *Store) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
-	now, err := s.begin(ctx)
+	now, err := s.beginWrite(ctx)
 	if err != nil {
 		return driver.Beaten{}, err
 	}
@@ -99,7 +102,7 @@ func (s *Store) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, erro
 
 // Take implements [driver.Store].
 func (s *Store) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
-	now, err := s.begin(ctx)
+	now, err := s.beginWrite(ctx)
 	if err != nil {
 		return driver.Taken{}, err
 	}
@@ -131,7 +134,7 @@ func (s *Store) Take(ctx context.Context, take driver.Take) (driver.Taken, error
 
 // Commit implements [driver.Store]. Links are not stored, because a task's claimed_by says the same.
 func (s *Store) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
-	now, err := s.begin(ctx)
+	now, err := s.beginWrite(ctx)
 	if err != nil {
 		return now, err
 	}

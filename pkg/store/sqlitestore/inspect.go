@@ -27,10 +27,14 @@ func (s *store) Inspect(ctx context.Context) (found driver.Inspection, err error
 				found.Missing = append(found.Missing, index.Name)
 			}
 		}
-		found.Damage, err = t.column("SELECT quick_check FROM pragma_quick_check WHERE quick_check <> 'ok' LIMIT 5")
+		found.Damage, err = t.damage()
 		return err
 	})
 	return found, err
+}
+
+func (t *tx) damage() ([]string, error) {
+	return t.column("SELECT quick_check FROM pragma_quick_check WHERE quick_check <> 'ok' LIMIT 5")
 }
 
 // column runs a query that returns one column of text.

@@ -1,7 +1,8 @@
 // Package sqlitestore keeps a fleet in one SQLite file, with no server and no cgo.
 //
-// Any number of processes on one machine can share the file; a network file
-// system cannot. The first write creates it. A write is on disk before it is
+// Any number of processes on one machine can share the file, if they share its
+// folder. A file on a network file system, with several hard links, or mounted by
+// itself is refused. The first write creates it. A write is on disk before it is
 // acknowledged. The machine's clock is the store's time.
 package sqlitestore
 
@@ -23,5 +24,5 @@ func Open(path string) (*fleet.DB, error) {
 		return nil, errs.New(driver.ErrMisconfigured, "cannot place the embedded store %s: %w", path, err).
 			WithHint("Use an absolute path.")
 	}
-	return (*fleet.DB)(driver.NewHandle(&store{path: absolute, turn: make(chan struct{}, 1)})), nil
+	return (*fleet.DB)(driver.NewHandle(newStore(absolute))), nil
 }

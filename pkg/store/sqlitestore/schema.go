@@ -77,6 +77,7 @@ func (t *tx) isSetUp(s *store) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	shareJournal(t.pool) // that first read has made it
 	header := found[0].Props
 	if header["id"] != int64(applicationID) {
 		if header["empty"] == int64(1) {
@@ -114,7 +115,7 @@ func (s *store) createSchema(ctx context.Context, p *pool) error {
 	for _, step := range steps() {
 		script += ";\n" + step.sql
 	}
-	return s.transact(ctx, p, func(t *tx) error {
+	return p.transact(ctx, func(t *tx) error {
 		if done, err := t.isSetUp(s); done || err != nil {
 			return err
 		}

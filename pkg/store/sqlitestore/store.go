@@ -1,14 +1,10 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"io/fs"
-	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,12 +26,7 @@ type store struct {
 	closed  bool
 }
 
-// pool is a set of connections, and the statements prepared on them.
-type pool struct {
-	db         *sql.DB
-	file       fs.FileInfo
-	statements sync.Map
-}
+func newStore(path string) *store { return &store{path: path, turn: make(chan struct{}, 1)} }
 
 func (s *store) String() string { return "SQLite at " + s.path }
 
@@ -47,134 +38,82 @@ func (s *store) Close() error {
 	return errors.Join(s.readers.close(), s.writer.close())
 }
 
-func (p *pool) close() error {
-	if p == nil {
-		return nil
-	}
-	return p.db.Close()
-}
-
-// pool returns the connections for reading or for writing, and nil if a reader finds no file.
-func (s *store) pool(writes bool) (*pool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil, errClosed
-	}
-	slot := &s.readers
-	if writes {
-		slot = &s.writer
-	}
-	file, err := os.Stat(s.path)
-	if *slot != nil {
-		if err == nil && os.SameFile(file, (*slot).file) {
-			return *slot, nil
+// using lets use have the pool for reading or for writing. A journal that another
+// member of the file's group has just made is not the group's yet, so that gets a few tries.
+func (s *store) using(ctx context.Context, writes bool, use func(*pool) error) error {
+	const maxTries, pause = 20, 25 * time.Millisecond
+	for try := 1; ; try++ {
+		p, err := s.pool(writes)
+		switch {
+		case errors.Is(err, errOnlooker) && !writes:
+			err = lookOn(ctx, s.path, use)
+		case err != nil:
+			return err
+		default:
+			err = use(p)
 		}
-		// Writes to a file that was deleted or replaced would succeed, and reach nobody.
-		_ = (*slot).close()
-		*slot = nil
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		if !writes {
-			return nil, nil
+		if !isDenied(err) {
+			return err
 		}
-		file, err = create(s.path)
+		s.discard(p)
+		if try == maxTries || !loop.Sleep(ctx, pause) {
+			return err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	if file.IsDir() {
-		return nil, errFolder
-	}
-	db, err := sql.Open("sqlite", s.dataSource(writes))
-	if err != nil {
-		return nil, err
-	}
-	const maxConnections = 4
-	db.SetMaxOpenConns(maxConnections)
-	db.SetMaxIdleConns(maxConnections)
-	*slot = &pool{db: db, file: file}
-	return *slot, nil
-}
-
-// create makes an empty file that only its owner can read, since tasks hold users' text.
-func create(path string) (fs.FileInfo, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	// O_EXCL: closing any descriptor of an open database would drop this process's locks on it.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if err == nil {
-		err = file.Close()
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	return os.Stat(path)
-}
-
-func (s *store) dataSource(writes bool) string {
-	// The busy timeout is short because SQLite ignores a context while it waits.
-	query := url.Values{"mode": {"rw"}, "_pragma": {"busy_timeout(20)"}}
-	if writes {
-		query.Add("_pragma", "synchronous(FULL)")
-		query.Set("_txlock", "immediate")
-	} else {
-		// Not mode=ro, which leaves -wal and -shm files behind.
-		query.Add("_pragma", "query_only(true)")
-	}
-	path := "/" + strings.TrimPrefix(filepath.ToSlash(s.path), "/")
-	return (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String()
 }
 
 // read runs work on one consistent view. It does not call work on a store that nothing has set up.
 func (s *store) read(ctx context.Context, work func(*tx) error) (found bool, err error) {
-	p, err := s.pool(false)
-	if p == nil {
-		return false, s.explain(ctx, err)
-	}
-	err = s.transact(ctx, p, func(t *tx) error {
-		if found, err = t.isSetUp(s); !found {
-			return err
-		}
-		return work(t)
+	err = s.using(ctx, false, func(p *pool) error {
+		return p.transact(ctx, func(t *tx) (err error) {
+			if found, err = t.isSetUp(s); !found {
+				return err
+			}
+			return work(t)
+		})
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
 	return found, s.explain(ctx, err)
 }
 
-var errNotSetUp = errors.New("the schema is missing")
-
-// write runs work in a transaction that has the file's write lock from its start.
+// write runs work in a transaction that has the file's write lock from its start. It sets up a store that is missing.
 func (s *store) write(ctx context.Context, work func(*tx) error) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return s.explain(ctx, ctx.Err())
-	}
-	p, err := s.pool(true)
-	if err != nil {
-		return s.explain(ctx, err)
-	}
+	start := time.Now()
 	checked := func(t *tx) error {
-		switch found, err := t.isSetUp(s); {
-		case err != nil:
-			return err
-		case !found:
-			return errNotSetUp
+		if found, err := t.isSetUp(s); !found {
+			return cmp.Or(err, errEmpty)
 		}
 		s.bringUp(t.schema)
 		return work(t)
 	}
-	if err = s.transact(ctx, p, checked); errors.Is(err, errNotSetUp) {
-		if err = s.createSchema(ctx, p); err == nil {
-			err = s.transact(ctx, p, checked)
+	inTurn := func(p *pool) error {
+		select {
+		case s.turn <- struct{}{}:
+			defer func() { <-s.turn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := p.transact(ctx, checked); !errors.Is(err, errEmpty) {
+			return err
+		}
+		if err := s.createSchema(ctx, p); err != nil {
+			return err
+		}
+		return p.transact(ctx, checked)
+	}
+	err := s.using(ctx, true, inTurn)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = create(s.path); err == nil {
+			err = s.using(ctx, true, inTurn)
 		}
 	}
+	s.noteRefusal(ctx, err, time.Since(start))
 	return s.explain(ctx, err)
 }
 
-func (s *store) transact(ctx context.Context, p *pool, work func(*tx) error) error {
+func (p *pool) transact(ctx context.Context, work func(*tx) error) error {
 	return whileBusy(ctx, func() error {
 		t, err := begin(ctx, p)
 		if err != nil {
