@@ -81,7 +81,7 @@ func schema(s *section, found driver.Inspection) {
 		s.say(Advice, fmt.Sprintf("the store has schema %d of %d, so some lists are slower", found.Schema, driver.Schema),
 			"A write by this release brings it up in the background. `lubdub migrate` does so now, or says why it cannot.")
 	}
-	const restore = "Stop every program that uses the file, and restore it from a backup or move it away."
+	const restore = "Run `lubdub restore` with a backup. With none, stop every program and move the file away, with its -wal and -shm."
 	s.list(Problem, "the file is damaged", found.Damage, restore)
 	s.list(Problem, "indexes are missing", found.Missing, "Run `lubdub migrate`, which creates them.")
 	s.list(Problem, "indexes have failed", found.Failed, "See the server's log for the cause. Drop each one, or its constraint, and run `lubdub migrate`.")
