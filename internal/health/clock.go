@@ -13,12 +13,13 @@ type Clock struct {
 	Now     time.Time
 	Policy  *policy.Policy
 	Gaps    records.Gaps
-	Holding bool // most instances are silent, so the monitor convicts nobody
+	Holding bool   // most instances are silent, so the monitor convicts nobody
+	Doubt   string // why the store may have kept beats out, so that a check convicts nobody
 }
 
-// Convicts reports whether more than limit has passed since a time, with no grace or hold to excuse it.
+// Convicts reports whether more than limit has passed since a time, with no grace, hold or doubt to excuse it.
 func (c Clock) Convicts(since time.Time, limit time.Duration) bool {
-	return !c.Holding && c.Now.After(c.Deadline(since, limit))
+	return !c.Holding && c.Doubt == "" && c.Now.After(c.Deadline(since, limit))
 }
 
 // Deadline returns when a clock runs out: at its limit, or at the end of a grace.
@@ -38,6 +39,8 @@ func (c Clock) Past(start time.Time, limit time.Duration) bool {
 func (c Clock) excuse(since time.Time, limit time.Duration) string {
 	deadline := c.Deadline(since, limit)
 	switch {
+	case c.Doubt != "":
+		return c.Doubt
 	case c.Holding:
 		return "most instances are silent"
 	case !c.Now.After(deadline):

@@ -43,7 +43,7 @@ func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error)
 		return Decision{}, err
 	}
 	report, err := failover.Check(ctx, db, failover.CheckOptions{})
-	if err != nil && !errors.Is(err, failover.ErrNoAgents) {
+	if err != nil && len(report.Agents) == 0 && !errors.Is(err, failover.ErrNoAgents) {
 		return Decision{}, err
 	}
 	return route(task, report.Agents, records.From(db).Policy().Policy), nil

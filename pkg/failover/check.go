@@ -63,19 +63,21 @@ func (o *CheckOptions) check() error {
 
 // Check reports on the fleet. It writes nothing. If it cannot tell, as when the
 // store is away or has no agents, it returns the error and a report that says the same.
+// So it does, with [fleet.ErrUnavailable] and every agent in the report, when
+// agents are silent and the store refuses writes, or did until a moment ago.
 func Check(ctx context.Context, db *fleet.DB, options CheckOptions) (Report, error) {
-	report, err := check(ctx, records.From(db), options)
+	if err := options.check(); err != nil {
+		return Unable(err), err
+	}
+	var s health.Snapshot
+	report, err := check(ctx, records.From(db), &s, options)
 	if err != nil {
 		return Unable(err), err
 	}
-	return report, nil
+	return doubt(ctx, records.From(db), &s, options, report)
 }
 
-func check(ctx context.Context, store records.Store, o CheckOptions) (Report, error) {
-	if err := o.check(); err != nil {
-		return Report{}, err
-	}
-	var s health.Snapshot
+func check(ctx context.Context, store records.Store, s *health.Snapshot, o CheckOptions) (Report, error) {
 	var err error
 	if s.View, err = store.Read(ctx, s.Parts()...); err != nil {
 		return Report{}, err
@@ -84,14 +86,14 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 		return Report{}, errs.New(ErrNoAgents, "there is no fleet in %s: nothing has written to it", store).
 			WithHint("Start heartbeat-writer, or name the store with LUBDUB_DB or NEO4J_URI.")
 	}
-	report, anyIdle := reportOn(&s, o)
+	report, anyIdle := reportOn(s, s.Clock(), o)
 	if anyIdle { // an agent is idle only if no other program's task waits for it either
 		known := len(s.Heads)
-		if err := loadUnfiled(ctx, store, &s); err != nil {
+		if err := loadUnfiled(ctx, store, s); err != nil {
 			return Report{}, err
 		}
 		if len(s.Heads) > known {
-			report, _ = reportOn(&s, o)
+			report, _ = reportOn(s, s.Clock(), o)
 		}
 	}
 	if len(report.Agents) == 0 {
@@ -101,7 +103,7 @@ func check(ctx context.Context, store records.Store, o CheckOptions) (Report, er
 	return report, nil
 }
 
-func reportOn(s *health.Snapshot, o CheckOptions) (report Report, anyIdle bool) {
+func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report, anyIdle bool) {
 	f := health.Gather(s)
 	chosen := f.Choose(o.Agents)
 	report = Report{
@@ -109,9 +111,9 @@ func reportOn(s *health.Snapshot, o CheckOptions) (report Report, anyIdle bool) 
 		MonitorAgeSeconds: ageSeconds(s.Watch.PassedAt, s.Now), MonitorRunning: s.Watch.Exists() && !s.Watch.Overdue(s.Now, s.Policy),
 	}
 	for i, m := range chosen {
-		report.Agents[i] = reportOnAgent(m, s.Clock(), o)
+		report.Agents[i] = reportOnAgent(m, c, o)
 		report.raise(report.Agents[i].Severity)
-		anyIdle = anyIdle || m.Unattended(s.Clock())
+		anyIdle = anyIdle || m.Unattended(c)
 	}
 	d := f.DegradationOf(chosen)
 	if report.DegradedCount = len(d.Members); report.DegradedCount > 0 {

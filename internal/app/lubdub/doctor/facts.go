@@ -13,6 +13,7 @@ import (
 // facts is all that the checks of the fleet read.
 type facts struct {
 	records.View
+	doubt     records.Doubt
 	watch     records.Watch
 	known     map[string]*records.Agent // every agent that is stored, declared or in the roster
 	members   []*records.Agent          // those that should be beating
@@ -48,6 +49,9 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	}
 	f.tasks = slices.Concat(held, heads, unfiled)
 	f.enrol(agents, roster)
+	if f.doubt, err = records.From(db).Doubt(ctx, f.View, slices.Sorted(maps.Keys(f.known))); err != nil {
+		return nil, err
+	}
 
 	graph, ok := records.Backend(db).(driver.Graph)
 	if !ok {

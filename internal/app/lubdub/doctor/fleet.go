@@ -15,6 +15,7 @@ import (
 )
 
 func (r *Report) examineFleet(f *facts) {
+	r.run("writes", "", f.writes)
 	r.run("agents", human.Count(len(f.members), "agent")+", each stored once", f.agents)
 	if len(f.members) > 0 {
 		r.run("heartbeats", "every heartbeat that is needed has a writer", f.heartbeats)
@@ -23,6 +24,15 @@ func (r *Report) examineFleet(f *facts) {
 	r.run("timestamps", "none is unreadable or from the future", f.timestamps)
 	r.run("tasks", "every waiting task has an id, and an agent or the pool", f.queues)
 	r.run("monitor", "a monitor is running", f.monitor)
+}
+
+func (f *facts) writes(s *section) {
+	switch {
+	case f.doubt.Refusing:
+		s.say(Problem, f.doubt.Why, f.doubt.Hint)
+	case f.doubt.Why != "":
+		s.say(Advice, f.doubt.Why, f.doubt.Hint)
+	}
 }
 
 func (f *facts) agents(s *section) {
@@ -60,7 +70,7 @@ func (f *facts) agents(s *section) {
 }
 
 func (f *facts) heartbeats(s *section) {
-	var noInfra, stale, noFunctional, starting []string
+	var noInfra, stale, doubted, noFunctional, starting []string
 	for _, a := range f.members {
 		if a.Mode() == fleet.Paused || a.Unreadable() != nil {
 			continue
@@ -69,6 +79,8 @@ func (f *facts) heartbeats(s *section) {
 		switch age := f.Now.Sub(a.InfraBeat()); {
 		case a.InfraBeat().IsZero():
 			noInfra = append(noInfra, a.Name)
+		case age > settings.InfraThreshold && f.doubt.Why != "":
+			doubted = append(doubted, a.Name)
 		case age > settings.InfraThreshold:
 			stale = append(stale, fmt.Sprintf("%s (for %s)", a.Name, human.Rough(age)))
 		case !a.ExitAt.Before(a.InfraBeat()) && len(f.processesOf(a.Name)) == 0:
@@ -88,6 +100,8 @@ func (f *facts) heartbeats(s *section) {
 		"Name the agent in heartbeat-writer's --agents or roster, spelt exactly so.")
 	s.list(Problem, "the infra heartbeat is no longer written", stale,
 		"Restart the agent and its heartbeat-writer, or run `lubdub agent retire` for it. If your own code writes it, it has to write UTC or give a zone.")
+	s.list(Advice, "cannot tell whether these still beat, since the store may have kept their beats out", doubted,
+		"Restart none of them for that. See the finding on writes.")
 	s.list(Problem, "nothing writes the functional heartbeat, so a hang cannot be told from work", noFunctional, writeFunctional)
 	s.list(Advice, "just started, with no functional heartbeat yet", starting, writeFunctional)
 }
@@ -189,12 +203,14 @@ func (f *facts) queues(s *section) {
 
 func (f *facts) monitor(s *section) {
 	const (
-		cost   = ", so nothing releases a dead agent's tasks, and after an outage of the store there is no grace: every agent looks dead until it beats"
+		cost   = ", so nothing releases a dead agent's tasks, and after the network to the store fails there is no grace"
 		remedy = "Run `lubdub monitor`, or add --monitor to heartbeat-writer."
 	)
 	switch {
 	case !f.watch.Exists():
 		s.say(Advice, "no monitor has ever run"+cost, remedy)
+	case f.watch.Overdue(f.Now, f.Policy) && f.doubt.Why != "":
+		s.say(Advice, "cannot tell whether a monitor runs, since the store may have kept its passes out", "See the finding on writes.")
 	case f.watch.Overdue(f.Now, f.Policy):
 		s.say(Problem, "no monitor has run for "+human.Rough(f.Now.Sub(f.watch.PassedAt))+cost, remedy)
 	}
