@@ -1,8 +1,10 @@
 package activity
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/policy"
@@ -28,7 +30,26 @@ func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
 	if repeats, lasted := turn.cycles.repeats(); repeats > 0 {
 		w.Repeats, w.RepeatingSince = repeats, now.Add(-lasted)
 	}
-	return w.Allowing(turn.aliveAt, standing)
+	return w.Allowing(turn.aliveAt, standing).excusedBy(turn.lent)
+}
+
+// excusedBy adds the wait and the allowance of other work.
+func (w Work) excusedBy(other Work) Work {
+	w.Waiting = w.Waiting || other.Waiting
+	return w.Allowing(other.AllowedFrom, other.Allowance)
+}
+
+// lend lets a turn be silent for as long as one that works for it may be.
+func (t *Tracker) lend(now time.Time, p *policy.Policy) {
+	for _, turn := range t.turns {
+		turn.lent = Work{}
+	}
+	for _, turn := range t.turns {
+		if turn.above != nil && turn.aborted == "" {
+			work := turn.ownWork(now, p.Agent(turn.agent))
+			turn.forAncestors(func(ancestor *openTurn) { ancestor.lent = ancestor.lent.excusedBy(work) })
+		}
+	}
 }
 
 // view returns the turn as it stands, and how it is doing.
@@ -58,6 +79,7 @@ func (turn *openTurn) view(now time.Time, p *policy.Policy) (Turn, Verdict) {
 // Judge aborts the turns that the clocks call for. It spares those that serve a claim unless claimsKnown,
 // because their owners may have declared a silence.
 func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
+	t.lend(now, p)
 	for _, turn := range t.inOrder() {
 		view, verdict := turn.view(now, p)
 		switch {
@@ -66,33 +88,42 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 				ID: turn.id, Task: view.Task, StartedAt: turn.startedAt, EndedAt: turn.aliveAt,
 				Outcome: OutcomeAborted, Tokens: turn.tokens,
 			})
+			t.leaveClaim(turn, "")
 			delete(t.turns, turn.turnKey)
 		case verdict.End == "" || turn.serves() && !claimsKnown:
 		case verdict.Silent:
-			t.abort(turn, now, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
+			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
 		case view.Repeats > 0:
-			t.abort(turn, now, fmt.Sprintf("it %s, last calling %s", verdict.End, turn.cycles.recent[0].subject))
+			t.abort(turn, now, p, fmt.Sprintf("it %s, last calling %s", verdict.End, turn.cycles.recent[0].subject))
 		default:
-			t.abort(turn, now, "it "+verdict.End)
+			t.abort(turn, now, p, "it "+verdict.End)
 		}
 	}
 }
 
 // Adopt takes over the aborts that an operator has added to stored turns.
-func (t *Tracker) Adopt(now time.Time, stored []Turn) {
+func (t *Tracker) Adopt(now time.Time, p *policy.Policy, stored []Turn) {
 	for _, marked := range stored {
 		turn := t.turns[turnKey{marked.Agent, marked.ID}]
 		if turn != nil && turn.serial == marked.Serial && turn.aborted == "" && marked.Aborted != "" {
-			turn.aborted, turn.abortedAt = marked.Aborted, now
+			turn.abort(now, p, marked.Aborted)
 		}
 	}
 }
 
-func (t *Tracker) abort(turn *openTurn, now time.Time, why string) {
+func (t *Tracker) abort(turn *openTurn, now time.Time, p *policy.Policy, why string) {
 	if turn.aborted == "" {
-		turn.aborted, turn.abortedAt = why, now
+		turn.abort(now, p, why)
 		tally := t.tally(turn.agent)
 		tally.Aborts = appendLatest(tally.Aborts, maxWords, turn.asAbort())
+	}
+}
+
+// abort stops the turn from feeding its claim, so that the claim runs out if the turn goes on.
+func (turn *openTurn) abort(now time.Time, p *policy.Policy, why string) {
+	turn.aborted, turn.abortedAt, turn.abortedWork = why, now, turn.ownWork(now, p.Agent(turn.agent))
+	if turn.abortedWork.Waiting {
+		turn.abortedWork = Work{AliveAt: now, StepAt: now}
 	}
 }
 
@@ -100,14 +131,15 @@ func (turn *openTurn) asAbort() Abort {
 	return Abort{Agent: turn.agent, Turn: turn.id, Reason: turn.aborted, Task: turn.claim.Task, ClaimLost: turn.claim.Lost != ""}
 }
 
-// Aborts lists the open turns that have to end, oldest first.
+// Aborts lists the open turns that have to end.
 func (t *Tracker) Aborts() []Abort {
 	aborts := []Abort{}
-	for _, turn := range t.inOrder() {
+	for _, turn := range t.turns {
 		if turn.aborted != "" {
 			aborts = append(aborts, turn.asAbort())
 		}
 	}
+	slices.SortFunc(aborts, func(a, b Abort) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Turn, b.Turn)) })
 	return aborts
 }
 
@@ -128,6 +160,7 @@ type Vitals struct {
 
 // Vitals sums up all turns and agents.
 func (t *Tracker) Vitals(now time.Time, p *policy.Policy) Vitals {
+	t.lend(now, p)
 	v := Vitals{AdvancedAt: t.advancedAt}
 	for _, turn := range t.turns {
 		view, verdict := turn.view(now, p)

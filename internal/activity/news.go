@@ -14,7 +14,7 @@ const (
 // News is what has happened in a Tracker that its open turns do not show.
 type News struct {
 	Agents map[string]*Tally
-	Gone   []Gone
+	Left   []Left
 	// Forgotten counts the turns for which there was no room.
 	Forgotten int
 }
@@ -43,10 +43,11 @@ type Success struct {
 	BeganAt time.Time
 }
 
-// Gone is a turn that served a claim, and vanished without ending it.
-type Gone struct {
+// Left is a turn that has ended while it served a claim.
+type Left struct {
 	Serving
-	Why     string
+	// Gone says why it vanished without a word, if it did. Nobody will then end the claim.
+	Gone    string
 	Aborted bool
 }
 
@@ -59,7 +60,7 @@ func (t *Tracker) TakeNews() News {
 
 // HasNews reports whether there is any, and whether some of it changes who may work on what.
 func (t *Tracker) HasNews() (some, urgent bool) {
-	urgent = len(t.news.Gone) > 0
+	urgent = slices.ContainsFunc(t.news.Left, func(left Left) bool { return left.Gone != "" })
 	for _, tally := range t.news.Agents {
 		urgent = urgent || len(tally.Refusals)+len(tally.Aborts) > 0
 	}

@@ -24,51 +24,60 @@ type Serving struct {
 	StartedAt   time.Time
 	Task        string
 	Token       int64
-	// Work is what the turn passes on. That of an aborted turn is zero.
-	Work Work
+	Work        Work // what the turn passes on
 }
 
 func (turn *openTurn) serves() bool {
 	return turn.claim.Task != "" && !turn.claim.Over && turn.claim.Lost == ""
 }
 
-func (turn *openTurn) serving() Serving {
+func (turn *openTurn) serving(work Work) Serving {
+	if turn.aborted != "" {
+		work = turn.abortedWork
+	}
 	return Serving{
 		Agent: turn.agent, Turn: turn.id, Serial: turn.serial, StartedAt: turn.startedAt,
-		Task: turn.claim.Task, Token: turn.claim.Token,
+		Task: turn.claim.Task, Token: turn.claim.Token, Work: work,
 	}
 }
 
 // Serving lists the turns that serve a claim, oldest first.
 func (t *Tracker) Serving(now time.Time, p *policy.Policy) (all []Serving) {
+	t.lend(now, p)
 	for _, turn := range t.inOrder() {
-		if !turn.serves() {
-			continue
+		if turn.serves() {
+			all = append(all, turn.serving(turn.ownWork(now, p.Agent(turn.agent))))
 		}
-		serving := turn.serving()
-		if turn.aborted == "" {
-			serving.Work = turn.ownWork(now, p.Agent(turn.agent))
-		}
-		all = append(all, serving)
 	}
 	return all
 }
 
+// leaveClaim notes that a turn ends, and with it the allowances that it gave its claim.
+func (t *Tracker) leaveClaim(turn *openTurn, gone string) {
+	if turn.serves() {
+		last := Work{AliveAt: turn.aliveAt, StepAt: turn.stepAt}
+		left := Left{Serving: turn.serving(last), Gone: gone, Aborted: turn.aborted != ""}
+		t.news.Left = appendLatest(t.news.Left, MaxTurns, left)
+	}
+}
+
 // Learn takes what the store says of a turn's claim. A turn whose claim is lost has to end.
-func (t *Tracker) Learn(now time.Time, of Serving, claim Claim) {
+func (t *Tracker) Learn(now time.Time, p *policy.Policy, of Serving, claim Claim) {
 	turn := t.turns[turnKey{of.Agent, of.Turn}]
 	if turn == nil || turn.serial != of.Serial {
 		return
 	}
+	if turn.claim.Work.Waiting && !claim.Work.Waiting {
+		turn.stepAt = latest(turn.stepAt, claim.Work.AliveAt)
+	}
 	turn.claim = claim
 	if claim.Lost != "" {
-		t.abort(turn, now, claim.Lost)
+		t.abort(turn, now, p, claim.Lost)
 	}
 }
 
 // with adds what the claim's owner has said to a turn's own work.
 func (c Claim) with(w Work) Work {
-	w.AliveAt, w.StepAt = latest(w.AliveAt, c.Work.AliveAt), latest(w.StepAt, c.Work.StepAt)
-	w.Waiting, w.HasTimeout = w.Waiting || c.Work.Waiting, c.Work.HasTimeout
-	return w.Allowing(c.Work.AllowedFrom, c.Work.Allowance)
+	w.HasTimeout = c.Work.HasTimeout
+	return w.Joined(c.Work)
 }

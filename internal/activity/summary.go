@@ -50,6 +50,7 @@ func (t *Tracker) Summary(now time.Time, p *policy.Policy) []Turn {
 		Turn
 		standing standing
 	}
+	t.lend(now, p)
 	all := make([]ranked, 0, len(t.turns))
 	for _, turn := range t.turns {
 		view, verdict := turn.view(now, p)

@@ -43,6 +43,7 @@ type openTurn struct {
 	turnKey
 	serial int64
 	parent string
+	above  *openTurn // the parent, once it has been found
 	pid    int
 	hook   bool
 	tokens int64
@@ -56,9 +57,12 @@ type openTurn struct {
 	refusal  *Refusal // until the turn goes on
 	unlisted bool     // the last list of open turns left it out
 
-	claim     Claim
-	aborted   string
-	abortedAt time.Time
+	claim Claim
+	lent  Work // the waits and allowances of the turns that work for it
+
+	aborted     string
+	abortedAt   time.Time
+	abortedWork Work // as it stood then
 }
 
 // NewTracker returns a Tracker with no turns.
@@ -66,13 +70,19 @@ func NewTracker() *Tracker {
 	return &Tracker{seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, listened: map[string]time.Time{}}
 }
 
-// Fold takes a batch that has passed [Batch.Check], and whose reports all name their agent.
+// Fold takes a batch whose reports have passed [Report.Check], and all name their agent.
 func (t *Tracker) Fold(now time.Time, p *policy.Policy, b Batch) {
 	for _, report := range b.Reports {
 		t.report(now, p.Agent(report.Agent), report)
 	}
 	for _, agent := range b.Listening {
 		t.listened[agent] = now
+	}
+	if len(b.Listening) > 0 {
+		// The process is well, so an agent that it has stopped naming has gone.
+		maps.DeleteFunc(t.listened, func(agent string, at time.Time) bool {
+			return now.Sub(at) > p.Agent(agent).FunctionalThreshold
+		})
 	}
 	if b.Open != nil {
 		t.keepOnly(now, setOf(b.Listening), setOf(b.Open))
@@ -94,6 +104,8 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	}
 	isNews := true
 	switch r.Event {
+	case EventEnd:
+		turn.endCalls(at, func(c call) bool { return c.phase == InWait })
 	case EventStart:
 		isNews = false
 		if at.Before(turn.startedAt) {
@@ -113,6 +125,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	}
 	t.passOn(turn, settings)
 	if r.Event == EventEnd {
+		t.leaveClaim(turn, "")
 		t.end(turn, at, r.Outcome, r.Error)
 	}
 }
@@ -163,13 +176,17 @@ func (t *Tracker) passOn(turn *openTurn, settings policy.Agent) {
 	if repeats, _ := turn.cycles.repeats(); repeats < settings.LoopWarn {
 		t.advancedAt = latest(t.advancedAt, turn.aliveAt)
 	}
-	for child, depth := turn, 0; child.parent != "" && depth < maxParents; depth++ {
-		parent := t.parentOf(child)
-		if parent == nil {
-			return
-		}
-		parent.aliveAt, parent.stepAt = latest(parent.aliveAt, turn.aliveAt), latest(parent.stepAt, turn.stepAt)
-		child = parent
+	if turn.parent != "" && (turn.above == nil || t.turns[turn.above.turnKey] != turn.above) {
+		turn.above = t.parentOf(turn)
+	}
+	turn.forAncestors(func(ancestor *openTurn) {
+		ancestor.aliveAt, ancestor.stepAt = latest(ancestor.aliveAt, turn.aliveAt), latest(ancestor.stepAt, turn.stepAt)
+	})
+}
+
+func (turn *openTurn) forAncestors(visit func(*openTurn)) {
+	for ancestor, depth := turn.above, 0; ancestor != nil && depth < maxParents; ancestor, depth = ancestor.above, depth+1 {
+		visit(ancestor)
 	}
 }
 
@@ -213,6 +230,11 @@ func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 		Outcome: outcome, Error: limits.Cut(why, MaxError), Tokens: turn.tokens,
 	})
 	delete(t.turns, turn.turnKey)
+	// Its parents have only now stopped waiting for it.
+	turn.forAncestors(func(ancestor *openTurn) {
+		ancestor.aliveAt, ancestor.stepAt = latest(ancestor.aliveAt, at), latest(ancestor.stepAt, at)
+	})
+	turn.above = nil
 	t.ended = appendLatest(t.ended, maxEnded, maphash.Comparable(t.seed, turn.turnKey))
 }
 
@@ -242,10 +264,7 @@ func (t *Tracker) EndProcess(now time.Time, pid int) {
 
 // lose ends a turn that is gone without a word.
 func (t *Tracker) lose(turn *openTurn, now time.Time, why string) {
-	if turn.serves() {
-		gone := Gone{Serving: turn.serving(), Why: cmp.Or(turn.aborted, why), Aborted: turn.aborted != ""}
-		t.news.Gone = appendLatest(t.news.Gone, MaxTurns, gone)
-	}
+	t.leaveClaim(turn, cmp.Or(turn.aborted, why))
 	t.end(turn, now, OutcomeLost, why)
 }
 

@@ -86,6 +86,12 @@ func (w Work) Allowing(from time.Time, allowance time.Duration) Work {
 	return w
 }
 
+// Joined returns work that is as well as the better of two.
+func (w Work) Joined(other Work) Work {
+	w.AliveAt, w.StepAt = latest(w.AliveAt, other.AliveAt), latest(w.StepAt, other.StepAt)
+	return w.excusedBy(other)
+}
+
 func shift(at time.Time, d time.Duration) time.Time {
 	if at.IsZero() {
 		return at

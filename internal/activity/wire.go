@@ -94,20 +94,16 @@ type Abort struct {
 	ClaimLost bool   `json:"claim_lost,omitzero"`
 }
 
-// Check refuses a batch that cannot be folded. It knows neither the agents nor the reasons of cooldowns.
+// Check refuses a batch that is too large or would wait too long. Each report has a Check of its own.
 func (b Batch) Check() error {
 	if len(b.Reports) > MaxBatch {
 		return errs.Invalidf("there are %d reports; the limit is %d", len(b.Reports), MaxBatch).WithHint("Send them in parts.")
 	}
-	for i, report := range b.Reports {
-		if err := report.check(); err != nil {
-			return errs.Invalidf("reports[%d]: %w", i, err)
-		}
-	}
 	return checkSeconds("wait_seconds", b.WaitSeconds)
 }
 
-func (r Report) check() error {
+// Check refuses a report that cannot be folded. It knows neither the agents nor the reasons of cooldowns.
+func (r Report) Check() error {
 	const maxTokens = 1 << 40
 	events := []Event{EventStart, EventModel, EventTool, EventWait, EventResult, EventOutput, EventRefused, EventEnd}
 	outcomes := []string{OutcomeOK, OutcomeError, OutcomeAborted}

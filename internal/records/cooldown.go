@@ -20,6 +20,8 @@ type Cooldown struct {
 	Model  string       `json:"model,omitempty"`
 	Reason fleet.Reason `json:"reason,omitempty"`
 	Until  time.Time    `json:"until"`
+	// Began is when it was earned. Only a call from then on can show that a vendor has relented.
+	Began time.Time `json:"began,omitzero"`
 
 	// With a Culprit it is a rest, which spares the instances that took no part. It holds for
 	// the Instance that earned it or, once that has ended, for those that start from Since on.
@@ -117,7 +119,8 @@ func (tx *Tx) Cool(a *Agent, cause Cause) fleet.Cooldown {
 	if cause.Model != "" {
 		rungs = a.ModelLadders[cause.Model]
 	}
-	next := Cooldown{Model: cause.Model, Reason: cause.Reason, Until: tx.Now.Add(cmp.Or(cause.RetryAfter, l.length(rungs[l.reason])))}
+	length := cmp.Or(cause.RetryAfter, l.length(rungs[l.reason]))
+	next := Cooldown{Model: cause.Model, Reason: cause.Reason, Began: tx.Now, Until: tx.Now.Add(length)}
 
 	if running, cooling := a.cooldown(cause.Model, tx.Now); cooling {
 		current, _ := ladderOf(running.Reason)

@@ -35,6 +35,8 @@ type Instance struct {
 	Turns []activity.Turn `stored:"turns,omitzero"`
 	// ListenedAt is when each agent that listens last said so. A process that is told to end has none.
 	ListenedAt map[string]time.Time `stored:"listened_at,omitzero"`
+	// Tallied names the last news of turns that was added to its agents, so that a repeated write adds nothing.
+	Tallied string `stored:"tallied,omitzero"`
 
 	// An instance is closed by its exit, for good, or as lost, until it beats again.
 	Open        bool      `stored:"open,omitzero"`

@@ -72,7 +72,7 @@ func TestBadRequestsGetAClearRefusalAndChangeNothing(t *testing.T) {
 		{"POST tasks/ghost/progress", `{"token":1}`, "not_found", "no task"},
 		{"POST tasks/ghost/cancel", ``, "not_found", "no task"},
 		{"POST bulk/cancel", ``, "invalid", "no filter"},
-		{"POST bulk/cancel", `{"status":" "}`, "invalid", "no filter"},
+		{"POST bulk/cancel", `{"status":" "}`, "invalid", "is empty"},
 		{"POST bulk/delete", `{"all":true}`, "invalid", "action"},
 		{"POST agents/" + name + "/beat", ``, "invalid", "the limit is 200"},
 		{"POST agents/a%00b/claim", ``, "invalid", "invisible"},

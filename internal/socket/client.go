@@ -9,12 +9,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -97,26 +95,4 @@ func (c *Client) unanswered(err error) error {
 func (c *Client) Report(ctx context.Context, batch activity.Batch) (reply activity.Reply, err error) {
 	err = c.Call(ctx, http.MethodPost, "/activity", batch, &reply)
 	return reply, err
-}
-
-// Binding says whom a socket serves.
-type Binding struct {
-	Instance string   `json:"instance"`
-	Agents   []string `json:"agents"` // sorted
-}
-
-// Check refuses an agent that is not among them.
-func (b Binding) Check(agent string) error {
-	if _, found := slices.BinarySearch(b.Agents, agent); found {
-		return nil
-	}
-	const maxNamed = 10
-	return errs.New(apierror.ErrNotServed, "this sidecar does not beat for the agent %.200q", agent).
-		WithHint("Add it to the sidecar's agents, which include %s.", human.Join(b.Agents[:min(len(b.Agents), maxNamed)]))
-}
-
-// Binding asks whom the socket serves.
-func (c *Client) Binding(ctx context.Context) (binding Binding, err error) {
-	err = c.Call(ctx, http.MethodGet, "/sidecar", nil, &binding)
-	return binding, err
 }

@@ -32,6 +32,8 @@ var (
 	ErrTimeout = errors.New("run timed out")
 	// ErrShutdown means that the worker is stopping and its drain period is over.
 	ErrShutdown = errors.New("worker shutting down")
+	// ErrTurnAborted means that a turn has to end: it hung or looped, its claim is lost, or an operator said so.
+	ErrTurnAborted = errors.New("turn aborted")
 	// ErrTaskFailed means that an awaited task ended as failed.
 	ErrTaskFailed = errors.New("task failed")
 	// ErrRoleLost means that the agent does not hold the role, or not in the same epoch.

@@ -26,6 +26,9 @@ It beats only while what it watches is well: COMMAND, a pid or a probe. When a
 watched process exits, its tasks are released at once. With a COMMAND it acts as
 its init process, logs to stderr, and exits with its status.
 
+Agents report their turns and claim tasks through its socket, with no password.
+A COMMAND gets a private one, in LUBDUB_SOCKET.
+
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
 
 Examples:
@@ -40,10 +43,10 @@ type config struct {
 	command []string
 	probe   heartbeat.Probe
 
-	db, logFormat, release, listen string
-	probeURL, probeText            string
-	watchPID                       int
-	once, monitor                  bool
+	db, logFormat, release, listen, socket string
+	probeURL, probeText                    string
+	watchPID                               int
+	once, monitor                          bool
 
 	// The agents are a gateway's, else those listed, else the default ones.
 	gateway        *roster.Live
@@ -67,6 +70,7 @@ func parse(args []string) (c config, err error) {
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too, with the alerts of LUBDUB_WEBHOOK and LUBDUB_PING")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
+	flags.StringVar(&c.socket, "socket", "", "serve the agents on a Unix socket at this `path` (or LUBDUB_SOCKET)")
 	cli.DBVar(flags, &c.db)
 	cli.LogFormatVar(flags, &c.logFormat)
 	showVersion := flags.Bool("version", false, "print the version")
@@ -94,8 +98,8 @@ func parse(args []string) (c config, err error) {
 		return usage("--watch-pid needs a process id")
 	case watching && len(c.command) > 0:
 		return usage("--watch-pid and a command both name the process to watch; use one")
-	case c.once && (len(c.command) > 0 || c.monitor || c.listen != ""):
-		return usage("--once cannot be combined with a command, --monitor or --listen")
+	case c.once && (len(c.command) > 0 || c.monitor || c.listen != "" || c.socket != ""):
+		return usage("--once cannot be combined with a command, --monitor, --listen or --socket")
 	case c.probeText != "" && !strings.HasPrefix(strings.ToLower(c.probeURL), "http"):
 		return usage("--probe-text needs an HTTP --probe")
 	case flags.Changed("probe"):

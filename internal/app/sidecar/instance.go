@@ -10,6 +10,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -17,8 +20,10 @@ import (
 // instance is one run of what the sidecar vouches for. A wrapper that restarts its child has one after another.
 type instance struct {
 	*sidecar
-	id     string
-	writer *heartbeat.Writer // nil if the settings were refused
+	id       string
+	writer   *heartbeat.Writer // nil if the settings were refused
+	keeper   *turns.Keeper     // the same
+	listener *socket.Listener  // nil if there is no socket
 }
 
 // open prepares to beat for a process, or with a pid of 0 for none, and says so in the log.
@@ -33,6 +38,7 @@ func (i *instance) open(pid int) (err error) {
 		return err
 	}
 	i.latestWriter.Store(i.writer)
+	i.keeper = turns.New(records.From(i.store), i.id, i.writer.Agents(), i.log)
 
 	var watching []string
 	if pid != 0 {
@@ -55,6 +61,9 @@ func (i *instance) loops() (loops []service) {
 		return nil
 	}
 	loops = append(loops, i.writer.Run)
+	if i.listener != nil {
+		loops = append(loops, i.serveSocket)
+	}
 	if i.gateway != nil {
 		loops = append(loops, i.followRoster)
 	}

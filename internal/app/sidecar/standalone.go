@@ -32,6 +32,10 @@ func (s *sidecar) standAlone() error {
 		return i.writer.Beat(stopping)
 	}
 
+	if err := i.listenAlone(); err != nil {
+		return err
+	}
+
 	ctx, end := context.WithCancelCause(stopping)
 	defer end(nil)
 	exited := errors.New("the watched process exited")

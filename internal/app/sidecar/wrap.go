@@ -36,12 +36,14 @@ func (s *sidecar) wrap(streams proc.ChildOptions) int {
 // startChild starts the command as a new instance.
 func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child, error) {
 	i := &instance{sidecar: s, id: random.ID()}
-	options.Env = s.childEnv(i.id)
+	options.Env = append(s.childEnv(i.id), i.listenForChild())
 	child, err := proc.StartChild(s.command, options)
 	if err != nil {
+		i.closeSocket()
 		return nil, nil, err
 	}
 	if err := i.open(child.PID()); err != nil {
+		i.closeSocket()
 		s.log.Error("the command runs on, but without heartbeats", loop.ErrorAttrs(err)...)
 	}
 	return i, child, nil
@@ -50,6 +52,9 @@ func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child,
 // attend beats for a child until it ends, and reports that.
 func (i *instance) attend(stopping context.Context, child *proc.Child) proc.Exit {
 	stopLoops := i.keepRunning(i.loops())
+	if i.keeper != nil {
+		defer context.AfterFunc(stopping, i.keeper.StopListening)()
+	}
 	exit := child.Wait()
 	stopLoops()
 	exit.Asked = exit.Asked || proc.StopFollows(exit.Status, stopping.Done())

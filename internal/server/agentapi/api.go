@@ -13,6 +13,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/server/apierror"
+	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -26,7 +27,7 @@ type API struct {
 	// Stopping ends when the server does, and long polls with it.
 	Stopping context.Context //nolint:containedctx // it outlives every request
 
-	host    Host // nil in the monitor
+	host    socket.Host // nil in the monitor
 	waiting atomic.Int64
 }
 

@@ -37,7 +37,7 @@ func Claim(
 // ClaimRequest is the body of POST /agents/{agent}/claim.
 type ClaimRequest struct {
 	ClaimID  string  `json:"claim_id,omitempty" doc:"New for each task. Repeating it after a lost reply returns the same task."`
-	Instance string  `json:"instance,omitempty" doc:"An instance that has beaten. Its exit releases the claim."`
+	Instance string  `json:"instance,omitempty" empty:"ok" doc:"An instance that has beaten. Its exit releases the claim."`
 	Wait     Seconds `json:"wait_seconds,omitempty" maximum:"60"`
 	Expect   Seconds `json:"expect_seconds,omitempty" empty:"ok" doc:"How long the agent may be silent after each report."`
 	Tier     string  `json:"tier,omitempty" doc:"Claim only while a model of this tier is not cooling."`

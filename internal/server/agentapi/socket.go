@@ -15,21 +15,14 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Host is the process that a socket speaks for.
-type Host interface {
-	Binding() socket.Binding
-	// Report returns early, with what it has, when ctx ends.
-	Report(ctx context.Context, batch activity.Batch) (activity.Reply, error)
-}
-
 // Serve answers on a socket until ctx ends, and closes it.
-func Serve(ctx context.Context, listener net.Listener, db *fleet.DB, host Host, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, db *fleet.DB, host socket.Host, log *slog.Logger) error {
 	const grace = time.Second // whoever waits for this process is waiting to restart the agent
 	return front.Serve(ctx, listener, SocketHandler(ctx, db, host, log), grace, log)
 }
 
 // SocketHandler answers the agents' routes for host alone, and takes its activity. Long polls end with ctx.
-func SocketHandler(ctx context.Context, db *fleet.DB, host Host, log *slog.Logger) http.Handler {
+func SocketHandler(ctx context.Context, db *fleet.DB, host socket.Host, log *slog.Logger) http.Handler {
 	api := &API{DB: db, Log: log, Stopping: ctx, host: host}
 	own := []Route{
 		route(http.MethodPost, "/activity", "", "", (*API).activity),

@@ -1,0 +1,71 @@
+package sidecar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
+	"github.com/lubdub-go/lubdub/internal/socket"
+)
+
+// listenForChild opens the socket before the child starts, so that its first request finds it.
+// It returns the child's variable, which is empty if there is no socket: an inherited one is another's.
+func (i *instance) listenForChild() (setting string) {
+	var err error
+	if path := i.socketPath(); path != "" {
+		i.listener, err = socket.Listen(path)
+	}
+	if err != nil && (i.socket != "" || !errors.Is(err, socket.ErrInUse)) { // a nested sidecar inherits a path that is in use
+		i.log.Warn("the command gets a private socket instead", loop.ErrorAttrs(err)...)
+	}
+	if i.listener == nil {
+		i.listener, err = socket.ListenPrivately()
+	}
+	if err != nil {
+		i.log.Warn("the command runs without a socket, so its turns are not seen", loop.ErrorAttrs(err)...)
+		return socket.Variable + "="
+	}
+	return socket.Variable + "=" + i.listener.Path
+}
+
+// listenAlone opens the socket of a sidecar with no child, if it has a path. Only one that --socket names has to work.
+func (i *instance) listenAlone() (err error) {
+	if path := i.socketPath(); path != "" {
+		i.listener, err = socket.Listen(path)
+	}
+	if err != nil && i.socket == "" {
+		i.log.Warn("the sidecar beats without a socket, so turns are not seen", loop.ErrorAttrs(err)...)
+		return nil
+	}
+	return err
+}
+
+func (c *config) socketPath() string { return cmp.Or(c.socket, cli.Getenv(socket.Variable)) }
+
+// closeSocket is for a socket that will not be served.
+func (i *instance) closeSocket() {
+	if i.listener != nil {
+		_ = i.listener.Close()
+	}
+}
+
+// serveSocket runs the socket and the Keeper of the turns that it is told of. Nothing that happens to them stops the beats.
+func (i *instance) serveSocket(ctx context.Context) error {
+	defer loop.Go(ctx, i.keeper.Run)() // last, so that it has every report
+	if err := agentapi.Serve(ctx, i.listener, i.store, i.keeper, i.log); err != nil {
+		i.log.Error("the socket has failed, so turns are no longer seen", loop.ErrorAttrs(err)...)
+	}
+	return nil
+}
+
+// setAgents changes whom the instance beats for and serves.
+func (i *instance) setAgents(agents []string) error {
+	if err := i.writer.SetAgents(agents); err != nil {
+		return err
+	}
+	i.keeper.SetAgents(agents)
+	return nil
+}

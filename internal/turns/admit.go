@@ -1,0 +1,75 @@
+package turns
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// admit checks a batch, and returns a copy with its defaults filled in and its secrets masked.
+func (k *Keeper) admit(batch activity.Batch) (activity.Batch, error) {
+	if err := batch.Check(); err != nil {
+		return batch, err
+	}
+	binding := k.Binding()
+	for _, agent := range batch.Listening {
+		if err := binding.Check(agent); err != nil {
+			return batch, err
+		}
+	}
+	batch.Reports = slices.Clone(batch.Reports)
+	for i := range batch.Reports {
+		r := &batch.Reports[i]
+		if r.Agent == "" && len(binding.Agents) != 1 {
+			return batch, errs.Invalidf("reports[%d] names no agent, and this sidecar has %d", i, len(binding.Agents))
+		}
+		r.Agent = cmp.Or(r.Agent, binding.Agents[0])
+		if err := cmp.Or(check(*r), binding.Check(r.Agent)); err != nil {
+			return batch, errs.Errorf("reports[%d]: %w", i, err)
+		}
+		r.Reason = string(reasonOf(*r))
+		r.Error, r.Tool, r.For = k.masker.Mask(r.Error), k.masker.Mask(r.Tool), k.masker.Mask(r.For)
+	}
+	return batch, nil
+}
+
+// check refuses a report that no Keeper would take.
+func check(r activity.Report) error {
+	if err := r.Check(); err != nil || r.Event != activity.EventRefused {
+		return err
+	}
+	return records.Cause{Reason: reasonOf(r)}.Check()
+}
+
+func reasonOf(r activity.Report) fleet.Reason {
+	return cmp.Or(human.Tidy(fleet.Reason(r.Reason)), fleet.ReasonRateLimit)
+}
+
+// watch ends a process's turns when it ends. The caller holds the lock.
+// A pid that cannot be seen from here proves nothing: it may be another container's.
+func (k *Keeper) watch(pid int) {
+	if pid == 0 || k.watched[pid] || len(k.watched) >= activity.MaxTurns {
+		return
+	}
+	process, err := proc.Watch(pid)
+	if err != nil {
+		return
+	}
+	k.watched[pid] = true
+	go func() {
+		if process.Wait(k.living) != nil {
+			return
+		}
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.watched, pid)
+		k.tracker.EndProcess(k.now(), pid)
+		wake(k.reported)
+	}()
+}

@@ -1,0 +1,156 @@
+package turns
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/records"
+)
+
+var errNotArrived = errors.New("the instance has not beaten yet")
+
+// reading is what a pass reads, and the Keeper's time just after.
+type reading struct {
+	instance records.Instance
+	tasks    []records.Task
+	agents   []records.Agent
+	now      time.Time
+	// ahead turns the Keeper's times into the store's.
+	ahead time.Duration
+}
+
+// pass learns what the store says of the turns and their claims and, if asked to, writes.
+func (s *scribe) pass(ctx context.Context, write bool) error {
+	s.mu.Lock()
+	instance, serving := s.binding.Instance, s.tracker.Serving(s.now(), s.policy())
+	s.mu.Unlock()
+	var tasks, agents []string
+	for _, turn := range serving {
+		tasks = append(tasks, turn.Task)
+	}
+	if write {
+		for _, left := range s.unsent.Left {
+			tasks = append(tasks, left.Task)
+		}
+		agents = slices.Collect(maps.Keys(s.unsent.Agents))
+	}
+	var r reading
+	var current picture
+	err := s.store.Update(ctx, func(tx *records.Tx) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		r.now = s.now()
+		r.ahead = tx.Now.Sub(r.now)
+		s.learn(tx, &r, serving)
+		switch {
+		case !write:
+			return nil
+		case !r.instance.Exists():
+			return errNotArrived
+		}
+		current = picture{s.tracker.Summary(r.now, tx.Policy), s.tracker.Listened()}
+		s.write(tx, &r, current)
+		return nil
+	}, records.One(&r.instance, instance), records.BareTasks(&r.tasks, slices.Compact(slices.Sorted(slices.Values(tasks)))),
+		records.Some(&r.agents, driver.Select{Keys: records.Keys(agents)}))
+	if err == nil && write {
+		s.stored, s.wroteAt, s.unsent, s.unsentID, s.leftOver = current, time.Now().Round(0), activity.News{}, "", false
+	}
+	return err
+}
+
+func (s *scribe) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
+	if s.readAt.IsZero() {
+		s.inherit(r)
+	}
+	s.readAt = r.now
+	if !s.leftOver {
+		s.tracker.Adopt(r.now, tx.Policy, r.instance.Turns)
+	}
+	for _, turn := range serving {
+		s.tracker.Learn(r.now, tx.Policy, turn, r.claimOf(turn, tx.Policy))
+	}
+	s.listAborts()
+}
+
+// inherit takes over from an earlier sidecar of the same instance. Clients send their turns again, but
+// one that has hung says nothing, so those who listened are expected to go on.
+func (s *scribe) inherit(r *reading) {
+	s.leftOver = slices.ContainsFunc(r.instance.Turns, func(turn activity.Turn) bool { return s.binding.Has(turn.Agent) })
+	listeners := slices.Collect(maps.Keys(r.instance.ListenedAt))
+	listeners = slices.DeleteFunc(listeners, func(agent string) bool { return !s.binding.Has(agent) })
+	if len(listeners) == 0 {
+		return
+	}
+	s.leftOver = true
+	if !s.used && !s.stopping {
+		s.tracker.Fold(r.now, s.policy(), activity.Batch{Listening: listeners})
+		s.used = true
+		wake(s.reported)
+	}
+}
+
+func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
+	if r.instance.ExitedAt.IsZero() {
+		s.draw(r, current)
+		s.stamp(tx, r, current)
+	}
+	served := map[string]activity.Work{}
+	for _, turn := range s.tracker.Serving(r.now, tx.Policy) {
+		if task := r.task(turn.Task); turn.Token != 0 && task.HeldWith(turn.Token) {
+			served[task.ID] = served[task.ID].Joined(turn.Work)
+		}
+	}
+	if s.unsentID != "" && r.instance.Tallied != s.unsentID {
+		r.instance.Tallied = s.unsentID
+		s.leave(tx, r, served)
+		for i := range r.agents {
+			tx.Tally(&r.agents[i], r.instance.ID, *s.unsent.Agents[r.agents[i].Name], r.ahead)
+		}
+	}
+	for id, work := range served {
+		tx.Serve(r.task(id), work.Shifted(r.ahead))
+	}
+	tx.Save(&r.instance)
+}
+
+// draw puts the picture on the instance. Another Keeper may have the instance's other agents.
+func (s *scribe) draw(r *reading, current picture) {
+	mine := func(agent string) bool { return s.binding.Has(agent) || !r.instance.Covers(agent) }
+	turns := slices.DeleteFunc(slices.Clone(r.instance.Turns), func(turn activity.Turn) bool { return mine(turn.Agent) })
+	for _, turn := range current.turns {
+		turns = append(turns, turn.Shifted(r.ahead))
+	}
+	listened := map[string]time.Time{}
+	maps.Copy(listened, r.instance.ListenedAt)
+	maps.DeleteFunc(listened, func(agent string, _ time.Time) bool { return mine(agent) })
+	for agent, at := range current.listened {
+		listened[agent] = at.Add(r.ahead)
+	}
+	r.instance.Turns, r.instance.ListenedAt = nil, nil
+	if len(turns) > 0 {
+		r.instance.Turns = turns
+	}
+	if len(listened) > 0 {
+		r.instance.ListenedAt = listened
+	}
+}
+
+// stamp writes the functional heartbeat for life and listening that are new, and recent enough to pass for now.
+func (s *scribe) stamp(tx *records.Tx, r *reading, current picture) {
+	for agent, at := range current.listened {
+		if at.After(s.stored.listened[agent]) && r.now.Sub(at) <= tx.Policy.BeatInterval && !s.leftOver {
+			tx.StampFunctional(agent)
+		}
+	}
+	for agent, tally := range s.unsent.Agents {
+		if r.now.Sub(tally.AliveAt) <= min(writeEvery, tx.Policy.BeatInterval)+2*tick(tx.Policy) {
+			tx.StampFunctional(agent)
+		}
+	}
+}
