@@ -54,7 +54,6 @@ func Gather(s *Snapshot) *Fleet {
 
 func (f *Fleet) add(agent *records.Agent) *Member {
 	m := &Member{Agent: agent, Settings: f.view.Policy.Agent(agent.Name), InFleet: agent.HasBeaten()}
-	m.Degraded = agent.Degraded(m.Settings, f.view.Now)
 	f.ByName[agent.Name] = m
 	return m
 }

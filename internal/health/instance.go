@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,10 +17,30 @@ type Instance struct {
 	Hung bool
 	// Overdue means that it has been in trouble for long enough to tell somebody.
 	Overdue bool
+	// Resting means that a cooldown which spares others keeps it from claiming.
+	Resting bool
 }
 
 // Well reports whether the instance counts towards min_instances.
-func (i Instance) Well() bool { return !i.Failed() && !i.LastSeen.IsZero() }
+func (i Instance) Well() bool { return !i.Failed() && !i.Resting && !i.LastSeen.IsZero() }
+
+// noteRests marks the instances that rest. The agent is degraded if none that could work is spared.
+func (m *Member) noteRests(c Clock) {
+	var able []*records.Instance
+	for n := range m.Instances {
+		i := &m.Instances[n]
+		if i.Failed() {
+			continue
+		}
+		able = append(able, i.Instance)
+		rest, resting := m.Agent.RestOf(i.Instance, c.Now)
+		i.Resting = resting
+		if resting {
+			i.Reason = fmt.Sprintf("claims nothing for %s more (%s); %s", human.Rough(rest.Until.Sub(c.Now)), rest.Reason, i.Reason)
+		}
+	}
+	m.Degraded = m.Agent.Degraded(m.Settings, c.Now, able...)
+}
 
 // functionalVerdict judges each instance, and gives the agent the verdict of the best.
 func (m *Member) functionalVerdict(c Clock) Verdict {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/health"
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -40,6 +41,9 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 	if troubles := replicaTroubles(m, o); len(troubles) > 0 && report.State != Stuck && report.State != Dead {
 		report.Severity, report.Reason = fleet.Warning, report.Reason+"; "+strings.Join(troubles, "; ")
 	}
+	if resting := restingLabels(m); len(resting) > 0 && !report.Degraded {
+		report.Reason += "; cooling down alone: " + human.Join(resting)
+	}
 	if report.Mode == fleet.Paused {
 		report.Severity = fleet.OK
 	}
@@ -59,9 +63,11 @@ func verdictInTier(m *health.Member, infra health.Verdict, tier Tier) health.Ver
 	}
 }
 
+// maxNamed is how many instances a reason names.
+const maxNamed = 3
+
 // replicaTroubles names the bad instances beside the good ones, and says if there are too few.
 func replicaTroubles(m *health.Member, o CheckOptions) (troubles []string) {
-	const maxNamed = 3
 	bad := slices.DeleteFunc(m.BadInstances(), func(i health.Instance) bool {
 		return o.Tier != BothTiers && string(o.Tier) != i.Tier || o.Release != "" && o.Release != i.Release
 	})
@@ -75,6 +81,15 @@ func replicaTroubles(m *health.Member, o CheckOptions) (troubles []string) {
 		troubles = append(troubles, lack)
 	}
 	return troubles
+}
+
+func restingLabels(m *health.Member) (labels []string) {
+	for _, instance := range m.Instances {
+		if instance.Resting && len(labels) < maxNamed {
+			labels = append(labels, instance.Label())
+		}
+	}
+	return labels
 }
 
 func reportOnTurns(m *health.Member, c health.Clock) []TurnReport {

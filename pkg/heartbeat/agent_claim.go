@@ -20,6 +20,8 @@ type claimRequest struct {
 	id        string
 	mayRepeat bool
 	wait      time.Duration
+	// needsInstance fails the claim with errInstanceEnded, rather than have it belong to no instance.
+	needsInstance bool
 }
 
 // WithClaimID names the claim, so that repeating it after a lost reply, even
@@ -67,7 +69,9 @@ func (a *Agent) claimOnce(ctx context.Context, request claimRequest) (*Claim, er
 	}
 	open, repeated := a.popUnanswered()
 	mayStillLand := !time.Now().After(open.until)
-	claim, err := a.dequeue(ctx, claimRequest{id: open.id, mayRepeat: repeated})
+	named := request
+	named.id, named.mayRepeat = open.id, repeated
+	claim, err := a.dequeue(ctx, named)
 	switch {
 	case errors.Is(err, fleet.ErrClaimLost): // it landed, and has since ended
 		return a.claimOnce(ctx, request)

@@ -24,7 +24,7 @@ func (a *Agent) dequeue(ctx context.Context, request claimRequest) (claim *Claim
 	err = a.store.UntilSettled(ctx, func() error {
 		state, err := a.prepareQueues(ctx, request)
 		if err == nil {
-			claim, err = a.claimFrom(ctx, state, request.id)
+			claim, err = a.claimFrom(ctx, state, request)
 		}
 		return err
 	})
@@ -51,9 +51,12 @@ func (a *Agent) prepareQueues(ctx context.Context, request claimRequest) (*queue
 }
 
 // claimFrom acts on a fresh state. It fails with driver.ErrConflict if that has changed meanwhile.
-func (a *Agent) claimFrom(ctx context.Context, state *queueState, id string) (*Claim, error) {
+func (a *Agent) claimFrom(ctx context.Context, state *queueState, request claimRequest) (*Claim, error) {
 	if len(state.replayed) > 0 {
 		return a.claimOn(state, state.replayed[0])
+	}
+	if request.needsInstance && state.instance == "" {
+		return nil, errInstanceEnded
 	}
 	if refusal := state.refusal(a.tier); refusal != nil {
 		return nil, a.idle(ctx, state, refusal)
@@ -63,13 +66,13 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, id string) (*C
 	case err != nil:
 		return nil, err
 	case reserved != nil:
-		return a.takeChosen(ctx, state, reserved, id)
+		return a.takeChosen(ctx, state, reserved, request.id)
 	case known && head == nil:
 		return nil, a.idle(ctx, state, fleet.ErrNoTask)
 	case known && head.Solo:
-		return a.takeAlone(ctx, state, head, id)
+		return a.takeAlone(ctx, state, head, request.id)
 	default:
-		return a.takeFirst(ctx, state, id)
+		return a.takeFirst(ctx, state, request.id)
 	}
 }
 

@@ -23,7 +23,7 @@ type outcome struct {
 }
 
 // handle runs the handler. It waits for one that ignores a timeout or a lost
-// claim, so that a hung agent stops polling and is seen to be stuck. Only a shutdown leaves one behind.
+// claim, so that a hung agent stops polling and is seen to be stuck. Only Work's end leaves one behind.
 func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	ctx, cancel := context.WithCancelCause(handling)
 	defer cancel(nil)
@@ -46,6 +46,8 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 		defer w.heldMu.Unlock()
 		delete(w.held, c)
 	}()
+
+	defer w.countIfWedged(ctx)()
 
 	done := make(chan outcome, 1)
 	go func() {
@@ -84,6 +86,8 @@ func (o outcome) report(ctx context.Context, c *Claim) error {
 	case errors.Is(o.err, fleet.ErrNoModel) && len(failuresIn(o.err)) == 0:
 		const untilModelsMayBeBack = 30 * time.Second
 		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: untilModelsMayBeBack}, nil)
+	case errors.Is(o.stopped, fleet.ErrShutdown):
+		return c.stop(ctx)
 	case o.stopped != nil: // not the task's fault
 		return c.Release(ctx)
 	case errors.Is(o.err, fleet.ErrUnavailable) && len(failuresIn(o.err)) == 0:
@@ -107,8 +111,9 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 			log.Warn("outcome dropped", loop.ErrorAttrs(err)[:2]...)
 			return
 		case errors.Is(err, fleet.ErrInvalid):
-			// An oversized result or an unknown reason must not leave the task held.
-			out, c.Model = outcome{err: errors.New(errors.Join(err, out.err).Error())}, ""
+			// An unknown reason must not leave the task held, and a result that cannot be stored would be refused again.
+			refused := errors.New(errors.Join(err, out.err).Error())
+			out, c.Model = outcome{err: &Failure{Err: refused, Permanent: out.err == nil}}, ""
 			log.Warn("task failed", loop.ErrorAttrs(err)...)
 		default:
 			if delivery.Note(ctx, err); err != nil && !loop.Sleep(ctx, random.Around(time.Second)) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
@@ -23,7 +24,8 @@ import (
 //
 // An error uses one of the task's attempts; a [Failure] can say more. The task
 // is handed back with no attempt used if the handler was told to stop, a timeout
-// aside, or if its error is [fleet.ErrUnavailable] or [fleet.ErrNoModel].
+// aside, or if its error is [fleet.ErrUnavailable] or [fleet.ErrNoModel]. A shutdown does use one
+// if the work had been silent for longer than stuck_warn. A result that cannot be stored fails the task for good.
 type Handler func(ctx context.Context, c *Claim) (result string, err error)
 
 // WorkOption configures [Agent.Work].
@@ -51,10 +53,13 @@ func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) 
 // fails each task by what the handler returns; a panic is a failure.
 //
 // Unless a sidecar beats for this agent and process, Work runs a [Writer] of
-// its own. When ctx ends it stops claiming, lets handlers drain, hands back
-// what is unfinished, and returns nil. It returns early only for
-// [fleet.ErrInvalid] or [fleet.ErrMisconfigured] at its start, and otherwise
-// rides out trouble with the store.
+// its own, as it does from when the sidecar's instance has ended. When ctx ends it
+// stops claiming, lets handlers drain, hands back what is unfinished, and returns nil.
+//
+// It rides out trouble with the store. It returns early for [fleet.ErrInvalid] or
+// [fleet.ErrMisconfigured] at its start, and with [ErrWedged] once every slot is held by
+// a handler that has ignored its ended context for the functional threshold, or the drain
+// period if that is longer. Only ending the process stops those handlers.
 func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption) error {
 	s := workSettings{concurrency: 1, poll: loop.Interval, drain: 20 * time.Second}
 	for _, option := range options {
@@ -65,7 +70,10 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	}
 	w := &worker{Agent: a, workSettings: s, handler: handler, held: map[*Claim]context.CancelCauseFunc{}, holding: make(chan struct{}, 1)}
 	if a.covered(ctx) {
-		return w.run(ctx)
+		if err := w.run(ctx); !errors.Is(err, errInstanceEnded) {
+			return err
+		}
+		a.log.Warn("the inherited instance has ended: working on as a new one", "agent", a.name, "instance", a.instance)
 	}
 
 	own := a.settings
@@ -88,11 +96,17 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 	defer cancel()
-	if failed := writer.ReportExit(ctx, Exit{Planned: true, Detail: "stopped working"}); failed != nil {
+	exit := Exit{Planned: true, Detail: "stopped working"}
+	if errors.Is(err, ErrWedged) {
+		exit = Exit{Detail: "gave up: its handlers ignore their ended contexts"}
+	}
+	if failed := writer.ReportExit(ctx, exit); failed != nil {
 		a.log.Warn("exit not reported: the agent will age out instead", loop.ErrorAttrs(failed)...)
 	}
 	return err
 }
+
+var errInstanceEnded = errors.New("the inherited instance has ended")
 
 // lastWords bounds each of the waits after the drain period.
 const lastWords = 3 * time.Second
@@ -148,9 +162,14 @@ type worker struct {
 	held   map[*Claim]context.CancelCauseFunc
 	// holding wakes watchClaims, which sleeps while nothing is held.
 	holding chan struct{}
+
+	wedged atomic.Int64 // slots
+	quit   context.CancelCauseFunc
 }
 
 func (w *worker) run(ctx context.Context) error {
+	ctx, w.quit = context.WithCancelCause(ctx)
+	defer w.quit(nil)
 	defer background(ctx, w.watchClaims)()
 	// Three stages of stopping: no more claims, no more handling, no more delivering.
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -171,9 +190,13 @@ func (w *worker) run(ctx context.Context) error {
 		})
 	})
 
-	drained := time.AfterFunc(w.drain, func() { stopHandling(fleet.ErrShutdown) })
+	drain := w.drain
+	if why := context.Cause(ctx); errors.Is(why, ErrWedged) {
+		drain, err = 0, why
+	}
+	drained := time.AfterFunc(drain, func() { stopHandling(fleet.ErrShutdown) })
 	defer drained.Stop()
-	givenUp := time.AfterFunc(w.drain+2*lastWords, stopDelivering)
+	givenUp := time.AfterFunc(drain+2*lastWords, stopDelivering)
 	defer givenUp.Stop()
 	jobs.Wait()
 	return err
@@ -197,8 +220,9 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		if ctx.Err() != nil {
 			return nil
 		}
-		claim, err := w.Claim(claiming)
-		if !reached && (errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)) {
+		claim, err := w.claimOnce(claiming, claimRequest{needsInstance: !w.instanceSet})
+		unusable := errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)
+		if unusable && !reached || errors.Is(err, errInstanceEnded) {
 			return err
 		}
 		pause := max(w.poll, time.Second)

@@ -78,7 +78,7 @@ func TestWorkReportsHowAHandlerEnded(t *testing.T) {
 		"Goexit":       {func(context.Context, *heartbeat.Claim) (string, error) { runtime.Goexit(); return "", nil }, fleet.Pending, 1, "without returning"},
 		"nil Failure":  {returning("", (*heartbeat.Failure)(nil)), fleet.Pending, 1, "^panic"},
 		"broken error": {returning("", (*time.ParseError)(nil)), fleet.Pending, 1, "^panic"},
-		"too large":    {returning(strings.Repeat("x", limits.MaxText+1), nil), fleet.Pending, 1, "the result has"},
+		"too large":    {returning(strings.Repeat("x", limits.MaxText+1), nil), fleet.Failed, 1, "the result has"},
 		"bad reason":   {returning("", &heartbeat.Failure{Err: errBoom, Reason: "tired"}), fleet.Pending, 1, "(?s)not a cooldown reason.*boom"},
 		"rate limit":   {returning("", &heartbeat.Failure{Reason: fleet.ReasonRateLimit}), fleet.Pending, 0, "^rate_limit$"},
 		"no model":     {returning("", fmt.Errorf("picking: %w", fleet.ErrNoModel)), fleet.Pending, 0, "^$"},
@@ -122,7 +122,7 @@ func TestAHungHandlerStopsTheFunctionalHeartbeat(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		line, hang := newTimeline(), make(chan struct{})
 		defer close(hang)
-		f.Enqueue(delegation.Request{ID: "t", Timeout: time.Second})
+		f.Enqueue(delegation.Request{ID: "t", Timeout: 10 * time.Second})
 		stop := work(f, f.Agent("main", line.option()), func(context.Context, *heartbeat.Claim) (string, error) {
 			<-hang
 			return "", nil
