@@ -39,6 +39,13 @@ func (m *monitor) notePass(_ failover.PassReport, err error) {
 	m.sender.NotePass(err)
 }
 
+// Pass makes a pass outside Run, and notes it as Run would.
+func (m *monitor) Pass(ctx context.Context) (failover.PassReport, error) {
+	report, err := m.Monitor.Pass(ctx)
+	m.notePass(report, err)
+	return report, err
+}
+
 func (m *monitor) alert(ctx context.Context) error {
 	m.sender.Run(ctx)
 	return nil
