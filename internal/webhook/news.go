@@ -97,7 +97,7 @@ func (n *news) offer(e fleet.Event, muted bool) {
 	_, known := n.told[key]
 	switch e.Change {
 	case fleet.Resolved:
-		if !known || !n.tellsEnd(key, e.At) {
+		if !known || !n.tellsEnd(key, e) {
 			return
 		}
 		delete(n.told, key)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/human"
@@ -24,12 +25,30 @@ func (n *news) story(key string, at time.Time) (records.Story, bool) {
 	return story, true
 }
 
-// tellsEnd notes that a problem has gone, and reports whether to say so now. One that has come back before stays open.
-func (n *news) tellsEnd(key string, at time.Time) bool {
-	story, _ := n.story(key, at)
-	story.At = at
+// tellsEnd notes that a problem has gone, and reports whether to say so now. One that is likely to come back stays open.
+func (n *news) tellsEnd(key string, e fleet.Event) bool {
+	story, _ := n.story(key, e.At)
+	story.At = e.At
 	n.stories[key] = story
-	return story.Repeats == 0
+	return story.Repeats == 0 && !n.followsFlapping(e)
+}
+
+// followsFlapping reports whether a problem can be the doing of an agent that keeps failing: its own, or the fleet's degradation.
+func (n *news) followsFlapping(e fleet.Event) bool {
+	flaps := func(key string) bool {
+		story, _ := n.story(key, e.At)
+		return story.Repeats > 0
+	}
+	if e.Code != fleet.CodeFleetDegraded {
+		agent, _ := records.Concerns(e.Code, e.Subject)
+		return flaps(records.ProblemKey(fleet.CodeAgentDead, agent)) || flaps(records.ProblemKey(fleet.CodeAgentStuck, agent))
+	}
+	for key := range n.stories {
+		if strings.HasPrefix(key, "AGENT_") && flaps(key) {
+			return true
+		}
+	}
+	return false
 }
 
 // tellsOpen notes that a problem is open, and reports whether that is news: of one that comes and goes,

@@ -63,7 +63,7 @@ func TestACrashLoopThatDropsTasksIsFewMessages(t *testing.T) {
 			fleettest.Must(monitor.Pass(s.Ctx))
 			settle()
 		}
-		s.run(s.sender(Options{Severity: fleet.Critical}).Run)
+		s.run(s.sender(Options{}).Run)
 		for _, id := range numbered("t", 8) {
 			process := s.Writer([]string{"a"}, heartbeat.WithInstance(id))
 			s.OK(process.Beat(s.Ctx))

@@ -17,12 +17,12 @@ func TestTheSidecarsMonitorPingsAndTellsOfItsOwnChildsDeath(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t)
 	sh := o.shell(t).With("LUBDUB_WEBHOOK="+o.url+"/hook", "LUBDUB_WEBHOOK_FORMAT=slack", "LUBDUB_PUBLIC_URL=https://example.com")
-	p := sh.Start("heartbeat-writer", "--agents", "a b", "--monitor", "--", "sh", "-c", "until [ -e crash ]; do sleep 0.1; done; exit 1")
+	p := sh.Start("heartbeat-writer", "--agents", "a@b", "--monitor", "--", "sh", "-c", "until [ -e crash ]; do sleep 0.1; done; exit 1")
 	programtest.Until(t, "a ping", func() bool { return o.pings.Load() > 0 })
 	programtest.Until(t, "a beat", func() bool { return sh.Run("failover-check", "--tier", "infra").Status == 0 })
 	sh.Write("crash", "")
 	require.Equal(t, 1, p.Wait().Status)
-	assert.Regexp(t, `"text":"\[critical\] AGENT_DEAD: a b.*Open: https://example.com/#/agents/a%20b`, strings.Join(o.messages(), ""))
+	assert.Regexp(t, `"text":"\[critical\] AGENT_DEAD: a@.b.*Open: https://example.com/#/agents/a%40b`, strings.Join(o.messages(), ""))
 }
 
 func TestAnEmptyValueIsRefused(t *testing.T) {
