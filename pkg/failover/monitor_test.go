@@ -211,7 +211,7 @@ func TestNewMonitorRefusesBadOptions(t *testing.T) {
 		"one name twice":      {Checks: []failover.CustomCheck{{Name: "a", Run: run}, {Name: "a", Run: run}}},
 		"too seldom":          {Checks: []failover.CustomCheck{{Name: "a", Run: run, Interval: time.Hour}}},
 	} {
-		_, err := failover.NewMonitor(fleettest.InMemory(t).db, options)
+		_, err := failover.NewMonitor(fleettest.InMemory(t).DB, options)
 		assert.ErrorIs(t, err, fleet.ErrInvalid, name)
 	}
 }

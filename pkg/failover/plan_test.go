@@ -95,7 +95,7 @@ func TestOneStepMayLastTwoHours(t *testing.T) {
 	f.Start("hal")
 	claim := f.Hold("t", "hal")
 	for _, events := range [][]string{{"TASK_STUCK t opened warning"}, {"TASK_STUCK t resolved warning", "TASK_STUCK t action critical"}} {
-		f.Wait(time.Hour-r.Store.Now().Sub(claim.ClaimedAt)%time.Hour, "hal")
+		f.Wait(time.Hour-f.Store.Now().Sub(claim.ClaimedAt)%time.Hour, "hal")
 		f.OK(claim.Progress(t.Context(), heartbeat.Progress{}))
 		f.PassesAfter(0, nil, events...)
 	}
