@@ -21,6 +21,8 @@ COPY deploy/entrypoint.sh deploy/entrypoint-wrapper.sh /usr/local/bin/
 USER 10001:10001
 # Without NEO4J_URI, the embedded store is in /var/lib/lubdub.
 ENV XDG_STATE_HOME=/var/lib
+# Locks tell a restarted agent that its predecessor is gone, so they must not be on a tmpfs.
+ENV LUBDUB_LOCK_DIR=/var/lib/lubdub
 EXPOSE 8000
 
 # Not the monitor's /healthz: that fails while the store is away, which no restart would cure.

@@ -50,10 +50,13 @@ services:
   # Counts each task's words. Put your own agent after the first "--".
   writer:
     <<: *lubdub
-    command: [heartbeat-writer, --agents, writer, --listen, "127.0.0.1:8081", --, lubdub, work, writer, --, wc, -w]
+    command: [heartbeat-writer, --agents, writer, --restart-hung, --listen, "127.0.0.1:8081", --, lubdub, work, writer, --, wc, -w]
     environment:
       <<: *store
       LUBDUB_RELEASE: ${LUBDUB_RELEASE:-}
+    # Locks outlive a restart here, so the tasks of a killed container move at once. Replicas can share it.
+    volumes:
+      - locks:/var/lib/lubdub
     # Docker's 10 s would cut the 20 s drain short, and leave the exit unreported.
     stop_grace_period: 45s
     healthcheck:
@@ -61,3 +64,4 @@ services:
 
 volumes:
   neo4j:
+  locks:

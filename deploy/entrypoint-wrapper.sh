@@ -6,13 +6,16 @@
 #   CMD ["your-gateway", "--its", "flags"]
 #
 # The sidecar outlives the gateway, so it releases the gateway's tasks at once and
-# tells a planned stop from a crash. No trouble with Neo4j stops the gateway. The
-# price is that the sidecar is the container's first process: the gateway runs as
-# the same user, ends if the sidecar is killed, and does not start if a flag or the
-# list of agents is wrong. entrypoint.sh is the other way round.
+# tells a planned stop from a crash, and it restarts a gateway that hangs. No trouble
+# with Neo4j stops the gateway. The price is that the sidecar is the container's first
+# process: the gateway starts as the same user, ends if the sidecar is killed, and
+# does not start if a flag is wrong. entrypoint.sh is the other way round.
+#
+# The gateway gets LUBDUB_SOCKET, a socket that only its own user can connect to.
 #
 #   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, the gateway runs alone
 #   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
+#   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
 say() { printf 'entrypoint: %s\n' "$*" >&2; }
 
@@ -26,9 +29,14 @@ if [ -z "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
 elif ! command -v heartbeat-writer >/dev/null; then
 	say "no heartbeats will be written: heartbeat-writer is not on PATH"
 else
+	# In a setgid folder, the sidecar opens its socket to the folder's group.
+	if [ -n "${GATEWAY_GROUP:-}" ] && [ -z "${LUBDUB_SOCKET:-}" ] && folder=$(mktemp -d "${TMPDIR:-/tmp}/lubdub-XXXXXXXX"); then
+		chgrp -- "$GATEWAY_GROUP" "$folder" && chmod 2710 "$folder"
+		export LUBDUB_SOCKET="$folder/socket"
+	fi
 	set -f
 	# shellcheck disable=SC2086 # SIDECAR_ARGS is a list
-	exec heartbeat-writer ${SIDECAR_ARGS:-} -- "$@"
+	exec heartbeat-writer --restart-hung ${SIDECAR_ARGS:-} -- "$@"
 fi
 
 exec "$@"

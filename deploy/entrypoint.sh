@@ -6,12 +6,16 @@
 #
 # The gateway keeps its pid, user, environment, streams and signals. It starts at
 # once, whatever is wrong with the sidecar or with Neo4j. The price is that the
-# sidecar dies with the container, too soon to report the gateway's exit: its
-# tasks then wait out the 120 s threshold. entrypoint-wrapper.sh is the other way round.
+# sidecar dies with the container, too soon to report the gateway's exit: its tasks
+# move when the container is started again, or else after 120 s. Nor can it restart
+# a gateway that hangs. entrypoint-wrapper.sh is the other way round.
+#
+# The gateway also gets LUBDUB_SOCKET, which only its user and the sidecar's can connect to.
 #
 #   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, no sidecar starts
 #   SIDECAR_USER   whom the sidecar runs as if this script is root (default nobody)
 #   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
+#   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
 say() { printf 'entrypoint: %s\n' "$*" >&2; }
 
@@ -39,6 +43,10 @@ leave_root() {
 	HOME=$(getent passwd "$user" | cut -d: -f6) # where "--openclaw-config auto" looks
 	export HOME
 
+	[ -z "$socket_dir" ] || chown -- "$user" "$socket_dir"
+	[ -z "${LUBDUB_LOCK_DIR:-}" ] || { mkdir -p -- "$LUBDUB_LOCK_DIR" && locks=$LUBDUB_LOCK_DIR/lubdub-$uid &&
+		mkdir -m 700 -- "$locks" 2>/dev/null && chown -h -- "$user" "$locks"; }
+
 	# Mounted secrets are often root's alone. The password goes in the environment, which ps does not show.
 	if [ -z "${NEO4J_PASSWORD:-}" ] && ! as_user test -r "$NEO4J_PASSWORD_FILE" &&
 		password=$(cat -- "$NEO4J_PASSWORD_FILE" 2>/dev/null) && [ -n "$password" ]; then
@@ -49,10 +57,13 @@ leave_root() {
 
 # A sidecar that stayed down would make a working gateway look dead, so a failed one is started again.
 keep_sidecar_running() {
+	trap '[ -z "$socket_dir" ] || rmdir -- "$socket_dir" 2>/dev/null' EXIT
 	sidecar=$(command -v heartbeat-writer) || give_up "heartbeat-writer is not on PATH"
 	user=
 	uid=$(id -u) || give_up "cannot tell whether this is root"
 	[ "$uid" != 0 ] || leave_root
+	# In a setgid folder, the sidecar opens its socket to the folder's group.
+	[ -z "$socket_dir" ] || [ -z "${GATEWAY_GROUP:-}" ] || { chgrp -- "$GATEWAY_GROUP" "$socket_dir" && chmod 2710 "$socket_dir"; }
 
 	set -f
 	pause=1
@@ -68,13 +79,24 @@ keep_sidecar_running() {
 	done
 }
 
+# Sets $socket_dir to a new one for the socket. The folder of a LUBDUB_SOCKET that is already there is left as it is.
+make_socket_folder() {
+	if [ -z "${LUBDUB_SOCKET:-}" ]; then
+		socket_dir=$(mktemp -d "${TMPDIR:-/tmp}/lubdub-XXXXXXXX") && export LUBDUB_SOCKET="$socket_dir/socket"
+	else
+		socket_dir=$(dirname -- "$LUBDUB_SOCKET")
+		{ mkdir -p -- "$(dirname -- "$socket_dir")" && mkdir -m 700 -- "$socket_dir"; } 2>/dev/null || socket_dir=
+	fi
+}
+
 if [ $# -eq 0 ]; then
 	say "there is no command to run; usage: entrypoint.sh GATEWAY [ARGS...]"
 	exit 2
 fi
 
 if [ -n "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
-	# Every step that can fail or hang is in here. The outer subshell leaves the gateway no child to wait for.
+	make_socket_folder
+	# Every step that can hang is in here. The outer subshell leaves the gateway no child to wait for.
 	(keep_sidecar_running </dev/null >&2 &)
 else
 	say "no heartbeats will be written: neither NEO4J_PASSWORD nor NEO4J_PASSWORD_FILE is set"

@@ -40,12 +40,16 @@ spec:
       containers:
         - name: agent
           image: registry.example.com/your-agent:v1
-          command: [/opt/lubdub/heartbeat-writer, --agents, writer, --listen, "0.0.0.0:8081", --]
+          command: [/opt/lubdub/heartbeat-writer, --agents, writer, --restart-hung, --listen, "0.0.0.0:8081", --]
           # Counts each task's words. Put your own agent here.
           args: [/opt/lubdub/lubdub, work, writer, --, wc, -w]
           env:
             - {name: NEO4J_URI, value: "bolt://neo4j:7687"}
-            - {name: NEO4J_PASSWORD_FILE, value: /run/secrets/lubdub/neo4j-password}
+            # Not a mounted file, which the agent's commands could read. They do not inherit the variable.
+            - name: NEO4J_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: lubdub, key: neo4j-password}
+            - {name: LUBDUB_LOCK_DIR, value: /run/lubdub}
             - {name: LUBDUB_LOG_FORMAT, value: json}
             - name: LUBDUB_RELEASE
               valueFrom:
@@ -63,15 +67,13 @@ spec:
             requests: {cpu: 50m, memory: 128Mi}
           volumeMounts:
             - {name: programs, mountPath: /opt/lubdub, readOnly: true}
-            - {name: password, mountPath: /run/secrets/lubdub, readOnly: true}
+            - {name: locks, mountPath: /run/lubdub}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
       volumes:
         - name: programs
           emptyDir: {}
-        - name: password
-          secret:
-            secretName: lubdub
-            items:
-              - {key: neo4j-password, path: neo4j-password}
+        # It outlives the container, so the tasks of one that was killed move as soon as the next starts.
+        - name: locks
+          emptyDir: {}
