@@ -129,11 +129,19 @@ func (tx *Tx) StampFunctional(agent string) {
 func (tx *Tx) UnlinkAgent(agent string) { tx.change(driver.Agent, agent).Unlink = true }
 
 // Touch writes a functional heartbeat and nothing else, registering the agent if it is new.
-func (s Store) Touch(ctx context.Context, name string) error {
+func (s Store) Touch(ctx context.Context, name string) error { return s.Act(ctx, name, "") }
+
+// Act is Touch for work that was done by an instance, unless that is empty.
+func (s Store) Act(ctx context.Context, name, instance string) error {
 	var agent Agent
 	return s.Update(ctx, func(tx *Tx) error {
 		tx.SaveAgent(&agent)
 		tx.StampFunctional(name)
+		if instance != "" {
+			actor := &Instance{ID: instance}
+			tx.stamp(actor, &actor.ActedAt)
+			tx.Recover(instance)
+		}
 		return nil
 	}, One(&agent, name))
 }

@@ -30,6 +30,8 @@ type Instance struct {
 
 	// HungAt is when a monitor last took an overdue task from it. Its next poll or claim clears that.
 	HungAt time.Time `stored:"hung_at,omitzero"`
+	// ActedAt is its last functional heartbeat for work that is no task. Polls do not count.
+	ActedAt time.Time `stored:"acted_at,omitzero"`
 
 	// Turns are its open turns, as far as there is room.
 	Turns []activity.Turn `stored:"turns,omitzero"`
@@ -72,9 +74,10 @@ func OpenInstances(into *[]Instance, conds ...driver.Cond) Part {
 // it registers the instance and its agents, and restarts their functional
 // clocks where they have been away. known and agents are as read.
 func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
-	restarted := !known.Exists() && spec.PID != 0
-	if !known.Exists() {
-		known.StartedAt, known.LastSeen, known.Open = tx.Now, tx.Now, true
+	first := known.LastSeen.IsZero() // it may have been stored already, for a probe that failed
+	restarted := first && spec.PID != 0
+	if first {
+		known.StartedAt, known.LastSeen, known.Open = cmp.Or(known.StartedAt, tx.Now), tx.Now, true
 	}
 	known.Host, known.PID, known.Release, known.Agents = spec.Host, spec.PID, spec.Release, spec.Agents
 	known.IntervalSeconds = spec.IntervalSeconds
@@ -83,14 +86,26 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 	for _, agent := range AgentsNamed(spec.Agents, agents) {
 		away := tx.Now.Sub(agent.Infra) > tx.Policy.Agent(agent.Name).InfraThreshold || agent.ExitAt.After(agent.Infra)
 		// A sidecar that is back from an outage says nothing for an agent already found hung.
-		if restarted || away && (!agent.FoundHung() || !known.Exists()) {
+		if restarted || away && (!agent.FoundHung() || first) {
 			agent.UpSince = tx.Now
 		}
-		if spec.Release != "" && !known.Exists() && spec.Release != agent.Release {
+		if spec.Release != "" && first && spec.Release != agent.Release {
 			agent.Release = spec.Release
 			tx.forgiveOldRelease(&agent)
 		}
 		tx.welcomeBack(&agent, known)
 		tx.SaveAgent(&agent)
+	}
+}
+
+// Withhold says why a sidecar does not beat. An instance that is new has never been seen, and has no agents registered yet.
+func (tx *Tx) Withhold(known *Instance, spec Instance, reason string) {
+	if !known.Exists() {
+		known.Host, known.PID, known.Release, known.Agents = spec.Host, spec.PID, spec.Release, spec.Agents
+		known.StartedAt = tx.Now
+	}
+	if known.ExitedAt.IsZero() {
+		known.Withheld, known.WithheldAt, known.Open, known.ClosedAt = reason, tx.Now, true, time.Time{}
+		tx.Save(known, &known.ExitedAt, &known.LastSeen)
 	}
 }

@@ -60,7 +60,7 @@ func (a *Agent) Beat(ctx context.Context) error {
 	if a.invalid != nil {
 		return a.invalid
 	}
-	return a.store.Touch(ctx, a.name)
+	return a.store.Act(ctx, a.name, a.instance)
 }
 
 // PickModel returns the first of the agent's models in a tier (simple, medium,

@@ -58,6 +58,9 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, request claimR
 	if request.needsInstance && state.instance == "" {
 		return nil, errInstanceEnded
 	}
+	if err := a.clearHang(ctx, state); err != nil {
+		return nil, err
+	}
 	if refusal := state.refusal(a.tier); refusal != nil {
 		return nil, a.idle(ctx, state, refusal)
 	}
@@ -94,6 +97,15 @@ func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records
 		leftToOthers[task.Queue] = true
 	}
 	return nil, nil
+}
+
+// clearHang clears the mark of an instance that lost work as hung. Its agent's heartbeat cannot, as replicas share that.
+func (a *Agent) clearHang(ctx context.Context, state *queueState) error {
+	tx := records.NewTx(state.View)
+	if !state.ownInstance().HungAt.IsZero() {
+		tx.Recover(state.instance)
+	}
+	return a.store.Commit(ctx, tx)
 }
 
 // idle counts a poll that found nothing as a heartbeat, and returns why it found nothing.

@@ -83,26 +83,9 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 		return err
 	}
 	w.Agent = newAgent(a.store, a.name, own)
-	stop := background(ctx, func(ctx context.Context) {
-		// Claims meet the same error and end the work. If they do not, it has passed.
-		for writer.Run(ctx) != nil {
-			loop.Sleep(ctx, time.Second)
-		}
-	})
+	finish := writer.beatForSelf(ctx)
 	err = w.run(ctx)
-	stop()
-	if errors.Is(err, fleet.ErrMisconfigured) {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
-	defer cancel()
-	exit := Exit{Planned: true, Detail: "stopped working"}
-	if errors.Is(err, ErrWedged) {
-		exit = Exit{Detail: "gave up: its handlers ignore their ended contexts"}
-	}
-	if failed := writer.ReportExit(ctx, exit); failed != nil {
-		a.log.Warn("exit not reported: the agent will age out instead", loop.ErrorAttrs(failed)...)
-	}
+	finish(err)
 	return err
 }
 
@@ -141,17 +124,6 @@ func (a *Agent) covered(ctx context.Context) bool {
 	return err == nil && instance.Open && instance.Covers(a.name)
 }
 
-// background runs task until stop is called, even if ctx ends before. stop waits for it.
-func background(ctx context.Context, task func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var done sync.WaitGroup
-	done.Go(func() { task(ctx) })
-	return func() {
-		cancel()
-		done.Wait()
-	}
-}
-
 // worker is one call of Work.
 type worker struct {
 	*Agent
@@ -170,7 +142,7 @@ type worker struct {
 func (w *worker) run(ctx context.Context) error {
 	ctx, w.quit = context.WithCancelCause(ctx)
 	defer w.quit(nil)
-	defer background(ctx, w.watchClaims)()
+	defer loop.Go(ctx, w.watchClaims)()
 	// Three stages of stopping: no more claims, no more handling, no more delivering.
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))

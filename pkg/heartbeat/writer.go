@@ -82,6 +82,8 @@ func (w *Writer) Beat(ctx context.Context) error {
 	err := w.runProbe(ctx)
 	if err == nil {
 		err = w.beat(ctx, false)
+	} else {
+		_ = w.withhold(ctx, err) // the probe's failure is the news
 	}
 	w.note(err)
 	return err

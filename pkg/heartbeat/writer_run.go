@@ -55,6 +55,7 @@ type beatLoop struct {
 	breaker       *gobreaker.CircuitBreaker[struct{}]
 	breakerPolicy *policy.Policy
 	paused        bool
+	explainedAt   time.Time // when a failing probe was last stored, or that was tried
 }
 
 // turn tries one beat and says when to try the next.
@@ -64,8 +65,10 @@ func (l *beatLoop) turn(ctx context.Context) (next time.Time, fatal error) {
 	err := l.runProbe(ctx)
 	if l.probed.Note(ctx, err); err != nil {
 		l.note(err)
+		l.explain(ctx, err)
 		return start.Add(min(time.Second, l.store.Policy().BeatInterval)), nil
 	}
+	l.explainedAt = time.Time{}
 
 	l.followPolicy()
 	_, err = l.breaker.Execute(func() (struct{}, error) { return struct{}{}, l.beat(ctx, true) })
@@ -89,6 +92,14 @@ func (l *beatLoop) turn(ctx context.Context) (next time.Time, fatal error) {
 	}
 	// Timed from the trip, and just past it: at exactly its timeout the breaker is still open.
 	return time.Now().Add(pause + time.Millisecond), nil
+}
+
+// explain stores a probe's failure about once in each beat interval.
+func (l *beatLoop) explain(ctx context.Context, failure error) {
+	if now := time.Now(); now.Sub(l.explainedAt) >= l.store.Policy().BeatInterval*9/10 {
+		l.explainedAt = now
+		l.stored.Note(ctx, l.withhold(ctx, failure))
+	}
 }
 
 func (l *beatLoop) followPolicy() {

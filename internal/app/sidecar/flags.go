@@ -32,7 +32,7 @@ A COMMAND gets a private one, in LUBDUB_SOCKET.
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
 
 Examples:
-  heartbeat-writer --agents writer -- ./my-agent
+  heartbeat-writer --agents writer --restart-hung -- ./my-agent
   heartbeat-writer --probe http://127.0.0.1:18789/healthz --probe-text '"ok"'
   NEO4J_URI=bolt://db:7687 NEO4J_PASSWORD_FILE=/run/secrets/neo4j heartbeat-writer --once
 
@@ -46,7 +46,7 @@ type config struct {
 	db, logFormat, release, listen, socket string
 	probeURL, probeText                    string
 	watchPID                               int
-	once, monitor                          bool
+	once, monitor, restartHung             bool
 
 	// The agents are a gateway's, else those listed, else the default ones.
 	gateway        *roster.Live
@@ -66,6 +66,7 @@ func parse(args []string) (c config, err error) {
 	flags.IntVar(&c.watchPID, "watch-pid", 0, "beat while the process with this `pid` lives, and report its exit")
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
+	flags.BoolVar(&c.restartHung, "restart-hung", false, "end COMMAND and start it again when it hangs and nothing in it advances")
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too, with the alerts of LUBDUB_WEBHOOK and LUBDUB_PING")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
@@ -98,6 +99,8 @@ func parse(args []string) (c config, err error) {
 		return usage("--watch-pid needs a process id")
 	case watching && len(c.command) > 0:
 		return usage("--watch-pid and a command both name the process to watch; use one")
+	case c.restartHung && len(c.command) == 0:
+		return usage("--restart-hung needs a command, after --")
 	case c.once && (len(c.command) > 0 || c.monitor || c.listen != "" || c.socket != ""):
 		return usage("--once cannot be combined with a command, --monitor, --listen or --socket")
 	case c.probeText != "" && !strings.HasPrefix(strings.ToLower(c.probeURL), "http"):

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -24,6 +25,7 @@ type instance struct {
 	writer   *heartbeat.Writer // nil if the settings were refused
 	keeper   *turns.Keeper     // the same
 	listener *socket.Listener  // nil if there is no socket
+	lock     *succession.Lock  // nil if there is no process, or no folder for it
 }
 
 // open prepares to beat for a process, or with a pid of 0 for none, and says so in the log.
@@ -60,7 +62,7 @@ func (i *instance) loops() (loops []service) {
 	if i.writer == nil {
 		return nil
 	}
-	loops = append(loops, i.writer.Run)
+	loops = append(loops, i.beat)
 	if i.listener != nil {
 		loops = append(loops, i.serveSocket)
 	}
@@ -70,36 +72,47 @@ func (i *instance) loops() (loops []service) {
 	return loops
 }
 
+// explain says whether an exit was asked for. It may wait a moment for the signal that shows it.
+func explain(stopping context.Context, exit proc.Exit) heartbeat.Exit {
+	asked := exit.Asked || proc.StopFollows(exit.Status, stopping.Done())
+	return heartbeat.Exit{Planned: asked || exit.Status == 0, Unasked: !asked && exit.Status == 0, Detail: exit.String()}
+}
+
 // reportExit tries for a short time only: whoever waits for this program is waiting to restart the agent.
-func (i *instance) reportExit(exit proc.Exit) {
+func (i *instance) reportExit(exit heartbeat.Exit) {
 	if i.writer == nil {
+		i.lock.Close(true)
 		return
 	}
-	patience, planned := 5*time.Second, exit.Asked || exit.Status == 0
+	if exit.Planned && !exit.Unasked {
+		i.lock.Stopping() // for a successor, should the store not hear of it
+	}
+	patience := 5 * time.Second
 	status := i.writer.Status()
 	switch {
-	case errors.Is(status.Err, fleet.ErrUnavailable), planned && status.LastBeat.IsZero():
+	case errors.Is(status.Err, fleet.ErrUnavailable), exit.Planned && status.LastBeat.IsZero():
 		patience = 750 * time.Millisecond
-	case planned:
+	case exit.Planned:
 		patience = 2 * time.Second
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	report := func() error {
-		return i.writer.ReportExit(ctx, heartbeat.Exit{Planned: planned, Detail: exit.String()})
-	}
+	report := func() error { return i.writer.ReportExit(ctx, exit) }
 	err := report()
 	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
 		err = report()
 	}
+	i.lock.Close(err == nil)
 	switch {
 	case errors.Is(err, fleet.ErrMisconfigured) && status.LastBeat.IsZero() && status.Err != nil: // said already
 	case err != nil:
-		i.log.Warn("the process "+exit.String()+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
-	case planned:
-		i.log.Info("the process " + exit.String() + ", as planned")
+		i.log.Warn("the process "+exit.Detail+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
+	case exit.Unasked:
+		i.log.Info("the process " + exit.Detail)
+	case exit.Planned:
+		i.log.Info("the process " + exit.Detail + ", as planned")
 	default:
-		i.log.Warn("the process " + exit.String() + "; any tasks that it held are released")
+		i.log.Warn("the process " + exit.Detail + "; any tasks that it held are released")
 	}
 	if err == nil && i.watcher != nil { // it may be the only monitor, and the roles have to move
 		if _, err := i.watcher.Pass(ctx); err != nil {

@@ -40,6 +40,7 @@ func (s *sidecar) standAlone() error {
 	defer end(nil)
 	exited := errors.New("the watched process exited")
 	if watched != nil {
+		i.lockForWatched(watched)
 		go func() {
 			if watched.Wait(ctx) == nil {
 				end(exited)
@@ -53,8 +54,11 @@ func (s *sidecar) standAlone() error {
 		end(err)
 		return false
 	})
-	if errors.Is(context.Cause(ctx), exited) {
-		i.reportExit(proc.Exit{Status: proc.StatusUnknown, Asked: proc.StopFollows(proc.StatusUnknown, stopping.Done())})
+	switch {
+	case errors.Is(context.Cause(ctx), exited):
+		i.reportExit(explain(stopping, proc.Exit{Status: proc.StatusUnknown}))
+	case stopping.Err() != nil: // the same stop may reach the process next; a later sidecar withdraws this
+		i.lock.Stopping()
 	}
 	return failure
 }

@@ -7,11 +7,15 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/restart"
+	"github.com/lubdub-go/lubdub/internal/succession"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // wrap runs the command as a child and returns its status. The child starts
@@ -24,24 +28,37 @@ func (s *sidecar) wrap(streams proc.ChildOptions) int {
 	stopping, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer release()
 
-	i, child, err := s.startChild(streams)
-	if err != nil {
-		cli.PrintError(s.complaints, program, err)
-		return proc.StartFailureStatus(err)
+	var streak restart.Streak
+	for first := true; ; first = false {
+		began := time.Now()
+		i, child, err := s.startChild(streams)
+		if err != nil {
+			cli.PrintError(s.complaints, program, err)
+			return proc.StartFailureStatus(err)
+		}
+		if first {
+			defer s.keepRunning(s.services())()
+		}
+		status, hung := i.attend(stopping, child)
+		if !hung || !s.pause(stopping, streak.Pause(time.Since(began))) {
+			return status
+		}
 	}
-	defer s.keepRunning(s.services())()
-	return i.attend(stopping, child).Status
 }
 
 // startChild starts the command as a new instance.
 func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child, error) {
 	i := &instance{sidecar: s, id: random.ID()}
+	i.lock = succession.Hold(i.id, s.log)
 	options.Env = append(s.childEnv(i.id), i.listenForChild())
+	options.Hold, options.Whole = i.lock.File(), s.restartHung
 	child, err := proc.StartChild(s.command, options)
 	if err != nil {
 		i.closeSocket()
+		i.lock.Close(true)
 		return nil, nil, err
 	}
+	i.lock.Vouch(child.PID())
 	if err := i.open(child.PID()); err != nil {
 		i.closeSocket()
 		s.log.Error("the command runs on, but without heartbeats", loop.ErrorAttrs(err)...)
@@ -49,17 +66,22 @@ func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child,
 	return i, child, nil
 }
 
-// attend beats for a child until it ends, and reports that.
-func (i *instance) attend(stopping context.Context, child *proc.Child) proc.Exit {
+// attend beats for a child until it ends, or is ended as hung, and reports that.
+func (i *instance) attend(stopping context.Context, child *proc.Child) (status int, hung bool) {
 	stopLoops := i.keepRunning(i.loops())
+	defer context.AfterFunc(stopping, i.lock.Stopping)()
 	if i.keeper != nil {
 		defer context.AfterFunc(stopping, i.keeper.StopListening)()
 	}
-	exit := child.Wait()
+	why := i.awaitEnd(stopping, child)
 	stopLoops()
-	exit.Asked = exit.Asked || proc.StopFollows(exit.Status, stopping.Done())
-	i.reportExit(exit)
-	return exit
+	exit := child.Wait()
+	if why != "" {
+		i.reportExit(heartbeat.Exit{Detail: "was ended by its sidecar: it " + why})
+	} else {
+		i.reportExit(explain(stopping, exit))
+	}
+	return exit.Status, why != ""
 }
 
 // keepRunning runs services until stop is called, whatever goes wrong with them. stop waits for them.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -42,6 +44,9 @@ func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, er
 	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence, allowance: c.allowance(claim)}
 
 	cmd := proc.Command(ctx, c.Argv)
+	if folder, err := succession.Folder(); err == nil { // the worker has warned of it
+		cmd.Supersede(filepath.Join(folder, "tasks"), c.DB.String()+" "+claim.ID)
+	}
 	cmd.Stdin = strings.NewReader(claim.Description)
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(w, out.stdout), io.MultiWriter(w, out.stderr)
 	cmd.Env = append(slices.Clip(c.Env),

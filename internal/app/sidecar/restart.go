@@ -1,0 +1,42 @@
+package sidecar
+
+import (
+	"context"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/restart"
+)
+
+// awaitEnd waits for a child to end. Under --restart-hung it ends one that hangs, with all that it has started, and says why.
+func (i *instance) awaitEnd(stopping context.Context, child *proc.Child) (hung string) {
+	if !i.restartHung || i.writer == nil {
+		child.Wait()
+		return ""
+	}
+	watching, stop := context.WithCancel(stopping) // a child that is told to stop takes its time
+	defer stop()
+	go func() {
+		child.Wait()
+		stop()
+	}()
+	store := records.From(i.store)
+	if hung = restart.Await(watching, store, i.id, i.keeper.Vitals); hung != "" {
+		i.log.Warn("ending the command, to start it again: it "+hung, "pid", child.PID())
+		i.keeper.StopListening()
+		child.End(restart.Grace(store.Policy().Policy))
+	}
+	child.Wait()
+	return hung
+}
+
+// pause waits before a restart, and reports false if the sidecar is told to stop meanwhile.
+func (s *sidecar) pause(stopping context.Context, d time.Duration) bool {
+	if d > 0 {
+		s.log.Warn("the command has hung again, so its next start waits", "pause", human.Duration(d))
+	}
+	return loop.Sleep(stopping, d)
+}

@@ -1,0 +1,34 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+
+	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/succession"
+)
+
+// lockForWatched has a witness hold the instance's lock for as long as the process lives. The
+// sidecar's own life proves nothing: it may be stopped, and a successor in another container cannot see the pid.
+func (i *instance) lockForWatched(watched *proc.Watched) {
+	lock, err := succession.Open(i.id)
+	if err == nil {
+		err = lock.Take()
+	}
+	if err == nil {
+		err = watched.KeepOpen(lock.File())
+	}
+	if err != nil && !errors.Is(err, succession.ErrHeld) { // an earlier sidecar's witness is as good
+		lock.Close(true)
+		succession.Warn(i.log, err)
+		return
+	}
+	i.lock = lock
+	lock.Vouch(i.watchPID)
+}
+
+// beat closes the instances that were killed before this one, and beats until ctx ends.
+func (i *instance) beat(ctx context.Context) error {
+	return succession.Run(ctx, records.From(i.store), i.writer, i.log)
+}

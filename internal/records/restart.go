@@ -1,0 +1,30 @@
+package records
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Restart notes that a sidecar is about to end a hung instance, provided that it is still as it was read.
+func (tx *Tx) Restart(instance *Instance, agents []Agent, reason string) {
+	tx.Guard(instance, &instance.HungAt, &instance.ActedAt, &instance.ExitedAt)
+	for _, agent := range agents {
+		tx.Count(&agent, Counts{Restarts: 1})
+		tx.Save(&agent)
+		tx.Record(fleet.CodeRestarted, fleet.Warning, agent.Name, fleet.Action, fmt.Sprintf("%s %s", instance.Label(), reason))
+	}
+}
+
+// CrashLoopPause is a rung of a crash loop's ladder, counted from 0.
+func CrashLoopPause(rung int) time.Duration {
+	l, _ := ladderOf(fleet.ReasonCrashLoop)
+	return l.rungs[min(rung, len(l.rungs)-1)]
+}
+
+// Recover notes that an instance which lost work as hung has shown life.
+func (tx *Tx) Recover(instance string) {
+	i := &Instance{ID: instance}
+	tx.unset(i, &i.HungAt)
+}
