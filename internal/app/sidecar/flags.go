@@ -68,7 +68,7 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
 	flags.BoolVar(&c.restartHung, "restart-hung", false, "end COMMAND and start it again when it hangs and nothing in it advances")
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
-	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor in this process too, with the alerts of LUBDUB_WEBHOOK and LUBDUB_PING")
+	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor here too, with LUBDUB_WEBHOOK and LUBDUB_PING")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	flags.StringVar(&c.socket, "socket", "", "serve the agents on a Unix socket at this `path` (or LUBDUB_SOCKET)")

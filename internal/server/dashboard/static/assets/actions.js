@@ -78,7 +78,7 @@ export function mute(subject) {
     text: "Webhooks are not told of new trouble. Recovery goes on, and this page shows everything.",
     field: { label: "For", control: select(muteSeconds.map((seconds) => [seconds, span(seconds)])) },
     run: async (seconds) => {
-      await call("POST", "mutes", { subject, for_seconds: Number(seconds) });
+      await call("POST", "mutes", { subject: subject || undefined, for_seconds: Number(seconds) });
       return `Alerts are muted for ${span(seconds)}.`;
     },
   });
@@ -86,7 +86,7 @@ export function mute(subject) {
 
 export function unmute(subject) {
   perform(async () => {
-    await call("POST", "mutes", { subject, for_seconds: 0 });
+    await call("POST", "mutes", { subject: subject || undefined, for_seconds: 0 });
     return "The mute has ended.";
   });
 }
