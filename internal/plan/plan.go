@@ -16,6 +16,8 @@ type Snapshot struct {
 	Queues  []records.Queue
 	Due     []records.Task
 	Metrics []records.Metric
+
+	judged []*health.Member // by Pass
 }
 
 // Parts is the read that fills s.
@@ -63,6 +65,7 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 	hold := p.nextHold(silence)
 	p.clock.Holding = s.Now.Before(hold)
 	p.fleet = health.Gather(&s.Snapshot).Judge(p.clock)
+	s.judged = p.fleet.Members
 
 	p.step(func(tx *records.Tx) { p.planHold(tx, hold, silence) })
 	for _, c := range p.claims() {

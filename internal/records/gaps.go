@@ -41,11 +41,25 @@ func (tx *Tx) NotePass(w *Watch, interval time.Duration) (gap Gap, found bool) {
 
 // NoteGap records the time since the last pass as a blind gap. Call it before NotePass, for a gap that w does not show.
 func (tx *Tx) NoteGap(w *Watch) Gap {
-	const maxGaps = 16
 	gap := Gap{w.PassedAt, tx.Now}
 	w.Gaps, w.PassedAt = append(slices.Clone(w.Gaps[max(0, len(w.Gaps)-maxGaps+1):]), gap), tx.Now
 	tx.Save(w) // only one monitor adds it
 	return gap
+}
+
+const maxGaps = 16
+
+// Blind returns the times in which no monitor is known to have looked, up to now. If gaps
+// have been forgotten, the first has no start: it stands for the time in which they lay.
+func (w *Watch) Blind(now time.Time, p *policy.Policy) Gaps {
+	blind := slices.Clone(w.Gaps)
+	if len(blind) == maxGaps {
+		blind = slices.Insert(blind, 0, Gap{End: blind[0].Start})
+	}
+	if w.Overdue(now, p) {
+		blind = append(blind, Gap{w.PassedAt, now})
+	}
+	return blind
 }
 
 // Gap is a time in which no pass ran: an outage, a stopped monitor, a sleeping host.

@@ -19,10 +19,13 @@ import (
 // Operator does what a person asks of a fleet. Each change is one write, with
 // an event. One that names an unknown agent or task fails with [fleet.ErrNotFound].
 // It is safe for concurrent use.
-type Operator struct{ store records.Store }
+type Operator struct {
+	store    records.Store
+	expected Expected
+}
 
 // NewOperator returns an Operator. It does not contact the store.
-func NewOperator(db *fleet.DB) *Operator { return &Operator{records.From(db)} }
+func NewOperator(db *fleet.DB) *Operator { return &Operator{store: records.From(db)} }
 
 func recordAction(tx *records.Tx, subject, format string, args ...any) {
 	tx.Record(fleet.CodeOperator, fleet.Info, subject, fleet.Action, fmt.Sprintf(format, args...))
@@ -37,6 +40,9 @@ func (o *Operator) updateAgent(ctx context.Context, name string, decide func(*re
 	return o.store.Update(ctx, func(tx *records.Tx) error {
 		if !agent.Exists() {
 			return records.NoSuchAgent(name)
+		}
+		if err := o.expected.ofAgent(name, agent.Mode()); err != nil {
+			return err
 		}
 		err := decide(tx, &agent)
 		tx.Save(&agent)
@@ -91,6 +97,9 @@ func (o *Operator) EndHold(ctx context.Context) (ended bool, err error) {
 	var hold records.Hold
 	var problem records.Problem
 	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		if err := o.expected.ofEnd("the hold", hold.Until, tx.Now); err != nil {
+			return err
+		}
 		if ended = hold.Until.After(tx.Now); ended {
 			hold.Until = tx.Now
 			tx.Save(&hold)

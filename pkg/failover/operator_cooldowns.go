@@ -47,7 +47,16 @@ func (o *Operator) ClearCooldowns(ctx context.Context, agent, model string) (cle
 		model = ""
 	}
 	err = o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
-		cleared = slices.DeleteFunc(append([]fleet.Cooldown{}, a.Cooling(tx.Now)...), func(c fleet.Cooldown) bool { return model != "" && c.Model != model })
+		var last time.Time
+		cleared = []fleet.Cooldown{}
+		for _, c := range a.Cooling(tx.Now) {
+			if model == "" || c.Model == model {
+				cleared, last = append(cleared, c), records.Latest(last, c.Until)
+			}
+		}
+		if err := o.expected.ofEnd("the cooldown", last, tx.Now); err != nil {
+			return err
+		}
 		tx.ClearCooldowns(a, model)
 		recordAction(tx, agent, "%s cleared", human.Count(len(cleared), "cooldown"))
 		return nil

@@ -24,6 +24,9 @@ func (o *Operator) SwitchRole(ctx context.Context, primary, to string) (moved fl
 	var problem records.Problem
 	parts := append(s.Parts(), records.One(&problem, records.ProblemKey(fleet.CodeFailover, primary)), records.One(&role, primary))
 	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		if err := o.expected.ofRole(role.Current()); err != nil {
+			return err
+		}
 		s.View = tx.View
 		err := plan.Switch(tx, health.Gather(&s).Judge(s.Clock()), &role, &problem, to)
 		moved = role.Current()

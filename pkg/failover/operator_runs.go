@@ -2,9 +2,11 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -40,20 +42,38 @@ func (o *Operator) ResetRuns(ctx context.Context, project string) ([]fleet.Run, 
 	frozen, err := o.FrozenRuns(ctx, project)
 	reset := []fleet.Run{}
 	for i := 0; err == nil && i < len(frozen); i++ {
-		var task records.Task
-		var problem records.Problem
-		var done []fleet.Run
-		err = o.store.Update(ctx, func(tx *records.Tx) error {
-			if done = nil; tx.Run(&task).Overdue {
-				tx.ResetRun(&task, &problem)
-				recordAction(tx, task.ID, "the frozen run of %s in %s was reset", task.ClaimedBy, project)
-				done = append(done, tx.Run(&task))
-			}
-			return nil
-		}, records.One(&problem, records.ProblemKey(fleet.CodeTaskTimeout, frozen[i].ID)), records.One(&task, frozen[i].ID))
-		if err == nil {
-			reset = append(reset, done...)
+		var run fleet.Run
+		switch run, err = o.ResetRun(ctx, frozen[i].ID); {
+		case err == nil:
+			reset = append(reset, run)
+		case errors.Is(err, fleet.ErrWrongState), errors.Is(err, fleet.ErrNotFound): // somebody else was quicker
+			err = nil
 		}
 	}
 	return reset, err
+}
+
+// ResetRun resets one run that is past its timeout. It fails with [fleet.ErrWrongState] for any other.
+func (o *Operator) ResetRun(ctx context.Context, id string) (run fleet.Run, err error) {
+	if err := limits.Name("run id", id); err != nil {
+		return run, err
+	}
+	var task records.Task
+	var problem records.Problem
+	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		switch {
+		case !task.IsRun:
+			return errs.New(fleet.ErrNotFound, "there is no run %q", id).WithHint("Run `lubdub run list` to see the ids.")
+		case !tx.Run(&task).Overdue:
+			return errs.New(fleet.ErrWrongState, "cannot reset run %s: it is %s, and not past its timeout", id, task.Status)
+		}
+		if err := o.expected.ofTask(&task.Task); err != nil {
+			return err
+		}
+		tx.ResetRun(&task, &problem)
+		recordAction(tx, id, "the frozen run of %s in %s was reset", task.ClaimedBy, task.Project)
+		run = tx.Run(&task)
+		return nil
+	}, records.One(&problem, records.ProblemKey(fleet.CodeTaskTimeout, id)), records.One(&task, id))
+	return run, err
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -25,38 +25,23 @@ type TaskFilter struct {
 	Limit int
 }
 
-func (f TaskFilter) selection() (driver.Select, error) {
-	sel := driver.Select{OrderBy: "created_at", Descending: true, Limit: f.Limit}
-	err := checkLimit(f.Limit)
-	for _, cond := range []struct{ field, given, value string }{
-		{driver.Status, string(f.Status), string(human.Tidy(f.Status))}, {driver.AssignedTo, f.AssignedTo, f.AssignedTo},
-		{records.ClaimedByProp, f.ClaimedBy, f.ClaimedBy}, {driver.Project, f.Project, f.Project},
-	} {
-		switch {
-		case cond.given == "":
-		case cond.field == driver.AssignedTo && strings.EqualFold(cond.value, limits.Pool):
-			sel.Where = append(sel.Where, driver.Is(driver.QueueName, limits.Pool))
-		default:
-			sel.Where, err = append(sel.Where, driver.Is(cond.field, cond.value)), cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
-		}
-	}
-	return sel, err
+func (f TaskFilter) view() views.TaskFilter {
+	return views.TaskFilter{Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy, Project: f.Project, Limit: f.Limit}
 }
 
-func checkLimit(limit int) error {
-	if limit < 0 {
-		return errs.Invalidf("the limit is %d; it cannot be negative", limit)
-	}
-	return nil
+func (f TaskFilter) selection() (driver.Select, error) {
+	where, err := f.view().Conditions()
+	return driver.Select{Where: where, OrderBy: driver.CreatedAt, Descending: true, Limit: f.Limit}, err
 }
 
 // Tasks lists the newest tasks that match, oldest first.
 func (o *Operator) Tasks(ctx context.Context, filter TaskFilter) ([]fleet.Task, error) {
-	sel, err := filter.selection()
-	if err != nil {
-		return nil, err
+	reader := views.Of(o.store)
+	page, err := reader.Tasks(ctx, filter.view(), "")
+	for i := 0; i < len(page.Items) && err == nil; i++ {
+		page.Items[i], err = reader.Whole(ctx, page.Items[i])
 	}
-	return o.tasks(ctx, sel)
+	return page.Items, err
 }
 
 func (o *Operator) tasks(ctx context.Context, sel driver.Select) ([]fleet.Task, error) {
@@ -72,25 +57,16 @@ func (o *Operator) tasks(ctx context.Context, sel driver.Select) ([]fleet.Task, 
 	return tasks, err
 }
 
-// Task returns one task.
+// Task returns one task, with its history.
 func (o *Operator) Task(ctx context.Context, id string) (fleet.Task, error) {
-	if err := limits.Name("task id", id); err != nil {
-		return fleet.Task{}, err
-	}
-	var task records.Task
-	if _, err := o.store.Read(ctx, records.One(&task, id)); err != nil {
-		return fleet.Task{}, err
-	}
-	if !task.Exists() {
-		return fleet.Task{}, records.NoSuchTask(id)
-	}
-	return task.Task, nil
+	story, err := views.Of(o.store).Task(ctx, id)
+	return story.Task, err
 }
 
 // Queues returns how many tasks are pending in each queue that has any. The pool is "any".
 // Another program's task is counted once a claim or a monitor has adopted it.
 func (o *Operator) Queues(ctx context.Context) (pending map[string]int, err error) {
-	_, err = o.store.Read(ctx, records.Depths(&pending))
+	pending, _, err = views.Of(o.store).Queues(ctx)
 	return pending, err
 }
 
@@ -136,6 +112,8 @@ func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string,
 			return records.NoSuchTask(id)
 		case listed != nil && (task.Token != listed.Token || task.Status != listed.Status):
 			return errMovedOn
+		case o.expected.ofTask(&task.Task) != nil:
+			return o.expected.ofTask(&task.Task)
 		case task.IsRun && action != Cancel:
 			return errs.New(fleet.ErrWrongState, "cannot %s %s: it is a direct run, which is never queued", action, id).
 				WithHint("Complete it, or reset it with `lubdub run reset`.")

@@ -7,12 +7,15 @@ import (
 	"github.com/lubdub-go/lubdub/internal/plan"
 )
 
-// tidy does the chores that need reads of their own.
+// tidy does the chores that can wait for the verdicts.
 func (m *Monitor) tidy(ctx context.Context, s *plan.Snapshot, report *PassReport) error {
 	if s.Policy.ReassignOnFailover {
 		if err := m.reassign(ctx, report); err != nil {
 			return err
 		}
+	}
+	if err := m.commitAll(ctx, plan.Spells(s), report); err != nil {
+		return err
 	}
 	if s.Now.Sub(m.tidiedAt).Abs() < min(time.Minute, s.Policy.Retention) {
 		return nil

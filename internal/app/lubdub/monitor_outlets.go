@@ -92,6 +92,7 @@ func (a *app) keepMonitoring(ctx context.Context, monitor *failover.Monitor, o o
 	}
 	a.log.Info("monitor started", started...)
 	beside.Go(func() { o.sender.Run(ctx) })
+	beside.Go(func() { a.keepTallies(ctx) })
 	err := monitor.Run(ctx)
 	stop()
 	beside.Wait()

@@ -17,14 +17,17 @@ import (
 
 func (a *app) agent() *cobra.Command {
 	set := func(verb, short string, mode fleet.Mode) *cobra.Command {
-		return a.verb(verb+" AGENT", short, examples("lubdub agent "+verb+" writer"), func(ctx context.Context, args []string) error {
-			if err := a.operator.SetMode(ctx, args[0], mode); err != nil {
+		var expected failover.Expected
+		command := a.verb(verb+" AGENT", short, examples("lubdub agent "+verb+" writer"), func(ctx context.Context, args []string) error {
+			if err := a.operator.If(expected).SetMode(ctx, args[0], mode); err != nil {
 				return err
 			}
 			return a.say(object{"agent": args[0], "mode": mode}, "%s is %s", args[0], mode)
 		})
+		command.Flags().StringVar((*string)(&expected.Mode), "if-mode", "", "only if it is still in this `mode`")
+		return command
 	}
-	return noun("agent", "Pause, drain, resume or retire an agent",
+	return noun("agent", "Show, pause, drain, resume or retire an agent", a.agentShow(),
 		set("pause", "Stop its claims; it raises no problem and does not affect the check", fleet.Paused),
 		set("drain", "Stop its claims; it finishes what it holds, and is still judged", fleet.Draining),
 		set("resume", "Make it active again", fleet.Active),

@@ -5,8 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
-	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -25,19 +26,56 @@ func (a *app) run() *cobra.Command {
 		})
 	complete.Flags().StringVar(&status, "status", "completed", "completed, failed or cancelled")
 
-	listing := func(verb, short, ifEmpty string, list func(*failover.Operator, context.Context, string) ([]fleet.Run, error)) *cobra.Command {
-		return a.verb(verb+" PROJECT", short, examples("lubdub run "+verb+" reports"), func(ctx context.Context, args []string) error {
-			runs, err := list(a.operator, ctx, args[0])
+	frozen := a.verb("frozen PROJECT", "List the runs that are past their timeout", examples("lubdub run frozen reports"),
+		func(ctx context.Context, args []string) error {
+			return a.printFrozen(a.operator.FrozenRuns(ctx, args[0]))
+		})
+	return noun("run", "Record and watch an orchestrator's direct runs", start, complete, a.runList(), frozen, a.runReset())
+}
+
+func (a *app) runList() *cobra.Command {
+	var filter views.TaskFilter
+	var cursor string
+	command := a.verb("list [PROJECT]", "List the runs of a project, or of all",
+		examples("lubdub run list reports", "lubdub run list --status failed"), func(ctx context.Context, args []string) error {
+			if len(args) == 1 {
+				filter.Project = args[0]
+			}
+			page, err := a.views().Runs(ctx, filter, cursor)
 			if err != nil {
 				return err
 			}
-			return a.print(runs, runTable(ifEmpty, runs...))
+			a.warnIfCut(len(page.Items), page.Next, "run")
+			return a.print(page.Items, runTable("no runs", page.Items...))
 		})
+	command.Flags().StringVar(&filter.ClaimedBy, "agent", "", "only the runs of this `agent`")
+	command.Flags().StringVar((*string)(&filter.Status), "status", "",
+		"only runs with this `status`: in_progress, completed, failed, cancelled, timeout or reset_after_timeout")
+	pageFlags(command, &filter.Limit, 10*defaultLimit, &cursor)
+	return command
+}
+
+func (a *app) runReset() *cobra.Command {
+	var id string
+	command := a.verb("reset [PROJECT]", "Reset a project's runs that are past their timeout, or one of them",
+		examples("lubdub run reset reports", "lubdub run reset --id nightly-7"), func(ctx context.Context, args []string) error {
+			switch {
+			case (id != "") == (len(args) == 1):
+				return cli.Usagef("lubdub run reset", "give either a project, or one run's --id")
+			case id != "":
+				return a.printRun(a.operator.ResetRun(ctx, id))
+			}
+			return a.printFrozen(a.operator.ResetRuns(ctx, args[0]))
+		})
+	command.Flags().StringVar(&id, "id", "", "only the run with this `id`")
+	return command
+}
+
+func (a *app) printFrozen(runs []fleet.Run, err error) error {
+	if err != nil {
+		return err
 	}
-	return noun("run", "Record and watch an orchestrator's direct runs", start, complete,
-		listing("list", "List a project's runs", "no runs", (*failover.Operator).Runs),
-		listing("frozen", "List the runs that are past their timeout", "no frozen runs", (*failover.Operator).FrozenRuns),
-		listing("reset", "Reset the runs that are past their timeout", "no frozen runs", (*failover.Operator).ResetRuns))
+	return a.print(runs, runTable("no frozen runs", runs...))
 }
 
 func (a *app) printRun(run fleet.Run, err error) error {
@@ -48,11 +86,12 @@ func (a *app) printRun(run fleet.Run, err error) error {
 }
 
 func runTable(ifEmpty string, runs ...fleet.Run) string {
-	return render.Table(runs, ifEmpty, []string{"AGENT", "LOOP", "STATUS", "STARTED", "ELAPSED", "TIMEOUT"}, func(r fleet.Run) []any {
+	header := []string{"AGENT", "LOOP", "STATUS", "STARTED", "ELAPSED", "TIMEOUT", "PROJECT", "ID"}
+	return render.Table(runs, ifEmpty, header, func(r fleet.Run) []any {
 		var timeout *float64
 		if r.TimeoutSeconds > 0 {
 			timeout = &r.TimeoutSeconds
 		}
-		return []any{r.Agent, r.Loop, r.Status, r.StartedAt, &r.ElapsedSeconds, timeout}
+		return []any{r.Agent, r.Loop, r.Status, r.StartedAt, &r.ElapsedSeconds, timeout, r.Project, r.ID}
 	})
 }

@@ -1,6 +1,7 @@
 package lubdub
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"time"
@@ -10,7 +11,9 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 func (a *app) task() *cobra.Command {
@@ -29,33 +32,66 @@ func filterFlags(command *cobra.Command, f *failover.TaskFilter) {
 }
 
 func (a *app) taskList() *cobra.Command {
-	var filter failover.TaskFilter
+	var f failover.TaskFilter
+	var cursor string
 	command := a.verb("list", "List tasks, oldest first", examples("lubdub task list --status failed"),
 		func(ctx context.Context, _ []string) error {
-			tasks, err := a.operator.Tasks(ctx, filter)
+			filter := views.TaskFilter{Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy, Project: f.Project, Limit: f.Limit}
+			page, err := a.views().Tasks(ctx, filter, cursor)
 			if err != nil {
 				return err
 			}
-			a.warnIfCut(len(tasks), filter.Limit, "task")
-			return a.print(tasks, render.Tasks(tasks))
+			a.warnIfCut(len(page.Items), page.Next, "task")
+			if a.json {
+				return a.printWhole(ctx, page.Items)
+			}
+			return a.print(nil, render.Tasks(page.Items))
 		})
-	filterFlags(command, &filter)
-	command.Flags().IntVar(&filter.Limit, "limit", defaultLimit, "at most this many, the newest; 0 is all")
+	filterFlags(command, &f)
+	pageFlags(command, &f.Limit, defaultLimit, &cursor)
 	return command
+}
+
+// printWhole prints a JSON list of tasks with their whole texts, holding one of those at a time.
+func (a *app) printWhole(ctx context.Context, listed []fleet.Task) error {
+	text := bytes.NewBufferString("[")
+	for i := range listed {
+		task, err := a.views().Whole(ctx, listed[i])
+		if i > 0 {
+			text.WriteByte(',')
+		}
+		if err := cmp.Or(err, cli.PrintJSON(text, task)); err != nil {
+			return err
+		}
+		text.Truncate(text.Len() - len("\n"))
+		if _, err := text.WriteTo(a.stdout); err != nil {
+			return err
+		}
+	}
+	text.WriteString("]\n")
+	_, err := text.WriteTo(a.stdout)
+	return err
 }
 
 func (a *app) taskShow() *cobra.Command {
 	var patience time.Duration
-	command := a.verb("show ID", "Show one task", examples("lubdub task show report-42", "lubdub task show report-42 --wait 5m"),
+	command := a.verb("show ID", "Show one task, and each attempt at it",
+		examples("lubdub task show report-42", "lubdub task show report-42 --wait 5m"),
 		func(ctx context.Context, args []string) error {
-			task, err := a.operator.Task(ctx, args[0])
+			story, err := a.views().Task(ctx, args[0])
+			var unfinished error
+			if err == nil && patience > 0 {
+				_, unfinished = a.await(ctx, story.Task, patience)
+				story, err = a.views().Task(context.WithoutCancel(ctx), args[0])
+			}
 			if err != nil {
-				return err
+				return cmp.Or(unfinished, err)
 			}
-			if patience > 0 {
-				task, err = a.await(ctx, task, patience)
+			attempts := story.Task.History
+			if story.Running != nil {
+				attempts = append(attempts, *story.Running)
 			}
-			return cmp.Or(a.print(task, render.Task(task)), err)
+			return cmp.Or(a.print(story.Task, render.Task(story.Task)+render.Attempts(attempts)), unfinished)
 		})
 	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for it to end, and fail unless it completes")
 	return command
@@ -64,8 +100,10 @@ func (a *app) taskShow() *cobra.Command {
 func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string) *cobra.Command {
 	var filter failover.TaskFilter
 	var all bool
+	var token int64
 	name := "lubdub task " + string(change)
-	command := a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
+	var command *cobra.Command
+	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
 			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {
 				return cli.Usagef(name, "give either a task's id, or a filter or --all")
@@ -77,7 +115,11 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 				}
 				return cmp.Or(a.say(ids, "%s: %s", change, human.Count(len(ids), "task")), err)
 			}
-			task, err := a.operator.ChangeTask(ctx, change, args[0])
+			var expected failover.Expected
+			if command.Flags().Changed("if-token") {
+				expected.Token = &token
+			}
+			task, err := a.operator.If(expected).ChangeTask(ctx, change, args[0])
 			if err != nil {
 				return err
 			}
@@ -85,5 +127,9 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 		})
 	filterFlags(command, &filter)
 	command.Flags().BoolVar(&all, "all", false, "every task that allows it; without --status, retry skips the cancelled and cancel the failed")
+	command.Flags().Int64Var(&token, "if-token", 0, "only if the task still has this `token`, and so has not changed hands")
+	for _, many := range []string{"all", "status", "to", "claimed-by", "project"} {
+		command.MarkFlagsMutuallyExclusive("if-token", many)
+	}
 	return command
 }

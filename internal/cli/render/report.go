@@ -104,16 +104,10 @@ func Tasks(tasks []fleet.Task) string {
 
 // Task returns each property that a task has, one to a line, under its JSON name.
 func Task(t fleet.Task) string {
-	var rows [][]any
-	for _, row := range [][]any{
+	return Properties([][]any{
 		{"id", t.ID}, {"token", t.Token}, {"status", t.Status}, {"type", t.Type}, {"priority", t.Priority}, {"project", t.Project},
 		{"assigned_to", t.AssignedTo}, {"delegated_by", t.DelegatedBy}, {"claimed_by", t.ClaimedBy}, {"attempts", t.Attempts},
 		{"created_at", t.CreatedAt}, {"not_before", t.NotBefore}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
 		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results}, {"error_message", t.ErrorMessage},
-	} {
-		if cell(row[1]) != "-" {
-			rows = append(rows, row)
-		}
-	}
-	return Table(rows, "", nil, func(row []any) []any { return row })
+	}...)
 }

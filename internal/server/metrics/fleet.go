@@ -11,7 +11,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -33,17 +35,17 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	var depths map[string]int
-	var view records.View
+	var inForce *policy.Policy
 	report, err := failover.Check(ctx, c.db, failover.CheckOptions{})
 	if err == nil || errors.Is(err, failover.ErrNoAgents) {
-		view, err = records.From(c.db).Read(ctx, records.Depths(&depths))
+		depths, inForce, err = views.Of(records.From(c.db)).Queues(ctx)
 	}
 	p := page(out)
 	p.gauge("store_up", "Whether the store answered this scrape.", flag(err == nil))
 	if err != nil {
 		return
 	}
-	p.fleet(report, view.Policy.DegradedAlert)
+	p.fleet(report, inForce.DegradedAlert)
 	p.totals(report.Agents)
 	p.problems(report.Problems)
 	p.queues(depths)

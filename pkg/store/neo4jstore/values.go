@@ -35,6 +35,9 @@ func selected(variable string, sel driver.Select) string {
 	}
 	n := nodeOf(sel.Kind)
 	names := append([]string{n.key}, sel.Only...)
+	if sel.View == driver.Heads { // what is tested again
+		names = append(names, driver.Status, driver.QueueName, driver.Rank, driver.Order, driver.AssignedTo, driver.FiledTo)
+	}
 	for _, cond := range sel.Where {
 		names = append(names, cond.Field)
 	}

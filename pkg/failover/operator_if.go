@@ -1,0 +1,63 @@
+package failover
+
+import (
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// Expected names the state that an action is meant for, as the person saw it. An empty field expects nothing.
+type Expected struct {
+	// Status and Token are those of the task or run. The token tells one owner from the next.
+	Status fleet.TaskStatus
+	Token  *int64
+	// Mode is the agent's.
+	Mode fleet.Mode
+	// Epoch is the role's.
+	Epoch *int64
+	// Until is the end of the hold, or of the last of the cooldowns to clear.
+	Until time.Time
+}
+
+// If returns an Operator whose actions fail with [fleet.ErrWrongState], and change
+// nothing, if the task, run, agent, role, hold or cooldown is no longer as expected.
+func (o *Operator) If(expected Expected) *Operator {
+	return &Operator{store: o.store, expected: expected}
+}
+
+func changed(format string, args ...any) error {
+	return errs.New(fleet.ErrWrongState, format, args...).WithHint("Nothing was done. Look again, and repeat it if it still fits.")
+}
+
+func (e Expected) ofTask(t *fleet.Task) error {
+	switch {
+	case (e.Status == "" || e.Status == t.Status) && (e.Token == nil || *e.Token == t.Token):
+		return nil
+	case t.Status == fleet.InProgress:
+		return changed("task %s has changed: it is now held by %s, with token %d", t.ID, t.ClaimedBy, t.Token)
+	}
+	return changed("task %s has changed: it is now %s, with token %d", t.ID, t.Status, t.Token)
+}
+
+func (e Expected) ofAgent(name string, mode fleet.Mode) error {
+	if e.Mode != "" && e.Mode != mode {
+		return changed("%s has changed: it is now %s, not %s", name, mode, e.Mode)
+	}
+	return nil
+}
+
+func (e Expected) ofRole(role fleet.Role) error {
+	if e.Epoch != nil && *e.Epoch != role.Epoch {
+		return changed("the role of %s has moved: %s now holds it, in epoch %d", role.Primary, role.Holder, role.Epoch)
+	}
+	return nil
+}
+
+// ofEnd admits what has ended by itself: there is nothing left to do to it.
+func (e Expected) ofEnd(what string, until, now time.Time) error {
+	if !e.Until.IsZero() && until.After(now) && !until.Equal(e.Until) {
+		return changed("%s has changed: it now lasts until %s", what, until.UTC().Format(time.DateTime+"Z"))
+	}
+	return nil
+}
