@@ -1,15 +1,12 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -49,24 +46,6 @@ func (s *Server) status(ctx context.Context, in *statusQuery) (*statusReply, err
 	}
 }
 
-type eventsQuery struct {
-	From  int64   `query:"from" minimum:"0" doc:"The first seq to return. Without it, the latest events are."`
-	Since seconds `query:"since_seconds"`
-	Limit int     `query:"limit" default:"100" minimum:"1" maximum:"1000"`
-}
-
-func (s *Server) events(ctx context.Context, in *eventsQuery) ([]fleet.Event, error) {
-	return s.operator.Events(ctx, failover.EventFilter{From: in.From, Since: in.Since.duration(), Limit: in.Limit})
-}
-
-type statsQuery struct {
-	Since seconds `query:"since_seconds" default:"86400"`
-}
-
-func (s *Server) stats(ctx context.Context, in *statsQuery) ([]failover.AgentStats, error) {
-	return s.operator.Stats(ctx, in.Since.duration())
-}
-
 func (s *Server) queues(ctx context.Context, _ *struct{}) (map[string]int, error) {
 	return s.operator.Queues(ctx)
 }
@@ -80,20 +59,7 @@ func (s *Server) policy(ctx context.Context, _ *struct{}) (json.RawMessage, erro
 }
 
 func (s *Server) roles(ctx context.Context, _ *struct{}) ([]fleet.Role, error) {
-	var all []records.Role
-	_, err := records.From(s.db).Read(ctx, records.Where(&all))
-	return awayRoles(all), err
-}
-
-func awayRoles(all []records.Role) []fleet.Role {
-	away := []fleet.Role{}
-	for _, role := range all {
-		if role.Away() {
-			away = append(away, role.Current())
-		}
-	}
-	slices.SortFunc(away, func(a, b fleet.Role) int { return cmp.Compare(a.Primary, b.Primary) })
-	return away
+	return s.views().Roles(ctx)
 }
 
 type rolePath struct {

@@ -137,7 +137,7 @@ func TestAnOperatorChangesTasks(t *testing.T) {
 	assert.Equal(t, "pending", s.object("POST tasks/t/release", "")["status"])
 	s.ok("POST tasks/t/fail", withToken(claim(), `,"permanent":true,"timed_out":true`))
 	assert.Equal(t, 1.0, dig(s.list("GET stats?since_seconds=60"), 0, "timeouts"))
-	assert.Len(t, dig(s.object("GET overview", ""), "failed_tasks", 0, "description"), shownText)
+	assert.Len(t, dig(s.object("GET overview", ""), "failed_tasks", 0, "description"), 200)
 
 	assert.Equal(t, "pending", s.object("POST tasks/t/retry", "")["status"])
 	assert.Empty(t, s.object("GET overview", "")["failed_tasks"], "an operator sees the change at once")

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -24,8 +25,14 @@ type modeRequest struct {
 	Mode fleet.Mode `json:"mode" doc:"active, draining, paused or retired."`
 }
 
-func (s *Server) setMode(ctx context.Context, in *agentCall[modeRequest]) error {
-	return s.operator.SetMode(ctx, in.Agent, in.Body.Mode)
+type modeCall struct {
+	Agent  string     `path:"agent"`
+	IfMode fleet.Mode `query:"if_mode" doc:"Refuse with 409 unless it is still in this mode."`
+	Body   modeRequest
+}
+
+func (s *Server) setMode(ctx context.Context, in *modeCall) error {
+	return s.operator.If(failover.Expected{Mode: in.IfMode}).SetMode(ctx, in.Agent, in.Body.Mode)
 }
 
 type timeoutRequest struct {
@@ -49,12 +56,13 @@ func (s *Server) addCooldown(ctx context.Context, in *agentCall[cooldownRequest]
 }
 
 type clearQuery struct {
-	Agent string `path:"agent"`
-	Model string `query:"model" doc:"Without it, all of the agent's cooldowns end."`
+	Agent   string    `path:"agent"`
+	Model   string    `query:"model" doc:"Without it, all of the agent's cooldowns end."`
+	IfUntil time.Time `query:"if_until" doc:"Refuse with 409 unless the last of them still ends then."`
 }
 
 func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Cooldown, error) {
-	return s.operator.ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
+	return s.operator.If(failover.Expected{Until: in.IfUntil}).ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
 }
 
 type switchRequest struct {
@@ -63,19 +71,24 @@ type switchRequest struct {
 
 type switchCall struct {
 	Primary string `path:"primary"`
+	IfEpoch int64  `query:"if_epoch" default:"-1" minimum:"-1" doc:"Refuse with 409 unless it is still in this epoch; -1 is any."`
 	Body    switchRequest
 }
 
 func (s *Server) switchRole(ctx context.Context, in *switchCall) (fleet.Role, error) {
-	return s.operator.SwitchRole(ctx, in.Primary, in.Body.To)
+	return s.operator.If(failover.Expected{Epoch: unlessAny(in.IfEpoch)}).SwitchRole(ctx, in.Primary, in.Body.To)
 }
 
 type holdReply struct {
 	Ended bool `json:"ended" doc:"False if there was no hold."`
 }
 
-func (s *Server) endHold(ctx context.Context, _ *struct{}) (holdReply, error) {
-	ended, err := s.operator.EndHold(ctx)
+type holdQuery struct {
+	IfUntil time.Time `query:"if_until" doc:"Refuse with 409 if the hold is not the one that ends then."`
+}
+
+func (s *Server) endHold(ctx context.Context, in *holdQuery) (holdReply, error) {
+	ended, err := s.operator.If(failover.Expected{Until: in.IfUntil}).EndHold(ctx)
 	return holdReply{ended}, err
 }
 

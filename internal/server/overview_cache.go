@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/views/page"
 )
 
 // overviewLife is how long one read serves every viewer.
@@ -14,28 +15,27 @@ const overviewLife = 500 * time.Millisecond
 // overviewCache lets many viewers cost one read. It shares a failure as it
 // does a success, and never answers with an older overview instead.
 type overviewCache struct {
-	mu       sync.Mutex
-	current  *overviewRead
-	lastGood overview // only for the next read to build on
+	mu      sync.Mutex
+	current *overviewRead
 }
 
 type overviewRead struct {
 	done     chan struct{}
 	endedAt  time.Time // guarded by the cache's mu
-	overview overview
+	overview page.Overview
 	err      error
 }
 
-func (c *overviewCache) get(ctx context.Context, read func(ctx context.Context, previous overview) (overview, error)) (overview, error) {
+func (c *overviewCache) get(ctx context.Context, read func(context.Context) (page.Overview, error)) (page.Overview, error) {
 	c.mu.Lock()
-	r, previous := c.current, c.lastGood
+	r := c.current
 	if r != nil && (r.endedAt.IsZero() || time.Since(r.endedAt) < overviewLife) {
 		c.mu.Unlock()
 		select {
 		case <-r.done:
 			return r.overview, r.err
 		case <-ctx.Done():
-			return overview{}, ctx.Err()
+			return page.Overview{}, ctx.Err()
 		}
 	}
 	r = &overviewRead{done: make(chan struct{}), err: context.Canceled} // stands if read panics
@@ -46,16 +46,14 @@ func (c *overviewCache) get(ctx context.Context, read func(ctx context.Context, 
 	// The others are waiting for this read even if its own caller goes.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
 	defer cancel()
-	r.overview, r.err = read(ctx, previous)
+	r.overview, r.err = read(ctx)
 	return r.overview, r.err
 }
 
 func (c *overviewCache) finish(r *overviewRead) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if r.endedAt = time.Now(); r.err == nil {
-		c.lastGood = r.overview
-	}
+	r.endedAt = time.Now()
 	close(r.done)
 }
 

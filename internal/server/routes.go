@@ -27,8 +27,9 @@ func (s *Server) addRoutes() {
 	g := group{Server: s, prefix: apiPrefix, tag: "Fleet"}
 	register(g, "GET /status", "getStatus", "Check the fleet", s.status)
 	route(g, "GET /overview", "getOverview", "Get what the dashboard shows", s.getOverview)
-	route(g, "GET /events", "listEvents", "List events, oldest first", s.events)
-	route(g, "GET /stats", "listStats", "Sum up each agent's runs", s.stats)
+	register(g, "GET /events", "listEvents", "List events, oldest first", s.events)
+	route(g, "GET /stats", "listStats", "Sum up each agent's runs, turns and deaths", s.stats)
+	route(g, "GET /agents/{agent}", "getAgent", "Get an agent's state, work and past", s.agentStory)
 	route(g, "GET /queues", "getQueues", "Count the pending tasks in each queue", s.queues)
 	route(g, "GET /roles", "listRoles", "List the roles that are away from their primary", s.roles)
 	route(g, "GET /roles/{primary}", "getRole", "Get a role's holder and epoch", s.role)
@@ -43,7 +44,8 @@ func (s *Server) addRoutes() {
 
 	g = group{Server: s, prefix: apiPrefix, tag: "Tasks", showAtOnce: true}
 	mount(g, agentapi.TaskRoutes())
-	route(g, "GET /tasks", "listTasks", "List the newest tasks, with long texts cut", s.tasks)
+	register(g, "GET /tasks", "listTasks", "List the newest tasks, with long texts cut", s.tasks)
+	route(g, "GET /tasks/{id}/story", "getTaskStory", "Get a task with the attempt that is running", s.taskStory)
 	route(g, "POST /tasks/{id}/retry", "retryTask", "Give a failed or cancelled task fresh attempts", s.changeTask("retry"))
 	route(g, "POST /tasks/{id}/release", "releaseTask", "Take a task from its holder", s.changeTask("release"))
 	route(g, "POST /tasks/{id}/cancel", "cancelTask", "Cancel a task", s.changeTask("cancel"))
@@ -60,11 +62,13 @@ func (s *Server) addRoutes() {
 	route(g, "POST /mutes", "mute", "Mute alerts for a time", s.mute)
 
 	g = group{Server: s, prefix: apiPrefix, tag: "Runs"}
-	route(g, "GET /projects/{project}/runs", "listRuns", "List a project's latest runs", s.runs)
+	register(g, "GET /runs", "listAllRuns", "List the latest runs of any project", s.runs)
+	register(g, "GET /projects/{project}/runs", "listRuns", "List a project's latest runs", s.projectRuns)
 	route(g, "POST /projects/{project}/runs/start", "startRun", "Record the start of a run", s.startRun)
 	route(g, "POST /projects/{project}/runs/complete", "completeRun", "Record the end of an agent's latest run", s.completeRun)
 	g.showAtOnce = true
 	route(g, "POST /projects/{project}/runs/reset", "resetRuns", "Reset frozen runs", s.resetRuns)
+	route(g, "POST /runs/{id}/reset", "resetRun", "Reset one frozen run", s.resetRun)
 
 	g = group{Server: s, prefix: "/api/debug/agent", tag: "Orchestrators"}
 	route(g, "POST /start/{project_id}/{agent}", "debugStart", "Record the start of a run", s.debugStart)

@@ -16,21 +16,6 @@ type projectCall[B any] struct {
 	Body    B
 }
 
-type runsQuery struct {
-	Project string `path:"project"`
-	Frozen  bool   `query:"frozen" doc:"Only runs that are past their timeout and not reset."`
-	Limit   int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
-}
-
-func (s *Server) runs(ctx context.Context, in *runsQuery) ([]fleet.Run, error) {
-	list := s.operator.Runs
-	if in.Frozen {
-		list = s.operator.FrozenRuns
-	}
-	runs, err := list(ctx, in.Project)
-	return runs[max(len(runs)-in.Limit, 0):], err
-}
-
 type startRunRequest struct {
 	Agent string `json:"agent"`
 	Loop  int    `json:"loop,omitempty"`
@@ -51,4 +36,8 @@ func (s *Server) completeRun(ctx context.Context, in *projectCall[completeRunReq
 
 func (s *Server) resetRuns(ctx context.Context, in *projectPath) ([]fleet.Run, error) {
 	return s.operator.ResetRuns(ctx, in.Project)
+}
+
+func (s *Server) resetRun(ctx context.Context, in *taskAction) (fleet.Run, error) {
+	return s.operator.If(in.expected()).ResetRun(ctx, in.ID)
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/internal/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -88,10 +89,10 @@ func TestManyViewersCostOneRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var cache overviewCache
 		reads := 0
-		read := func(ctx context.Context, _ overview) (overview, error) {
+		read := func(ctx context.Context) (page.Overview, error) {
 			reads++
 			time.Sleep(time.Second)
-			return overview{Store: fmt.Sprint(reads)}, ctx.Err()
+			return page.Overview{Store: fmt.Sprint(reads)}, ctx.Err()
 		}
 		gone, leave := context.WithCancel(t.Context())
 		leave()

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -15,34 +14,26 @@ const maxListed = 1000
 
 type call[B any] struct{ Body B }
 
-type tasksQuery struct {
-	Status     fleet.TaskStatus `query:"status"`
-	AssignedTo string           `query:"assigned_to"`
-	ClaimedBy  string           `query:"claimed_by"`
-	Project    string           `query:"project"`
-	Limit      int              `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+type taskAction struct {
+	ID     string           `path:"id"`
+	Status fleet.TaskStatus `query:"if_status" doc:"Refuse with 409 unless it still has this status."`
+	Token  int64            `query:"if_token" default:"-1" minimum:"-1" doc:"Likewise, its token; -1 is any."`
 }
 
-func (s *Server) tasks(ctx context.Context, in *tasksQuery) ([]fleet.Task, error) {
-	const maxText = 1 << 10
-	tasks, err := s.operator.Tasks(ctx, failover.TaskFilter{
-		Status: in.Status, AssignedTo: in.AssignedTo, ClaimedBy: in.ClaimedBy, Project: in.Project, Limit: in.Limit,
-	})
-	for i := range tasks {
-		for _, text := range []*string{&tasks[i].Description, &tasks[i].Results, &tasks[i].Checkpoint, &tasks[i].ErrorMessage} {
-			*text = limits.Cut(*text, maxText)
-		}
+func (in *taskAction) expected() failover.Expected {
+	return failover.Expected{Status: in.Status, Token: unlessAny(in.Token)}
+}
+
+func unlessAny(number int64) *int64 {
+	if number < 0 {
+		return nil
 	}
-	return tasks, err
+	return &number
 }
 
-type taskPath struct {
-	ID string `path:"id"`
-}
-
-func (s *Server) changeTask(action failover.TaskAction) func(context.Context, *taskPath) (fleet.Task, error) {
-	return func(ctx context.Context, in *taskPath) (fleet.Task, error) {
-		return s.operator.ChangeTask(ctx, action, in.ID)
+func (s *Server) changeTask(action failover.TaskAction) func(context.Context, *taskAction) (fleet.Task, error) {
+	return func(ctx context.Context, in *taskAction) (fleet.Task, error) {
+		return s.operator.If(in.expected()).ChangeTask(ctx, action, in.ID)
 	}
 }
 

@@ -47,12 +47,17 @@ func TestATaskFromAShell(t *testing.T) {
 		for _, verb := range []string{"progress", "complete"} {
 			assert.Equal(t, 4, sh.Run(lubdub(verb+" job --token 1")...).Status, verb)
 		}
-		assert.Equal(t, second, showTask(sh, "job"), "a stale token changed nothing")
+		shown := showTask(sh, "job")
+		require.Len(t, shown.History, 1)
+		assert.Equal(t, []string{"error", "boom", "outline"}, []string{shown.History[0].Outcome, shown.History[0].Error, shown.History[0].Step})
+		shown.History = nil
+		assert.Equal(t, second, shown, "a stale token changed nothing")
 
 		complete := lubdub(fmt.Sprint("complete job --result done --token ", second.Token))
 		sh.OK(complete...)
 		done := programtest.JSON[fleet.Task](sh, complete...)
 		assert.Equal(t, []any{fleet.Completed, "done"}, []any{done.Status, done.Results})
+		done.History = nil // which lists leave out
 		assert.Equal(t, []fleet.Task{done}, programtest.JSON[[]fleet.Task](sh, lubdub("task list --status completed")...))
 		assert.Regexp(t, `writer +2 +1 +1 +0 `, sh.OK(lubdub("stats")...))
 	})
