@@ -10,6 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -18,11 +19,13 @@ import (
 
 // The heartbeats, the breaker and the grace are the defaults. The long waits are shortened, to keep a run cheap.
 const chaosFleet = `
-policy: {stuck_warn: 3m, stuck_dead: 5m, mass_failure_hold: 3m, queue_stalled: 4m, reassign_on_failover: %t}
+policy:
+  {stuck_warn: 3m, stuck_dead: 5m, step_warn: 6m, step_release: 8m, mass_failure_hold: 3m, queue_stalled: 4m,
+   model_expect: 1m, tool_expect: 3m, reassign_on_failover: %t}
 agents:
   main: {standby: [ops, coder]}
   ops: {}
-  coder: {standby: [ops]}
+  coder: {standby: [ops], expect: 4m}
 `
 
 const (
@@ -31,7 +34,10 @@ const (
 	calmLimit = 45 * time.Minute
 )
 
-var chaosAgents = []string{"main", "ops", "coder"}
+var (
+	chaosAgents = []string{"main", "ops", "coder"}
+	chatAgents  = []string{"home", "work"} // behind the gateway
+)
 
 // chaos is a world with a script that is drawn as it goes. Only the script's goroutine draws.
 type chaos struct {
@@ -54,9 +60,16 @@ func Chaos(t *testing.T, seed uint64) Result {
 	}, func(w *world) {
 		c.world = w
 		c.populate()
+		c.running.Go(c.keepExamining)
 		c.storm()
 		c.calm()
 	})
+}
+
+func (c *chaos) keepExamining() {
+	for loop.Sleep(c.ctx, 20*time.Second+time.Nanosecond) {
+		c.examine()
+	}
 }
 
 func (c *chaos) oneIn(n int) bool { return c.IntN(n) == 0 }
@@ -81,6 +94,12 @@ func (c *chaos) populate() {
 		c.programs = append(c.programs, program{
 			name: fmt.Sprint(agent, i), kind: pick(c, worker, worker, worker, embedded), agents: []string{agent},
 			concurrency: pick(c, 1, 1, 3), respawn: c.between(time.Second, 40*time.Second),
+			restartHung: c.oneIn(4), sameHost: c.oneIn(2),
+		})
+	}
+	if c.oneIn(3) {
+		c.programs = append(c.programs, program{
+			name: "gateway", kind: gateway, agents: chatAgents, respawn: 20 * time.Second, restartHung: c.oneIn(2), sameHost: true,
 		})
 	}
 	for _, prog := range c.programs {
@@ -93,6 +112,7 @@ func (c *chaos) storm() {
 	// Each run leaves some kinds of fault out, so that the others get to pile up.
 	faults := slices.DeleteFunc([]func(){
 		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy, c.sleepHost, c.operate, c.operate,
+		c.pinAtFailback, c.startRun,
 	}, func(func()) bool { return c.oneIn(2) })
 	for left, n := stormLength, 0; left > 0; n++ {
 		step := c.between(time.Second, 30*time.Second)
@@ -100,6 +120,9 @@ func (c *chaos) storm() {
 		if left -= step; c.oneIn(3) {
 			j := c.drawJob(fmt.Sprint("t", n))
 			c.after(c.between(0, time.Second), func() { _ = c.enqueue(c.client.db(), j) }) // the referee knows whether it landed
+		}
+		if c.oneIn(4) {
+			c.chat(fmt.Sprint("r", n))
 		}
 		if len(faults) > 0 && c.oneIn(2) {
 			pick(c, faults...)()
@@ -115,7 +138,8 @@ func (c *chaos) drawJob(id string) job {
 		Request: delegation.Request{ID: id, Description: "work", To: pick(c, "", "", "main", "main", "coder", "ops")},
 		takes:   c.between(time.Second, 150*time.Second), stubborn: c.oneIn(2),
 	}
-	switch c.IntN(24) {
+	j.delegated = j.To != "" && c.oneIn(2)
+	switch c.IntN(28) {
 	case 0:
 		j.hangs = true
 	case 1:
@@ -128,6 +152,14 @@ func (c *chaos) drawJob(id string) job {
 		j.Timeout = time.Minute
 	case 5:
 		j.silent = true
+	case 6: // within what it declares, or beyond it
+		j.silent, j.takes, j.expect = true, c.between(time.Minute, 9*time.Minute), pick(c, 30*time.Second, 10*time.Minute)
+	case 7:
+		j.movesOn, j.expect = true, 8*time.Hour
+	case 8: // only the standing expect allows for this
+		j.To, j.delegated, j.stride, j.takes = "coder", false, 3*time.Minute, 10*time.Minute
+	case 9:
+		j.loops, j.takes, j.Timeout = true, 9*time.Minute, time.Hour
 	}
 	return j
 }
@@ -199,11 +231,15 @@ func (c *chaos) unexplained() string {
 			return fmt.Sprintf("%s is %s, with no problem open", a.Name, a.State)
 		}
 	}
+	if open := c.openTurn(); open != "" {
+		return "the turn " + open + " is still open"
+	}
 	for _, task := range c.tasks() {
-		queue := cmp.Or(task.AssignedTo, limits.Pool)
+		queue, meant := cmp.Or(task.AssignedTo, limits.Pool), ""
+		c.locked(func() { meant = c.jobs[task.ID].To })
 		// A stalled queue is no excuse while an agent that could serve it is available.
 		served := slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool {
-			return a.Unavailable == "" && (queue == a.Name || queue == limits.Pool)
+			return a.Unavailable == "" && (queue == a.Name || meant == a.Name || queue == limits.Pool)
 		})
 		if task.Status == fleet.InProgress || task.Status == fleet.Pending && (served || !open(fleet.CodeQueueStalled, queue)) {
 			return fmt.Sprintf("%s is still %s", task.ID, task.Status)

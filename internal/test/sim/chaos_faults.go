@@ -1,11 +1,13 @@
 package sim
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // live lists the processes that have not ended: the monitors, or the others.
@@ -78,7 +80,7 @@ func (c *chaos) flap() {
 func (c *chaos) takeStoreAway(from, d time.Duration) {
 	if start := time.Now().Add(from); start.After(c.outageEnds) {
 		c.outageEnds = start.Add(d)
-		how := pick(c, refusing, refusing, silent)
+		how := pick(c, refusing, refusing, silent, readOnly)
 		c.after(from+1, func() { c.setReach(how) })
 		c.after(from+d, func() { c.setReach(answering) })
 	}
@@ -115,11 +117,13 @@ func (c *chaos) sleepHost() {
 func (w *world) suspend(d time.Duration) {
 	w.locked(func() {
 		w.inject("sleeping host", d.Round(time.Second).String())
-		w.outages, w.awake = append(w.outages, time.Now()), make(chan struct{})
+		w.beginAbsence()
+		w.awake = make(chan struct{})
 	})
 	time.Sleep(d)
 	w.locked(func() {
 		w.note("the host wakes")
+		w.endAbsence()
 		close(w.awake)
 		w.awake = nil
 	})
@@ -136,7 +140,7 @@ func (c *chaos) operate() {
 		func() { _, _ = o.ChangeTasks(ctx, action, failover.TaskFilter{Limit: 2}) },
 		func() { _, _ = o.SwitchRole(ctx, "main", to) },
 		func() { _, _ = o.EndHold(ctx) },
-		func() { _, _ = o.ClearCooldowns(ctx, agent, "") },
+		func() { _, _ = o.ClearCooldowns(ctx, agent, failover.All) },
 	)
 	if c.oneIn(4) {
 		kind, act = "cooldown", func() { _, _ = o.AddCooldown(ctx, cooldown) }
@@ -147,4 +151,42 @@ func (c *chaos) operate() {
 		c.inject(kind, agent)
 	})
 	act()
+}
+
+// pinAtFailback has an operator pin the role of main just as a monitor is about to move it back.
+func (c *chaos) pinAtFailback() {
+	c.locked(func() {
+		c.beforeFailback = func() {
+			if role, _, err := heartbeat.NewAgent(c.db, "ops").HoldsRole(c.ctx, "main"); err == nil {
+				c.locked(func() { c.inject("pin", role.Holder) })
+				_, _ = failover.NewOperator(c.db).SwitchRole(c.ctx, "main", role.Holder) // the referee sees if it is refused
+			}
+		}
+	})
+}
+
+// startRun records a direct run that nobody ever completes.
+func (c *chaos) startRun() {
+	agent := pick(c, chaosAgents...)
+	c.locked(func() { c.inject("abandoned run", agent) })
+	_, err := heartbeat.NewAgent(c.db, agent, heartbeat.WithInstance("")).StartRun(c.ctx, "project", c.IntN(1000))
+	if !errors.Is(err, fleet.ErrUnavailable) {
+		c.must(err)
+	}
+}
+
+// chat starts a turn in the gateway, if there is one.
+func (c *chaos) chat(id string) {
+	t := &turn{
+		id: id, agent: pick(c, chatAgents...), lasts: c.between(time.Second, 4*time.Minute), stubborn: c.oneIn(6),
+		does: pick(c, steps, steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel),
+	}
+	if t.does == loops || t.does == hangsInTool || t.does == hangsInModel {
+		t.lasts = 10 * time.Minute
+	}
+	var p *process
+	c.locked(func() { p = c.processes["gateway"] })
+	if p != nil && !p.isGone() {
+		c.beginTurn(p, t)
+	}
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,25 +14,31 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// stride is how long a job works between reports.
-const stride = 30 * time.Second
+// usualStride is how long a job works between reports.
+const usualStride = 30 * time.Second
 
 // job says what handling a task is like.
 type job struct {
 	delegation.Request
-	takes    time.Duration
-	expect   time.Duration // the silence that it declares at its start
-	silent   bool          // it reports no progress
-	loops    bool          // it reports the same step again and again
-	stubborn bool          // it ignores its context, and completes the claim itself
-	hangs    bool          // its first run never ends
-	crashes  bool          // it ends by crashing its process
-	fails    *heartbeat.Failure
-	failOnce bool
+	takes     time.Duration
+	expect    time.Duration // the silence that it declares at its start
+	stride    time.Duration // if not the usual one
+	awaits    string        // a task that it waits for at its start
+	movesOn   bool          // its first run declares its silence, names a new step, and never ends
+	delegated bool
+	silent    bool // it reports no progress
+	loops     bool // it reports the same step again and again
+	stubborn  bool // it ignores its context, and completes the claim itself
+	hangs     bool // its first run never ends
+	crashes   bool // it ends by crashing its process
+	fails     *heartbeat.Failure
+	failOnce  bool
 }
 
 // blameless reports whether the job gives a monitor no reason to take it away.
-func (j job) blameless() bool { return !j.silent && !j.loops && !j.hangs && j.Timeout == 0 }
+func (j job) blameless() bool {
+	return !j.silent && !j.loops && !j.hangs && !j.movesOn && j.Timeout == 0 && j.stride == 0
+}
 
 // run is one call of a handler.
 type run struct {
@@ -44,7 +51,12 @@ type run struct {
 // enqueue adds a task through db, and remembers whether that was acknowledged.
 func (w *world) enqueue(db *fleet.DB, j job) error {
 	w.locked(func() { w.jobs[j.ID] = j })
-	_, err := delegation.Enqueue(w.ctx, db, j.Request)
+	var err error
+	if j.delegated {
+		_, err = delegation.Delegate(w.ctx, db, j.Request)
+	} else {
+		_, err = delegation.Enqueue(w.ctx, db, j.Request)
+	}
 	if err == nil {
 		w.locked(func() { w.toldQueued(j.ID) })
 	}
@@ -66,11 +78,15 @@ func (w *world) handler(p *process) heartbeat.Handler {
 		r := &run{task: c.ID, process: p}
 		w.mu.Lock()
 		j, first := w.jobs[c.ID], !slices.ContainsFunc(w.runs, func(r *run) bool { return r.task == c.ID })
-		if w.runs, r.hung = append(w.runs, r), j.hangs && first; p.crashAfter > 0 {
+		if w.runs, r.hung = append(w.runs, r), (j.hangs || j.movesOn) && first; p.crashAfter > 0 {
 			j.takes, j.crashes = p.crashAfter, true
 		}
 		w.toldClaimed(c)
 		w.mu.Unlock()
+		w.declare(ctx, j, c)
+		if r.hung && j.movesOn {
+			_ = w.advance(ctx, c, heartbeat.Progress{Step: "the next"}) // the referee knows if this is lost
+		}
 		if r.hung {
 			select {
 			case <-p.gone:
@@ -103,12 +119,38 @@ func (w *world) handler(p *process) heartbeat.Handler {
 	}
 }
 
+// declare has the job declare its silence, and wait for the task that it needs.
+func (w *world) declare(ctx context.Context, j job, c *heartbeat.Claim) {
+	if j.expect > 0 {
+		asked := time.Now()
+		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = forever() })
+		err := c.Progress(ctx, heartbeat.Progress{Expect: j.expect})
+		w.allow(c.ID, c.Token, func(a *allowance) {
+			if a.atMost = time.Now().Add(latestWrite + j.expect); err == nil {
+				a.atLeast = asked.Add(j.expect)
+			}
+		})
+	}
+	if j.awaits != "" {
+		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = forever() })
+		_, _ = delegation.Wait(ctx, w.db, j.awaits) // the job goes on, however that ended
+	}
+}
+
+// advance reports a step. A new one ends the declared silence, and only that of a job that loops may not be new.
+func (w *world) advance(ctx context.Context, c *heartbeat.Claim, report heartbeat.Progress) error {
+	w.allow(c.ID, c.Token, func(a *allowance) { a.atLeast = time.Time{} })
+	err := c.Progress(ctx, report)
+	if err == nil && report.Step != "polling" {
+		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = time.Time{} })
+	}
+	return err
+}
+
 // work goes on from the claim's checkpoint to the job's end.
 func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim) (mark, error) {
 	at := mark{parseMark(c.Checkpoint).strides, c.Token}
-	if j.expect > 0 {
-		_ = c.Progress(ctx, heartbeat.Progress{Expect: j.expect}) // a story shows it if this is lost
-	}
+	stride := cmp.Or(j.stride, usualStride)
 	left := j.takes - time.Duration(at.strides)*stride
 	for ; !j.silent && left > stride; left -= stride {
 		if !loop.Sleep(ctx, stride) || p.isGone() {
@@ -119,7 +161,7 @@ func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim)
 		if !j.loops {
 			report = heartbeat.Progress{Step: fmt.Sprint("step ", at.strides), Checkpoint: at.String()}
 		}
-		if err := c.Progress(ctx, report); err == nil && !j.loops {
+		if err := w.advance(ctx, c, report); err == nil && !j.loops {
 			w.locked(func() { w.toldSaved(c.ID, at) })
 		}
 	}

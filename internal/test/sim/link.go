@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -71,6 +72,19 @@ func (l *link) pause(d time.Duration) {
 	}
 }
 
+// whileFrozen waits for as long as the program is frozen.
+func (l *link) whileFrozen() {
+	l.mu.Lock()
+	thawed := l.thawed
+	l.mu.Unlock()
+	if thawed != nil {
+		<-thawed
+	}
+}
+
+// latestWrite is how long after its caller gave up a write can land.
+const latestWrite = 4 * records.CallTimeout
+
 var errNoReply = errs.New(driver.ErrUnavailable, "no reply from the simulated store")
 
 // The kinds of call. They salt the dice, so that calls made together arrive in a fixed order.
@@ -113,7 +127,7 @@ func (l *link) call(ctx context.Context, kind int, land func(context.Context) er
 	case unlucky && l.tardy:
 		l.inject("late write", l.name)
 		l.mu.Unlock()
-		l.after(l.dice.upTo(4*records.CallTimeout, l.name, kind), func() { l.locked(func() { _ = arrive() }) })
+		l.after(l.dice.upTo(latestWrite, l.name, kind), func() { l.locked(func() { _ = arrive() }) })
 		<-ctx.Done()
 		return errNoReply
 	}
@@ -171,8 +185,12 @@ func (l *link) Take(ctx context.Context, take driver.Take) (driver.Taken, error)
 
 func (l *link) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
 	var trap func()
-	if l.owner != nil && l.owner.kind == monitor && slices.ContainsFunc(commit.Changes, endsClaim) {
+	switch {
+	case l.owner == nil || l.owner.kind != monitor:
+	case slices.ContainsFunc(commit.Changes, endsClaim):
 		l.locked(func() { trap, l.beforeRelease = l.beforeRelease, nil })
+	case slices.ContainsFunc(commit.Changes, failsBack):
+		l.locked(func() { trap, l.beforeFailback = l.beforeFailback, nil })
 	}
 	if trap != nil {
 		trap()
@@ -186,6 +204,19 @@ func (l *link) Commit(ctx context.Context, commit driver.Commit) (time.Time, err
 	})
 }
 
+func (l *link) LastOutage(ctx context.Context, agents []string) (driver.Outage, error) {
+	prober, knows := l.store.(driver.Prober)
+	if !knows {
+		return driver.Outage{}, nil
+	}
+	return reply(ctx, l, 0, func(ctx context.Context) (driver.Outage, error) { return prober.LastOutage(ctx, agents) })
+}
+
 func endsClaim(c driver.Change) bool {
 	return c.Kind == driver.Task && c.Facts[driver.Status] == driver.InProgress && c.Set[driver.Status] != nil
+}
+
+func failsBack(c driver.Change) bool {
+	reason, _ := c.Set["reason"].(string)
+	return c.Kind == driver.Role && strings.HasPrefix(reason, "it has been available")
 }

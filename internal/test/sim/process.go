@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -18,6 +18,7 @@ const (
 	probed               // a worker, beside a sidecar that only probes it
 	embedded             // a worker that runs its own writer
 	sidecar              // a sidecar with nothing behind it
+	gateway              // a runtime that listens and has turns, as the child of a sidecar
 	monitor
 )
 
@@ -29,6 +30,8 @@ type program struct {
 	concurrency int
 	respawn     time.Duration // a supervisor restarts it this long after a crash
 	crashAfter  time.Duration // it crashes this long after each claim
+	restartHung bool
+	sameHost    bool // each run can prove that the one before is gone
 }
 
 // process is one run of a program.
@@ -37,28 +40,34 @@ type process struct {
 	id         string
 	main, side *link // the program's own, and its sidecar's
 	writer     *heartbeat.Writer
+	keeper     *turns.Keeper
+	living     context.Context    //nolint:containedctx // its turns end with it
 	stop       context.CancelFunc // asks it to stop, as SIGTERM does
 	stopBeats  context.CancelFunc
 	gone       chan struct{}
 	exit       *heartbeat.Exit
 
 	// What really happened to it, for the referee.
-	unwell   bool
-	stopping bool
-	wellFrom time.Time // the end of its latest fault
-	beatAt   time.Time // its latest stored beat
+	startedAt time.Time
+	unwell    bool
+	stopping  bool
+	wellFrom  time.Time // the end of its latest fault
+	beatAt    time.Time // its latest stored beat
 }
 
 func (w *world) start(prog program) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	p := &process{program: prog, id: fmt.Sprintf("%s.%d", prog.name, len(w.everyone)+1), gone: make(chan struct{}), wellFrom: time.Now()}
+	p := &process{program: prog, id: fmt.Sprintf("%s.%d", prog.name, len(w.everyone)+1), gone: make(chan struct{})}
+	p.startedAt, p.wellFrom = time.Now(), time.Now()
+	before := w.processes[p.name]
 	p.main, p.side = w.newLink(p.id, p), w.newLink(p.id+"'s sidecar", p)
 	w.processes[p.name], w.everyone = p, append(w.everyone, p)
 	w.note("%s starts %v", p.id, p.agents)
 
 	var working, beating context.Context
 	working, p.stop = context.WithCancel(w.ctx)
+	p.living = working
 	beating, p.stopBeats = context.WithCancel(w.ctx)
 	options := []heartbeat.Option{heartbeat.WithLogger(quiet), heartbeat.WithProcess(p.name, len(w.everyone)), heartbeat.WithRelease("")}
 	switch p.kind {
@@ -68,38 +77,23 @@ func (w *world) start(prog program) {
 	case embedded:
 		options = append(options, heartbeat.WithInstance(""))
 	default:
-		w.startSidecar(beating, p, append(options, heartbeat.WithInstance(p.id)))
+		w.startSidecar(beating, p, before, append(options, heartbeat.WithInstance(p.id)))
 		options = []heartbeat.Option{heartbeat.WithLogger(quiet), heartbeat.WithInstance(p.id)}
 	}
-	if p.kind != sidecar {
+	if p.kind == gateway {
+		w.running.Go(func() { w.listen(working, p) })
+	} else if p.kind != sidecar {
 		agent := heartbeat.NewAgent(p.main.db(), p.agents[0], options...)
 		w.running.Go(func() {
-			w.must(agent.Work(working, w.handler(p), heartbeat.WithPollInterval(w.pace), heartbeat.WithConcurrency(max(p.concurrency, 1))))
+			err := agent.Work(working, w.handler(p), heartbeat.WithPollInterval(w.pace), heartbeat.WithConcurrency(max(p.concurrency, 1)))
+			if errors.Is(err, heartbeat.ErrWedged) { // its main would exit with that error
+				w.hit(p, crash)
+				return
+			}
+			w.must(err)
 			w.locked(func() { p.die(&heartbeat.Exit{Planned: true}) })
 		})
 	}
-}
-
-func (w *world) startSidecar(ctx context.Context, p *process, options []heartbeat.Option) {
-	probe := heartbeat.WithProbe(func(context.Context) error {
-		if p.kind == probed && p.isGone() {
-			return errors.New("connection refused")
-		}
-		return nil
-	})
-	var err error
-	if p.writer, err = heartbeat.NewWriter(p.side.db(), p.agents, append([]heartbeat.Option{probe}, options...)...); err != nil {
-		w.fail("%v", err)
-		return
-	}
-	w.running.Go(func() {
-		w.must(p.writer.Run(ctx))
-		var exit *heartbeat.Exit
-		w.locked(func() { exit = p.exit })
-		for tries := 0; exit != nil && tries < 3 && p.writer.ReportExit(w.ctx, *exit) != nil; tries++ {
-			loop.Sleep(w.ctx, time.Second)
-		}
-	})
 }
 
 func (w *world) watch(ctx context.Context, p *process) {
@@ -174,6 +168,8 @@ func (w *world) hit(p *process, fault string) bool {
 		p.stopping = true
 		if p.stop(); p.kind == sidecar || p.kind == monitor {
 			p.die(nil)
+		} else if p.kind == gateway {
+			p.die(&heartbeat.Exit{Planned: true})
 		}
 	case hang:
 		p.main.freeze()

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -33,7 +34,8 @@ func (w *world) innocent(p *process, heard time.Time) bool {
 // sawRelease holds a monitor's release to promise 4.
 func (w *world) sawRelease(id string, e *entry) {
 	retired := w.agents[e.owner.agents[0]] == nil || w.agents[e.owner.agents[0]].mode == fleet.Retired
-	if w.jobs[id].blameless() && !retired && w.innocent(e.owner, e.activeAt) && w.innocent(e.owner, e.owner.beatAt) {
+	blameless := w.jobs[id].blameless() || w.withinItsClocks(id, e)
+	if blameless && !retired && w.innocent(e.owner, e.activeAt) && w.innocent(e.owner, e.owner.beatAt) {
 		w.broke(4, "%s lost its claim on %s", e.owner.id, id)
 	}
 }
@@ -76,7 +78,7 @@ func (w *world) sawPass(at time.Time) {
 	for _, name := range slices.Sorted(maps.Keys(w.agents)) {
 		a := w.agents[name]
 		judged := !a.beatAt.IsZero() && (a.mode == fleet.Active || a.mode == fleet.Draining)
-		if !judged || a.dead || !at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
+		if !judged || a.dead || w.policy.Agent(name).InstancesWanted() == 0 || !at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
 			continue
 		}
 		// One pass may lose to another write, such as an operator's.
@@ -127,13 +129,21 @@ func (w *world) toldRole(role fleet.Role) {
 }
 
 func (w *world) toldHealth(report failover.Report, err error) {
-	if (err != nil) != (report.Status == failover.StatusUnknown) || err != nil && len(report.Agents) > 0 {
+	if (err != nil) != (report.Status == failover.StatusUnknown) {
 		w.broke(7, "a check with the error %v says %s of %d agents", err, report.Status, len(report.Agents))
 	}
 	for _, a := range report.Agents {
 		age := report.CheckedAt.Sub(w.agent(a.Name).beatAt)
 		if (a.State == failover.Healthy || a.State == failover.Quiet) && age > w.policy.Agent(a.Name).InfraThreshold {
 			w.broke(7, "a check calls %s %s, %s after its last stored beat", a.Name, a.State, age)
+		}
+		silenced := slices.ContainsFunc(w.everyone, func(p *process) bool {
+			return slices.Contains(p.agents, a.Name) && !p.unwell && !p.side.lossy && p.beatAt.After(p.wellFrom) &&
+				len(since(w.outages, p.beatAt)) == 1
+		})
+		convicted := w.agent(a.Name).dead || !strings.HasPrefix(a.Reason, "no infra heartbeat")
+		if a.State == failover.Dead && w.reach == readOnly && silenced && !convicted {
+			w.broke(8, "a check calls %s dead, though only the store keeps it from beating", a.Name)
 		}
 	}
 	for _, p := range w.everyone {

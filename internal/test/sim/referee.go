@@ -17,11 +17,28 @@ type referee struct {
 	ledger  map[string]*entry
 	agents  map[string]*standing
 	holders map[string][]string // of each role that has moved, by epoch
+	pinned  map[string]bool
 
 	outages    []time.Time // when each began
+	absences   []absence
 	gaps       []time.Time // when each blind gap was found
 	monitorHit bool
 	holdFrom   time.Time // zero outside a hold
+}
+
+// absence is an outage of the store, or a sleep of the host.
+type absence struct{ from, until time.Time }
+
+func (r *referee) beginAbsence() {
+	r.outages, r.absences = append(r.outages, time.Now()), append(r.absences, absence{time.Now(), forever()})
+}
+
+func (r *referee) endAbsence() {
+	for i := range r.absences {
+		if r.absences[i].until.After(time.Now()) {
+			r.absences[i].until = time.Now()
+		}
+	}
 }
 
 // entry is what is known of a task.
@@ -30,7 +47,9 @@ type entry struct {
 	queue      string
 	token      int64
 	owner      *process
+	claimedAt  time.Time
 	activeAt   time.Time
+	allowed    allowance
 	checkpoint mark
 	saved      mark // the latest checkpoint that was acknowledged
 	result     string
@@ -45,7 +64,10 @@ type standing struct {
 }
 
 func newReferee(p *policy.Policy) referee {
-	return referee{policy: p, ledger: map[string]*entry{}, agents: map[string]*standing{}, holders: map[string][]string{}}
+	return referee{
+		policy: p, ledger: map[string]*entry{}, agents: map[string]*standing{},
+		holders: map[string][]string{}, pinned: map[string]bool{},
+	}
 }
 
 func (w *world) broke(promise int, format string, args ...any) {
@@ -81,6 +103,7 @@ func (w *world) sawClaim(by *process, id string, props driver.Props) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
 	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, time.Now()
+	e.claimedAt, e.allowed = e.activeAt, allowance{}
 }
 
 func (w *world) sawCommit(by *process, commit driver.Commit) {
@@ -162,6 +185,12 @@ func (w *world) sawAgent(c driver.Change) {
 }
 
 func (w *world) sawRole(c driver.Change) {
+	if w.pinned[c.Key] && failsBack(c) {
+		w.broke(6, "the role of %s failed back, though an operator had pinned it", c.Key)
+	}
+	if pinned, changes := c.Set["manual"].(bool); changes {
+		w.pinned[c.Key] = pinned
+	}
 	holder, moves := c.Set[driver.Holder].(string)
 	epoch, raised := c.Set["epoch"].(int64)
 	if !moves && !raised {

@@ -58,7 +58,7 @@ func TestFaultsOnSQLite(t *testing.T) {
 }
 
 func TestFaultsOnNeo4j(t *testing.T) {
-	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent"} {
+	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent", "verdict", "instance", "turn"} {
 		t.Run(family, func(t *testing.T) {
 			s := storetest.Neo4j(t) // one turn on the server for each family
 			eachStory(t, family, func(t *testing.T, story *sim.Story) {

@@ -57,7 +57,7 @@ func (w *world) expect(s *sentence) {
 func (w *world) list(s *sentence, noun string) (all things) {
 	operator := failover.NewOperator(w.db)
 	switch noun {
-	case "agent", "problem":
+	case "agent", "instance", "problem":
 		return w.listReport(s, noun)
 	case "event", "alert":
 		events, err := operator.Events(w.ctx, failover.EventFilter{})
@@ -75,6 +75,12 @@ func (w *world) list(s *sentence, noun string) (all things) {
 		w.locked(func() {
 			for _, r := range w.runs {
 				all.add("", "%s %s refused=%t", r.task, r.process.name, r.refused)
+			}
+		})
+	case "turn":
+		w.locked(func() {
+			for _, t := range w.turns {
+				all.add("", "%s aborted=%t ended=%t", t.id, t.aborted, t.ended)
 			}
 		})
 	case "role":
@@ -119,7 +125,14 @@ func (w *world) listReport(s *sentence, noun string) (all things) {
 		if a.InfraAgeSeconds != nil {
 			beat = fmt.Sprintf("%.0fs", report.CheckedAt.Sub(w.began).Seconds()-*a.InfraAgeSeconds+0.01)
 		}
-		all.add(a.Reason, "%s %s beat=%s degraded=%t served-by=%s", a.Name, a.State, beat, a.Degraded, a.ServedBy)
+		if noun == "agent" {
+			all.add(a.Reason, "%s %s %s severity=%s beat=%s degraded=%t served-by=%s",
+				a.Name, a.State, a.Activity, a.Severity, beat, a.Degraded, a.ServedBy)
+			continue
+		}
+		for _, i := range a.Instances {
+			all.add(i.Reason, "%s %s %s", a.Name, i.Host, i.State)
+		}
 	}
 	return all
 }

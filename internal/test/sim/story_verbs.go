@@ -2,6 +2,8 @@ package sim
 
 import (
 	"cmp"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +23,10 @@ func (w *world) perform(line int, words []string) {
 		w.start(parseWorker(s))
 	case "sidecar":
 		w.start(program{name: s.next(), kind: sidecar, agents: strings.Fields(s.remainder())})
+	case "gateway":
+		w.start(program{name: s.next(), kind: gateway, restartHung: s.accept("restarts"), agents: strings.Fields(s.remainder())})
+	case "turn":
+		w.performTurn(s)
 	case "task":
 		s.check(w.enqueue(w.db, parseJob(s)))
 	case "delegate":
@@ -29,6 +35,8 @@ func (w *world) perform(line int, words []string) {
 	case "run":
 		_, err := heartbeat.NewAgent(w.db, s.next()).StartRun(w.ctx, "project", 1)
 		s.check(err)
+	case "beat":
+		s.check(heartbeat.NewAgent(w.db, s.next()).Beat(w.ctx))
 	case "cool":
 		w.cool(s)
 	case "store":
@@ -42,10 +50,16 @@ func (w *world) perform(line int, words []string) {
 		w.editByHand(s, driver.Change{Kind: driver.Agent, Key: s.next(), Expect: driver.Exists, Delete: true})
 	case "unlink":
 		w.editByHand(s, driver.Change{Kind: driver.Task, Key: s.next(), Expect: driver.Exists, Unlink: true})
-	case "before-release":
+	case "switch":
+		_, err := failover.NewOperator(w.db).SwitchRole(w.ctx, s.next(), s.next())
+		if refused := s.accept("refused"); refused != errors.Is(err, fleet.ErrWrongState) || !refused && err != nil {
+			s.refuse("the switch gave %v", err)
+		}
+	case "before-release", "before-failback":
 		command := strings.Fields(s.remainder())
+		trap := map[string]*func(){"before-release": &w.beforeRelease, "before-failback": &w.beforeFailback}[verb]
 		w.locked(func() {
-			w.beforeRelease = func() {
+			*trap = func() {
 				w.perform(line, command)
 				time.Sleep(2 * time.Second) // time for it to tell, well within the monitor's deadline
 			}
@@ -80,6 +94,27 @@ func (w *world) performOn(s *sentence, verb, name string) {
 	}
 }
 
+func (w *world) performTurn(s *sentence) {
+	t := &turn{id: s.next(), agent: s.next(), does: s.next(), lasts: 24 * time.Hour}
+	if s.accept("for") {
+		t.lasts = s.duration()
+	}
+	t.stubborn = s.accept("stubborn")
+	var p *process
+	w.locked(func() {
+		for _, other := range w.everyone {
+			if other.kind == gateway && slices.Contains(other.agents, t.agent) {
+				p = other
+			}
+		}
+	})
+	if p == nil || !slices.Contains([]string{steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel}, t.does) {
+		s.refuse("%s has no gateway, or a turn cannot do %q", t.agent, t.does)
+		return
+	}
+	w.beginTurn(p, t)
+}
+
 func (w *world) cool(s *sentence) {
 	request := failover.CooldownRequest{Agent: s.next(), Reason: fleet.Reason(s.next())}
 	if s.accept("model") {
@@ -105,6 +140,10 @@ func parseWorker(s *sentence) program {
 			p.kind = embedded
 		case "probed":
 			p.kind = probed
+		case "restarts":
+			p.restartHung = true
+		case "same-host":
+			p.sameHost = true
 		case "slots":
 			p.concurrency = s.number()
 		case "respawns":
@@ -120,7 +159,10 @@ func parseWorker(s *sentence) program {
 
 func parseJob(s *sentence) job {
 	j := job{Request: delegation.Request{ID: s.next(), Description: "work"}, takes: time.Second}
-	flags := map[string]*bool{"silent": &j.silent, "loops": &j.loops, "stubborn": &j.stubborn, "hangs-once": &j.hangs, "crashes": &j.crashes}
+	flags := map[string]*bool{
+		"silent": &j.silent, "loops": &j.loops, "stubborn": &j.stubborn, "hangs-once": &j.hangs, "moves-on": &j.movesOn,
+		"crashes": &j.crashes, "delegated": &j.delegated,
+	}
 	for !s.done() {
 		switch word := s.next(); {
 		case flags[word] != nil:
@@ -131,6 +173,10 @@ func parseJob(s *sentence) job {
 			j.takes = s.duration()
 		case word == "expects":
 			j.expect = s.duration()
+		case word == "strides":
+			j.stride = s.duration()
+		case word == "awaits":
+			j.awaits = s.next()
 		case word == "timeout":
 			j.Timeout = s.duration()
 		case word == "fails":

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
@@ -46,6 +47,7 @@ const (
 	answering reach = iota
 	refusing
 	silent // calls wait out their deadlines
+	readOnly
 )
 
 // world is a store and the processes around it.
@@ -68,8 +70,9 @@ type world struct {
 	everyone  []*process
 	jobs      map[string]job
 	runs      []*run
-	// beforeRelease is called once, when a monitor is about to commit the release of a task.
-	beforeRelease func()
+	turns     map[string]*turn
+	// Each is called once, when a monitor is about to commit the release of a task, or a failback.
+	beforeRelease, beforeFailback func()
 }
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -88,6 +91,7 @@ func simulate(t *testing.T, s setting, script func(*world)) (result Result) {
 		w := &world{
 			setting: s, ctx: ctx, dice: dice, began: time.Now(), referee: newReferee(p),
 			Result: Result{Faults: map[string]int{}}, processes: map[string]*process{}, jobs: map[string]job{},
+			turns: map[string]*turn{},
 		}
 		w.db = records.Wrap(&link{world: w, name: "script", direct: true})
 		if _, err := failover.NewOperator(w.db).Apply(ctx, []byte(s.fleetFile)); err != nil {
@@ -142,9 +146,13 @@ func (w *world) setReach(r reach) {
 	defer w.mu.Unlock()
 	if r == answering {
 		w.note("the store is back")
+		w.endAbsence()
 	} else {
-		w.inject("store outage", [...]string{refusing: "refusing", silent: "silent"}[r])
-		w.outages = append(w.outages, time.Now())
+		w.inject("store outage", [...]string{refusing: "refusing", silent: "silent", readOnly: "read-only"}[r])
+		w.beginAbsence()
+	}
+	if memory, can := w.store.(*memdriver.Store); can {
+		memory.RefuseWrites(r == readOnly)
 	}
 	w.reach = r
 }

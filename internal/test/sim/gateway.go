@@ -1,0 +1,117 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/loop"
+)
+
+// What a turn can do.
+const (
+	steps        = "steps" // one new tool call after another
+	quietTool    = "runs"  // one tool call
+	polls        = "polls" // the same slow tool call again and again
+	waits        = "waits" // for a person
+	loops        = "loops" // the same quick tool call, until it is aborted
+	hangsInTool  = "hangs-in-tool"
+	hangsInModel = "hangs-in-model"
+)
+
+const (
+	quickCall = 2 * time.Second
+	slowCall  = 15 * time.Second
+)
+
+// turn is one of a gateway's turns, and what really became of it.
+type turn struct {
+	id, agent string
+	does      string
+	lasts     time.Duration
+	stubborn  bool // it ignores an abort
+
+	process        *process
+	startedAt      time.Time
+	stop           context.CancelFunc
+	aborted, ended bool
+}
+
+// listen is a gateway's event loop. It stands still while its program is frozen.
+func (w *world) listen(ctx context.Context, p *process) {
+	for p.main.whileFrozen(); ctx.Err() == nil; p.main.whileFrozen() {
+		reply, err := p.keeper.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: 20})
+		w.must(err)
+		w.locked(func() {
+			for _, abort := range reply.Abort {
+				w.sawAbort(w.turns[abort.Turn], abort.Reason)
+			}
+		})
+	}
+}
+
+// beginTurn has a gateway start a turn.
+func (w *world) beginTurn(p *process, t *turn) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var ctx context.Context
+	ctx, t.stop = context.WithCancel(p.living)
+	t.process, t.startedAt, w.turns[t.id] = p, time.Now(), t
+	w.note("%s begins the turn %s of %s, which %s", p.id, t.id, t.agent, t.does)
+	w.running.Go(func() {
+		report := func(r activity.Report) {
+			p.main.whileFrozen()
+			r.Agent, r.Turn = t.agent, t.id
+			if !p.isGone() {
+				_, err := p.keeper.Report(ctx, activity.Batch{Reports: []activity.Report{r}})
+				w.must(err)
+			}
+		}
+		report(activity.Report{Event: activity.EventStart})
+		t.play(ctx, report)
+		report(activity.Report{Event: activity.EventEnd})
+		w.locked(func() { t.ended = true })
+	})
+}
+
+func (t *turn) play(ctx context.Context, report func(activity.Report)) {
+	event, took, same := activity.EventTool, t.lasts, true
+	switch t.does {
+	case steps:
+		took, same = quickCall, false
+	case polls:
+		took = slowCall
+	case waits:
+		event = activity.EventWait
+	case loops:
+		took = quickCall
+	case hangsInModel:
+		event = activity.EventModel
+	}
+	for n := 0; time.Since(t.startedAt) < t.lasts; n++ {
+		call, digest := fmt.Sprint(n), "same"
+		if !same {
+			digest = call
+		}
+		report(activity.Report{Event: event, Call: call, Tool: "bash", For: "a person", Digest: digest})
+		if !loop.Sleep(ctx, took) {
+			return
+		}
+		report(activity.Report{Event: activity.EventResult, Call: call, Digest: digest})
+	}
+}
+
+// openTurn names a turn that has neither ended nor been told to, or is empty.
+func (w *world) openTurn() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(w.turns)) {
+		if t := w.turns[id]; !t.ended && !t.aborted {
+			return id
+		}
+	}
+	return ""
+}

@@ -1,0 +1,68 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/restart"
+	"github.com/lubdub-go/lubdub/internal/succession"
+	"github.com/lubdub-go/lubdub/internal/turns"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+// startSidecar is called with the lock held. before is the program's last process, or nil.
+func (w *world) startSidecar(ctx context.Context, p, before *process, options []heartbeat.Option) {
+	probe := heartbeat.WithProbe(func(context.Context) error {
+		if p.kind == probed && p.isGone() {
+			return errors.New("connection refused")
+		}
+		return nil
+	})
+	db := p.side.db()
+	var err error
+	if p.writer, err = heartbeat.NewWriter(db, p.agents, append([]heartbeat.Option{probe}, options...)...); err != nil {
+		w.fail("%v", err)
+		return
+	}
+	p.keeper = turns.New(records.From(db), p.id, p.agents, quiet)
+	// This is what a lock that the kernel has dropped would show.
+	proven := p.sameHost && before != nil && before.isGone() && before.side.ended
+	w.running.Go(func() {
+		if proven {
+			gone := records.Instance{ID: before.id, Host: before.name, Agents: before.agents}
+			_ = succession.Close(ctx, records.From(db), gone, false) // else it ages out
+		}
+		var beside sync.WaitGroup
+		if p.kind == gateway {
+			beside.Go(func() { p.keeper.Run(ctx) })
+		}
+		if p.restartHung {
+			beside.Go(func() { w.restartIfHung(ctx, p, records.From(db)) })
+		}
+		w.must(p.writer.Run(ctx))
+		beside.Wait()
+		var exit *heartbeat.Exit
+		w.locked(func() { exit = p.exit })
+		for tries := 0; exit != nil && tries < 3 && p.writer.ReportExit(w.ctx, *exit) != nil; tries++ {
+			loop.Sleep(w.ctx, time.Second)
+		}
+	})
+}
+
+func (w *world) restartIfHung(ctx context.Context, p *process, store records.Store) {
+	reason := restart.Await(ctx, store, p.id, p.keeper.Vitals)
+	w.locked(func() {
+		if reason == "" || p.isGone() || p.stopping {
+			return
+		}
+		w.sawRestart(p, reason)
+		p.die(&heartbeat.Exit{Detail: "was ended as hung"})
+		if again := p.program; w.processes[p.name] == p {
+			w.after(time.Second, func() { w.start(again) })
+		}
+	})
+}
