@@ -128,6 +128,7 @@ func Indexes() []Index {
 		{Name: "task_solo", Kind: Task, Fields: []string{Status, Solo}},
 		{Name: "task_reassigned", Kind: Task, Fields: []string{Status, ReassignedFrom}},
 		{Name: "task_ended", Kind: Task, Fields: []string{Own, EndedAt}},
+		{Name: "task_run_ended", Kind: Task, Fields: []string{Run, Project, "claimed_by", EndedAt}, Since: 1},
 		{Name: "task_run", Kind: Task, Fields: []string{Run, Project}},
 		{Name: "task_status", Kind: Task, Fields: []string{Status}},
 		{Name: "instance_open", Kind: Instance, Fields: []string{Open}},

@@ -76,7 +76,7 @@ func (p *planner) planTask(tx *records.Tx, c claim) {
 	}
 	p.problems.resolve(tx, fleet.CodeTaskStuck, held.ID, "the task was released")
 	if held.IsRun {
-		tx.Freeze(new(*held))
+		tx.AbandonRun(new(*held), r.Ending, r.code)
 		return
 	}
 	detail := tx.ReleaseWithEvent(new(*held), r.Ending, r.code)

@@ -52,6 +52,9 @@ type Agent struct {
 	Streaks      map[string]Streak `stored:"lubdub_streaks,omitzero"`      // by instance
 	CrashedAt    time.Time         `stored:"lubdub_crashed_at,omitzero"`   // since its last success
 
+	// LatestRun is the last run recorded without an id. A start and its repeat both change it, so only one lands.
+	LatestRun string `stored:"lubdub_latest_run,omitzero"`
+
 	// What it has done since it was first seen. Only Count raises these.
 	Turns       int64            `stored:"lubdub_turns,omitzero"`
 	TurnErrors  int64            `stored:"lubdub_turn_errors,omitzero"`

@@ -29,8 +29,11 @@ func (tx *Tx) Exit(instance *Instance, exit Exit, agents []Agent, held []Task, w
 		tx.noteExit(instance, exit, agents)
 	}
 	for _, task := range held {
-		if task.ClaimedHere() {
-			tx.ReleaseWithEvent(&task, tx.AfterExit(&task, instance.Exit(), watch), fleet.CodeTaskOrphan)
+		switch end := tx.AfterExit(&task, instance.Exit(), watch); {
+		case task.IsRun:
+			tx.AbandonRun(&task, end, fleet.CodeTaskOrphan)
+		case task.ClaimedHere():
+			tx.ReleaseWithEvent(&task, end, fleet.CodeTaskOrphan)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -27,39 +29,98 @@ func UnfinishedRun() driver.Cond {
 	return driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: []string{driver.InProgress, string(fleet.Frozen)}}
 }
 
-// StartRun records a run: a task that is born claimed and never handed on.
-func (tx *Tx) StartRun(a *Agent, project string, loop int) Task {
-	t := tx.newRun(a, project, loop)
+// LastEndedRun reads the run of an agent in a project that ended last, if any.
+func LastEndedRun(into *[]Task, project, agent string) Part {
+	return Some(into, driver.Select{OrderBy: driver.EndedAt, Descending: true, Limit: 1, Where: []driver.Cond{
+		driver.Is(driver.Run, true), driver.Is(driver.Project, project), driver.Is(ClaimedByProp, agent),
+		{Field: driver.EndedAt, Op: driver.Present},
+	}})
+}
+
+// RunSpec is what a caller says of a run. Only the Project is needed.
+type RunSpec struct {
+	ID       string
+	Project  string
+	Loop     int
+	Instance string
+}
+
+func (s RunSpec) names(t *Task) bool { return s.ID != "" && s.ID == t.ID }
+
+// CheckRunID refuses an id that is taken by anything but a run of the agent in the project.
+func CheckRunID(spec RunSpec, agent string, found []Task) error {
+	for _, t := range found {
+		if spec.names(&t) && (!t.IsRun || t.ClaimedBy != agent || t.Project != spec.Project) {
+			return errs.New(fleet.ErrWrongState, "the id %s is taken, and not by a run of %s in %s", t.ID, agent, spec.Project).
+				WithHint("Runs and tasks share their ids; use a new one.")
+		}
+	}
+	return nil
+}
+
+// StartRun records a run: a task that is born claimed and never handed on. runs are the agent's own in the project that
+// the start may repeat: with an id the one that has it, and otherwise those that are running. A repeat changes nothing.
+func (tx *Tx) StartRun(a *Agent, spec RunSpec, runs []Task) Task {
+	for _, run := range runs {
+		sameLoop := run.IsRun && run.Loop == spec.Loop && run.Instance == spec.Instance && !tx.Overdue(&run)
+		if spec.names(&run) || sameLoop {
+			return run
+		}
+	}
+	t := tx.newRun(a, spec)
+	t.Instance = spec.Instance
 	tx.saveTask(&t)
 	tx.changeTo(&t).LinkTo = a.Name
 	return t
 }
 
-func (tx *Tx) newRun(a *Agent, project string, loop int) Task {
+func (tx *Tx) newRun(a *Agent, spec RunSpec) Task {
+	if spec.ID == "" {
+		spec.ID = random.ID()
+		a.LatestRun = spec.ID
+	}
 	tx.SaveAgent(a)
 	tx.changeTo(a) // linking locks the agent, so it has to take its place in the order
-	return Task{Own: true, IsRun: true, Loop: loop, Order: tx.Now.UnixNano(), Task: fleet.Task{
-		ID: random.ID(), Type: "run", Description: fmt.Sprintf("run of %s in %s, loop %d", a.Name, project, loop),
-		Status: fleet.InProgress, Project: project, ClaimedBy: a.Name, CreatedAt: tx.Now, ClaimedAt: tx.Now, Token: 1,
+	return Task{Own: true, IsRun: true, Loop: spec.Loop, Order: tx.Now.UnixNano(), Task: fleet.Task{
+		ID: spec.ID, Type: "run", Description: fmt.Sprintf("run of %s in %s, loop %d", a.Name, spec.Project, spec.Loop),
+		Status: fleet.InProgress, Project: spec.Project, ClaimedBy: a.Name, CreatedAt: tx.Now, ClaimedAt: tx.Now, Token: 1,
 	}}
 }
 
-// CompleteRun ends the agent's latest running run; runs are its runs in the
-// project, oldest first. A late completion leaves a run frozen, and one with
-// no start records a run of no length.
-func (tx *Tx) CompleteRun(a *Agent, project string, runs []Task, status fleet.TaskStatus) Task {
+// repeatWithin is how long after a run's end a completion with no id and the same status counts as a repeat.
+const repeatWithin = 10 * time.Minute
+
+// CompleteRun ends a run. runs are the agent's own in the project that it may mean, the likeliest last: with an id the
+// one that has it, and otherwise the one that ended last and then the unfinished. A late completion leaves
+// a run frozen, a repeat changes nothing, and one with no start records a run of no length.
+func (tx *Tx) CompleteRun(a *Agent, spec RunSpec, runs []Task, status fleet.TaskStatus) Task {
 	for _, run := range slices.Backward(runs) {
-		switch run.Status {
-		case fleet.Frozen:
-			return run
-		case fleet.InProgress:
+		unfinished := run.Status == fleet.InProgress || run.Status == fleet.Frozen
+		repeated := run.Status == status && tx.Now.Sub(run.EndedAt) <= repeatWithin
+		if spec.names(&run) || unfinished || repeated {
 			tx.EndRun(&run, status)
 			return run
 		}
 	}
-	run := tx.newRun(a, project, 0)
+	run := tx.newRun(a, spec)
 	tx.finish(&run, status)
 	return run
+}
+
+// AbandonRun ends a run that nobody will complete: its instance is gone, or a clock has run out.
+func (tx *Tx) AbandonRun(t *Task, end Ending, code fleet.Code) {
+	if tx.Overdue(t) {
+		tx.Freeze(t)
+		return
+	}
+	status, severity := fleet.Failed, fleet.Critical
+	if end.Outcome == Returned {
+		status, severity = fleet.Cancelled, fleet.Info
+	}
+	t.ErrorMessage = limits.Ends(end.Why, limits.MaxError)
+	tx.EndRun(t, status)
+	tx.Record(code, severity, t.ID, fleet.Action,
+		fmt.Sprintf("the run of %s in %s (loop %d) has ended as %s: %s", t.ClaimedBy, t.Project, t.Loop, status, end.Why))
 }
 
 // EndRun ends a running run, or freezes it if it is too late.

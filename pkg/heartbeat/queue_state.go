@@ -46,12 +46,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		records.DueTasks(&s.due),
 		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
 	}
-	switch {
-	case a.instance != "":
-		parts = append(parts, records.Some(&s.instances, driver.Select{Keys: []string{a.instance}, Omit: []string{"agents"}}))
-	case !a.instanceSet:
-		parts = append(parts, records.OpenInstances(&s.instances, driver.Is("host", a.host)))
-	}
+	parts = append(parts, a.candidateInstances(&s.instances)...)
 	if request.mayRepeat {
 		parts = append(parts, records.Where(&s.replayed, driver.Is(driver.ClaimID, request.id)))
 	}
@@ -60,7 +55,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		return nil, err
 	}
 	s.View = view
-	s.queues, s.instance = queuesOf(a.name, s.Policy, s.roles), s.instanceFor(a.instance)
+	s.queues, s.instance = queuesOf(a.name, s.Policy, s.roles), a.instanceAmong(view, s.instances)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queues = s.queues
@@ -89,26 +84,6 @@ func queuesOf(agent string, p *policy.Policy, held []records.Role) []string {
 	}
 	slices.Sort(queues)
 	return slices.Compact(queues)
-}
-
-// instanceFor returns the instance that a claim belongs to: the named one, else the only live one on this host.
-func (s *queueState) instanceFor(named string) string {
-	if named != "" {
-		if len(s.instances) > 0 && !s.instances[0].ExitedAt.IsZero() {
-			return "" // this process has outlived the one that was watched
-		}
-		return named
-	}
-	var live []string
-	for _, instance := range s.instances {
-		if instance.Covers(s.agent.Name) && s.Now.Sub(instance.LastSeen) <= s.Policy.Agent(s.agent.Name).InfraThreshold {
-			live = append(live, instance.ID)
-		}
-	}
-	if len(live) != 1 {
-		return ""
-	}
-	return live[0]
 }
 
 // ownInstance returns the record of the instance that a claim belongs to, which is empty if there is none.

@@ -4,92 +4,139 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// StartRun records that the agent has begun a run in a project, for an
-// orchestrator with no queue. Loop is the orchestrator's own number for the
-// round, and is only recorded. A run needs no heartbeats and is never handed to
-// another agent. Past the agent's timeout it is frozen until someone resets it.
-// Each call starts a new run, unless it repeats one of this Agent's whose reply was lost.
-func (a *Agent) StartRun(ctx context.Context, project string, loop int) (run fleet.Run, err error) {
-	if err := cmp.Or(a.invalid, limits.Name("project", project)); err != nil {
-		return run, err
+// RunOption configures [Agent.StartRun] or [Agent.CompleteRun].
+type RunOption func(*records.RunSpec)
+
+// WithRunID names the run, which tells overlapping runs apart and makes both calls
+// safe to repeat from any process. Runs and tasks share their ids.
+func WithRunID(id string) RunOption { return func(spec *records.RunSpec) { spec.ID = id } }
+
+func (a *Agent) runSpec(project string, loop int, options []RunOption) (records.RunSpec, error) {
+	spec := records.RunSpec{Project: project, Loop: loop}
+	for _, option := range options {
+		option(&spec)
 	}
 	if loop < 0 {
-		return run, errs.Invalidf("the loop is %d; it cannot be negative", loop)
+		return spec, errs.Invalidf("the loop is %d; it cannot be negative", loop)
 	}
-	var agent records.Agent
-	return a.writeRun(ctx, runSlot{project, loop, fleet.InProgress}, func(tx *records.Tx, earlier *records.Task) records.Task {
-		if earlier.Status == fleet.InProgress && !tx.Overdue(earlier) {
-			return *earlier
-		}
-		return tx.StartRun(&agent, project, loop)
-	}, records.One(&agent, a.name))
+	return spec, cmp.Or(a.invalid, limits.Name("project", project), limits.OptionalName("run id", spec.ID))
 }
 
-// runSlot is what a write to a run asks for, by which a repeat is known.
-type runSlot struct {
-	project string
-	loop    int
-	status  fleet.TaskStatus
+// StartRun records that the agent has begun a run in a project, for an
+// orchestrator with no queue. Loop is the orchestrator's own number for the
+// round. A run needs no heartbeats and is never handed to another agent. It belongs
+// to an instance as a claim does, and ends with it. Past the agent's timeout it is frozen until someone resets it.
+//
+// A repeat returns the run and changes nothing. With no [WithRunID], that is a start of a loop that is still running.
+func (a *Agent) StartRun(ctx context.Context, project string, loop int, options ...RunOption) (fleet.Run, error) {
+	spec, err := a.runSpec(project, loop, options)
+	if err != nil {
+		return fleet.Run{}, err
+	}
+	var instances []records.Instance
+	var runs []records.Task
+	earlier := records.HeldTasks(&runs, driver.Is(driver.Project, project), driver.Is(records.ClaimedByProp, a.name))
+	if spec.ID != "" {
+		earlier = records.Some(&runs, driver.Select{Keys: []string{spec.ID}})
+	}
+	run, err := a.writeRun(ctx, func(tx *records.Tx, agent *records.Agent) (records.Task, error) {
+		spec.Instance = a.instanceAmong(tx.View, instances)
+		return tx.StartRun(agent, spec, runs), records.CheckRunID(spec, a.name, runs)
+	}, append(a.candidateInstances(&instances), earlier)...)
+	if err != nil {
+		return fleet.Run{}, err
+	}
+	a.forgetLostCompletions(project)
+	return run, nil
 }
 
-// writeRun gives decide the run that the same request wrote to, if its reply was lost.
-func (a *Agent) writeRun(ctx context.Context, slot runSlot, decide func(*records.Tx, *records.Task) records.Task, parts ...records.Part) (fleet.Run, error) {
+// CompleteRun ends a run as [fleet.Completed], [fleet.Failed] or [fleet.Cancelled]: the one
+// that [WithRunID] names, or else the agent's latest unfinished one in the project. A run that is
+// past its timeout stays frozen. With no run started, it records one of no length.
+//
+// A repeat returns the run and changes nothing. With no id, that is a call that finds
+// no unfinished run, within 10 minutes of one that ended with the same status.
+func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.TaskStatus, options ...RunOption) (fleet.Run, error) {
+	spec, err := a.runSpec(project, 0, options)
+	if err != nil {
+		return fleet.Run{}, err
+	}
+	status = human.Tidy(status)
+	if status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
+		return fleet.Run{}, errs.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
+	}
+	named, slot := spec.ID != "", runSlot{project, status}
 	a.mu.Lock()
-	run := fleet.Run{ID: a.lostRuns[slot]}
+	spec.ID = cmp.Or(spec.ID, a.lostRuns[slot])
 	a.mu.Unlock()
-	var earlier records.Task
-	err := a.store.Update(ctx, func(tx *records.Tx) error {
-		run = tx.Run(new(decide(tx, &earlier)))
-		return nil
-	}, append(parts, records.One(&earlier, run.ID))...)
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if err == nil { // the project has moved on, so nothing that follows is a repeat
-		maps.DeleteFunc(a.lostRuns, func(lost runSlot, _ string) bool { return lost.project == slot.project })
+	var ended, runs []records.Task
+	parts := []records.Part{records.Some(&runs, driver.Select{Keys: []string{spec.ID}})}
+	if spec.ID == "" {
+		parts = []records.Part{
+			records.RunsOf(&runs, project, driver.Is(records.ClaimedByProp, a.name), records.UnfinishedRun()),
+			records.LastEndedRun(&ended, project, a.name),
+		}
+	}
+	run, err := a.writeRun(ctx, func(tx *records.Tx, agent *records.Agent) (records.Task, error) {
+		return tx.CompleteRun(agent, spec, slices.Concat(ended, runs), status), records.CheckRunID(spec, a.name, runs)
+	}, parts...)
+	if err == nil {
+		a.forgetLostCompletions(project)
 		return run, nil
 	}
-	if run.ID != "" {
+	if !named && run.ID != "" {
+		a.mu.Lock()
+		defer a.mu.Unlock()
 		a.lostRuns[slot] = run.ID
 	}
 	return fleet.Run{}, err
 }
 
-// CompleteRun ends the agent's latest unfinished run in a project, as
-// [fleet.Completed], [fleet.Failed] or [fleet.Cancelled]. A run that is past its
-// timeout stays frozen. With no run started, it records one of no length.
-func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.TaskStatus) (run fleet.Run, err error) {
-	if err := cmp.Or(a.invalid, limits.Name("project", project)); err != nil {
-		return run, err
-	}
-	if status = human.Tidy(status); status != fleet.Completed && status != fleet.Failed && status != fleet.Cancelled {
-		return run, errs.Invalidf("a run cannot end as %.64q; use completed, failed or cancelled", status)
-	}
+// runSlot is what a completion with no id asks for. If its reply is lost, the next such call means the same run.
+type runSlot struct {
+	project string
+	status  fleet.TaskStatus
+}
+
+// forgetLostCompletions is for a project that has moved on, so that nothing that follows is a repeat.
+func (a *Agent) forgetLostCompletions(project string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.lostRuns, func(lost runSlot, _ string) bool { return lost.project == project })
+}
+
+// runRule returns the run that it has written to, or that needs no write.
+type runRule func(*records.Tx, *records.Agent) (records.Task, error)
+
+// writeRun returns the run that it chose even if the write fails.
+func (a *Agent) writeRun(ctx context.Context, decide runRule, parts ...records.Part) (run fleet.Run, err error) {
 	var agent records.Agent
-	var runs []records.Task
-	return a.writeRun(ctx, runSlot{project: project, status: status}, func(tx *records.Tx, earlier *records.Task) records.Task {
-		if earlier.Exists() && earlier.Status != fleet.InProgress {
-			return *earlier
-		}
-		return tx.CompleteRun(&agent, project, runs, status)
-	}, records.One(&agent, a.name), records.RunsOf(&runs, project, driver.Is(records.ClaimedByProp, a.name), records.UnfinishedRun()))
+	err = a.store.Update(ctx, func(tx *records.Tx) error {
+		task, refused := decide(tx, &agent)
+		run = tx.Run(&task)
+		return refused
+	}, append([]records.Part{records.One(&agent, a.name)}, parts...)...)
+	return run, err
 }
 
 // Run records work as a run, from start to end. The context given to work ends
 // at the agent's timeout, with the cause [fleet.ErrTimeout], which Run then
 // returns. Otherwise it returns work's error, or the store's.
 func (a *Agent) Run(ctx context.Context, project string, loop int, work func(context.Context) error) error {
-	run, err := a.StartRun(ctx, project, loop)
+	run, err := a.StartRun(ctx, project, loop, WithRunID(random.ID()))
 	if err != nil {
 		return err
 	}

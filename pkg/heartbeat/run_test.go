@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -16,7 +17,7 @@ import (
 func TestDirectRuns(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		f.Apply("agents: {hal: {timeout_seconds: 30}}")
-		hal, writer := f.Agent("hal"), f.Up("hal")
+		hal, writer := f.Agent("hal", heartbeat.WithInstance("")), f.Up("hal")
 		complete := func(agent *heartbeat.Agent) fleet.Run {
 			return fleettest.Must(agent.CompleteRun(f.Ctx, "p", " Completed"))
 		}
@@ -71,4 +72,80 @@ func TestRunReportsATimeoutThatOnlyTheStoreSaw(t *testing.T) {
 		f.Store.Advance(time.Hour)
 		return nil
 	}), fleet.ErrTimeout)
+}
+
+func statusesOf(f *fleettest.Fleet) (statuses []fleet.TaskStatus) {
+	for _, run := range fleettest.Must(f.Op.Runs(f.Ctx, "p")) {
+		statuses = append(statuses, run.Status)
+	}
+	return statuses
+}
+
+func TestAnIDTellsOverlappingRunsApart(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		for _, id := range []string{"a", "a", "b"} {
+			assert.Equal(f, id, fleettest.Must(f.Agent("hal").StartRun(f.Ctx, "p", 0, heartbeat.WithRunID(id))).ID)
+			f.Store.Advance(time.Second)
+		}
+		a := heartbeat.WithRunID("a")
+		for _, status := range []fleet.TaskStatus{fleet.Failed, fleet.Failed, fleet.Completed} {
+			assert.Equal(f, fleet.Failed, fleettest.Must(f.Agent("hal").CompleteRun(f.Ctx, "p", status, a)).Status)
+		}
+		assert.Equal(f, fleet.Failed, fleettest.Must(f.Agent("hal").StartRun(f.Ctx, "p", 0, a)).Status, "a late start")
+
+		f.Add("task")
+		assert.ErrorIs(f, errorOf(f.Agent("hal").StartRun(f.Ctx, "p", 0, heartbeat.WithRunID("task"))), fleet.ErrWrongState)
+		assert.ErrorIs(f, errorOf(f.Agent("hal").StartRun(f.Ctx, "other", 0, a)), fleet.ErrWrongState)
+		assert.ErrorIs(f, errorOf(f.Agent("ash").CompleteRun(f.Ctx, "p", fleet.Failed, heartbeat.WithRunID("b"))), fleet.ErrWrongState)
+		assert.Equal(f, []fleet.TaskStatus{fleet.Failed, fleet.InProgress}, statusesOf(f))
+	})
+}
+
+func TestWithNoIDARepeatFromAnyProcessChangesNothing(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		start := func(loop int) error { return errorOf(f.Agent("hal").StartRun(f.Ctx, "p", loop)) }
+		complete := func() { fleettest.Must(f.Agent("hal").CompleteRun(f.Ctx, "p", fleet.Completed)) }
+		f.OK(f.Agent("hal").Beat(f.Ctx))
+		land := f.Store.DelayNextWrite()
+		require.ErrorIs(f, start(1), fleet.ErrUnavailable)
+		f.OK(start(1))
+		assert.ErrorIs(f, land(), driver.ErrConflict)
+		f.OK(start(1))
+		complete()
+		f.Store.Advance(10 * time.Minute)
+		complete()
+		assert.Equal(f, []fleet.TaskStatus{fleet.Completed}, statusesOf(f))
+
+		for _, step := range []func(){complete, func() { f.OK(start(1)) }, func() { f.OK(start(2)) }} {
+			f.Store.Advance(time.Second)
+			step()
+		}
+		assert.Equal(f, []fleet.TaskStatus{fleet.Completed, fleet.Completed, fleet.InProgress, fleet.InProgress}, statusesOf(f))
+	})
+}
+
+func TestALostReplyDoesNotEndTwoOverlappingRuns(t *testing.T) {
+	f := fleettest.Stopped(t)
+	hal := f.Agent("hal")
+	for loop := range 2 {
+		fleettest.Must(hal.StartRun(f.Ctx, "p", loop))
+		f.Store.Advance(time.Second)
+	}
+	twice(f, func() error { return errorOf(hal.CompleteRun(f.Ctx, "p", fleet.Failed)) })
+	assert.Equal(t, []fleet.TaskStatus{fleet.InProgress, fleet.Failed}, statusesOf(f))
+}
+
+func TestARunEndsWithItsInstance(t *testing.T) {
+	fleettest.Each(t, func(f *fleettest.Fleet) {
+		for exit, want := range map[heartbeat.Exit]fleet.TaskStatus{
+			{Planned: true}: fleet.Cancelled, {Planned: true, Unasked: true}: fleet.Failed, {}: fleet.Failed,
+		} {
+			writer := f.Up("hal")
+			run := fleettest.Must(f.Agent("hal").StartRun(f.Ctx, "p", 0))
+			f.OK(writer.ReportExit(f.Ctx, exit))
+			assert.Equal(f, want, f.Task(run.ID).Status)
+			assert.Regexp(f, `^process \d+ on .* ended$`, f.Task(run.ID).ErrorMessage)
+		}
+		assert.Len(f, f.Events(fleet.CodeTaskOrphan), 3)
+	})
 }
