@@ -136,12 +136,10 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 			return task.Task, err
 		case !task.Exists():
 			return fleet.Task{}, records.NoSuchTask(taskID)
-		case task.Status == fleet.Completed:
-			return task.Task, nil
-		case task.Status == fleet.Cancelled:
-			return task.Task, errs.New(fleet.ErrCancelled, "task %s was cancelled", taskID)
-		case task.Status == fleet.Failed, !task.FrozenAt.IsZero():
-			return task.Task, errs.New(fleet.ErrTaskFailed, "task %s failed: %s", taskID, cmp.Or(task.ErrorMessage, string(task.Status)))
+		default:
+			if over, failure := records.Over(task.Task, !task.FrozenAt.IsZero()); over {
+				return task.Task, failure
+			}
 		}
 		if !loop.Sleep(ctx, pause) {
 			return task.Task, context.Cause(ctx)

@@ -28,8 +28,9 @@ type claimFlags struct {
 }
 
 func (f *claimFlags) define(command *cobra.Command) {
-	cli.DurationVar(command.Flags(), &f.expect, "expect", 0, "declare that the agent may be silent this long after a claim")
-	command.Flags().StringVar(&f.tier, "tier", "", "pick a model of this `tier` (simple, medium, complex, review), and claim only while one is free")
+	cli.DurationVar(command.Flags(), &f.expect, "expect", 0, "allow a silence this long after a claim, and after each report")
+	command.Flags().StringVar(&f.tier, "tier", "",
+		"pick a model of this `tier` (simple, medium, complex, review), and claim only while one is free")
 }
 
 func (a *app) newAgent(name string, f claimFlags) *heartbeat.Agent {
@@ -41,16 +42,21 @@ func (a *app) claim() *cobra.Command {
 	var id string
 	var patience time.Duration
 	var shell bool
-	command := a.verb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
+	command := a.agentVerb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
-			poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
-			return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, poll, func(claim *heartbeat.Claim) error {
-				return a.print(claim, claimText(claim, shell))
+			deliver := func(claim *heartbeat.Claim) error { return a.print(claim, claimText(claim, shell)) }
+			return a.through(func(c agentapi.Client) error {
+				request := agentapi.ClaimRequest{ClaimID: id, Expect: seconds(flags.expect), Tier: flags.tier}
+				return claimThrough(ctx, c, args[0], request, patience, deliver)
+			}, func() error {
+				poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
+				return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, poll, deliver)
 			})
 		})
 	flags.define(command)
-	command.Flags().StringVar(&id, "claim-id", "", "a new `id` for this claim; repeating it after a lost reply returns the same task")
+	command.Flags().StringVar(&id, "claim-id", "",
+		"a new `id` for this claim; repeating it after a lost reply returns the same task")
 	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for a task")
 	command.Flags().BoolVar(&shell, "shell", false, "print quoted variable assignments, for eval")
 	return command
@@ -59,7 +65,8 @@ func (a *app) claim() *cobra.Command {
 func claimText(claim *heartbeat.Claim, shell bool) string {
 	if shell {
 		return fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
-			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description), human.Quote(claim.Checkpoint), human.Quote(claim.Model))
+			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description),
+			human.Quote(claim.Checkpoint), human.Quote(claim.Model))
 	}
 	text := render.Task(claim.Task)
 	if claim.Model != "" {
@@ -69,17 +76,13 @@ func claimText(claim *heartbeat.Claim, shell bool) string {
 }
 
 // ownerVerb returns a verb that presents a task's token, and then shows the task as it stands.
-func (a *app) ownerVerb(use, short, example string, act func(context.Context, *heartbeat.Claim) error) *cobra.Command {
+func (a *app) ownerVerb(use, short, example string, act func(ctx context.Context, id string, token int64) error) *cobra.Command {
 	var token int64
-	command := a.verb(use+" ID", short, example, func(ctx context.Context, args []string) error {
-		claim, err := heartbeat.Resume(ctx, a.db, args[0], token)
-		if err == nil {
-			err = act(ctx, claim)
-		}
-		if err != nil || !a.json {
+	command := a.agentVerb(use+" ID", short, example, func(ctx context.Context, args []string) error {
+		if err := act(ctx, args[0], token); err != nil || !a.json {
 			return err
 		}
-		task, err := a.operator.Task(ctx, args[0])
+		task, err := a.readTask(ctx, args[0])
 		if err != nil { // the write was stored, so this must not look like a failure
 			return a.print(object{"id": args[0]}, "")
 		}
@@ -93,10 +96,15 @@ func (a *app) ownerVerb(use, short, example string, act func(context.Context, *h
 func (a *app) progress() *cobra.Command {
 	var report heartbeat.Progress
 	command := a.ownerVerb("progress", "Show that a task goes on, and save a checkpoint",
-		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3", "lubdub progress report-42 --token 1 --expect 10m"),
-		func(ctx context.Context, claim *heartbeat.Claim) error {
+		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3",
+			"lubdub progress report-42 --token 1 --expect 10m"),
+		func(ctx context.Context, id string, token int64) error {
 			report.Step = secret.Mask(report.Step)
-			return claim.Progress(ctx, report)
+			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
+				return c.Progress(ctx, id, agentapi.ProgressRequest{
+					Token: token, Step: report.Step, Checkpoint: report.Checkpoint, Expect: seconds(report.Expect),
+				})
+			}, func(claim *heartbeat.Claim) error { return claim.Progress(ctx, report) })
 		})
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
@@ -108,7 +116,7 @@ func (a *app) progress() *cobra.Command {
 func (a *app) complete() *cobra.Command {
 	var result, file, model string
 	command := a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
-		func(ctx context.Context, claim *heartbeat.Claim) error {
+		func(ctx context.Context, id string, token int64) error {
 			if file != "" {
 				data, err := a.read(file, limits.MaxText)
 				if err != nil {
@@ -116,8 +124,13 @@ func (a *app) complete() *cobra.Command {
 				}
 				result = string(data)
 			}
-			claim.Model = model
-			return claim.Complete(ctx, secret.New(os.Environ()).Mask(result))
+			result = secret.New(os.Environ()).Mask(result)
+			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
+				return c.Complete(ctx, id, agentapi.CompleteRequest{Token: token, Result: result, Model: model})
+			}, func(claim *heartbeat.Claim) error {
+				claim.Model = model
+				return claim.Complete(ctx, result)
+			})
 		})
 	command.Flags().StringVar(&result, "result", "", "the result, as `text`")
 	command.Flags().StringVar(&file, "result-file", "", "read the result from this `file`, or - for stdin")
@@ -137,12 +150,18 @@ func (a *app) fail() *cobra.Command {
 	var failure heartbeat.Failure
 	var message string
 	command := a.ownerVerb("fail", "Give a task up, so that it is tried again",
-		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`, "lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
-		func(ctx context.Context, claim *heartbeat.Claim) error {
+		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`,
+			"lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
+		func(ctx context.Context, id string, token int64) error {
 			if message != "" {
 				failure.Err = errors.New(message)
 			}
-			return claim.Fail(ctx, &failure)
+			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
+				return c.Fail(ctx, id, agentapi.FailRequest{
+					Token: token, Error: secret.Mask(message), Permanent: failure.Permanent,
+					Reason: failure.Reason, Model: failure.Model, RetryAfter: seconds(failure.RetryAfter),
+				})
+			}, func(claim *heartbeat.Claim) error { return claim.Fail(ctx, &failure) })
 		})
 	command.Flags().StringVar(&message, "error", "", "what went wrong, as `text`")
 	command.Flags().BoolVar(&failure.Permanent, "permanent", false, "end the task as failed, whatever attempts are left")
@@ -152,9 +171,12 @@ func (a *app) fail() *cobra.Command {
 }
 
 func (a *app) beat() *cobra.Command {
-	return a.verb("beat AGENT", "Write a functional heartbeat for work that is not a task", examples("./answer-mail.sh && lubdub beat writer"),
+	return a.agentVerb("beat AGENT", "Write a functional heartbeat for work that is not a task",
+		examples("./answer-mail.sh && lubdub beat writer"),
 		func(ctx context.Context, args []string) error {
-			if err := a.newAgent(args[0], claimFlags{}).Beat(ctx); err != nil {
+			err := a.through(func(c agentapi.Client) error { return c.Beat(ctx, args[0]) },
+				func() error { return a.newAgent(args[0], claimFlags{}).Beat(ctx) })
+			if err != nil {
 				return err
 			}
 			return a.print(object{"agent": args[0]}, "")
@@ -163,22 +185,30 @@ func (a *app) beat() *cobra.Command {
 
 func (a *app) inbox() *cobra.Command {
 	var markRead bool
-	command := a.verb("inbox AGENT", "List an agent's unread notifications", examples("lubdub inbox writer --mark-read"),
+	command := a.agentVerb("inbox AGENT", "List an agent's unread notifications", examples("lubdub inbox writer --mark-read"),
 		func(ctx context.Context, args []string) error {
-			agent := a.newAgent(args[0], claimFlags{})
-			inbox, err := agent.Inbox(ctx)
+			var inbox []fleet.Notification
+			err := a.through(func(c agentapi.Client) (err error) {
+				inbox, err = c.Inbox(ctx, args[0])
+				return err
+			}, func() (err error) {
+				inbox, err = a.newAgent(args[0], claimFlags{}).Inbox(ctx)
+				return err
+			})
 			if err != nil {
 				return err
 			}
 			var ids []string
-			err = a.print(inbox, render.Table(inbox, "no unread notifications", []string{"AT", "TYPE", "SUMMARY"}, func(n fleet.Notification) []any {
+			columns := []string{"AT", "TYPE", "SUMMARY"}
+			err = a.print(inbox, render.Table(inbox, "no unread notifications", columns, func(n fleet.Notification) []any {
 				ids = append(ids, n.ID)
 				return []any{n.CreatedAt, n.Type, n.Summary}
 			}))
 			if err != nil || !markRead {
 				return err
 			}
-			return agent.MarkRead(ctx, ids...)
+			return a.through(func(c agentapi.Client) error { return c.MarkRead(ctx, args[0], ids...) },
+				func() error { return a.newAgent(args[0], claimFlags{}).MarkRead(ctx, ids...) })
 		})
 	command.Flags().BoolVar(&markRead, "mark-read", false, "take the listed ones out of the inbox")
 	return command

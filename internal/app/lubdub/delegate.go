@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -44,13 +45,21 @@ func (a *app) description(arg string) (string, error) {
 
 func (a *app) taskAdd() *cobra.Command {
 	var request delegation.Request
-	command := a.verb("add TEXT", "Queue a task, and print its id; a TEXT of - is read from stdin",
-		examples(`lubdub task add "Summarise the logs" --to writer --priority high`, "lubdub task add - --id report-42 < prompt.txt"),
+	command := a.agentVerb("add TEXT", "Queue a task, and print its id; a TEXT of - is read from stdin",
+		examples(`lubdub task add "Summarise the logs" --to writer --priority high`,
+			"lubdub task add - --id report-42 < prompt.txt"),
 		func(ctx context.Context, args []string) (err error) {
 			if request.Description, err = a.description(args[0]); err != nil {
 				return err
 			}
-			queued, err := delegation.Enqueue(ctx, a.db, request)
+			var queued delegation.Queued
+			err = a.through(func(c agentapi.Client) (err error) {
+				queued, err = c.Enqueue(ctx, request)
+				return err
+			}, func() (err error) {
+				queued, err = delegation.Enqueue(ctx, a.db, request)
+				return err
+			})
 			switch {
 			case err != nil:
 				return err
@@ -69,7 +78,7 @@ func (a *app) delegate() *cobra.Command {
 	var request delegation.Request
 	var dryRun bool
 	var patience time.Duration
-	command := a.verb("delegate TEXT", "Queue a task for the best available agent",
+	command := a.agentVerb("delegate TEXT", "Queue a task for the best available agent",
 		examples(`lubdub delegate "Investigate the outage"`, `lubdub delegate "@writer draft the notes" --wait 10m`),
 		func(ctx context.Context, args []string) (err error) {
 			if request.Description, err = a.description(args[0]); err != nil {
@@ -79,7 +88,14 @@ func (a *app) delegate() *cobra.Command {
 			if dryRun {
 				choose = delegation.Route
 			}
-			decision, err := choose(ctx, a.db, request)
+			var decision delegation.Decision
+			err = a.through(func(c agentapi.Client) (err error) {
+				decision, err = c.Delegate(ctx, request, dryRun)
+				return err
+			}, func() (err error) {
+				decision, err = choose(ctx, a.db, request)
+				return err
+			})
 			if err != nil {
 				return err
 			}
@@ -119,7 +135,7 @@ func (a *app) await(ctx context.Context, task fleet.Task, patience time.Duration
 		errs.Errorf("task %s has not ended within %s", task.ID, human.Duration(patience)).
 			WithHint("It is still queued or running."))
 	defer cancel()
-	ended, err := delegation.Wait(ctx, a.db, task.ID)
+	ended, err := a.waitForTask(ctx, task.ID)
 	if ended.Status == "" {
 		return task, err
 	}

@@ -110,7 +110,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 	section("Set up and run", a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(), a.backup(), a.restore())
 	section("Look", a.status(), a.events(), a.stats())
 	section("Give work", a.task(), a.delegate())
-	section("Act as an agent", a.claim(), a.progress(), a.complete(), a.fail(), a.beat(), a.inbox(), a.run())
+	section("Act as an agent", a.claim(), a.progress(), a.complete(), a.fail(), a.beat(), a.inbox(), a.run(), a.hook())
 	section("Operate", a.agent(), a.role(), a.cooldown(), a.hold(), a.mute())
 	return root
 }
@@ -123,14 +123,30 @@ type action func(ctx context.Context, args []string) error
 // verb returns a command that has the store open while it acts. Its arguments
 // are those that use names: NAME is required, and [NAME] is not.
 func (a *app) verb(use, short, example string, act action) *cobra.Command {
-	return a.bareVerb(use, short, example, func(ctx context.Context, args []string) (err error) {
-		if a.db, err = storeenv.Open(a.dbFlag); err != nil {
+	return a.bareVerb(use, short, example, func(ctx context.Context, args []string) error {
+		if err := a.openStore(); err != nil {
 			return err
 		}
-		defer func() { _ = a.db.Close() }()
-		a.operator = failover.NewOperator(a.db)
+		defer a.closeStore()
 		return act(ctx, args)
 	})
+}
+
+func (a *app) openStore() (err error) {
+	if a.db != nil {
+		return nil
+	}
+	a.db, err = storeenv.Open(a.dbFlag)
+	if err == nil {
+		a.operator = failover.NewOperator(a.db)
+	}
+	return err
+}
+
+func (a *app) closeStore() {
+	if a.db != nil {
+		_ = a.db.Close()
+	}
 }
 
 func (a *app) bareVerb(use, short, example string, act action) *cobra.Command {

@@ -165,7 +165,8 @@ func TestDirectRuns(t *testing.T) {
 func TestCheckCommands(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t, "LUBDUB_TOKEN=hunter2hunter2")
-	pass := lubdub("monitor --once", "--check", "fine=true", "--check", "disk=echo 91% full; exit 1", "--check", "db=exit 2",
+	pass := lubdub("monitor --once --pass-env LUBDUB_TOKEN", "--check", "fine=true",
+		"--check", "disk=echo 91% full; exit 1", "--check", "db=exit 2",
 		"--check", `broken=echo "no login with $LUBDUB_TOKEN" >&2; exit 9`)
 	var found []string
 	for _, e := range programtest.JSON[[]fleet.Event](sh, pass...) {

@@ -12,8 +12,8 @@ import (
 )
 
 // listenForChild opens the socket before the child starts, so that its first request finds it.
-// It returns the child's variable, which is empty if there is no socket: an inherited one is another's.
-func (i *instance) listenForChild() (setting string) {
+// It returns its path, which is empty if there is no socket: an inherited one is another's.
+func (i *instance) listenForChild() string {
 	var err error
 	if path := i.socketPath(); path != "" {
 		i.listener, err = socket.Listen(path)
@@ -26,9 +26,9 @@ func (i *instance) listenForChild() (setting string) {
 	}
 	if err != nil {
 		i.log.Warn("the command runs without a socket, so its turns are not seen", loop.ErrorAttrs(err)...)
-		return socket.Variable + "="
+		return ""
 	}
-	return socket.Variable + "=" + i.listener.Path
+	return i.listener.Path
 }
 
 // listenAlone opens the socket of a sidecar with no child, if it has a path. Only one that --socket names has to work.

@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/restart"
+	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -50,7 +51,7 @@ func (s *sidecar) wrap(streams proc.ChildOptions) int {
 func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child, error) {
 	i := &instance{sidecar: s, id: random.ID()}
 	i.lock = succession.Hold(i.id, s.log)
-	options.Env = append(s.childEnv(i.id), i.listenForChild())
+	options.Env = socket.Offer(s.childEnv(i.id), i.listenForChild())
 	options.Hold, options.Whole = i.lock.File(), s.restartHung
 	child, err := proc.StartChild(s.command, options)
 	if err != nil {

@@ -68,11 +68,27 @@ func Open(file string) (*fleet.DB, error) {
 		return env.openNeo4j()
 	case env.File != "":
 		return openFile(string(env.File))
-	case filepath.IsAbs(string(env.StateHome)):
-		return openFile(filepath.Join(string(env.StateHome), "lubdub", "fleet.db"))
 	default:
-		return openFile("~/.local/state/lubdub/fleet.db")
+		return openFile(env.defaultFile())
 	}
+}
+
+func (env variables) defaultFile() string {
+	if filepath.IsAbs(string(env.StateHome)) {
+		return filepath.Join(string(env.StateHome), "lubdub", "fleet.db")
+	}
+	return "~/.local/state/lubdub/fleet.db"
+}
+
+// AtHand reports whether the environment leads to a store that is in use, rather than to a new and empty one.
+func AtHand() bool {
+	env, _ := read()
+	if env.namesNeo4j() || env.File != "" {
+		return true
+	}
+	path, _ := expand(env.defaultFile())
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // OpenNeo4j opens the Neo4j that the environment names, and nothing else.
@@ -87,16 +103,22 @@ func OpenNeo4j() (*fleet.DB, error) {
 	return env.openNeo4j()
 }
 
-// openFile expands a leading ~, which env files and service units leave as it is.
 func openFile(path string) (*fleet.DB, error) {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return nil, misconfigured("cannot place the embedded store: %w", err).WithHint("Name a file with LUBDUB_DB.")
-		}
-		path = filepath.Join(home, rest)
+	path, err := expand(path)
+	if err != nil {
+		return nil, misconfigured("cannot place the embedded store: %w", err).WithHint("Name a file with LUBDUB_DB.")
 	}
 	return sqlitestore.Open(path)
+}
+
+// expand replaces a leading ~, which env files and service units leave as it is.
+func expand(path string) (string, error) {
+	rest, ok := strings.CutPrefix(path, "~/")
+	if !ok {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, rest), err
 }
 
 func (env variables) openNeo4j() (*fleet.DB, error) {

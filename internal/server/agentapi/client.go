@@ -4,10 +4,12 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -16,7 +18,7 @@ import (
 // MaxWait is the longest that one call can wait.
 const MaxWait = time.Minute
 
-// Client calls the agents' routes on a socket. JSON would mend text that is not UTF-8, so check that first.
+// Client calls the agents' routes on a socket.
 type Client struct{ *socket.Client }
 
 // NewClient returns a Client. It does not connect.
@@ -27,6 +29,19 @@ func at(kind, name, rest string) string {
 	return "/" + kind + "/" + strings.ReplaceAll(url.PathEscape(name), ".", "%2E") + rest
 }
 
+// post refuses text that is not UTF-8, which JSON would mend. Only an error's text may be mended.
+func (c Client) post(ctx context.Context, route string, request, reply any) error {
+	value := reflect.ValueOf(request)
+	for _, field := range reflect.VisibleFields(value.Type()) {
+		if key, _ := Key(field); field.Type.Kind() == reflect.String && key != "error" {
+			if err := limits.Text(key, value.FieldByIndex(field.Index).String(), limits.MaxText); err != nil {
+				return err
+			}
+		}
+	}
+	return c.Call(ctx, http.MethodPost, route, request, reply)
+}
+
 // Beat writes a functional heartbeat.
 func (c Client) Beat(ctx context.Context, agent string) error {
 	return c.Call(ctx, http.MethodPost, at("agents", agent, "/beat"), nil, nil)
@@ -34,13 +49,13 @@ func (c Client) Beat(ctx context.Context, agent string) error {
 
 // Claim takes the next task. If there is none, the reply says why.
 func (c Client) Claim(ctx context.Context, agent string, request ClaimRequest) (reply ClaimReply, err error) {
-	err = c.Call(ctx, http.MethodPost, at("agents", agent, "/claim"), request, &reply)
+	err = c.post(ctx, at("agents", agent, "/claim"), request, &reply)
 	return reply, err
 }
 
 // Progress shows that the work on a task goes on.
 func (c Client) Progress(ctx context.Context, task string, request ProgressRequest) error {
-	return c.Call(ctx, http.MethodPost, at("tasks", task, "/progress"), request, nil)
+	return c.post(ctx, at("tasks", task, "/progress"), request, nil)
 }
 
 // Watch returns [fleet.ErrClaimLost] as soon as the claim is lost, or nil if it still holds after wait.
@@ -50,12 +65,12 @@ func (c Client) Watch(ctx context.Context, task string, token int64, wait time.D
 
 // Complete finishes a task.
 func (c Client) Complete(ctx context.Context, task string, request CompleteRequest) error {
-	return c.Call(ctx, http.MethodPost, at("tasks", task, "/complete"), request, nil)
+	return c.post(ctx, at("tasks", task, "/complete"), request, nil)
 }
 
 // Fail gives a task up because of an error.
 func (c Client) Fail(ctx context.Context, task string, request FailRequest) error {
-	return c.Call(ctx, http.MethodPost, at("tasks", task, "/fail"), request, nil)
+	return c.post(ctx, at("tasks", task, "/fail"), request, nil)
 }
 
 // HandBack returns a task unfinished.
@@ -84,13 +99,13 @@ func (c Client) MarkRead(ctx context.Context, agent string, ids ...string) error
 // Enqueue queues a task as asked.
 func (c Client) Enqueue(ctx context.Context, request delegation.Request) (delegation.Queued, error) {
 	var reply queuedReply
-	err := c.Call(ctx, http.MethodPost, "/tasks", taskRequestOf(request), &reply)
+	err := c.post(ctx, "/tasks", taskRequestOf(request), &reply)
 	return delegation.Queued{Task: reply.Task, Created: reply.Created, UnknownAgent: reply.UnknownAgent}, err
 }
 
 // Delegate routes a task and, unless it is a dry run, queues it.
 func (c Client) Delegate(ctx context.Context, request delegation.Request, dryRun bool) (decision delegation.Decision, err error) {
-	err = c.Call(ctx, http.MethodPost, "/delegate", delegateRequest{taskRequestOf(request), dryRun}, &decision)
+	err = c.post(ctx, "/delegate", delegateRequest{taskRequestOf(request), dryRun}, &decision)
 	return decision, err
 }
 

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -46,6 +48,14 @@ func (a *API) ownTask(ctx context.Context, id string, token int64) (*records.Tas
 	return task, a.checkServed(task.ClaimedBy, task.Instance)
 }
 
+// masked takes out the secrets of a socket's host, which its agents have inherited.
+func (a *API) masked(text string) string {
+	if a.host == nil || text == "" {
+		return text
+	}
+	return secret.New(os.Environ()).Mask(text)
+}
+
 // ProgressRequest is the body of POST /tasks/{id}/progress.
 type ProgressRequest struct {
 	Token      int64   `json:"token"`
@@ -58,7 +68,7 @@ type ProgressRequest struct {
 func (a *API) progress(ctx context.Context, id string, r ProgressRequest) error {
 	return a.asOwner(ctx, id, r.Token, func(claim *heartbeat.Claim) error {
 		return claim.Progress(ctx, heartbeat.Progress{
-			Step: r.Step, Checkpoint: r.Checkpoint, Expect: r.Expect.Duration(), Doing: r.Doing,
+			Step: a.masked(r.Step), Checkpoint: r.Checkpoint, Expect: r.Expect.Duration(), Doing: a.masked(r.Doing),
 		})
 	})
 }
@@ -91,7 +101,7 @@ type CompleteRequest struct {
 func (a *API) complete(ctx context.Context, id string, r CompleteRequest) error {
 	return a.asOwner(ctx, id, r.Token, func(claim *heartbeat.Claim) error {
 		claim.Model = r.Model
-		return claim.Complete(ctx, r.Result)
+		return claim.Complete(ctx, a.masked(r.Result))
 	})
 }
 

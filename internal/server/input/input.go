@@ -59,7 +59,7 @@ func Body(data []byte, into any) error {
 			return nil //nolint:nilerr // the decoder words it better
 		}
 		switch {
-		case !slices.Contains(errorTexts, key) && !isText(value):
+		case !slices.Contains(errorTexts, key) && !IsText(value):
 			return errs.Invalidf("the value of %.64q is not UTF-8 text: encode it, for example in base64", key)
 		case !slices.Contains(mayBeEmpty, key) && isBlank(value):
 			return errs.Invalidf("the value of %.64q is empty: give one, or leave the key out", key)
@@ -89,8 +89,8 @@ func isBlank(value json.RawMessage) bool {
 	return (value[0] == '"' || value[0] == 'n') && json.Unmarshal(value, &text) == nil && strings.TrimSpace(text) == ""
 }
 
-// isText reports whether valid JSON is UTF-8, and escapes no half of a surrogate pair alone.
-func isText(value []byte) bool {
+// IsText reports whether valid JSON is UTF-8, and escapes no half of a surrogate pair alone.
+func IsText(value []byte) bool {
 	const escapeSize = len(`\u0000`)
 	unitAt := func(i int) rune {
 		if !bytes.HasPrefix(value[i:], []byte(`\u`)) {
