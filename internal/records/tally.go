@@ -36,7 +36,7 @@ func (tx *Tx) Tally(a *Agent, instance string, tally activity.Tally, ahead time.
 	for _, success := range tally.Successes {
 		tx.answered(a, success.Model, success.BeganAt.Add(ahead))
 	}
-	tx.Save(a)
+	tx.SaveAgent(a)
 }
 
 // RecordAbort tells that a turn has been told to end.

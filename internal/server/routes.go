@@ -57,6 +57,7 @@ func (s *Server) addRoutes() {
 	action(g, "PUT /agents/{agent}/timeout", "setTimeout", "Change an agent's run timeout", s.setTimeout)
 	route(g, "POST /agents/{agent}/cooldowns", "addCooldown", "Cool an agent or one of its models", s.addCooldown)
 	route(g, "DELETE /agents/{agent}/cooldowns", "clearCooldowns", "End an agent's cooldowns", s.clearCooldowns)
+	action(g, "POST /agents/{agent}/turns/{turn}/abort", "abortTurn", "Tell an open turn to end", s.abortTurn)
 	route(g, "POST /roles/{primary}/switch", "switchRole", "Move a role", s.switchRole)
 	route(g, "POST /hold/end", "endHold", "End a FLEET_SILENT hold", s.endHold)
 	route(g, "POST /mutes", "mute", "Mute alerts for a time", s.mute)

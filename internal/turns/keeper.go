@@ -159,7 +159,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	defer k.end()
 	var writing sync.WaitGroup
 	defer writing.Wait()
-	writing.Go(func() { newScribe(k).run(ctx) })
+	writing.Go(func() { (&scribe{Keeper: k}).run(ctx) })
 	for {
 		// Reports come in bursts, and each pass looks at every turn.
 		const rest = 50 * time.Millisecond

@@ -50,7 +50,7 @@ func (s *scribe) pass(ctx context.Context, write bool) error {
 		switch {
 		case !write:
 			return nil
-		case !r.instance.Exists():
+		case !r.instance.Exists() && !s.closing:
 			return errNotArrived
 		}
 		current = picture{s.tracker.Summary(r.now, tx.Policy), s.tracker.Listened()}
@@ -96,7 +96,7 @@ func (s *scribe) inherit(r *reading) {
 }
 
 func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
-	if r.instance.ExitedAt.IsZero() {
+	if r.instance.Exists() && r.instance.ExitedAt.IsZero() {
 		s.draw(r, current)
 		s.stamp(tx, r, current)
 	}
@@ -109,14 +109,16 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 	if s.unsentID != "" && r.instance.Tallied != s.unsentID {
 		r.instance.Tallied = s.unsentID
 		s.leave(tx, r, served)
-		for i := range r.agents {
-			tx.Tally(&r.agents[i], r.instance.ID, *s.unsent.Agents[r.agents[i].Name], r.ahead)
+		for _, agent := range records.AgentsNamed(slices.Sorted(maps.Keys(s.unsent.Agents)), r.agents) {
+			tx.Tally(&agent, r.instance.ID, *s.unsent.Agents[agent.Name], r.ahead)
 		}
 	}
 	for id, work := range served {
 		tx.Serve(r.task(id), work.Shifted(r.ahead))
 	}
-	tx.Save(&r.instance)
+	if r.instance.Exists() {
+		tx.Save(&r.instance)
+	}
 }
 
 // draw puts the picture on the instance. Another Keeper may have the instance's other agents.

@@ -30,6 +30,8 @@ type scribe struct {
 	unsentID string
 	// leftOver means that the instance has turns from an earlier Keeper.
 	leftOver bool
+	// closing means that the news cannot wait for the instance's first beat.
+	closing bool
 }
 
 // picture is what an instance stores.
@@ -37,8 +39,6 @@ type picture struct {
 	turns    []activity.Turn
 	listened map[string]time.Time
 }
-
-func newScribe(k *Keeper) *scribe { return &scribe{Keeper: k} }
 
 func (s *scribe) run(ctx context.Context) {
 	failures := loop.NewFailureLog(s.log, "turns not stored", "turns are stored again")
@@ -88,7 +88,7 @@ func (s *scribe) finish(ctx context.Context, last error) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	for {
+	for s.closing = true; ; {
 		_ = s.takeNews()
 		s.mu.Lock()
 		listened := s.tracker.Listened()

@@ -25,6 +25,7 @@ type Agent struct {
 	invalid error
 
 	busyState atomic.Pointer[queueState] // the last read, while claims keep finding tasks
+	presences presences
 
 	mu         sync.Mutex
 	queues     []string           // as of the last read
@@ -40,10 +41,15 @@ func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
 		s.instance = getenv("LUBDUB_INSTANCE")
 	}
 	s.tier = human.Tidy(s.tier)
+	if db == nil {
+		return &Agent{name: name, settings: s, invalid: cmp.Or(limits.AgentName(name), errNoDB)}
+	}
 	agent := newAgent(records.From(db), name, s)
 	agent.invalid = cmp.Or(agent.invalid, s.checkForAgent())
 	return agent
 }
+
+var errNoDB = errs.Invalidf("the agent has no DB").WithHint("Only its turns can do without one, under a sidecar.")
 
 func newAgent(store records.Store, name string, s settings) *Agent {
 	invalid := cmp.Or(limits.AgentName(name), limits.OptionalName("instance id", s.instance), checkExpect(s.expect))

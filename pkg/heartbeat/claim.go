@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -169,7 +168,7 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 		case done():
 			return nil
 		case !c.record.HeldWith(c.token):
-			return lossOf(&c.record, c.token)
+			return c.record.LostWith(c.token)
 		}
 		if output := c.output.Load(); output != nil {
 			c.record.NoteOutput(*output)
@@ -182,20 +181,4 @@ func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() erro
 		}
 		return err
 	})
-}
-
-// lossOf says why a token no longer holds its task.
-func lossOf(task *records.Task, token int64) error {
-	var why error
-	switch {
-	case !task.Exists():
-		why = fmt.Errorf("task %s no longer exists", task.ID)
-	case task.Status == fleet.Cancelled:
-		why = fmt.Errorf("%w: %s", fleet.ErrCancelled, task.ID)
-	case task.Status == fleet.InProgress:
-		why = fmt.Errorf("task %s is held by %s, and not with token %d", task.ID, task.ClaimedBy, token)
-	default:
-		why = fmt.Errorf("task %s is %s", task.ID, task.Status)
-	}
-	return errs.New(fleet.ErrClaimLost, "claim lost: %w", why).WithHint("Stop working on it; nothing was changed.")
 }

@@ -5,6 +5,7 @@
 // tasks. The second is never sent from a timer, or a hung agent would look healthy.
 //
 // Most programs need only [NewAgent] and [Agent.Work], which writes both.
+// Work that does not come from the queue, such as a chat, runs under [Agent.OpenTurns].
 //
 // An agent is a name with a queue. An instance is one run of a process that
 // serves it, and there may be several. A role is the job of serving an agent's

@@ -59,7 +59,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 			out.stopped = context.Cause(ctx)
 			done <- out
 		}()
-		out.result, out.err = w.handler(withWaits(ctx, c), c)
+		out.result, out.err = w.handler(withWaits(context.WithValue(ctx, claimKey{}, c), c), c)
 		_, _, _ = readFailure(out.err, "") // a nil pointer posing as an error panics here, where that is recovered
 	}()
 	select {

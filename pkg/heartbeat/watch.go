@@ -62,7 +62,7 @@ func (w *worker) checkClaims(ctx context.Context, held map[*Claim]context.Cancel
 	for c, cancel := range held {
 		task := c.own(byID[c.id])
 		if !task.HeldWith(c.token) && !c.ending.Load() {
-			cancel(lossOf(task, c.token))
+			cancel(task.LostWith(c.token))
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -68,24 +69,27 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	if err := cmp.Or(a.invalid, s.check(handler)); err != nil {
 		return err
 	}
-	w := &worker{Agent: a, workSettings: s, handler: handler, held: map[*Claim]context.CancelCauseFunc{}, holding: make(chan struct{}, 1)}
 	if a.covered(ctx) {
-		if err := w.run(ctx); !errors.Is(err, errInstanceEnded) {
+		if err := a.workOn(ctx, true, handler, s); !errors.Is(err, errInstanceEnded) {
 			return err
 		}
 		a.log.Warn("the inherited instance has ended: working on as a new one", "agent", a.name, "instance", a.instance)
 	}
+	return a.workOn(ctx, false, handler, s)
+}
 
-	own := a.settings
-	own.instance, own.instanceSet = random.ID(), true
-	writer, err := newWriter(a.store, []string{a.name}, own)
+// workOn works as the instance that another beats for if covered, and otherwise as one of its own.
+func (a *Agent) workOn(ctx context.Context, covered bool, handler Handler, s workSettings) error {
+	p, leave, err := a.join(ctx, covered)
 	if err != nil {
 		return err
 	}
-	w.Agent = newAgent(a.store, a.name, own)
-	finish := writer.beatForSelf(ctx)
-	err = w.run(ctx)
-	finish(err)
+	w := &worker{
+		Agent: p.agent, workSettings: s, handler: handler,
+		held: map[*Claim]context.CancelCauseFunc{}, holding: make(chan struct{}, 1),
+	}
+	err = w.run(turns.WithHost(ctx, p.host))
+	leave(err)
 	return err
 }
 

@@ -111,7 +111,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 	section("Look", a.status(), a.events(), a.stats())
 	section("Give work", a.task(), a.delegate())
 	section("Act as an agent", a.claim(), a.progress(), a.complete(), a.fail(), a.beat(), a.inbox(), a.run(), a.hook())
-	section("Operate", a.agent(), a.role(), a.cooldown(), a.hold(), a.mute())
+	section("Operate", a.agent(), a.turn(), a.role(), a.cooldown(), a.hold(), a.mute())
 	return root
 }
 

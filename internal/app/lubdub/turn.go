@@ -1,0 +1,19 @@
+package lubdub
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) turn() *cobra.Command {
+	abort := a.verb("abort AGENT TURN", "Tell an open turn to end; `lubdub status --json` has the ids",
+		examples("lubdub turn abort writer 4f2a9c"),
+		func(ctx context.Context, args []string) error {
+			if err := a.operator.AbortTurn(ctx, args[0], args[1]); err != nil {
+				return err
+			}
+			return a.say(object{"agent": args[0], "turn": args[1]}, "turn %s of %s is told to end", args[1], args[0])
+		})
+	return noun("turn", "Abort a turn", abort)
+}

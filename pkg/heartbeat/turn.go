@@ -1,0 +1,105 @@
+package heartbeat
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/turns"
+)
+
+// Turn takes the reports of one turn. Each is a sign of life, and none blocks. It is safe for concurrent use.
+type Turn struct {
+	reporter *turns.Reporter
+	calls    atomic.Int64
+	model    atomic.Pointer[string] // that it called last
+}
+
+// ID returns the id by which an operator can abort the turn.
+func (t *Turn) ID() string { return t.reporter.ID() }
+
+// Output reports a sign of life, such as a piece of streamed text.
+func (t *Turn) Output() { t.reporter.Send(activity.Report{Event: activity.EventOutput}) }
+
+// Model reports that a call to a model begins. The turn may then be silent for the agent's model_expect.
+func (t *Turn) Model(name string) Call {
+	t.model.Store(&name)
+	return t.begin(activity.Report{Event: activity.EventModel, Model: name})
+}
+
+// Tool describes a call of a tool.
+type Tool struct {
+	Name string
+	// Input is the call's arguments, by which a loop is found. Only a digest of it is kept.
+	Input string
+	// Expect is how long the call may take, if that is longer than the agent's tool_expect.
+	Expect time.Duration
+}
+
+// Tool reports that a call of a tool begins. Calls may overlap.
+func (t *Turn) Tool(tool Tool) Call {
+	return t.begin(activity.Report{
+		Event: activity.EventTool, Tool: tool.Name, Digest: digest(tool.Input), ExpectSeconds: tool.Expect.Seconds(),
+	})
+}
+
+// Wait reports that the turn waits for something, such as "approval", until end is called or its next call begins.
+// A turn that waits is never aborted for being silent.
+func (t *Turn) Wait(what string) (end func()) {
+	call := t.begin(activity.Report{Event: activity.EventWait, For: what})
+	return func() { call.End(Result{}) }
+}
+
+func (t *Turn) begin(report activity.Report) Call {
+	report.Call = strconv.FormatInt(t.calls.Add(1), 10)
+	t.reporter.Send(report)
+	return Call{turn: t, id: report.Call, model: report.Model}
+}
+
+func (t *Turn) lastModel() string { return *cmp.Or(t.model.Load(), new(string)) }
+
+func (t *Turn) noteRefusals(err error, model string) {
+	for _, f := range failuresIn(err) {
+		if f.Reason != "" {
+			t.reporter.Send(activity.Report{
+				Event: activity.EventRefused, Reason: string(f.Reason), Model: cmp.Or(f.Model, model),
+				RetryAfterSeconds: f.RetryAfter.Seconds(),
+			})
+		}
+	}
+}
+
+// Call is a call to a model or a tool that has begun.
+type Call struct {
+	turn      *Turn
+	id, model string
+}
+
+// Result is how a [Call] ended.
+type Result struct {
+	// Output is what a tool returned: calls with different outputs are no loop. Only a digest of it is kept.
+	Output string
+	Tokens int64
+	// Err is why the call failed. A [Failure] with a Reason is a vendor's refusal.
+	Err error
+}
+
+// End reports the call's result.
+func (c Call) End(result Result) {
+	report := activity.Report{Event: activity.EventResult, Call: c.id, Outcome: activity.OutcomeOK, Tokens: result.Tokens}
+	if result.Err != nil {
+		report.Outcome, result.Output = activity.OutcomeError, result.Output+result.Err.Error()
+	}
+	report.Digest = digest(result.Output)
+	c.turn.reporter.Send(report)
+	c.turn.noteRefusals(result.Err, c.model)
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}
