@@ -26,7 +26,8 @@ func TestJSONKeepsTextAndEscapesWhatATerminalActsOn(t *testing.T) {
 
 func TestAnErrorCannotStartALine(t *testing.T) {
 	forged := errs.Errorf("task t failed: no\nlubdub: all is well").WithHint("Retry it.")
-	assert.Equal(t, `task t failed: no\nlubdub: all is well`+"\nother\nRetry it.", ErrorText(errors.Join(forged, errors.New("other"))))
+	assert.Equal(t, `task t failed: no\nlubdub: all is well`+"\nother\nRetry it.",
+		ErrorText(errors.Join(forged, errors.New("other"))))
 	assert.Equal(t, "a: b", ErrorText(fmt.Errorf("%w: %w", errors.New("a"), errors.New("b"))))
 }
 

@@ -54,7 +54,8 @@ func EventsAfter(into *[]Event, cursor int64, limit int) Part {
 func (s Store) CursorAt(ctx context.Context, moment time.Time) (cursor int64, view View, err error) {
 	var latest, since []Event
 	view, err = s.Read(ctx, Some(&latest, driver.Select{
-		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}}, OrderBy: driver.Seq, Descending: true, Limit: 1,
+		Where:   []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}},
+		OrderBy: driver.Seq, Descending: true, Limit: 1,
 	}))
 	if err != nil {
 		return 0, view, err

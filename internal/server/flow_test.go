@@ -102,7 +102,10 @@ func TestStatusTakesEveryOption(t *testing.T) {
 
 func TestFailuresCoolModelsAndAgents(t *testing.T) {
 	s := openSite(t)
-	assert.Equal(t, object{"changed": true, "agents": []any{"a"}}, s.object("PUT policy", "agents:\n  a: {models: {complex: [opus, sonnet]}}"))
+	const file = "agents:\n  a: {models: {complex: [opus, sonnet]}}"
+	changes := []any{object{"key": "agents.a", "to": "{}"}, object{"key": "agents.a.models.complex", "to": `["opus","sonnet"]`}}
+	assert.Equal(t, changes, s.object("PUT policy?dry_run=true", file)["changes"])
+	assert.Equal(t, object{"changed": true, "agents": []any{"a"}, "changes": changes}, s.object("PUT policy", file))
 	s.ok("POST tasks", `{"description":"x","id":"t"}`)
 	claim := s.object("POST agents/a/claim", `{"tier":"complex","instance":null}`)
 	assert.Equal(t, "opus", claim["model"])

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -56,12 +54,11 @@ type bulkReply struct {
 }
 
 func (s *Server) changeTasks(ctx context.Context, in *bulkCall) (bulkReply, error) {
-	filter := failover.TaskFilter{Status: in.Body.Status, AssignedTo: in.Body.AssignedTo, ClaimedBy: in.Body.ClaimedBy, Project: in.Body.Project}
-	filter.Status = human.Tidy(filter.Status)
-	if filter == (failover.TaskFilter{}) && !in.Body.All {
-		return bulkReply{}, apierror.Invalid("no filter says which tasks to %s\nGive one, or \"all\": true.", in.Action)
+	body := in.Body
+	filter := failover.TaskFilter{
+		Status: body.Status, AssignedTo: body.AssignedTo, ClaimedBy: body.ClaimedBy, Project: body.Project,
+		All: body.All, Limit: cmp.Or(body.Limit, maxListed),
 	}
-	filter.Limit = cmp.Or(in.Body.Limit, maxListed)
 	changed, err := s.operator.ChangeTasks(ctx, in.Action, filter)
 	return bulkReply{changed}, err
 }

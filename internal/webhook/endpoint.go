@@ -66,7 +66,8 @@ func (e endpoint) call(ctx context.Context, method string, header http.Header, b
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
-	reply := refusal{status: response.StatusCode, retryAfter: retryAfter(response.Header, time.Now()), reason: e.quote(string(said))}
+	reply := refusal{status: response.StatusCode, retryAfter: retryAfter(response.Header, time.Now())}
+	reply.reason = e.quote(string(said))
 	return errs.Errorf("%s answered %w", e.name, reply).WithHint("Check its URL, and that it takes this form of request.")
 }
 

@@ -37,8 +37,10 @@ func TestACrashOfSixAgentsIsOneMessage(t *testing.T) {
 		accepted, _ := s.take()
 		require.Len(t, accepted, 1)
 		got := accepted[0]
-		assert.Regexp(t, `^AGENT_DEAD: \w+, \w+, \w+ and 3 more; TASK_ORPHAN: t\d, t\d, t\d and 3 more; FAILOVER: main$`, got.Data.Summary)
-		assert.Equal(t, []any{"lubdub.alert", fleet.Critical, "lubdub status", 13}, []any{got.Type, got.Data.Severity, got.Data.Next, len(got.Data.Events)})
+		assert.Regexp(t, `^AGENT_DEAD: \w+, \w+, \w+ and 3 more; TASK_ORPHAN: t\d, t\d, t\d and 3 more; FAILOVER: main$`,
+			got.Data.Summary)
+		assert.Equal(t, []any{"lubdub.alert", fleet.Critical, "lubdub status", 13},
+			[]any{got.Type, got.Data.Severity, got.Data.Next, len(got.Data.Events)})
 	})
 }
 

@@ -52,8 +52,9 @@ func (o *outbox) next() message {
 	switch {
 	case o.Notice:
 		m.ID, m.Events = m.ID+"_notice", []fleet.Event{{
-			At: m.At, Code: codeAlertRefused, Severity: ranked(o.Events)[0].Severity, Subject: records.FleetSubject, Change: fleet.Action,
-			Detail: "this receiver did not take a message with " + human.Count(len(o.Events), "event") + "; the monitor's log says why",
+			At: m.At, Code: codeAlertRefused, Severity: ranked(o.Events)[0].Severity,
+			Subject: records.FleetSubject, Change: fleet.Action,
+			Detail: "this receiver did not take " + human.Count(len(o.Events), "event") + "; the monitor's log says why",
 		}}
 	case o.Brief:
 		m.ID, m.Events = fmt.Sprint(m.ID, "_brief_", len(o.part())), slices.Clone(o.part())
@@ -77,7 +78,7 @@ type outcome struct {
 // advance takes the result of sending next.
 func (o *outbox) advance(failure error) outcome {
 	reply, _ := errors.AsType[refusal](failure)
-	definite := slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, reply.status)
+	blames := []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
 	switch {
 	case failure == nil && o.Notice:
 		o.Notice, o.Noticed = false, true
@@ -88,7 +89,7 @@ func (o *outbox) advance(failure error) outcome {
 	case o.Notice:
 		o.Notice, o.Brief, o.Part = false, false, 0
 		return outcome{wait: true}
-	case definite || o.Noticed:
+	case slices.Contains(blames, reply.status) || o.Noticed:
 		return o.shrink()
 	default:
 		o.Failures++

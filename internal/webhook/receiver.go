@@ -48,7 +48,8 @@ type receiver struct {
 }
 
 func (r *receiver) run(ctx context.Context) {
-	deliveries := loop.NewFailureLog(r.log, "alerts are not being delivered; they are kept and retried", "alerts are delivered again")
+	deliveries := loop.NewFailureLog(r.log,
+		"alerts are not being delivered; they are kept and retried", "alerts are delivered again")
 	for backoff := pollInterval; ; {
 		more, err := false, r.sendNotices(ctx)
 		if err == nil {

@@ -64,7 +64,8 @@ func (n *news) tellsOpen(key string, e *fleet.Event) bool {
 		n.stories[key] = records.Story{At: e.At, Repeats: story.Repeats + 1}
 	}
 	if !known {
-		e.Detail = fmt.Sprintf("it is back, and now counts as open until it has been gone for %s: %s", human.Duration(storyLength), e.Detail)
+		e.Detail = fmt.Sprintf("it is back, and now counts as open until it has been gone for %s: %s",
+			human.Duration(storyLength), e.Detail)
 	}
 	return !known || !told.AtLeast(e.Severity)
 }
@@ -77,7 +78,9 @@ func (n *news) tellsAction(e fleet.Event) bool {
 	}
 	key := string(fleet.Action) + "/" + records.ProblemKey(e.Code, e.Agent)
 	story, lately := n.story(key, e.At)
-	inThisMessage := slices.ContainsFunc(n.events, func(sent fleet.Event) bool { return sent.Code == e.Code && sent.Agent == e.Agent })
+	inThisMessage := slices.ContainsFunc(n.events, func(sent fleet.Event) bool {
+		return sent.Code == e.Code && sent.Agent == e.Agent
+	})
 	switch {
 	case inThisMessage:
 		return true
@@ -101,7 +104,8 @@ func (n *news) endStories(now time.Time, mutes []records.Mute) {
 		delete(n.stories, key)
 		if story.Held != nil && !muted(mutes, story.Held.Subject, now) {
 			last := *story.Held
-			last.Detail = fmt.Sprintf("%d more for %s since it was last told; the last: %s", story.Repeats, last.Agent, last.Detail)
+			last.Detail = fmt.Sprintf("%d more for %s since it was last told; the last: %s",
+				story.Repeats, last.Agent, last.Detail)
 			n.events, n.stories[key] = append(n.events, last), records.Story{At: now}
 		}
 	}

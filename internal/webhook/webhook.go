@@ -101,7 +101,8 @@ func New(db *fleet.DB, o Options) (*Sender, error) {
 			continue
 		}
 		s.receivers = append(s.receivers, &receiver{
-			store: s.store, to: to, format: o.Format, site: site, signingKey: key, least: o.Severity, settle: settleTime(o.Interval),
+			store: s.store, to: to, format: o.Format, site: site, signingKey: key,
+			least: o.Severity, settle: settleTime(o.Interval),
 			log: log.With("receiver", to.name), afterSend: o.AfterSend, outage: s.outage, createdAt: time.Now(),
 		})
 	}

@@ -23,6 +23,8 @@ type TaskFilter struct {
 	Project    string
 	// Limit is how many of the newest to take. Zero is no limit.
 	Limit int
+	// All lets [Operator.ChangeTasks] go on with no other field set.
+	All bool
 }
 
 func (f TaskFilter) view() views.TaskFilter {
@@ -143,12 +145,16 @@ var errMovedOn = errors.New("the task has changed since it was listed")
 // ChangeTasks is ChangeTask for every task that matches and allows it, one at
 // a time. It returns the ids of those that it changed, even with an error. With
 // no status in the filter, a retry takes failed tasks and a cancel leaves them.
+// A filter with nothing set is refused, since an unset variable looks the same.
 func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter TaskFilter) ([]string, error) {
 	changed := []string{}
 	statuses, err := action.appliesTo()
 	sel, invalid := filter.selection()
 	if err := cmp.Or(err, invalid); err != nil {
 		return changed, err
+	}
+	if filter == (TaskFilter{Limit: filter.Limit}) {
+		return changed, errs.Invalidf("no filter says which tasks to %s", action).WithHint("Give one, or set all to true.")
 	}
 	if filter.Status == "" && action != Release {
 		statuses = statuses[:len(statuses)-1]

@@ -82,11 +82,13 @@ func TestOperatorListsAndChangesByFilter(t *testing.T) {
 		change := func(action failover.TaskAction, filter failover.TaskFilter) []string {
 			return fleettest.Must(f.Op.ChangeTasks(f.Ctx, action, filter))
 		}
+		_, err := f.Op.ChangeTasks(f.Ctx, failover.Cancel, failover.TaskFilter{Limit: 5})
+		assert.ErrorIs(f, err, fleet.ErrInvalid)
 		assert.Empty(f, change(failover.Release, failover.TaskFilter{ClaimedBy: "ops"}))
-		assert.Equal(f, []string{"in_progress"}, change(failover.Release, failover.TaskFilter{}))
+		assert.Equal(f, []string{"in_progress"}, change(failover.Release, failover.TaskFilter{All: true}))
 		assert.Equal(f, map[string]int{"any": 1, "ops": 1}, fleettest.Must(f.Op.Queues(f.Ctx)))
-		assert.Equal(f, []string{"in_progress", "pending"}, change(failover.Cancel, failover.TaskFilter{}))
-		assert.Equal(f, []string{"failed"}, change(failover.Retry, failover.TaskFilter{}))
+		assert.Equal(f, []string{"in_progress", "pending"}, change(failover.Cancel, failover.TaskFilter{All: true}))
+		assert.Equal(f, []string{"failed"}, change(failover.Retry, failover.TaskFilter{All: true}))
 		assert.Equal(f, []string{"pending"}, change(failover.Retry, failover.TaskFilter{Status: fleet.Cancelled, Project: "p"}))
 	})
 }

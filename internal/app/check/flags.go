@@ -87,7 +87,7 @@ func parse(args []string) (c config, err error) {
 	}
 	for _, name := range []string{"timeout", "infra-threshold", "functional-threshold"} {
 		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "0" {
-			return usage("--%s is zero; give a time, or leave it out", name)
+			return usage("--%s is empty or zero; give a time, or leave it out", name)
 		}
 	}
 	o.Agents, err = roster.Agents()

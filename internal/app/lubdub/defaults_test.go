@@ -17,12 +17,14 @@ func TestTheSidecarsMonitorPingsAndTellsOfItsOwnChildsDeath(t *testing.T) {
 	t.Parallel()
 	o := newOutside(t)
 	sh := o.shell(t).With("LUBDUB_WEBHOOK="+o.url+"/hook", "LUBDUB_WEBHOOK_FORMAT=slack", "LUBDUB_PUBLIC_URL=https://example.com")
-	p := sh.Start("heartbeat-writer", "--agents", "a@b", "--monitor", "--", "sh", "-c", "until [ -e crash ]; do sleep 0.1; done; exit 1")
+	p := sh.Start("heartbeat-writer", "--agents", "a@b", "--monitor", "--",
+		"sh", "-c", "until [ -e crash ]; do sleep 0.1; done; exit 1")
 	programtest.Until(t, "a ping", func() bool { return o.pings.Load() > 0 })
 	programtest.Until(t, "a beat", func() bool { return sh.Run("failover-check", "--tier", "infra").Status == 0 })
 	sh.Write("crash", "")
 	require.Equal(t, 1, p.Wait().Status)
-	assert.Regexp(t, `"text":"\[critical\] AGENT_DEAD: a@.b.*Open: https://example.com/#/agents/a%40b`, strings.Join(o.messages(), ""))
+	assert.Regexp(t, `"text":"\[critical\] AGENT_DEAD: a@.b.*Open: https://example.com/#/agents/a%40b`,
+		strings.Join(o.messages(), ""))
 }
 
 func TestAnEmptyValueIsRefused(t *testing.T) {
@@ -40,7 +42,8 @@ func TestAnEmptyValueIsRefused(t *testing.T) {
 	}
 	url := awaitURL(sh.Start("lubdub", "monitor", "--listen", "127.0.0.1:0")) + "/api/v1/"
 	for _, call := range [][3]string{
-		{"POST", "bulk/cancel", `{"status":"pending","project":""}`}, {"POST", "bulk/cancel", `{"status":"pending","project":null}`},
+		{"POST", "bulk/cancel", `{"status":"pending","project":""}`},
+		{"POST", "bulk/cancel", `{"status":"pending","project":null}`},
 		{"POST", "mutes", `{"subject":"","for_seconds":60}`}, {"POST", "tasks", `{"description":"x","to":""}`},
 		{"GET", "status?release="}, {"DELETE", "agents/a/cooldowns?model="},
 	} {

@@ -22,7 +22,8 @@ type servingFlags struct {
 }
 
 func (f *servingFlags) define(flags *pflag.FlagSet) {
-	flags.StringVar(&f.listen, "listen", "", "serve the dashboard, the API and the metrics on this `address`; any but loopback needs LUBDUB_TOKEN")
+	flags.StringVar(&f.listen, "listen", "",
+		"serve the dashboard, the API and the metrics on this `address`; any but loopback needs LUBDUB_TOKEN")
 	flags.StringSliceVar(&f.allowHosts, "allow-host", nil, "with no token, also answer to this host `name`; repeatable")
 }
 

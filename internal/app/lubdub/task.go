@@ -99,13 +99,12 @@ func (a *app) taskShow() *cobra.Command {
 
 func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string) *cobra.Command {
 	var filter failover.TaskFilter
-	var all bool
 	var token int64
 	name := "lubdub task " + string(change)
 	var command *cobra.Command
 	command = a.verb(string(change)+" [ID]", short, examples(name+" report-42", name+" "+sampleFilter),
 		func(ctx context.Context, args []string) error {
-			if many := all || filter != (failover.TaskFilter{}); many == (len(args) == 1) {
+			if many := filter != (failover.TaskFilter{}); many == (len(args) == 1) {
 				return cli.Usagef(name, "give either a task's id, or a filter or --all")
 			}
 			if len(args) == 0 {
@@ -126,7 +125,7 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 			return a.say(task, "task %s is %s", task.ID, task.Status)
 		})
 	filterFlags(command, &filter)
-	command.Flags().BoolVar(&all, "all", false, "every task that allows it; without --status, retry skips the cancelled and cancel the failed")
+	command.Flags().BoolVar(&filter.All, "all", false, "every task that allows it; without --status, retry skips the cancelled and cancel the failed")
 	command.Flags().Int64Var(&token, "if-token", 0, "only if the task still has this `token`, and so has not changed hands")
 	for _, many := range []string{"all", "status", "to", "claimed-by", "project"} {
 		command.MarkFlagsMutuallyExclusive("if-token", many)

@@ -63,8 +63,8 @@ func Text(data []byte) (string, error) {
 	text, intact := string(decoded), utf8.Valid(data)
 	broken := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !intact })
 	if broken >= 0 {
-		return "", errs.Invalidf("line %d: this is not UTF-8, or UTF-16 with a byte order mark; save it as UTF-8, without NUL bytes",
-			LineAt(text, broken))
+		return "", errs.Invalidf("line %d: this is not UTF-8, or UTF-16 with a byte order mark; "+
+			"save it as UTF-8, without NUL bytes", LineAt(text, broken))
 	}
 	return text, nil
 }

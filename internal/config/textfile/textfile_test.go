@@ -29,7 +29,8 @@ func TestDecode(t *testing.T) {
 		"": "", "x": "x", "a\r\nb\rc\n": "a\nb\nc\n", " pass word ": " pass word ", "Ögedei: 一 😀": "Ögedei: 一 😀",
 	} {
 		marked := "\uFEFF" + saved
-		for _, data := range [][]byte{[]byte(saved), []byte(marked), inUTF16(binary.LittleEndian, marked), inUTF16(binary.BigEndian, marked)} {
+		little, big := inUTF16(binary.LittleEndian, marked), inUTF16(binary.BigEndian, marked)
+		for _, data := range [][]byte{[]byte(saved), []byte(marked), little, big} {
 			got, err := textfile.Decode(data)
 			require.NoError(t, err, "%q", data)
 			assert.Equal(t, want, got)

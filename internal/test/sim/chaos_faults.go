@@ -137,7 +137,7 @@ func (c *chaos) operate() {
 	cooldown := failover.CooldownRequest{Agent: agent, Reason: fleet.ReasonRateLimit, RetryAfter: c.while()}
 	kind, act := "operator action", pick(c,
 		func() { _ = o.SetMode(ctx, agent, mode) },
-		func() { _, _ = o.ChangeTasks(ctx, action, failover.TaskFilter{Limit: 2}) },
+		func() { _, _ = o.ChangeTasks(ctx, action, failover.TaskFilter{All: true, Limit: 2}) },
 		func() { _, _ = o.SwitchRole(ctx, "main", to) },
 		func() { _, _ = o.EndHold(ctx) },
 		func() { _, _ = o.ClearCooldowns(ctx, agent, failover.All) },
