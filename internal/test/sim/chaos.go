@@ -222,7 +222,9 @@ func (c *chaos) supervise(lost string) {
 // unexplained names something that has not ended, and that no open problem accounts for.
 func (c *chaos) unexplained() string {
 	report, err := failover.Check(c.ctx, c.db, failover.CheckOptions{})
-	c.must(err)
+	if err != nil {
+		return "the check fails with: " + err.Error()
+	}
 	open := func(code fleet.Code, subject string) bool {
 		return slices.ContainsFunc(report.Problems, func(p fleet.Problem) bool { return p.Code == code && p.Subject == subject })
 	}
