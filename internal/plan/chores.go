@@ -56,8 +56,10 @@ func (c *Chores) Parts(s *Snapshot) []records.Part {
 
 // Plan returns the changes, and whether there is more to prune than they cover.
 func (c *Chores) Plan(view records.View) (steps []*records.Tx, more bool) {
+	pruning := records.NewTx(view)
+	pruning.Prune(c.tasks)
 	steps = []*records.Tx{
-		deleteAll(view, c.tasks, func(t *records.Task) []records.Field { return []records.Field{&t.Status, &t.EndedAt} }),
+		pruning,
 		deleteAll(view, c.instances, func(i *records.Instance) []records.Field { return []records.Field{&i.ClosedAt} }),
 		deleteAll(view, c.mutes, func(m *records.Mute) []records.Field { return []records.Field{&m.Until} }),
 		deleteAll(view, c.events, nil), deleteAll(view, c.notifications, nil), deleteAll(view, c.failovers, nil),

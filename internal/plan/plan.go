@@ -15,6 +15,7 @@ type Snapshot struct {
 	Hold    records.Hold
 	Queues  []records.Queue
 	Due     []records.Task
+	Lent    []records.Task
 	Metrics []records.Metric
 
 	judged []*health.Member // by Pass
@@ -23,7 +24,7 @@ type Snapshot struct {
 // Parts is the read that fills s.
 func (s *Snapshot) Parts() []records.Part {
 	parts := append([]records.Part{records.One(&s.Hold, records.HoldKey)}, s.Snapshot.Parts()...)
-	return append(parts, records.Where(&s.Queues), records.DueTasks(&s.Due), records.Where(&s.Metrics))
+	return append(parts, records.Where(&s.Queues), records.DueTasks(&s.Due), lentTasks(&s.Lent), records.Where(&s.Metrics))
 }
 
 // ClosedInstances lists the instances that claims name and Parts leaves out. Add them to s before the plan.
@@ -83,6 +84,9 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 	}
 	for i := range s.Instances {
 		p.step(func(tx *records.Tx) { p.planInstance(tx, s.Instances[i]) })
+	}
+	for _, task := range s.Lent {
+		p.step(func(tx *records.Tx) { p.planLoan(tx, task) })
 	}
 	p.planQueues()
 	d := p.fleet.DegradationOf(p.fleet.Members)

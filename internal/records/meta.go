@@ -47,6 +47,8 @@ type Dispatch struct {
 	Key       string
 	Revision  string    `stored:"revision,omitzero"`
 	ScannedAt time.Time `stored:"scanned_at,omitzero"` // the last look for other programs' tasks
+	// TokenFloor is the highest token of any pruned task. New tasks start there, so that no token of an id is used twice.
+	TokenFloor int64 `stored:"token_floor,omitzero"`
 }
 
 func (d *Dispatch) identity() (driver.Kind, *string) { return driver.Meta, &d.Key }

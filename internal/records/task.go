@@ -148,12 +148,27 @@ type Queue struct {
 func (q *Queue) identity() (driver.Kind, *string) { return driver.Queue, &q.Name }
 
 // AddTask queues a new task, at once or for its NotBefore.
-func (tx *Tx) AddTask(spec fleet.Task) Task {
-	t := Task{Task: spec, Own: true}
-	t.Status, t.CreatedAt = fleet.Pending, tx.Now
+func (tx *Tx) AddTask(spec fleet.Task) Task { return tx.LendTask(spec, "") }
+
+// LendTask is AddTask for a task that is with its agent only until lender's role is served again.
+func (tx *Tx) LendTask(spec fleet.Task, lender string) Task {
+	t := Task{Task: spec, Own: true, ReassignedFrom: lender}
+	t.Status, t.CreatedAt, t.Token = fleet.Pending, tx.Now, tx.Dispatch.TokenFloor
 	t.Order = tx.Now.UnixNano() + int64(len(tx.changes)) // tasks added together keep their order
 	tx.file(&t, t.NotBefore.Sub(tx.Now))
 	return t
+}
+
+// Prune deletes tasks that have ended, and remembers how high their tokens went.
+func (tx *Tx) Prune(tasks []Task) {
+	for i := range tasks {
+		t := &tasks[i]
+		tx.Delete(t, &t.Status, &t.EndedAt)
+		tx.Dispatch.TokenFloor = max(tx.Dispatch.TokenFloor, t.Token)
+	}
+	if len(tasks) > 0 {
+		tx.Save(&tx.Dispatch)
+	}
 }
 
 // file puts a pending task in its queue, at once or after a delay.
@@ -164,7 +179,8 @@ func (tx *Tx) file(t *Task, delay time.Duration) {
 	if t.CreatedAt.IsZero() && t.ReadyAt.IsZero() {
 		t.ReadyAt = tx.Now
 	}
-	if t.Order == 0 {
+	if t.Order == 0 { // lubdub has not seen it before
+		t.Token = max(t.Token, tx.Dispatch.TokenFloor)
 		t.Order = cmp.Or(t.CreatedAt, tx.Now).UnixNano()
 	}
 	t.Queue, t.Rank, t.NotBefore = t.QueueName(), rankOf(t.Priority), time.Time{}

@@ -53,6 +53,7 @@ func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (
 
 type exitRequest struct {
 	Planned bool   `json:"planned,omitempty" empty:"ok" doc:"A clean exit or a requested stop: its tasks use no attempt."`
+	Unasked bool   `json:"unasked,omitempty" empty:"ok" doc:"Nobody requested this clean exit: a task that it held uses an attempt."`
 	Detail  string `json:"detail,omitempty" example:"exited with status 3"`
 }
 
@@ -72,6 +73,7 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 	if err != nil {
 		return err
 	}
+	exit := heartbeat.Exit{Planned: in.Body.Planned, Unasked: in.Body.Unasked, Detail: in.Body.Detail}
 	// A process that is ending may not stay for the reply.
-	return writer.ReportExit(context.WithoutCancel(ctx), heartbeat.Exit{Planned: in.Body.Planned, Detail: in.Body.Detail})
+	return writer.ReportExit(context.WithoutCancel(ctx), exit)
 }

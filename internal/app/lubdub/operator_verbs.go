@@ -96,8 +96,9 @@ func (a *app) mute() *cobra.Command {
 
 func (a *app) cooldown() *cobra.Command {
 	table := func(cooldowns ...fleet.Cooldown) string {
-		return render.Table(cooldowns, "no cooldowns", []string{"AGENT", "MODEL", "REASON", "UNTIL"}, func(c fleet.Cooldown) []any {
-			return []any{c.Agent, c.Model, c.Reason, c.Until}
+		header := []string{"AGENT", "MODEL", "REASON", "UNTIL", "ONLY"}
+		return render.Table(cooldowns, "no cooldowns", header, func(c fleet.Cooldown) []any {
+			return []any{c.Agent, c.Model, c.Reason, c.Until, c.Only}
 		})
 	}
 	var request failover.CooldownRequest

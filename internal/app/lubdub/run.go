@@ -9,28 +9,42 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 func (a *app) run() *cobra.Command {
-	var loop int
-	start := a.verb("start PROJECT AGENT", "Record that an agent has begun a run", examples("lubdub run start reports hal --loop 2"),
-		func(ctx context.Context, args []string) error {
-			return a.printRun(a.newAgent(args[1], claimFlags{}).StartRun(ctx, args[0], loop))
-		})
-	start.Flags().IntVar(&loop, "loop", 0, "the orchestrator's loop `number`")
-
-	var status string
-	complete := a.verb("complete PROJECT AGENT", "End an agent's latest run; one past its timeout stays frozen", examples("lubdub run complete reports hal"),
-		func(ctx context.Context, args []string) error {
-			return a.printRun(a.newAgent(args[1], claimFlags{}).CompleteRun(ctx, args[0], fleet.TaskStatus(status)))
-		})
-	complete.Flags().StringVar(&status, "status", "completed", "completed, failed or cancelled")
-
 	frozen := a.verb("frozen PROJECT", "List the runs that are past their timeout", examples("lubdub run frozen reports"),
 		func(ctx context.Context, args []string) error {
 			return a.printFrozen(a.operator.FrozenRuns(ctx, args[0]))
 		})
-	return noun("run", "Record and watch an orchestrator's direct runs", start, complete, a.runList(), frozen, a.runReset())
+	return noun("run", "Record and watch an orchestrator's direct runs",
+		a.runStart(), a.runComplete(), a.runList(), frozen, a.runReset())
+}
+
+func (a *app) runStart() *cobra.Command {
+	var loop int
+	var id string
+	command := a.verb("start PROJECT AGENT", "Record that an agent has begun a run; a repeat changes nothing",
+		examples("lubdub run start reports hal --loop 2", "lubdub run start reports hal --id nightly-7"),
+		func(ctx context.Context, args []string) error {
+			return a.printRun(a.newAgent(args[1], claimFlags{}).StartRun(ctx, args[0], loop, heartbeat.WithRunID(id)))
+		})
+	command.Flags().IntVar(&loop, "loop", 0, "the orchestrator's loop `number`")
+	command.Flags().StringVar(&id, "id", "", "the run's `id`; without one, a start of a loop that is still running is a repeat")
+	return command
+}
+
+func (a *app) runComplete() *cobra.Command {
+	var status fleet.TaskStatus
+	var id string
+	command := a.verb("complete PROJECT AGENT", "End a run; one past its timeout stays frozen",
+		examples("lubdub run complete reports hal", "lubdub run complete reports hal --id nightly-7 --status failed"),
+		func(ctx context.Context, args []string) error {
+			return a.printRun(a.newAgent(args[1], claimFlags{}).CompleteRun(ctx, args[0], status, heartbeat.WithRunID(id)))
+		})
+	command.Flags().StringVar((*string)(&status), "status", "completed", "completed, failed or cancelled")
+	command.Flags().StringVar(&id, "id", "", "the run's `id`; the default is the agent's latest unfinished run")
+	return command
 }
 
 func (a *app) runList() *cobra.Command {
