@@ -1,4 +1,4 @@
-# The three programs and both entrypoints. By default it runs the monitor.
+# The three programs, both entrypoints and the plugin for OpenClaw. By default it runs the monitor.
 # No image is published; build one from the top of a clone:
 #
 #   docker build -f deploy/Dockerfile --build-arg VERSION="$(git describe --tags --always)" -t lubdub:local .
@@ -17,6 +17,7 @@ FROM alpine:3.22
 RUN adduser -D -u 10001 lubdub && install -d -o lubdub -g lubdub /var/lib/lubdub
 COPY --from=build /out/ /usr/local/bin/
 COPY deploy/entrypoint.sh deploy/entrypoint-wrapper.sh /usr/local/bin/
+COPY integrations/openclaw /usr/local/share/lubdub/integrations/openclaw
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 # Without NEO4J_URI, the embedded store is in /var/lib/lubdub.

@@ -54,6 +54,8 @@ for target in "${targets[@]}"; do
 	name=lubdub_${version}_${target/\//_}
 	mkdir -p "$work/$name"
 	cp -R "$work/$target"/* "$work/completions" deploy/entrypoint*.sh "$work/$name"
+	mkdir -p "$work/$name/integrations/openclaw"
+	cp integrations/openclaw/{*.js,package.json,openclaw.plugin.json} "$work/$name/integrations/openclaw"
 	for file in README.md LICENSE; do
 		if [[ -f $file ]]; then cp "$file" "$work/$name"; fi
 	done

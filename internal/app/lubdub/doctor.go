@@ -18,9 +18,11 @@ import (
 
 func (a *app) doctor() *cobra.Command {
 	setup := doctor.Setup{Open: func() (*fleet.DB, error) { return storeenv.Open(a.dbFlag) }, Getenv: os.Getenv}
+	var roster *cli.Roster
 	command := a.bareVerb("doctor", "Check the settings, the store and the fleet's wiring; it writes nothing",
 		examples("lubdub doctor", "lubdub doctor --openclaw-config auto"),
 		func(ctx context.Context, _ []string) error {
+			setup.Roster, setup.OpenClaw = roster.Agents, roster.OpenClawConfig() != ""
 			report := doctor.Examine(ctx, setup)
 			if err := a.print(report, doctorText(report)); err != nil || report.Status != doctor.Problem {
 				return err
@@ -31,7 +33,7 @@ func (a *app) doctor() *cobra.Command {
 and gives a remedy for each fault. It writes nothing.
 
 Exit status: 0 if nothing is wrong beyond advice, else 1.`
-	setup.Roster = cli.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)").Agents
+	roster = cli.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)")
 	return command
 }
 

@@ -110,7 +110,12 @@ func TestInstallingFromARelease(t *testing.T) {
 			assert.FileExists(t, filepath.Join(bin, "completions", file))
 		}
 	}
+	assert.FileExists(t, filepath.Join(bin, "integrations", "openclaw", "openclaw.plugin.json"))
 	mainJob(t, bin)
+
+	programtest.Need(t, "node", "--version")
+	plugin := filepath.Join(bin, "integrations", "openclaw", "index.js")
+	assert.Equal(t, "lubdub\n", sh.OK("node", "-e", "import(process.argv[1]).then((m) => console.log(m.default.id))", plugin))
 }
 
 func TestAReleaseRefusesBadInput(t *testing.T) {

@@ -111,7 +111,7 @@ func TestTheBuildContextHasEverySource(t *testing.T) {
 	for line := range strings.Lines(read(t, inCheckout("deploy/Dockerfile"))) {
 		if words := strings.Fields(line); len(words) > 2 && words[0] == "COPY" && words[1] != "." && !strings.HasPrefix(words[1], "--from") {
 			for _, source := range words[1 : len(words)-1] {
-				assert.FileExists(t, inCheckout(source))
+				assert.Len(t, glob(t, source), 1)
 				needed = append(needed, "/"+source)
 			}
 		}

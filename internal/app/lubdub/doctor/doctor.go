@@ -45,6 +45,8 @@ type Setup struct {
 	Open   func() (*fleet.DB, error)
 	Roster func() ([]string, error) // agents that should exist, if any are named
 	Getenv func(string) string
+	// OpenClaw says that the roster is a gateway's.
+	OpenClaw bool
 }
 
 // Examine runs the checks, as far as the store allows.
@@ -68,6 +70,9 @@ func Examine(ctx context.Context, setup Setup) Report {
 	if err != nil {
 		r.fail("fleet", err)
 		return r
+	}
+	if setup.OpenClaw {
+		f.gateway = roster
 	}
 	r.examineFleet(f)
 	return r

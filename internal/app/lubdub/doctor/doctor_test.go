@@ -30,6 +30,7 @@ func faults(t *testing.T, report doctor.Report) (lines []string) {
 		if f.Level != doctor.OK {
 			assert.NotEmpty(t, f.Remedy, f.Detail)
 			assert.NotContains(t, f.Remedy, ", or run `lubdub doctor`")
+			assert.NotContains(t, f.Remedy, "on_demand")
 			lines = append(lines, fmt.Sprintf("%s %s: %s", f.Level, f.Check, f.Detail))
 		}
 	}
@@ -67,6 +68,7 @@ func TestWiring(t *testing.T) {
 	for _, c := range []struct {
 		name, agents, script string
 		roster               []string
+		openClaw             bool
 		later                time.Duration
 		want                 []string
 	}{
@@ -76,9 +78,17 @@ func TestWiring(t *testing.T) {
 			`^problem heartbeats: the infra heartbeat is no longer written: main \(for .*, ops \(for `, "^problem monitor: no monitor has run for",
 		}},
 		{name: "no sidecar", script: working + watched, roster: []string{"absent"}, want: []string{
-			"^problem heartbeats: nothing writes the infra heartbeat.*: absent, main, ops$", "^problem heartbeats: nothing writes the functional.*: absent$",
+			"^problem heartbeats: nothing writes the infra heartbeat.*: absent, main, ops$",
+			"^problem hangs: nothing writes the functional.*: absent$",
 		}},
-		{name: "just started", agents: "ops: {on_demand: true}", script: apart + watched, want: []string{"^advice heartbeats: just started.*: main$"}},
+		{name: "just started", agents: "ops: {on_demand: true}", script: apart + watched, want: []string{
+			"^advice hangs: on demand.* reads as healthy: ops$", "^advice hangs: just started.*: main$",
+		}},
+		{name: "a gateway with no plugin", agents: "ops: {on_demand: true, functional_threshold: 1m}",
+			script: apart + "lubdub beat main; " + watched,
+			roster: []string{"main", "ops"}, openClaw: true, later: 2 * time.Minute, want: []string{
+				"^problem hangs: .*nothing can show a hang: ops$", "^advice hangs: OpenClaw does not report their turns.*: main$",
+			}},
 		{name: "paused and retired agents", script: apart + working + "lubdub beat a; lubdub beat b; lubdub agent pause a; lubdub agent retire b; " + watched},
 		{name: "one process", script: "heartbeat-writer --once --agents main,ops; " + working + watched, want: []string{
 			"^advice standbys: a primary and its standby are behind one process: main and ops ",
@@ -87,7 +97,8 @@ func TestWiring(t *testing.T) {
 			"^advice standbys: the default standby does not exist: ops for main$",
 		}},
 		{name: "a missing standby", agents: "main: {standby: [ops, spare]}, spare: {on_demand: true}", script: apart + working + watched, want: []string{
-			"^problem heartbeats: .*: spare$", "^problem standbys: a standby does not exist.*: spare for main$",
+			"^problem heartbeats: .*: spare$", "^advice hangs: on demand.*: spare$",
+			"^problem standbys: a standby does not exist.*: spare for main$",
 		}},
 		{name: "a task for nobody", script: apart + working + watched + "lubdub task add x --to wrtier; lubdub task add x --to ops; lubdub task add x", want: []string{
 			"^problem tasks: tasks wait for an agent that does not exist.*: wrtier$",
@@ -106,9 +117,10 @@ func TestWiring(t *testing.T) {
 			require.NoError(t, err)
 
 			report := doctor.Examine(driver.WithTime(context.Background(), time.Now().Add(c.later)), doctor.Setup{
-				Open:   func() (*fleet.DB, error) { return store.Open(t), nil },
-				Roster: func() ([]string, error) { return c.roster, nil },
-				Getenv: func(string) string { return "" },
+				Open:     func() (*fleet.DB, error) { return store.Open(t), nil },
+				Roster:   func() ([]string, error) { return c.roster, nil },
+				OpenClaw: c.openClaw,
+				Getenv:   func(string) string { return "" },
 			})
 
 			assertMatch(t, c.want, faults(t, report))

@@ -17,6 +17,7 @@ type facts struct {
 	watch     records.Watch
 	known     map[string]*records.Agent // every agent that is stored, declared or in the roster
 	members   []*records.Agent          // those that should be beating
+	gateway   []string                  // those that OpenClaw is known to serve
 	instances []records.Instance
 	roles     []records.Role
 	depths    map[string]int

@@ -18,7 +18,8 @@ func (r *Report) examineFleet(f *facts) {
 	r.run("writes", "", f.writes)
 	r.run("agents", human.Count(len(f.members), "agent")+", each stored once", f.agents)
 	if len(f.members) > 0 {
-		r.run("heartbeats", "every heartbeat that is needed has a writer", f.heartbeats)
+		r.run("heartbeats", "a sidecar beats for every agent", f.heartbeats)
+		r.run("hangs", "every agent has shown its work", f.hangs)
 		r.run("standbys", "no standby is missing, or shares its primary's only process", f.standbys)
 	}
 	r.run("timestamps", "none is unreadable or from the future", f.timestamps)
@@ -70,7 +71,7 @@ func (f *facts) agents(s *section) {
 }
 
 func (f *facts) heartbeats(s *section) {
-	var noInfra, stale, doubted, noFunctional, starting []string
+	var noInfra, stale, doubted []string
 	for _, a := range f.members {
 		if a.Mode() == fleet.Paused || a.Unreadable() != nil {
 			continue
@@ -86,24 +87,13 @@ func (f *facts) heartbeats(s *section) {
 		case !a.ExitAt.Before(a.InfraBeat()) && len(f.processesOf(a.Name)) == 0:
 			stale = append(stale, a.Name+" (its process has exited)")
 		}
-		switch {
-		case !a.Functional.IsZero() || settings.OnDemand:
-		case f.Now.Sub(records.Latest(a.UpSince, a.DeclaredAt)) <= settings.FunctionalThreshold:
-			starting = append(starting, a.Name)
-		default:
-			noFunctional = append(noFunctional, a.Name)
-		}
 	}
-	const writeFunctional = "Have the agent claim through lubdub, call `lubdub beat`, or set last_heartbeat as it works. " +
-		"If it is idle by design, set on_demand for it; to judge processes only, check with --tier infra."
 	s.list(Problem, "nothing writes the infra heartbeat, so the check says dead", noInfra,
 		"Name the agent in heartbeat-writer's --agents or roster, spelt exactly so.")
 	s.list(Problem, "the infra heartbeat is no longer written", stale,
 		"Restart the agent and its heartbeat-writer, or run `lubdub agent retire` for it. If your own code writes it, it has to write UTC or give a zone.")
 	s.list(Advice, "cannot tell whether these still beat, since the store may have kept their beats out", doubted,
 		"Restart none of them for that. See the finding on writes.")
-	s.list(Problem, "nothing writes the functional heartbeat, so a hang cannot be told from work", noFunctional, writeFunctional)
-	s.list(Advice, "just started, with no functional heartbeat yet", starting, writeFunctional)
 }
 
 // processesOf lists the instances that are beating for an agent.
