@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
@@ -80,6 +81,11 @@ type Queued struct {
 
 // Enqueue adds a task to an agent's queue, or to the pool that every agent takes from.
 func Enqueue(ctx context.Context, db *fleet.DB, request Request) (Queued, error) {
+	return enqueue(ctx, db, request, "")
+}
+
+// enqueue takes the agent that the task was meant for, if it goes to another.
+func enqueue(ctx context.Context, db *fleet.DB, request Request, lender string) (Queued, error) {
 	spec, err := request.task()
 	if err != nil {
 		return Queued{}, err
@@ -87,34 +93,45 @@ func Enqueue(ctx context.Context, db *fleet.DB, request Request) (Queued, error)
 	var queued Queued
 	var known records.Task
 	var agent records.Agent
+	var dispatch records.Dispatch // read after the task, so that it knows of a prune that has just freed the id
 	err = records.From(db).Update(ctx, func(tx *records.Tx) error {
 		queued = Queued{Task: known.Task, Created: !known.Exists(), UnknownAgent: spec.AssignedTo != "" && !agent.Exists()}
 		if queued.Created {
-			spec.NotBefore = tx.Now.Add(request.Delay)
-			queued.Task = tx.AddTask(spec).Task
+			tx.Dispatch, spec.NotBefore = dispatch, tx.Now.Add(request.Delay)
+			queued.Task = tx.LendTask(spec, lender).Task
 		}
 		return nil
-	}, records.One(&known, spec.ID), records.One(&agent, spec.AssignedTo))
+	}, records.One(&known, spec.ID), records.One(&agent, spec.AssignedTo), records.One(&dispatch, driver.DispatchKey))
 	if err != nil {
 		return Queued{}, err
 	}
 	return queued, nil
 }
 
-// Delegate routes a task and queues it for the chosen agent.
+// Delegate routes a task and queues it. The task follows its first choice's role,
+// so it is not left behind if the standby fails too, or the role moves back.
 func Delegate(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
 	decision, err := Route(ctx, db, request)
 	if err != nil {
 		return Decision{}, err
 	}
-	request.To = decision.Agent
-	queued, err := Enqueue(ctx, db, request)
+	var lender string
+	if len(decision.Skipped) > 0 && decision.Skipped[0].Agent != decision.Queue {
+		lender = decision.Skipped[0].Agent
+	}
+	request.To = decision.Queue
+	queued, err := enqueue(ctx, db, request, lender)
 	if err != nil {
 		return Decision{}, err
 	}
-	if decision.Task = &queued.Task; !queued.Created && queued.Task.AssignedTo != decision.Agent {
-		decision = Decision{Agent: queued.Task.AssignedTo, Reason: "a task with this id was already queued", Skipped: []Skip{}, Task: decision.Task}
+	known := Decision{Agent: queued.Task.AssignedTo, Queue: queued.Task.AssignedTo, Skipped: []Skip{}}
+	switch {
+	case queued.Task.Description != request.Description:
+		decision, decision.Reason = known, "a task with this id and other text exists already"
+	case queued.Task.AssignedTo != decision.Queue:
+		decision, decision.Reason = known, "a task with this id was already queued"
 	}
+	decision.Task, decision.Created = &queued.Task, queued.Created
 	return decision, nil
 }
 

@@ -23,8 +23,13 @@ type Decision struct {
 	Available bool   `json:"available"`
 	Reason    string `json:"reason"`
 	Skipped   []Skip `json:"skipped"`
+	// Queue is the agent in whose queue it waits: the first choice, whose queue goes with its role.
+	// A standby that does not hold the role yet gets it in its own, until a monitor finds the role served again.
+	Queue string `json:"queue"`
 	// Task is the queued task. It is nil from Route.
 	Task *fleet.Task `json:"task"`
+	// Created is false if a task with that id was there already. Task is then that one, whatever its text.
+	Created bool `json:"created"`
 }
 
 // Skip is an agent that was passed over.
@@ -35,8 +40,8 @@ type Skip struct {
 
 // Route chooses an agent, and writes nothing. The first choice is the agent
 // that the request names, else the first that its text @mentions, else the one
-// with the most keywords in it, else "main". If that one is not available, its
-// standbys are tried in order.
+// with the most keywords in it, else "main". If that one is not available, the
+// holder of its role is tried, and then its standbys in order.
 func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
 	task, err := request.task()
 	if err != nil {
@@ -51,22 +56,35 @@ func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error)
 
 func route(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) Decision {
 	first, reason := firstChoice(task, agents, p)
-	decision := Decision{Agent: first, Reason: reason, Skipped: []Skip{}}
-	for _, name := range append([]string{first}, p.Agent(first).Standby...) {
-		why := "is not in the fleet"
-		if i := slices.IndexFunc(agents, func(a failover.AgentReport) bool { return a.Name == name }); i >= 0 {
-			why = agents[i].Unavailable
+	decision := Decision{Agent: first, Queue: first, Reason: reason, Skipped: []Skip{}}
+	holder := reportOn(first, agents).ServedBy
+	tried := map[string]bool{}
+	for _, name := range append([]string{first, holder}, p.Agent(first).Standby...) {
+		if tried[name] {
+			continue
 		}
-		if why != "" {
+		tried[name] = true
+		if why := reportOn(name, agents).Unavailable; why != "" {
 			decision.Skipped = append(decision.Skipped, Skip{name, name + " " + why})
 			continue
 		}
-		if decision.Agent, decision.Available = name, true; name != first {
+		decision.Agent, decision.Available = name, true
+		if name != first {
 			decision.Reason = fmt.Sprintf("it stands by for %s, the first choice: %s", first, reason)
+		}
+		if name != first && name != holder {
+			decision.Queue = name
 		}
 		break
 	}
 	return decision
+}
+
+func reportOn(name string, agents []failover.AgentReport) failover.AgentReport {
+	if i := slices.IndexFunc(agents, func(a failover.AgentReport) bool { return a.Name == name }); i >= 0 {
+		return agents[i]
+	}
+	return failover.AgentReport{Name: name, ServedBy: name, Unavailable: "is not in the fleet"}
 }
 
 func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) (agent, reason string) {

@@ -63,6 +63,8 @@ func (a *app) taskAdd() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
+			case queued.Task.Description != request.Description:
+				a.warn("task %s exists already, with other text, so nothing was added", queued.Task.ID)
 			case !queued.Created:
 				a.warn("task %s exists already, so nothing was added", queued.Task.ID)
 			case queued.UnknownAgent:
@@ -99,7 +101,12 @@ func (a *app) delegate() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			text := describe(decision)
+			otherText := decision.Task != nil && decision.Task.Description != request.Description
+			if otherText && patience > 0 {
+				return errs.New(fleet.ErrWrongState, "task %s exists already, with other text, so its result would not answer this",
+					decision.Task.ID).WithHint("Use a new --id.")
+			}
+			text := describe(decision, otherText)
 			if patience > 0 {
 				if *decision.Task, err = a.await(ctx, *decision.Task, patience); err == nil {
 					text += render.Task(*decision.Task)
@@ -114,7 +121,13 @@ func (a *app) delegate() *cobra.Command {
 	return command
 }
 
-func describe(d delegation.Decision) (text string) {
+func describe(d delegation.Decision, otherText bool) (text string) {
+	switch {
+	case otherText:
+		return render.Linef("task %s exists already, with other text, so nothing was added", d.Task.ID)
+	case d.Task != nil && !d.Created:
+		return render.Linef("task %s exists already and is %s, so nothing was added", d.Task.ID, d.Task.Status)
+	}
 	for _, skip := range d.Skipped {
 		text += render.Linef("skipped: %s", skip.Reason)
 	}
