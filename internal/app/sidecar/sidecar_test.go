@@ -129,7 +129,11 @@ func TestAProbeWithholdsBeatsUntilItPasses(t *testing.T) {
 	assert.Equal(t, 1, sh.Run(append(probe, "--once")...).Status)
 	p := sh.Start(probe...)
 	p.Await("heartbeats withheld")
-	assert.Equal(t, failover.StatusUnknown, check(sh).Status)
+	programtest.Until(t, "the reason", func() bool {
+		agents := check(sh).Agents
+		return len(agents) > 0 && strings.Contains(agents[0].Reason, "the reply does not contain")
+	})
+	assert.NotEqual(t, failover.StatusOK, check(sh).Status)
 	page.Store(`{"ok": true}`)
 	awaitStatus(t, sh, failover.StatusOK)
 	assert.NotContains(t, p.Stdout(), "hunter2")

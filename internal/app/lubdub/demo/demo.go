@@ -1,4 +1,4 @@
-// Package demo shows a failover with real processes, and narrates it from the event log.
+// Package demo shows a crash, a hang and a loop being cured, with real processes, and narrates it from the event log.
 package demo
 
 import (
@@ -20,18 +20,19 @@ import (
 // fleetFile has the real rules, with seconds where production has minutes.
 const fleetFile = `
 policy:
-  beat_interval: 1s
+  beat_interval: 500ms
   infra_threshold: 10s
-  functional_threshold: 3s
-  breaker_pause: 1s
-  stuck_warn: 4s
-  stuck_dead: 6s
-  failback_after: 2s
+  functional_threshold: 2s
+  breaker_pause: 500ms
+  stuck_warn: 3s
+  stuck_dead: 4s
+  model_expect: 1s
+  failback_after: 1s
   max_attempts: 10
 agents:
   main: {standby: [ops]}
   writer: {standby: [ops]}
-  ops: {}
+  ops: {standby: []}
 `
 
 func agents() []string { return []string{"main", "writer", "ops"} }
@@ -106,19 +107,24 @@ func (d *director) play(ctx context.Context) (Result, error) {
 	d.give(ctx, "demo-plan", "main")
 	d.give(ctx, "demo-review", "main")
 	d.until(ctx, "main to be half way", func() bool { return d.halfDone(ctx, "demo-plan") })
-	d.signal("main", kill, "kill -9 main, half way through demo-plan")
+	d.kill("main", "kill -9 main, half way through demo-plan")
 	d.until(ctx, "ops to finish main's tasks", func() bool { return d.completions["demo-plan"] > 0 && d.completions["demo-review"] > 0 })
 	d.say("demo", "start main again")
 	d.start(ctx, "main")
 	d.until(ctx, "main to get its role back", func() bool { return d.allServeThemselves(ctx) })
 
-	d.heading("2. A hang")
+	d.heading("2. A hung process")
 	d.give(ctx, "demo-draft", "writer")
 	d.until(ctx, "writer to be half way", func() bool { return d.halfDone(ctx, "demo-draft") })
-	d.signal("writer", hang, "writer hangs; its process lives, so its sidecar goes on beating")
-	d.until(ctx, "ops to finish writer's task", func() bool { return d.completions["demo-draft"] > 0 })
-	d.signal("writer", wake, "writer wakes up, and believes that it still has demo-draft")
+	hung := d.pids["writer"]
+	d.order("writer", hangInTask, "writer hangs; its process lives, so its sidecar goes on beating")
+	d.until(ctx, "writer to be restarted", func() bool { return d.completions["demo-draft"] > 0 && d.pids["writer"] != hung })
 	d.until(ctx, "writer to get its role back", func() bool { return d.allServeThemselves(ctx) })
+
+	d.heading("3. A hung turn and a looping turn")
+	d.order("ops", hangInAChat, "in chat 1, ops calls a model that never answers")
+	d.order("ops", loopInAChat, "in chat 2, ops runs the same failing test again and again")
+	d.until(ctx, "ops to answer both", func() bool { return d.answers == 2 && d.allServeThemselves(ctx) })
 	return d.count(ctx)
 }
 
@@ -146,7 +152,7 @@ func (d *director) count(ctx context.Context) (Result, error) {
 	if err := cmp.Or(d.failure, err); err != nil {
 		return Result{}, err
 	}
-	d.heading("3. The count")
+	d.heading("4. The count")
 	for _, task := range tasks {
 		accepted := d.completions[task.ID]
 		d.say("store", "%-11s  %s by %s; %s accepted", task.ID, task.Status, task.ClaimedBy, human.Count(accepted, "completion"))

@@ -26,7 +26,12 @@ func assertTheWholeStory(t *testing.T, narration string) {
 		"FAILOVER resolved main",
 		"TASK_STUCK action demo-draft: released from writer",
 		"writer  tries to complete demo-draft, and is refused",
+		"RESTARTED action writer",
 		"FAILOVER resolved writer",
+		"TURN_STUCK opened ops",
+		"TURN_LOOPING opened ops",
+		"answers chat 1 in a new one",
+		"answers chat 2 in a new one",
 		"All 3 tasks completed, each exactly once.",
 	} {
 		assert.Contains(t, narration, line)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
+	"regexp"
 	"sync"
 	"syscall"
 	"time"
@@ -17,6 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // director runs the workers and tells what happens. After a failure, its steps do nothing.
@@ -31,6 +32,8 @@ type director struct {
 	remarks     chan remark
 	nextEvent   int64
 	pids        map[string]int
+	orders      map[string]io.Writer
+	answers     int
 	completions map[string]int
 }
 
@@ -38,6 +41,7 @@ func newDirector(s *stage, out io.Writer) *director {
 	return &director{
 		stage: s, operator: failover.NewOperator(s.db), out: out, began: time.Now(),
 		remarks: make(chan remark, 256), nextEvent: 1, pids: map[string]int{}, completions: map[string]int{},
+		orders: map[string]io.Writer{},
 	}
 }
 
@@ -62,10 +66,9 @@ func (d *director) start(ctx context.Context, agent string) {
 	if d.failure = err; err != nil {
 		return
 	}
-	cmd := proc.Command(ctx, []string{self, sidecarPart, "--agents", agent, "--", self, workerPart, agent})
+	cmd := proc.Command(ctx, []string{self, sidecarPart, "--agents", agent, "--restart-hung", "--", self, workerPart, agent})
 	cmd.Env = d.stage.env
-	// The worker ends when this pipe does, so it cannot outlive the demo.
-	_, err = cmd.StdinPipe()
+	d.orders[agent], err = cmd.StdinPipe()
 	if d.failure = err; err != nil {
 		return
 	}
@@ -88,7 +91,13 @@ func (d *director) start(ctx context.Context, agent string) {
 	})
 }
 
-func (d *director) signal(agent string, signal syscall.Signal, narration string) {
+func (d *director) order(agent, order, narration string) {
+	if d.say("demo", "%s", narration); d.failure == nil {
+		_, d.failure = fmt.Fprintln(d.orders[agent], order)
+	}
+}
+
+func (d *director) kill(agent, narration string) {
 	if d.say("demo", "%s", narration); d.failure != nil {
 		return
 	}
@@ -96,7 +105,7 @@ func (d *director) signal(agent string, signal syscall.Signal, narration string)
 		d.failure = fmt.Errorf("the worker %s has not started", agent)
 		return
 	}
-	d.failure = syscall.Kill(d.pids[agent], signal)
+	d.failure = syscall.Kill(d.pids[agent], syscall.SIGKILL)
 }
 
 // until narrates until done.
@@ -126,8 +135,9 @@ func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
 	events, _ := d.operator.Events(ctx, failover.EventFilter{From: d.nextEvent}) // the next round reads them
 	for _, e := range events {
 		d.nextEvent = e.Seq + 1
-		finding, _, _ := strings.Cut(e.Detail, ". ") // the rest is advice for an operator
-		d.say("event", "%s %s %s: %s", e.Code, e.Change, e.Subject, finding)
+		if worthTelling(e) {
+			d.say("event", "%s %s %s: %s", e.Code, e.Change, e.Subject, aside.ReplaceAllString(e.Detail, ""))
+		}
 	}
 	for range waiting {
 		r := <-d.remarks
@@ -135,7 +145,19 @@ func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
 		if r.Completed != "" {
 			d.completions[r.Completed]++
 		}
+		if r.Answered {
+			d.answers++
+		}
 		d.say(r.Agent, "%s", r.Text)
 	}
 	return true
+}
+
+// aside matches what an event says for an operator, beyond its finding.
+var aside = regexp.MustCompile(` \([^)]*\)|(\. |; |, because ).*`)
+
+// worthTelling leaves out the events that only tidy up after another.
+func worthTelling(e fleet.Event) bool {
+	tidying := e.Change == fleet.Resolved || e.Code == fleet.CodeOperator || e.Code == fleet.CodeAgentStuck
+	return !tidying || e.Code == fleet.CodeFailover
 }

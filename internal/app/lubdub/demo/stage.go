@@ -32,7 +32,7 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 			return nil, err
 		}
 		file := filepath.Join(s.folder, "fleet.db")
-		s.env = append(s.env, "LUBDUB_DB="+file)
+		s.env = append(s.env, "LUBDUB_DB="+file, "LUBDUB_LOCK_DIR="+s.folder)
 		s.db, err = storeenv.Open(file)
 		return s, err
 	}

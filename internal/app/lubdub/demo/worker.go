@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,13 +9,12 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/app/sidecar"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -25,16 +25,16 @@ const (
 	workerPart  = "__demo-worker"
 )
 
-// What the demo does to a worker.
+// What the demo tells a worker to do, as a line on its standard input.
 const (
-	kill = syscall.SIGKILL
-	hang = syscall.SIGUSR1
-	wake = syscall.SIGUSR2
+	hangInTask  = "hang"
+	hangInAChat = "hang in a chat"
+	loopInAChat = "loop in a chat"
 )
 
 const (
 	steps    = 6
-	stepTime = 400 * time.Millisecond
+	stepTime = 300 * time.Millisecond
 )
 
 // RunPart plays one of the demo's processes, if args ask for that.
@@ -58,36 +58,54 @@ type remark struct {
 	PID       int
 	Text      string
 	Completed string // the id of a task whose completion the store accepted
+	Answered  bool   // a chat
 }
 
 type worker struct {
-	name    string
-	remarks *json.Encoder
-	signals chan os.Signal
+	name  string
+	out   io.Writer
+	turns *heartbeat.Turns
+	hang  chan struct{}
 }
 
-func work(name string, lifeline io.Reader, out io.Writer) error {
+func work(name string, orders io.Reader, out io.Writer) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	go func() {
-		_, _ = io.Copy(io.Discard, lifeline)
-		stop()
-	}()
 	db, err := storeenv.Open("")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }()
-
-	w := worker{name, json.NewEncoder(out), make(chan os.Signal, 2)}
-	signal.Notify(w.signals, hang, wake)
-	w.say("", "is up, as process %d", os.Getpid())
 	agent := heartbeat.NewAgent(db, name, heartbeat.WithLogger(slog.New(slog.DiscardHandler)))
-	return agent.Work(ctx, func(_ context.Context, c *heartbeat.Claim) (string, error) { return w.handle(ctx, c) }, heartbeat.WithDrain(0))
+	w := &worker{name: name, out: out, hang: make(chan struct{}, 1)}
+	if w.turns, err = agent.OpenTurns(ctx); err != nil {
+		return err
+	}
+	defer w.turns.Close()
+
+	go w.obey(ctx, orders)
+	w.say("is up, as process %d", os.Getpid())
+	return agent.Work(ctx, func(_ context.Context, c *heartbeat.Claim) (string, error) { return w.handle(ctx, c) })
 }
 
-func (w worker) say(completed, format string, args ...any) {
-	_ = w.remarks.Encode(remark{w.name, os.Getpid(), fmt.Sprintf(format, args...), completed})
+func (w *worker) obey(ctx context.Context, orders io.Reader) {
+	for lines := bufio.NewScanner(orders); lines.Scan(); {
+		switch lines.Text() {
+		case hangInTask:
+			w.hang <- struct{}{}
+		case hangInAChat:
+			go w.chat(ctx, "chat 1", callASilentModel)
+		case loopInAChat:
+			go w.chat(ctx, "chat 2", repeatATool)
+		}
+	}
+}
+
+func (w *worker) say(format string, args ...any) { w.tell(remark{Text: fmt.Sprintf(format, args...)}) }
+
+func (w *worker) tell(r remark) {
+	r.Agent, r.PID = w.name, os.Getpid()
+	_ = json.NewEncoder(w.out).Encode(r)
 }
 
 func stepsDone(checkpoint string) (done int) {
@@ -96,48 +114,37 @@ func stepsDone(checkpoint string) (done int) {
 }
 
 // handle ignores the claim's own context, as a hung handler would, to show that the token alone keeps it from doing harm.
-func (w worker) handle(ctx context.Context, c *heartbeat.Claim) (string, error) {
+func (w *worker) handle(running context.Context, c *heartbeat.Claim) (string, error) {
 	if c.Checkpoint == "" {
-		w.say("", "starts %s", c.ID)
+		w.say("starts %s", c.ID)
 	} else {
-		w.say("", "resumes %s from its checkpoint, %q", c.ID, c.Checkpoint)
+		w.say("resumes %s from its checkpoint, %q", c.ID, c.Checkpoint)
 	}
 	for step := stepsDone(c.Checkpoint) + 1; step <= steps; step++ {
-		if hung := w.takeStep(ctx); hung {
-			break // and hurry to finish
+		select {
+		case <-time.After(stepTime):
+		case <-w.hang:
+			<-running.Done() // only SIGTERM wakes it, and then it hurries to finish
+			return w.complete(running, c)
 		}
-		if err := c.Progress(ctx, heartbeat.Progress{Checkpoint: fmt.Sprintf("step %d of %d", step, steps)}); err != nil {
+		if err := c.Progress(running, heartbeat.Progress{Checkpoint: fmt.Sprintf("step %d of %d", step, steps)}); err != nil {
 			return "", err
 		}
 	}
+	return w.complete(running, c)
+}
+
+func (w *worker) complete(running context.Context, c *heartbeat.Claim) (string, error) {
 	result := "done by " + w.name
-	err := c.Complete(ctx, result)
-	for errors.Is(err, fleet.ErrUnavailable) && ctx.Err() == nil {
-		time.Sleep(stepTime)
-		err = c.Complete(ctx, result)
+	err := c.Complete(context.WithoutCancel(running), result)
+	for errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(running, stepTime) {
+		err = c.Complete(running, result)
 	}
 	switch {
 	case err == nil:
-		w.say(c.ID, "completes %s", c.ID)
+		w.tell(remark{Text: "completes " + c.ID, Completed: c.ID})
 	case errors.Is(err, fleet.ErrClaimLost):
-		w.say("", "tries to complete %s, and is refused: its token %d is stale", c.ID, c.Token)
+		w.say("tries to complete %s, and is refused: its token is stale", c.ID)
 	}
 	return result, err
-}
-
-func (w worker) takeStep(ctx context.Context) (hung bool) {
-	done := time.After(stepTime)
-	for {
-		select {
-		case received := <-w.signals:
-			if received == wake {
-				return hung
-			}
-			hung, done = true, nil
-		case <-done:
-			return false
-		case <-ctx.Done():
-			return false
-		}
-	}
 }
