@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/hibiken/asynq"
@@ -42,15 +43,19 @@ type host struct {
 	worker  *os.Process
 }
 
+// startHost gives each agent a host of its own, as far as a successor can tell.
 func (l *lab) startHost(s site, agent string) host {
-	sidecar := start(l.program(s, "heartbeat-writer", "--agents", agent, "--", filepath.Join(l.folder, "bench"), "-as", "lubdub", agent))
+	cmd := l.program(s, "heartbeat-writer", "--agents", agent, "--", filepath.Join(l.folder, "bench"), "-as", "lubdub", agent)
+	cmd.Env = append(cmd.Env, "LUBDUB_LOCK_DIR="+filepath.Join(l.folder, "locks", agent))
+	sidecar := start(cmd)
 	return host{sidecar, must(os.FindProcess(must(strconv.Atoi(sidecar.line()))))}
 }
 
 func (h host) awaitHandler() { h.sidecar.line() }
 
-// lose kills the sidecar first, so that nothing reports the worker's end.
+// lose kills the sidecar first, so that nothing reports the worker's end. The worker is stopped, so that it cannot either.
 func (h host) lose() {
+	_ = h.worker.Signal(syscall.SIGSTOP)
 	h.sidecar.kill()
 	_ = h.worker.Kill() // it may have gone with its sidecar
 }
@@ -73,6 +78,22 @@ func (l *lab) killWorker(ctx context.Context, s site, taskFor string) time.Durat
 		check(victim.worker.Kill())
 		survivor.awaitHandler()
 	})()
+}
+
+// restartHost returns the time from kill -9 of a sidecar and its worker, which
+// are started again at once, to the start of their task's handler. No monitor is needed.
+func (l *lab) restartHost(ctx context.Context, s site) time.Duration {
+	s.wipe(ctx)
+	enqueue(ctx, s.db(), "")
+	victim := l.startHost(s, "restarted")
+	victim.awaitHandler()
+	anyMoment()
+	killedAt := time.Now()
+	victim.lose()
+	successor := l.startHost(s, "restarted")
+	defer successor.lose()
+	successor.awaitHandler()
+	return time.Since(killedAt)
 }
 
 // loseHost returns the time from the loss of a host to the start of its task's handler on another.
@@ -110,14 +131,19 @@ func spread(samples []time.Duration) string {
 }
 
 func (l *lab) recoveries(ctx context.Context) []row {
-	killed := func(work, taskFor string) row {
+	quickly := func(work string, trial func(site) time.Duration) row {
 		const target = time.Second
-		took := l.trials(9, func(s site) time.Duration { return l.killWorker(ctx, s, taskFor) })
-		return row{work, spread(took[0]), spread(took[1]), "", "median " + target.String(), verdict(max(median(took[0]), median(took[1])) <= target, "")}
+		took := l.trials(9, trial)
+		met := max(median(took[0]), median(took[1])) <= target
+		return row{work, spread(took[0]), spread(took[1]), "", "median " + target.String(), verdict(met, "")}
+	}
+	killed := func(taskFor string) func(site) time.Duration {
+		return func(s site) time.Duration { return l.killWorker(ctx, s, taskFor) }
 	}
 	return []row{
-		killed("`kill -9` to resumed work, pool task", ""),
-		killed("`kill -9` to resumed work, through a standby", policy.MainAgent),
+		quickly("`kill -9` to resumed work, pool task", killed("")),
+		quickly("`kill -9` to resumed work, through a standby", killed(policy.MainAgent)),
+		quickly("`kill -9` of sidecar and worker, started again, to resumed work", func(s site) time.Duration { return l.restartHost(ctx, s) }),
 		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(3, func(s site) time.Duration {
 			s.wipe(ctx)
 			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))

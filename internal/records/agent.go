@@ -140,11 +140,7 @@ func (s Store) Act(ctx context.Context, name, instance string) error {
 	return s.Update(ctx, func(tx *Tx) error {
 		tx.SaveAgent(&agent)
 		tx.StampFunctional(name)
-		if instance != "" {
-			actor := &Instance{ID: instance}
-			tx.stamp(actor, &actor.ActedAt)
-			tx.Recover(instance)
-		}
+		tx.noteAct(instance)
 		return nil
 	}, One(&agent, name))
 }

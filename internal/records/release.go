@@ -47,6 +47,9 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 	if charged {
 		t.useAttempt()
 	}
+	if end.ByOwner {
+		tx.noteAct(t.Instance) // nothing else of the claim is left to show it
+	}
 	tx.noteAttempt(t, end)
 	tx.dropClaim(t)
 	if end.Outcome != Returned {

@@ -28,3 +28,12 @@ func (tx *Tx) Recover(instance string) {
 	i := &Instance{ID: instance}
 	tx.unset(i, &i.HungAt)
 }
+
+// noteAct notes that an instance, if there is one, has done something that no task shows.
+func (tx *Tx) noteAct(instance string) {
+	if instance != "" {
+		i := &Instance{ID: instance}
+		tx.stamp(i, &i.ActedAt)
+		tx.Recover(instance)
+	}
+}

@@ -136,6 +136,12 @@ func TestNothingThatAdvancesIsEnded(t *testing.T) {
 		"tasks too short to be seen held": func(c *child) {
 			c.every(time.Minute, func(ctx context.Context) { _ = c.claim().Complete(ctx, "") })
 		},
+		"tasks that fail": func(c *child) {
+			c.every(time.Minute, func(ctx context.Context) {
+				_ = c.claim().Fail(ctx, heartbeat.Permanent(errors.New("bad input")))
+				_, _ = failover.NewOperator(c.DB).ClearCooldowns(ctx, "a", failover.All)
+			})
+		},
 		"work that is no task": func(c *child) {
 			c.every(time.Minute, func(ctx context.Context) { _ = c.agent.Beat(ctx) })
 		},

@@ -100,6 +100,20 @@ func TestTheOtherChecks(t *testing.T) {
 	}
 }
 
+func TestTheCheckOfRestarts(t *testing.T) {
+	restarted := func(agent string, at int) []string {
+		e := evidence{
+			ops:    inTurn(op{Verb: progress, Agent: primary, Task: "t", Outcome: stored}),
+			events: []fleet.Event{{At: second(at), Code: fleet.CodeRestarted, Subject: agent}},
+		}
+		return e.checkRestarts()
+	}
+	assert.NotEmpty(t, restarted(primary, 2))
+	assert.Empty(t, restarted(primary, 4))
+	assert.Empty(t, restarted(scripted, 2))
+	assert.NotEmpty(t, restarted(untouched, 60))
+}
+
 func TestAHistorySurvivesAKill(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history")
 	require.NoError(t, os.WriteFile(path, []byte(`{"id":"cut sho`), 0o600))

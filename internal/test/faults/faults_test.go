@@ -73,7 +73,8 @@ func (r *rig) torment(length time.Duration, seed uint64, store lane) {
 	defer stopInjecting()
 	for i, l := range []lane{
 		store, monitorLane(r.monitors[0]), monitorLane(r.monitors[1]),
-		r.workerLane(r.workers[primary], vanish), r.workerLane(r.workers[standby], hang), r.workerLane(r.workers[scripted], crash),
+		r.workerLane(r.workers[primary], vanish), r.workerLane(r.workers[standby], hang, replace),
+		r.workerLane(r.workers[scripted], crash, wedge),
 	} {
 		lanes.Go(func() { r.run(injecting, l, rand.New(rand.NewPCG(seed, uint64(i+1)))) })
 	}
@@ -111,6 +112,14 @@ func (r *rig) collect() {
 		}
 		return err
 	})
+	for i, task := range r.tasks {
+		if task.Token > 1 { // a list leaves the earlier attempts out
+			patiently(r.t, func() (err error) {
+				r.tasks[i], err = operator.Task(r.t.Context(), task.ID)
+				return err
+			})
+		}
+	}
 	var err error
 	r.ops, err = readHistory(r.history.file.Name())
 	require.NoError(r.t, err)
@@ -136,8 +145,12 @@ func (e *evidence) totals() string {
 	for _, event := range e.events {
 		_, released := releasedFrom(event)
 		switch {
+		case released && strings.Contains(event.Detail, "as its successor found"):
+			seen["tasks released by a successor"]++
+		case event.Code == fleet.CodeRestarted:
+			seen["restarts"]++
 		case released:
-			seen["tasks released"]++
+			seen["tasks released by a monitor or a sidecar"]++
 		case event.Code == fleet.CodeBlindGap:
 			seen["blind gaps"]++
 		case event.Code == fleet.CodeFailover && roleMove.MatchString(event.Detail):

@@ -82,10 +82,12 @@ const (
 	vanish = iota
 	hang
 	crash
+	replace
+	wedge // only under a sidecar
 )
 
-func (r *rig) workerLane(m *member, opening int) lane {
-	worker := func(signal syscall.Signal) { send(m.self, signal) }
+func (r *rig) workerLane(m *member, opening ...int) lane {
+	worker := func(signal syscall.Signal) { send(m.program(), signal) }
 	sidecar := func(signal syscall.Signal) { send(m.top.Process, signal) }
 	faults := []fault{
 		vanish: {name: "SIGKILL of an agent, until it is declared dead", inject: always(func(func()) { r.killUntilDead(m) })},
@@ -97,9 +99,15 @@ func (r *rig) workerLane(m *member, opening int) lane {
 			hold()
 			m.start()
 		})},
+		replace: {name: "SIGKILL of an agent, started again at once", inject: always(func(func()) {
+			m.kill()
+			m.start()
+		})},
 	}
 	if m.wrapped {
 		faults = append(faults,
+			fault{name: "SIGSTOP of a worker whose probe fails, until it is restarted", inject: m.hangUntilRestarted},
+			fault{name: "a failing probe of a working worker", longest: 4 * infraThreshold, inject: always(m.failProbe)},
 			fault{name: "SIGSTOP of a sidecar", inject: freeze(sidecar)},
 			fault{name: "SIGSTOP of a worker and its sidecar", longest: 4 * infraThreshold, inject: freeze(func(signal syscall.Signal) {
 				sidecar(signal)
@@ -121,7 +129,7 @@ func (r *rig) workerLane(m *member, opening int) lane {
 			})},
 			dropReply(link, "a claim", "replayed:Task"), dropReply(link, "a checkpoint", checkpointText), dropReply(link, "a completion", resultText))
 	}
-	return lane{faults, 6 * time.Second, m.mustBeUp, []int{opening}}
+	return lane{faults, 6 * time.Second, m.mustBeUp, opening}
 }
 
 func (r *rig) killUntilDead(m *member) {

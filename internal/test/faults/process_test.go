@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -97,8 +98,11 @@ type member struct {
 	argv    []string
 	wrapped bool
 
+	probe      string // its sidecar's, if it has one
+	probeFails atomic.Bool
+
 	top  *process    // the sidecar, or else the program
-	self *os.Process // the program
+	self *os.Process // the program, as last seen
 }
 
 func (m *member) start() {
@@ -107,26 +111,35 @@ func (m *member) start() {
 		m.self = m.top.Process
 		return
 	}
-	pidFile := filepath.Join(m.dir, m.name+".pid")
-	_ = os.Remove(pidFile)
-	sidecar := []string{"heartbeat-writer", "--agents", m.name, "--", "/bin/sh", "-c", `echo $$ >"$0" && exec "$@"`, pidFile}
+	_ = os.Remove(m.pidFile())
+	m.self = nil
+	sidecar := []string{"heartbeat-writer", "--agents", m.name, "--restart-hung"}
+	if m.probe != "" {
+		sidecar = append(sidecar, "--probe", m.probe)
+	}
+	sidecar = append(sidecar, "--", "/bin/sh", "-c", `echo $$ >"$0" && exec "$@"`, m.pidFile())
 	m.top = m.launcher.start(m.name, append(sidecar, m.argv...)...)
-	found := within(programtest.Patience, func() bool {
-		text, _ := os.ReadFile(pidFile)
-		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		if err == nil {
-			m.self, err = os.FindProcess(pid)
-		}
-		return err == nil
-	})
+	found := within(programtest.Patience, func() bool { return m.program() != nil })
 	assert.True(m.t, found, "the sidecar of %s did not start its command", m.name)
+}
+
+func (m *member) pidFile() string { return filepath.Join(m.dir, m.name+".pid") }
+
+// program returns the program's latest process, which its sidecar may have started anew.
+func (m *member) program() *os.Process {
+	text, _ := os.ReadFile(m.pidFile())
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err == nil && (m.self == nil || m.self.Pid != pid) {
+		m.self, _ = os.FindProcess(pid)
+	}
+	return m.self
 }
 
 // kill ends the sidecar first, so that it reports nothing.
 func (m *member) kill() {
 	if m.top != nil {
 		m.top.kill()
-		send(m.self, syscall.SIGKILL)
+		send(m.program(), syscall.SIGKILL)
 	}
 }
 

@@ -56,7 +56,8 @@ type evidence struct {
 
 func (e *evidence) brokenPromises() []string {
 	convictions, _ := e.checkUntouched()
-	return slices.Concat(checkTasks(e.taskOps()), e.checkEndings(), convictions, e.checkDeaths(), e.checkRoles(), e.checkCuts())
+	return slices.Concat(checkTasks(e.taskOps()), e.checkEndings(), convictions, e.checkDeaths(), e.checkRoles(), e.checkCuts(),
+		e.checkRestarts())
 }
 
 // releasedFrom returns the agent that an event took a task from, if it did.
@@ -66,13 +67,18 @@ func releasedFrom(event fleet.Event) (agent string, ok bool) {
 	return agent, ok && event.Change == fleet.Action
 }
 
-// taskOps adds to the history the releases in the event log, and the last state of each task.
-func (e *evidence) taskOps() []op {
+// releaseAt is a release that was decided at a time, and stored some time before the end of the run.
+func (e *evidence) releaseAt(at time.Time, agent, task string) op {
 	const stampPrecision = time.Millisecond
-	ops := slices.Clone(e.ops)
+	return op{Verb: release, Agent: agent, Task: task, Outcome: stored, Call: at.Add(-stampPrecision), Return: e.readAt}
+}
+
+// taskOps adds to the history the releases and hand-backs, and the last state of each task.
+func (e *evidence) taskOps() []op {
+	ops := slices.Concat(e.ops, e.handBacks())
 	for _, event := range e.events {
 		if agent, ok := releasedFrom(event); ok {
-			ops = append(ops, op{Verb: release, Agent: agent, Task: event.Subject, Outcome: stored, Call: event.At.Add(-stampPrecision), Return: e.readAt})
+			ops = append(ops, e.releaseAt(event.At, agent, event.Subject))
 		}
 	}
 	last := map[string]fleet.Task{}

@@ -36,11 +36,12 @@ const (
 
 // The defaults' proportions, 30 times as fast.
 const (
-	beatInterval   = time.Second
-	infraThreshold = 4 * time.Second
-	breakerPause   = 2 * time.Second
-	grace          = 2*breakerPause + beatInterval
-	stuckDead      = 30 * time.Second
+	beatInterval        = time.Second
+	infraThreshold      = 4 * time.Second
+	functionalThreshold = 3 * time.Second
+	breakerPause        = 2 * time.Second
+	grace               = 2*breakerPause + beatInterval
+	stuckDead           = 30 * time.Second
 )
 
 // longestOutage allows for Neo4j to start and plan its statements on the busiest machine.
@@ -48,8 +49,8 @@ const longestOutage = 7 * time.Minute
 
 var shortPolicy = fmt.Sprintf(`
 policy: {beat_interval: %s, infra_threshold: %s, breaker_pause: %s, stuck_dead: %s,
-  functional_threshold: 3s, stuck_warn: 10s, failback_after: 100ms, mass_failure_hold: 10s, max_attempts: 100}
-`, beatInterval, infraThreshold, breakerPause, stuckDead)
+  functional_threshold: %s, stuck_warn: 10s, failback_after: 100ms, mass_failure_hold: 10s, max_attempts: 100}
+`, beatInterval, infraThreshold, breakerPause, stuckDead, functionalThreshold)
 
 // rig is a fleet at work on one store.
 type rig struct {
@@ -87,6 +88,9 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 		m := &member{launcher: r.launcher, name: name, wrapped: name != standby, argv: []string{self, asWorker, r.history.file.Name(), name}}
 		if name == scripted {
 			m.argv = []string{"lubdub", "work", name, "--", self, asCommand, r.history.file.Name(), name}
+		}
+		if m.wrapped && name != untouched {
+			m.serveProbe()
 		}
 		if store.Neo4j != nil && name != untouched {
 			link, linked := behindProxy(t, store)
