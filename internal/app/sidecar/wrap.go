@@ -106,6 +106,9 @@ func (s *sidecar) childEnv(instance string) []string {
 		agents = ""
 	}
 	env := cli.ChildEnv(s.db, "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
+	if s.gateway != nil && os.Getenv("OPENCLAW_NO_RESPAWN") == "" {
+		env = append(env, "OPENCLAW_NO_RESPAWN=1") // else it may restart into a detached process, which nothing watches
+	}
 	if s.release != "" {
 		env = append(env, "LUBDUB_RELEASE="+s.release)
 	}

@@ -28,6 +28,7 @@ type Server struct {
 
 	mu    sync.Mutex
 	calls []Call
+	cues  []string // pairs of a phrase and the same with its script
 }
 
 // Call is one request for a reply.
@@ -46,6 +47,19 @@ func Start(t testing.TB) *Server {
 	})
 	s.URL = server.URL
 	return s
+}
+
+// On makes a phrase stand for a script, for a prompt that has to be plain words.
+func (s *Server) On(phrase string, script Script) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cues = append(s.cues, phrase, phrase+" "+script.String()+" ")
+}
+
+func (s *Server) withCues(body []byte) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return strings.NewReplacer(s.cues...).Replace(string(body))
 }
 
 // Calls returns the requests so far whose body contains text.
@@ -97,8 +111,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	script, rest := lastScript(string(body))
-	earlier := s.record(Call{asked.Model, string(body)}, script)
+	call := Call{asked.Model, s.withCues(body)}
+	script, rest := lastScript(call.Body)
+	earlier := s.record(call, script)
 	if !script.appliesTo(asked.Model, earlier) {
 		script = Script{Answer: script.Answer}
 	}

@@ -25,8 +25,8 @@ type Rig struct {
 	Model *fakemodel.Server
 	Home  string
 
-	t       testing.TB
-	folders []string // that have the runtimes
+	t         testing.TB
+	installed string
 }
 
 // New returns a Rig with extra variables, such as a store's. Without the runtimes it skips t.
@@ -36,34 +36,40 @@ func New(t testing.TB, env ...string) *Rig {
 	if installed == "" {
 		t.Skip(`LUBDUB_TEST_RUNTIMES is unset. Run scripts/test-runtimes.sh, or first: eval "$(scripts/install-runtimes.sh)"`)
 	}
-	r := &Rig{Shell: programtest.New(t), Model: fakemodel.Start(t), t: t}
+	r := &Rig{Shell: programtest.New(t), Model: fakemodel.Start(t), t: t, installed: installed}
 	r.Home = filepath.Join(r.Dir, "home")
-	for _, folder := range []string{"node/bin", "npm/node_modules/.bin", "python/bin"} {
-		r.folders = append(r.folders, filepath.Join(installed, folder))
-	}
-	path := slices.Concat([]string{programtest.Bin(t)}, r.folders, []string{"/usr/local/bin", "/usr/bin", "/bin"})
-	r.Env = append([]string{
-		"PATH=" + strings.Join(path, ":"), "HOME=" + r.Home, "LANG=C.UTF-8", "TZ=UTC",
-		"OPENAI_BASE_URL=" + r.Model.URL + "/v1", "OPENAI_API_KEY=made-up",
-		"ANTHROPIC_BASE_URL=" + r.Model.URL, "ANTHROPIC_API_KEY=made-up",
-		"DO_NOT_TRACK=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "LANGSMITH_TRACING=false", "PYTHONDONTWRITEBYTECODE=1",
-		"OPENCLAW_DISABLE_BONJOUR=1", "OPENCLAW_NO_AUTO_UPDATE=1", "OPENCLAW_OFFLINE=1", "OPENCLAW_SKIP_CHANNELS=1",
-	}, env...)
+	r.Env = append(Env(installed, programtest.Bin(t), r.Home, r.Model.URL), env...)
 	r.WriteHome(".codex/config.toml", fmt.Sprintf(codexConfig, r.Model.URL))
 	return r
+}
+
+// Env is all of a runtime's environment, given the folders of the runtimes and of lubdub's programs.
+func Env(installed, programs, home, modelURL string) []string {
+	path := slices.Concat([]string{programs}, folders(installed), []string{"/usr/local/bin", "/usr/bin", "/bin"})
+	return []string{
+		"PATH=" + strings.Join(path, ":"), "HOME=" + home, "LANG=C.UTF-8", "TZ=UTC",
+		"OPENAI_BASE_URL=" + modelURL + "/v1", "OPENAI_API_KEY=made-up",
+		"ANTHROPIC_BASE_URL=" + modelURL, "ANTHROPIC_API_KEY=made-up",
+		"DO_NOT_TRACK=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "LANGSMITH_TRACING=false", "PYTHONDONTWRITEBYTECODE=1",
+		"OPENCLAW_DISABLE_BONJOUR=1", "OPENCLAW_NO_AUTO_UPDATE=1", "OPENCLAW_OFFLINE=1", "OPENCLAW_SKIP_CHANNELS=1",
+	}
+}
+
+func folders(installed string) []string {
+	return []string{installed + "/node/bin", installed + "/npm/node_modules/.bin", installed + "/python/bin"}
 }
 
 // Path returns where a runtime is. The first word of a command needs it, since Go searches the test's own PATH.
 func (r *Rig) Path(program string) string {
 	r.t.Helper()
-	for _, folder := range r.folders {
+	for _, folder := range folders(r.installed) {
 		path := filepath.Join(folder, program)
 		_, err := os.Stat(path)
 		if err == nil {
 			return path
 		}
 	}
-	require.FailNow(r.t, "run scripts/install-runtimes.sh again", "%s is in none of %q", program, r.folders)
+	require.FailNow(r.t, "run scripts/install-runtimes.sh again", "%s is not under %s", program, r.installed)
 	return ""
 }
 
