@@ -56,7 +56,7 @@ func guidesClaim(g graph) {
 	g.run("CREATE (:Task {id: 'delayed', status: 'pending', priority: 'critical', lubdub_not_before: datetime() + duration('P1D')})")
 	stop := g.goWorkers("go1", "go2")
 	all := []string{"first"}
-	g.run("CREATE (:Task {id: 'first', status: 'pending'})")
+	g.run("CREATE (:Task {id: 'first', description: 'first', status: 'pending'})")
 	programtest.Until(g, "the server to have planned lubdub's statements", func() bool {
 		return g.value("RETURN EXISTS { (:Task {status: 'completed'}) } AS v") == true
 	})
@@ -86,6 +86,12 @@ func guidesClaim(g graph) {
 		won = append(won, strings.Fields(result.Stdout)...)
 	}
 	assert.ElementsMatch(g, all, append(won, stop()...))
+}
+
+func guidesFailure(g graph) {
+	g.run("CREATE (:Agent {name: 'py'}), (:Task {id: 't', assigned_to: 'py', status: 'pending'})")
+	g.ok(append(g.pythonCommand(), "fail", "py", g.sh.Write("safe.py", g.guideBlocks("python")[0]))...)
+	assert.Equal(g, []any{"failed", int64(3), "failure 3"}, g.value("MATCH (t:Task) RETURN [t.status, t.attempts, t.error_message] AS v"))
 }
 
 func wayOut(g graph) {

@@ -46,6 +46,19 @@ def work(driver: Driver, agent: str, module: str) -> None:
                 sys.exit(f"{task} was taken away")
 
 
+def fail(driver: Driver, agent: str, module: str) -> None:
+    """Fail one task until it is parked, and check that no earlier token ends a later claim."""
+    safe = runpy.run_path(module)
+    stale: list[int] = []
+    while won := safe["claim"](driver, agent):
+        task, token = won
+        if any(safe["fail"](driver, agent, task, old, "stale") for old in stale):
+            sys.exit(f"{task} took a stale token")
+        if not safe["fail"](driver, agent, task, token, f"failure {len(stale) + 1}"):
+            sys.exit(f"{task} was taken away")
+        stale.append(token)
+
+
 def main(verb: str, a: str = "", b: str = "") -> None:
     """Run one verb."""
     auth = (os.environ["NEO4J_USER"], os.environ["NEO4J_PASSWORD"])
@@ -55,6 +68,8 @@ def main(verb: str, a: str = "", b: str = "") -> None:
             read(driver)
         elif verb == "work":
             work(driver, a, b)
+        elif verb == "fail":
+            fail(driver, a, b)
         else:
             now = datetime.now(UTC)
             for row in driver.execute_query(VERBS[verb], a=a, b=b, now=now).records:
