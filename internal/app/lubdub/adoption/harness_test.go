@@ -35,6 +35,7 @@ func TestExistingGraph(t *testing.T) {
 		{"python's tasks", pythonsTasks},
 		{"python's claims", pythonsClaims},
 		{"the guide's claim", guidesClaim},
+		{"the guide's failure", guidesFailure},
 		{"migrate the sample", migrateSample},
 		{"migrate loses nothing", migrateLosesNothing},
 		{"migrate leaves what it cannot settle", migrateLeaves},
@@ -120,7 +121,7 @@ func decode[T any](g graph, text string) (value T) {
 // pythonCommand skips the step if there is no Python with the driver.
 func (g graph) pythonCommand() []string {
 	programtest.Need(g, "python3", "-c", "import neo4j")
-	return []string{"python3", filepath.Join(programtest.Root(), "internal", "adoption", "testdata", "existing.py")}
+	return []string{"python3", filepath.Join(programtest.Root(), "internal/app/lubdub/adoption/testdata", "existing.py")}
 }
 
 // python returns a function that runs a verb of the stand-in.
