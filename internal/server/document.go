@@ -44,14 +44,13 @@ func newAPI(mux *http.ServeMux) huma.API {
 
 // unmarshal is called twice for a body: into an any, to validate it, and then into its struct.
 func unmarshal(data []byte, into any) error {
-	var err error
-	if _, validating := into.(*any); validating {
-		err = input.Shape(data)
-	} else {
-		err = input.Body(data, into)
-	}
-	if err != nil {
+	if err := input.Shape(data); err != nil {
 		return err
+	}
+	if _, validating := into.(*any); !validating {
+		if err := input.Body(data, into); err != nil {
+			return err
+		}
 	}
 	return json.Unmarshal(data, into)
 }

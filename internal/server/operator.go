@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/server/input"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -15,6 +16,9 @@ type policyCall struct {
 }
 
 func (s *Server) apply(ctx context.Context, in *policyCall) (failover.Applied, error) {
+	if err := input.FleetFile(in.RawBody); err != nil {
+		return failover.Applied{}, err
+	}
 	if in.DryRun {
 		return s.operator.Preview(ctx, in.RawBody)
 	}

@@ -1,9 +1,11 @@
 package input
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
+	"unicode/utf8"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 )
@@ -14,6 +16,8 @@ const (
 	maxMembers = 10_000  // of one list or object
 	maxValues  = 100_000
 	maxDepth   = 16
+	maxWord    = 1 << 10 // a key or a number
+	maxMended  = 2 << 20 // a body with broken text, each byte of which is decoded into three
 
 	largeBody   = 128 << 10
 	largeAtOnce = 2
@@ -21,32 +25,65 @@ const (
 
 // Shape refuses JSON that would take far more memory to decode than it has bytes. Syntax is left to the decoder.
 func Shape(data []byte) error {
+	if len(data) > maxMended && !utf8.Valid(data) {
+		return errs.Invalidf("the body is not UTF-8 text")
+	}
 	var commas [maxDepth + 1]int
-	depth, values, inString := 0, 0, false
+	var depth, values, lastString, digits int
 	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case inString && c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case inString:
-		case c == '[' || c == '{':
-			if depth++; depth > maxDepth {
-				return errs.Invalidf("the body is nested more than %d deep", maxDepth)
-			}
-			commas[depth] = 0
-			values++
-		case c == ']' || c == '}':
+		switch data[i] {
+		case '"':
+			lastString = stringLength(data[i:])
+			i += lastString - 1
+		case '[', '{':
+			depth, values = depth+1, values+1
+			commas[min(depth, maxDepth)] = 0
+		case ']', '}':
 			depth = max(depth-1, 0)
-		case c == ',':
-			if commas[depth]++; commas[depth] == maxMembers {
-				return errs.Invalidf("a list or object has more than %d members: send it in parts", maxMembers)
-			}
-			values++
+		case ',':
+			commas[depth]++
+			values, digits = values+1, 0
+		case ' ', '\t', '\r', '\n':
+		default:
+			digits++
 		}
-		if values > maxValues {
+		switch {
+		case depth > maxDepth:
+			return errs.Invalidf("the body is nested more than %d deep", maxDepth)
+		case commas[depth] == maxMembers:
+			return errs.Invalidf("a list or object has more than %d members: send it in parts", maxMembers)
+		case values > maxValues:
 			return errs.Invalidf("the body has more than %d values: send it in parts", maxValues)
+		case digits > maxWord || data[i] == ':' && lastString > maxWord:
+			return errs.Invalidf("the body has a key, a number or a stretch that is not JSON of more than %d bytes", maxWord)
 		}
+	}
+	return nil
+}
+
+// stringLength measures the JSON string that data starts with, quotes included.
+func stringLength(data []byte) int {
+	for i := 1; i < len(data); i++ {
+		switch data[i] {
+		case '\\':
+			i++
+		case '"':
+			return i + 1
+		}
+	}
+	return len(data)
+}
+
+// FleetFile refuses a fleet file that would take too much of a server's memory to parse, whether it is YAML or JSON.
+func FleetFile(data []byte) error {
+	const most = 120_000
+	marks := 0
+	for _, mark := range []byte(",:?-[{\n") { // every value needs one
+		marks += bytes.Count(data, []byte{mark})
+	}
+	if max(marks, bytes.Count(data, []byte("\r"))) > most {
+		return errs.Invalidf("the fleet file has more than %d lines and separators, which is too many for a request", most).
+			WithHint("Apply it with `lubdub apply`.")
 	}
 	return nil
 }
