@@ -139,7 +139,8 @@ func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
 		}
 		turn, t.ended = nil, slices.DeleteFunc(t.ended, func(other uint64) bool { return other == mark })
 	}
-	if turn != nil || slices.Contains(t.ended, mark) {
+	endsNothing := r.Hook && r.Event == EventEnd // a session can end without having had a turn
+	if turn != nil || endsNothing || slices.Contains(t.ended, mark) {
 		return turn
 	}
 	if len(t.turns) == MaxTurns {

@@ -21,6 +21,7 @@ type Report struct {
 	Doing      string
 	Standing   time.Duration // replaces the silence that every report allows
 	Advanced   bool          // it counts as a new step
+	Waited     bool          // so does the end of a wait, which leaves a later declaration standing
 }
 
 // Progress records a report in one write, if t still stands as it was read, and brings t up to date.
@@ -45,7 +46,8 @@ func (tx *Tx) progress(t *Task, report Report) {
 	if t.Bounces > 0 && report.Checkpoint != "" && report.Checkpoint != t.Checkpoint {
 		tx.unset(t, &t.Bounces)
 	}
-	if report.Advanced {
+	report.Advanced = report.Advanced || report.Waited && human.FromSeconds(t.DeclaredSeconds) >= Wait
+	if report.Advanced || report.Waited {
 		tx.stamp(t, &t.StepStartedAt)
 	}
 

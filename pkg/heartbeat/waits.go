@@ -49,5 +49,5 @@ func (w *waits) store(ctx context.Context) error {
 	if waiting {
 		return w.claim.report(ctx, records.Report{Expect: records.Wait, Doing: "waiting for " + what})
 	}
-	return w.claim.report(ctx, records.Report{Advanced: true})
+	return w.claim.report(ctx, records.Report{Waited: true})
 }

@@ -82,11 +82,11 @@ func (a *app) ownerVerb(use, short, example string, act func(ctx context.Context
 		if err := act(ctx, args[0], token); err != nil || !a.json {
 			return err
 		}
-		task, err := a.readTask(ctx, args[0])
+		story, err := a.readTask(ctx, args[0])
 		if err != nil { // the write was stored, so this must not look like a failure
 			return a.print(object{"id": args[0]}, "")
 		}
-		return a.print(task, "")
+		return a.print(story.Task, "")
 	})
 	command.Flags().Int64Var(&token, "token", 0, "the `token` that the claim printed; a stale one exits 4")
 	require(command, "token")

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -59,15 +60,16 @@ func (a *app) asOwner(
 	})
 }
 
-func (a *app) readTask(ctx context.Context, id string) (task fleet.Task, err error) {
+// readTask gets no running attempt from a socket.
+func (a *app) readTask(ctx context.Context, id string) (story views.TaskStory, err error) {
 	err = a.through(func(c agentapi.Client) (err error) {
-		task, err = c.Task(ctx, id, 0)
+		story.Task, err = c.Task(ctx, id, 0)
 		return err
 	}, func() (err error) {
-		task, err = a.operator.Task(ctx, id)
+		story, err = a.views().Task(ctx, id)
 		return err
 	})
-	return task, err
+	return story, err
 }
 
 // waitForTask is [delegation.Wait], on either path.

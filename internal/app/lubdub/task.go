@@ -75,14 +75,14 @@ func (a *app) printWhole(ctx context.Context, listed []fleet.Task) error {
 
 func (a *app) taskShow() *cobra.Command {
 	var patience time.Duration
-	command := a.verb("show ID", "Show one task, and each attempt at it",
+	command := a.agentVerb("show ID", "Show one task, and each attempt at it",
 		examples("lubdub task show report-42", "lubdub task show report-42 --wait 5m"),
 		func(ctx context.Context, args []string) error {
-			story, err := a.views().Task(ctx, args[0])
+			story, err := a.readTask(ctx, args[0])
 			var unfinished error
 			if err == nil && patience > 0 {
 				_, unfinished = a.await(ctx, story.Task, patience)
-				story, err = a.views().Task(context.WithoutCancel(ctx), args[0])
+				story, err = a.readTask(context.WithoutCancel(ctx), args[0])
 			}
 			if err != nil {
 				return cmp.Or(unfinished, err)

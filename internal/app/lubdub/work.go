@@ -5,47 +5,41 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/stream"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
+type workFlags struct {
+	claimFlags
+	concurrency    int
+	silence, drain time.Duration
+	stream         string
+	rules, passEnv []string
+}
+
 func (a *app) work() *cobra.Command {
-	var flags claimFlags
-	var concurrency int
-	var silence, drain time.Duration
-	var rules, passEnv []string
+	var f workFlags
 	command := a.verb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
-		examples("lubdub work writer -- ./summarise.sh", "lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
+		examples("lubdub work writer -- ./summarise.sh",
+			"lubdub work developer --stream claude -- claude -p --output-format stream-json --verbose",
+			"lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
 		func(ctx context.Context, args []string) error {
-			env, err := a.commandEnv(append(secret.Store(), passEnv...))
+			run, err := a.newCommand(args[1:], f)
 			if err != nil {
 				return err
 			}
-			run := work.Command{
-				DB: a.db, Argv: args[1:], Env: env, Stderr: a.stderr.Copier(), Stopping: ctx.Done(),
-				Silence: silence, Expect: flags.expect,
-			}
-			// A typing mistake would otherwise use up every task's attempts.
-			if _, err := exec.LookPath(run.Argv[0]); err != nil {
-				return errs.Invalidf("cannot run %q: %w", run.Argv[0], errors.Unwrap(err)).
-					WithHint("Check its name, and that it is executable.")
-			}
-			for _, text := range rules {
-				rule, err := work.ParseRule(text)
-				if err != nil {
-					return fmt.Errorf("--cooldown-on: %w", err)
-				}
-				run.Rules = append(run.Rules, rule)
-			}
+			run.Stopping = ctx.Done()
 			a.log.Info("worker started", "store", a.db.String(), "agent", args[0])
-			return a.newAgent(args[0], flags).Work(ctx, run.Handle, heartbeat.WithConcurrency(concurrency), heartbeat.WithDrain(drain))
+			agent := a.newAgent(args[0], f.claimFlags)
+			return agent.Work(ctx, run.Handle, heartbeat.WithConcurrency(f.concurrency), heartbeat.WithDrain(f.drain))
 		})
 	command.Long = `Run a command for each of an agent's tasks.
 
@@ -53,18 +47,52 @@ The command gets the task's text on stdin, and LUBDUB_TASK_ID, LUBDUB_TASK_TOKEN
 LUBDUB_CHECKPOINT and LUBDUB_MODEL in its environment. Its output counts as
 progress, and its stdout is the result. A status other than 0 fails the task; 75
 reports a rate limit. The command is killed on a timeout or a lost claim, and
-does not outlive this program.`
+does not outlive this program.
+
+With --stream, stdout is a coding agent's stream of events. The result is then its
+final answer, a tool call may be quiet, a loop is ended, and a vendor's limit
+starts a cooldown.
+
+The command gets none of lubdub's secrets. The verbs that an agent needs work
+without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
 	command.Args = func(cmd *cobra.Command, args []string) error {
 		if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 			return errors.New("expected an agent's name, then --, then a command")
 		}
 		return nil
 	}
-	flags.define(command)
-	command.Flags().IntVar(&concurrency, "concurrency", 1, "how many tasks to run at once")
-	cli.DurationVar(command.Flags(), &silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
-	command.Flags().StringArrayVar(&rules, "cooldown-on", nil, "`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
-	cli.DurationVar(command.Flags(), &drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
-	passEnvVar(command.Flags(), &passEnv, "the command")
+	f.define(command)
+	flags := command.Flags()
+	flags.IntVar(&f.concurrency, "concurrency", 1, "how many tasks to run at once")
+	flags.StringVar(&f.stream, "stream", "", "read stdout as the events of this `CLI`: "+strings.Join(stream.Names(), " or "))
+	cli.DurationVar(flags, &f.silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
+	flags.StringArrayVar(&f.rules, "cooldown-on", nil,
+		"`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
+	cli.DurationVar(flags, &f.drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
+	passEnvVar(flags, &f.passEnv, "the command")
 	return command
+}
+
+func (a *app) newCommand(argv []string, f workFlags) (run *work.Command, err error) {
+	// A typing mistake would otherwise use up every task's attempts.
+	if _, err := exec.LookPath(argv[0]); err != nil {
+		return nil, errs.Invalidf("cannot run %q: %w", argv[0], errors.Unwrap(err)).
+			WithHint("Check its name, and that it is executable.")
+	}
+	run = &work.Command{DB: a.db, Argv: argv, Stderr: a.stderr.Copier(), Log: a.log, Silence: f.silence, Expect: f.expect}
+	for _, text := range f.rules {
+		rule, err := work.ParseRule(text)
+		if err != nil {
+			return nil, fmt.Errorf("--cooldown-on: %w", err)
+		}
+		run.Rules = append(run.Rules, rule)
+	}
+	if f.stream != "" {
+		run.Stream, err = stream.Named(f.stream)
+		if err != nil {
+			return nil, fmt.Errorf("--stream: %w", err)
+		}
+	}
+	run.Env, err = a.commandEnv(f.passEnv)
+	return run, err
 }

@@ -86,7 +86,8 @@ func (r *Run) said(text string) {
 }
 
 func (r *Run) note(text string) {
-	if text = strings.TrimSpace(text); text != "" {
+	text = strings.TrimSpace(text)
+	if text != "" {
 		_, _ = io.WriteString(r.transcript, text+"\n") // it is only for people
 	}
 }
@@ -167,7 +168,9 @@ func (r *Run) answered(text json.RawMessage) {
 }
 
 func (r *Run) denied(tool string) {
-	if tool = label(tool); !slices.Contains(r.outcome.Denied, tool) && len(r.outcome.Denied) < maxDenied {
+	tool = label(tool)
+	if !slices.Contains(r.outcome.Denied, tool) && len(r.outcome.Denied) < maxDenied {
+		r.note("[refused permission to use " + tool + "]")
 		r.outcome.Denied = append(r.outcome.Denied, tool)
 	}
 }

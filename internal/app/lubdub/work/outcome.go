@@ -42,7 +42,7 @@ func ParseRule(text string) (Rule, error) {
 }
 
 // reasonIn returns the reason of the first rule that matches one of texts. An earlier text wins.
-func (c Command) reasonIn(texts ...string) fleet.Reason {
+func (c *Command) reasonIn(texts ...string) fleet.Reason {
 	for _, text := range texts {
 		for _, rule := range c.Rules {
 			if rule.Pattern.MatchString(text) {
@@ -53,41 +53,44 @@ func (c Command) reasonIn(texts ...string) fleet.Reason {
 	return ""
 }
 
-// outcome reads how a plain command ended.
-func (c Command) outcome(runErr error, out *output, model string) (string, error) {
-	silent := c.Silence > 0 && out.result.size == 0 && len(out.stderrEnd.kept) == 0
-	if runErr == nil && !silent {
-		return asResult(string(out.result.kept), out.result.size)
-	}
-	failure := exitError(runErr, out.lastWords())
+// withReason adds to a failure the cooldown that the command's last output or its status calls for.
+func (c *Command) withReason(failure, exit error, out *output) error {
 	reason := c.reasonIn(out.stderrEnd.last(keptOfStderr), out.stdoutEnd.last(keptOfStdout))
-	switch {
-	case reason != "" && runErr != nil:
-		return "", &heartbeat.Failure{Err: failure, Reason: reason}
-	case proc.StatusOf(runErr) == rateLimited:
-		return "", &heartbeat.Failure{Err: failure, Reason: fleet.ReasonRateLimit}
-	case silent:
-		return "", silence(model, fmt.Errorf("%w, and printed nothing", failure))
-	default:
-		return "", failure
+	if reason == "" && proc.StatusOf(exit) == rateLimited {
+		reason = fleet.ReasonRateLimit
 	}
+	if reason == "" {
+		return failure
+	}
+	return &heartbeat.Failure{Err: failure, Reason: reason}
+}
+
+// plainOutcome reads how a plain command ended.
+func (c *Command) plainOutcome(exit error, out *output, model string) (string, error) {
+	printedNothing := out.result.size == 0 && len(out.stderrEnd.kept) == 0
+	switch {
+	case c.Silence > 0 && printedNothing && proc.StatusOf(exit) != rateLimited:
+		return "", silence(model, fmt.Errorf("%w, and printed nothing", exitError(exit, "")))
+	case exit != nil:
+		return "", c.withReason(exitError(exit, out.lastWords()), exit, out)
+	}
+	return asResult(string(out.result.kept), out.result.size)
 }
 
 // asResult refuses for good a result that is too large: running the command again would only repeat its effects.
 func asResult(result string, size int) (string, error) {
 	if size > limits.MaxText {
-		return "", heartbeat.Permanent(fmt.Errorf(
-			"the command succeeded, but printed %d bytes, and a result can have %d: have it store its output and print a reference",
-			size, limits.MaxText))
+		return "", heartbeat.Permanent(fmt.Errorf("the command succeeded, but printed %d bytes, and a result can have %d: "+
+			"have it store its output and print a reference", size, limits.MaxText))
 	}
 	return result, nil
 }
 
-func exitError(runErr error, said string) error {
-	status := proc.StatusOf(runErr)
+func exitError(exit error, said string) error {
+	status := proc.StatusOf(exit)
 	failure := fmt.Errorf("the command %s", proc.Exit{Status: status})
 	if status == proc.StatusUnknown {
-		failure = fmt.Errorf("the command failed: %w", runErr)
+		failure = fmt.Errorf("the command failed: %w", exit)
 	}
 	if said == "" {
 		return failure

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"io"
 	"strings"
 	"sync"
@@ -58,8 +59,10 @@ const (
 
 // output is a bounded part of what a program prints. Secrets are masked before anything is cut.
 type output struct {
-	// stdout and stderr are for the program. The rest is complete after close.
-	stdout, stderr io.Writer
+	// stdout and stderr are for the program, and transcript stands in for the stdout of a stream.
+	stdout, stderr, transcript io.Writer
+	// masker is the one for results.
+	masker *secret.Masker
 
 	result               head
 	stdoutEnd, stderrEnd tail
@@ -77,11 +80,13 @@ func newOutput(env []string, log io.Writer) *output {
 	}
 	forErrors := secret.ForErrors(env)
 	logged := writerFunc(func(data []byte) { _, _ = log.Write(data) }) // a closed log is no fault of the task
-	o.stdout = io.MultiWriter(masked(secret.New(env), &o.result), masked(forErrors, &o.stdoutEnd, &o.both))
+	o.masker, o.transcript = secret.New(env), masked(forErrors, &o.stdoutEnd, &o.both)
+	o.stdout = io.MultiWriter(masked(o.masker, &o.result), o.transcript)
 	o.stderr = masked(forErrors, &o.stderrEnd, &o.both, logged)
 	return o
 }
 
+// close passes on what the maskers have held back.
 func (o *output) close() {
 	for _, masker := range o.maskers {
 		_ = masker.Close() // none of their writers fails
@@ -91,8 +96,6 @@ func (o *output) close() {
 // lastWords returns the end of stderr or, if that is blank, of stdout.
 func (o *output) lastWords() string {
 	const shown = 2 << 10
-	if said := strings.TrimSpace(o.stderrEnd.last(shown)); said != "" {
-		return said
-	}
-	return strings.TrimSpace(o.stdoutEnd.last(shown))
+	said := cmp.Or(strings.TrimSpace(o.stderrEnd.last(keptOfStderr)), strings.TrimSpace(o.stdoutEnd.last(keptOfStdout)))
+	return limits.Tail(said, shown)
 }

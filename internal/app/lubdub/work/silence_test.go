@@ -4,6 +4,8 @@ package work
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +23,8 @@ func TestSilenceAfterASuccessIsNoFailure(t *testing.T) {
 	const script = `cd "$0"; mkfifo apart
 setsid sh -c "echo > apart; while kill -0 $$ 2>/dev/null; do sleep 0.05; done; echo gone >&2" &
 read -r _ < apart; echo done`
-	command := Command{DB: f.DB, Argv: []string{"sh", "-c", script, t.TempDir()}, Stderr: writerFunc(func([]byte) { stop(errSilent) })}
+	command := Command{DB: f.DB, Log: slog.New(slog.DiscardHandler),
+		Argv: []string{"sh", "-c", script, t.TempDir()}, Stderr: writerFunc(func([]byte) { stop(errors.New("silent")) })}
 	result, err := command.Handle(ctx, f.Claim("main"))
 	require.NoError(t, err)
 	assert.Equal(t, "done\n", result)

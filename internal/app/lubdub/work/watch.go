@@ -21,8 +21,6 @@ const (
 	busyText  = "busy, with no output"
 )
 
-var errSilent = errors.New("silent")
-
 // watch passes a running command's signs of life on to its claim, and notices when it has none.
 // Its times are by a clock that stands still while the worker is frozen.
 type watch struct {
@@ -35,6 +33,8 @@ type watch struct {
 	allowance time.Duration
 	// cpu returns the processor time that the command has used. It is nil where that is no sign of life.
 	cpu func() time.Duration
+	// excused, which only a stream has, reports whether that is known to have nothing to say.
+	excused func() bool
 
 	printed atomic.Bool // since the last look
 
@@ -56,8 +56,8 @@ func (w *watch) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// run returns errSilent if the command has to be stopped, and nil once ctx has ended.
-func (w *watch) run(ctx context.Context) error {
+// run returns when ctx ends, or with true when the command has been silent for too long.
+func (w *watch) run(ctx context.Context) (silent bool) {
 	w.aliveAt = w.clock.Now()
 	w.reportedAt = w.aliveAt
 	for {
@@ -71,14 +71,14 @@ func (w *watch) run(ctx context.Context) error {
 			pause = min(pause, max(w.silence/4, 10*time.Millisecond))
 		}
 		if !loop.Sleep(ctx, pause) {
-			return nil
+			return false
 		}
 		now := w.clock.Now()
 		if w.printed.Swap(false) {
 			w.aliveAt, w.unreported = now, true
 			w.claim.SetOutput(w.out.both.last(limits.MaxOutput))
 		} else if w.silence > 0 && w.silent(ctx, now) {
-			return errSilent
+			return true
 		}
 		if now.Sub(w.reportedAt) >= period { // a chatty command cannot raise the rate
 			w.report(ctx, now, policy.StepWarn)
@@ -92,7 +92,8 @@ func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Durati
 	if w.cpu != nil {
 		used := w.cpu()
 		share := float64(used-w.used) / float64(now.Sub(w.reportedAt))
-		busy, w.used = share > busyShare && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
+		inModel := w.excused != nil && !w.excused()
+		busy, w.used = share > busyShare && !inModel && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
 	}
 	w.reportedAt = now
 	if !busy && !w.unreported && !w.shownBusy {
@@ -118,6 +119,10 @@ func (w *watch) tell(err error) bool {
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time) bool {
+	if w.excused != nil && w.excused() {
+		w.aliveAt = now
+		return false
+	}
 	var tasks []records.Task
 	_, err := w.store.Read(ctx, records.Some(&tasks, driver.Select{Keys: []string{w.claim.ID}, Omit: records.BulkyProps()}))
 	if err != nil || len(tasks) == 0 {

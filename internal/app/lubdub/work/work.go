@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/stream"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/proc"
@@ -28,68 +30,100 @@ type Command struct {
 	Argv   []string
 	Env    []string
 	Stderr io.Writer
+	Log    *slog.Logger
 	// Stopping is closed when the worker has been asked to stop.
 	Stopping <-chan struct{}
 	// Silence, if not zero, is how long the program may show no life. Expect is what its claims declare.
 	// With neither, the task's timeout is its allowance, and a busy processor is a sign of life.
 	Silence, Expect time.Duration
 	Rules           []Rule
+	// Stream, unless it is nil, is what the program prints on stdout.
+	Stream *stream.Format
+
+	hinted, warnedOfSocket sync.Once
 }
 
 // Handle is a heartbeat.Handler. Users' text reaches the program on stdin and in its environment, never as an argument.
-func (c Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, error) {
+func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, error) {
+	out := newOutput(os.Environ(), c.Stderr)
+	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence}
+	handle := c.handlePlain
+	if c.Stream != nil {
+		handle = c.handleStream
+	}
+	result, err := handle(ctx, claim, out, w)
+	claim.SetOutput(out.both.last(limits.MaxOutput))
+	if errors.Is(err, errStopping) {
+		return "", claim.Release(ctx)
+	}
+	return result, err
+}
+
+var errStopping = errors.New("the worker is stopping")
+
+func (c *Command) handlePlain(ctx context.Context, claim *heartbeat.Claim, out *output, w *watch) (string, error) {
+	w.allowance = c.timeoutAsAllowance(claim)
+	exit, stopped := c.run(ctx, claim, w, io.MultiWriter(w, out.stdout), out.stderr)
+	out.close()
+	c.hintAtStream(out.result.kept)
+	if stopped != nil {
+		return "", stopped
+	}
+	return c.plainOutcome(exit, out, claim.Model)
+}
+
+// run returns how the program exited, and why it was stopped if that is what ended it.
+func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, stdout, stderr io.Writer) (exit, stopped error) {
+	if strings.Contains(claim.Checkpoint, "\x00") {
+		return errors.New("the task's checkpoint has a NUL byte, which no variable can hold"), nil
+	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	out := newOutput(os.Environ(), c.Stderr)
-	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence, allowance: c.allowance(claim)}
+	env, closeSocket := c.serve(ctx)
+	defer closeSocket()
 
 	cmd := proc.Command(ctx, c.Argv)
 	if folder, err := succession.Folder(); err == nil { // the worker has warned of it
 		cmd.Supersede(filepath.Join(folder, "tasks"), c.DB.String()+" "+claim.ID)
 	}
-	cmd.Stdin = strings.NewReader(claim.Description)
-	cmd.Stdout, cmd.Stderr = io.MultiWriter(w, out.stdout), io.MultiWriter(w, out.stderr)
-	cmd.Env = append(slices.Clip(c.Env),
-		"LUBDUB_TASK_ID="+claim.ID, fmt.Sprint("LUBDUB_TASK_TOKEN=", claim.Token), "LUBDUB_MODEL="+claim.Model,
-		"LUBDUB_CHECKPOINT="+strings.ReplaceAll(claim.Checkpoint, "\x00", "\uFFFD"))
-
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(claim.Description), stdout, io.MultiWriter(w, stderr)
+	cmd.Env = append(slices.Clip(env), "LUBDUB_TASK_ID="+claim.ID, fmt.Sprint("LUBDUB_TASK_TOKEN=", claim.Token),
+		"LUBDUB_MODEL="+claim.Model, "LUBDUB_CHECKPOINT="+claim.Checkpoint)
 	if err := cmd.Start(); err != nil {
-		out.close()
-		return c.outcome(err, out, claim.Model)
+		return err, context.Cause(ctx)
 	}
-	if c.Silence == 0 && c.Expect == 0 {
+	if c.declaresNothing() {
 		w.cpu = cmd.CPUTime
 	}
 
 	var watcher sync.WaitGroup
 	watching, stopWatching := context.WithCancel(ctx)
 	watcher.Go(func() {
-		if err := w.run(watching); err != nil {
-			stop(err)
+		if w.run(watching) {
+			stop(silence(claim.Model, fmt.Errorf("the command printed nothing for %s", human.Duration(c.Silence))))
 		}
 	})
-	err := cmd.Wait()
+	exit = cmd.Wait()
 	stopWatching()
 	watcher.Wait()
-	out.close()
-	claim.SetOutput(out.both.last(limits.MaxOutput))
-
-	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, errSilent) && err != nil:
-		return "", silence(claim.Model, fmt.Errorf("the command printed nothing for %s", human.Duration(c.Silence)))
-	case cause != nil && err != nil:
-		return "", cause
-	case err != nil && proc.StopFollows(proc.StatusOf(err), c.Stopping): // the stop may have signalled the command too
-		return "", claim.Release(ctx)
+	switch {
+	case exit == nil:
+		return nil, nil
+	case ctx.Err() != nil:
+		return exit, context.Cause(ctx)
+	case proc.StopFollows(proc.StatusOf(exit), c.Stopping): // the stop may have signalled the command too
+		return exit, errStopping
 	}
-	return c.outcome(err, out, claim.Model)
+	return exit, nil
 }
 
-// allowance returns the task's timeout, if nothing else says how long the command may be quiet.
-func (c Command) allowance(claim *heartbeat.Claim) time.Duration {
+func (c *Command) declaresNothing() bool { return c.Silence == 0 && c.Expect == 0 }
+
+// timeoutAsAllowance returns the task's timeout, if nothing else says how long the command may be quiet.
+func (c *Command) timeoutAsAllowance(claim *heartbeat.Claim) time.Duration {
 	policy := records.From(c.DB).Policy().Policy
 	timeout := (&records.Task{Task: claim.Task}).Timeout(policy)
-	if c.Silence > 0 || c.Expect > 0 || timeout <= policy.Agent(claim.ClaimedBy).Expect {
+	if !c.declaresNothing() || timeout <= policy.Agent(claim.ClaimedBy).Expect {
 		return 0
 	}
 	return timeout
