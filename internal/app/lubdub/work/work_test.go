@@ -69,8 +69,9 @@ func TestAStandbyFinishesAKilledWorkersTaskFromItsCheckpoint(t *testing.T) {
 		sh := fleetWithJob(t, "agents: {main: {}, ops: {models: {simple: [haiku]}}}", s.Env()...)
 		sh.Start("lubdub", "monitor")
 		sh.Start(work("ops", "--tier simple", `echo "$(cat)|$LUBDUB_TASK_ID|$LUBDUB_CHECKPOINT|$LUBDUB_MODEL"; echo note >&2`)...)
-		sh.Start(append([]string{"heartbeat-writer", "--agents", "main", "--"}, work("main", "",
-			`lubdub progress "$LUBDUB_TASK_ID" --token "$LUBDUB_TASK_TOKEN" --checkpoint half; echo $PPID > worker; sleep 600 & echo $! > helper; wait`)...)...)
+		wrapper := []string{"heartbeat-writer", "--agents", "main", "--", "sh", "-c", `echo $$ > worker; exec "$@"`, "sh"}
+		sh.Start(append(wrapper, work("main", "", `lubdub progress "$LUBDUB_TASK_ID" --token "$LUBDUB_TASK_TOKEN" --checkpoint half
+sleep 600 & echo $! > helper; wait`)...)...)
 		helper := awaitPID(t, sh, "helper")
 		sh.OK("failover-check", "--tier", "infra", "--wait", "60")
 
