@@ -1,9 +1,13 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
@@ -12,12 +16,16 @@ import (
 // remindEvery is how long lasting trouble goes unmentioned.
 const remindEvery = 5 * time.Minute
 
-// FailureLog reports when something starts to fail, now and then while it does, and when it recovers.
-// One goroutine uses it.
+// maxCauses keeps an error whose words never repeat from flooding the log.
+const maxCauses = 8
+
+// FailureLog reports when something starts to fail, when the cause changes, now and then while it lasts,
+// and when it recovers. One goroutine uses it.
 type FailureLog struct {
 	log               *slog.Logger
 	failed, recovered string
-	since, mentioned  time.Time
+	since, reminded   time.Time
+	causes            []string // those mentioned since reminded
 }
 
 // NewFailureLog returns a FailureLog with its two messages.
@@ -31,14 +39,22 @@ func (l *FailureLog) Note(ctx context.Context, err error) {
 	case ctx.Err() != nil:
 	case err == nil && !l.since.IsZero():
 		l.log.Info(l.recovered, "after", human.Rough(now.Sub(l.since)))
-		l.since, l.mentioned = time.Time{}, time.Time{}
-	case err != nil && now.Sub(l.mentioned) >= remindEvery:
-		if l.since.IsZero() {
-			l.since = now
+		l.since, l.reminded = time.Time{}, time.Time{}
+	case err != nil:
+		l.since = cmp.Or(l.since, now)
+		if now.Sub(l.reminded) >= remindEvery {
+			l.reminded, l.causes = now, nil
 		}
-		l.mentioned = now
-		l.log.Warn(l.failed, ErrorAttrs(err)...)
+		cause := withoutDigits(err.Error()) // ports and durations differ each time
+		if len(l.causes) < maxCauses && !slices.Contains(l.causes, cause) {
+			l.causes = append(l.causes, cause)
+			l.log.Warn(l.failed, ErrorAttrs(err)...)
+		}
 	}
+}
+
+func withoutDigits(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
 }
 
 // ErrorAttrs splits an error into its cause and, if it has a hint, the next step.
