@@ -31,8 +31,9 @@ type Store interface {
 
 // SlowStarter is a Store whose set-up can take longer than one call.
 type SlowStarter interface {
-	// Start does what the first write would do first. If it fails, advanced says whether it got any further.
-	Start(ctx context.Context) (advanced bool, err error)
+	// Start does what the first write would do first, and is quick once that is done.
+	// Properties names all that records can have.
+	Start(ctx context.Context, properties []string) error
 }
 
 // The ways in which a call fails.
@@ -40,6 +41,8 @@ var (
 	ErrConflict      = errors.New("the facts changed before the write")
 	ErrUnavailable   = errors.New("the store is unavailable")
 	ErrMisconfigured = errors.New("the store cannot be used as configured")
+	// ErrWarmingUp comes with ErrUnavailable from a store that answers, and has got further. Repeat the call.
+	ErrWarmingUp = errors.New("the store is warming up")
 )
 
 // StoreFailed tells trouble with the whole store from the refusal of one write.

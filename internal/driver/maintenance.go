@@ -9,8 +9,8 @@ import (
 type Maintained interface {
 	// Inspect describes the store's condition, and writes nothing.
 	Inspect(ctx context.Context) (Inspection, error)
-	// SetUp creates whatever is missing of the schema, and waits until it is built.
-	SetUp(ctx context.Context) error
+	// SetUp creates whatever is missing of the schema, and waits until it is built. Properties are as for SlowStarter.
+	SetUp(ctx context.Context, properties []string) error
 }
 
 // Inspection is what a store says of itself.

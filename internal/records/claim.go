@@ -45,9 +45,7 @@ func (s Store) Take(ctx context.Context, view View, queues []string, c Claim) (T
 		Revision: view.Dispatch.Revision, Deadline: view.Now.Add(CallTimeout),
 	}
 	take.Set, take.Stamp = c.changes()
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
-	defer cancel()
-	taken, err := s.handle.Store().Take(ctx, take)
+	taken, err := write(ctx, s, driver.Store.Take, take)
 	var task Task
 	decode(&task, taken.Task)
 	return task, taken.Outcome, err

@@ -94,10 +94,13 @@ func (tx *Tx) startFailover(r *Role, to, reason string, manual bool) {
 	r.EventID, r.LeftAt = event.ID, tx.Now
 }
 
+// What an ended Failover has besides its fields.
+const failoverEnded, failoverLasted = "deactivated_at", "duration_seconds"
+
 func (tx *Tx) endFailover(r *Role) {
 	tx.change(driver.Failover, r.EventID).Set = driver.Props{
-		driver.Status: "resolved", "is_active": false, "deactivated_at": tx.Now, driver.EndedAt: tx.Now,
-		"duration_seconds": int64(tx.Now.Sub(r.LeftAt).Round(time.Second).Seconds()),
+		driver.Status: "resolved", "is_active": false, failoverEnded: tx.Now, driver.EndedAt: tx.Now,
+		failoverLasted: int64(tx.Now.Sub(r.LeftAt).Round(time.Second).Seconds()),
 	}
 	r.EventID, r.LeftAt, r.AvailableSince, r.Died = "", time.Time{}, time.Time{}, false
 }

@@ -95,9 +95,7 @@ func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) 
 	for _, part := range parts {
 		selects = append(selects, part.selects...)
 	}
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
-	defer cancel()
-	snapshot, err := s.handle.Store().Load(ctx, selects...)
+	snapshot, err := call(ctx, func(ctx context.Context) (driver.Snapshot, error) { return s.handle.Store().Load(ctx, selects...) })
 	if err != nil {
 		return driver.Snapshot{}, err
 	}
@@ -119,24 +117,31 @@ func (s Store) Commit(ctx context.Context, tx *Tx) error {
 	return err
 }
 
-// setUp waits for a new store for as long as it keeps answering, so that the first write has its whole call to itself.
-func (s Store) setUp(ctx context.Context) (err error) {
-	starter, slow := s.handle.Store().(driver.SlowStarter)
-	for advanced := slow; advanced; advanced = advanced && ctx.Err() == nil {
+// call gives a call CallTimeout, again and again while the store shows that it is warming up.
+func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, error) {
+	for {
 		bounded, cancel := context.WithTimeout(ctx, CallTimeout)
-		advanced, err = starter.Start(bounded)
+		result, err := do(bounded)
 		cancel()
+		if !errors.Is(err, driver.ErrWarmingUp) || ctx.Err() != nil {
+			return result, err
+		}
 	}
-	return err
+}
+
+// write is call after the store's set-up, so that the first write has its whole call to itself.
+func write[T, R any](ctx context.Context, s Store, method func(driver.Store, context.Context, T) (R, error), what T) (R, error) {
+	if starter, slow := s.handle.Store().(driver.SlowStarter); slow {
+		none, err := call(ctx, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, Properties()) })
+		if err != nil {
+			return none, err
+		}
+	}
+	return call(ctx, func(ctx context.Context) (R, error) { return method(s.handle.Store(), ctx, what) })
 }
 
 func (s Store) commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
-	if err := s.setUp(ctx); err != nil {
-		return time.Time{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
-	defer cancel()
-	return s.handle.Store().Commit(ctx, commit)
+	return write(ctx, s, driver.Store.Commit, commit)
 }
 
 // Update loads the parts, lets decide fill a Tx, and commits it, from the top while facts keep changing.
@@ -171,7 +176,5 @@ func (s Store) UntilSettled(ctx context.Context, try func() error) error {
 
 // Beat stamps an instance and its agents, which must be sorted.
 func (s Store) Beat(ctx context.Context, instance string, agents []string) (driver.Beaten, error) {
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
-	defer cancel()
-	return s.handle.Store().Beat(ctx, driver.Beat{Instance: instance, Agents: agents})
+	return write(ctx, s, driver.Store.Beat, driver.Beat{Instance: instance, Agents: agents})
 }

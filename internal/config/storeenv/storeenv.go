@@ -133,12 +133,12 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 		if env.Password != "" {
 			return nil, misconfigured("both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE are set").WithHint("Unset one.")
 		}
-		text, err := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
-		if err != nil {
+		var err error
+		if cfg.Password, err = env.readPassword(); err != nil {
 			return nil, err
 		}
-		if cfg.Password = strings.TrimRight(text, "\r\n"); cfg.Password == "" {
-			return nil, misconfigured("NEO4J_PASSWORD_FILE names an empty file").WithHint("Put the password in it.")
+		if file, err := os.Stat(string(env.PasswordFile)); err == nil && file.Mode().IsRegular() { // a pipe can be read once
+			cfg.ReloadPassword = env.readPassword
 		}
 	}
 	if env.CAFile != "" {
@@ -151,6 +151,15 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 		}
 	}
 	return neo4jstore.Open(cfg)
+}
+
+func (env variables) readPassword() (string, error) {
+	text, err := readText("NEO4J_PASSWORD_FILE", env.PasswordFile)
+	password := strings.TrimRight(text, "\r\n")
+	if err == nil && password == "" {
+		err = misconfigured("NEO4J_PASSWORD_FILE names an empty file").WithHint("Put the password in it.")
+	}
+	return password, err
 }
 
 // readText leaves the path out of its errors: a password set in the wrong variable would be in it.

@@ -20,8 +20,8 @@ func (s *store) Inspect(ctx context.Context) (driver.Inspection, error) {
 	for _, row := range rows {
 		found.Version, _ = row.Values[0].(string)
 	}
-	format, schema, err := s.readFormat(ctx)
-	found.SetUp, found.Schema = format != 0, schema
+	stored, err := s.readHeader(ctx)
+	found.SetUp, found.Schema = stored.format != 0, stored.schema
 	if !found.SetUp {
 		return found, s.explain(ctx, err)
 	}
@@ -37,7 +37,7 @@ WHERE type = 'RANGE' AND entityType = 'NODE' RETURN name, state, labelsOrTypes[0
 		v := row.Values
 		byCoverage[coverage(fmt.Sprint(v[2]), toTexts(v[3])...)] = index{fmt.Sprint(v[0]), fmt.Sprint(v[1])}
 	}
-	for _, needed := range neededCoverage(schema) {
+	for _, needed := range neededCoverage(stored.schema) {
 		switch index := byCoverage[needed]; index.state {
 		case "":
 			found.Missing = append(found.Missing, needed)

@@ -58,7 +58,8 @@ WITH n, names ORDER BY elementId(n) LIMIT $limit
 	return s.readNodes(ctx, cypher, params{"after": after, "limit": limit, "stamps": nodeOf(kind).stamps})
 }
 
-func (s *store) SetUp(ctx context.Context) error {
+func (s *store) SetUp(ctx context.Context, properties []string) error {
+	s.properties.Store(&properties)
 	if err := s.prepare(ctx, reads); err != nil { // it refuses a later format
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package neo4jstore keeps a fleet in Neo4j 5.26 or later. It is tested on a
-// single server, not on a cluster or Aura.
+// Package neo4jstore keeps a fleet in Neo4j 5.26 or later. For a cluster, use a neo4j:// URI.
+// It is tested on a single server, and on stand-ins for a cluster's members; not on a real cluster or Aura.
 //
 // Every call is one auto-commit statement on the writer, so a frozen client
 // holds no lock and replica lag is never taken for death. The first write sets
@@ -31,12 +31,17 @@ type Config struct {
 	User     string // default neo4j
 	Password string // empty: no authentication
 	Database string // default: the user's home database
+	// ReloadPassword, if set, is called when the server refuses Password, and returns the one that holds now.
+	ReloadPassword func() (string, error)
 	// RootCAs replaces the system's authorities for a bolt+s or neo4j+s URI.
 	RootCAs *x509.CertPool
 }
 
 // idleBeforeProbe is how long a pooled connection may sit before it is tested on reuse.
 const idleBeforeProbe = 45 * time.Second
+
+// connectTimeout leaves a call the time to try another member, after one whose machine is gone.
+const connectTimeout = 3 * time.Second
 
 // Open checks cfg and returns a handle that connects at first use.
 func Open(cfg Config) (*fleet.DB, error) {
@@ -48,11 +53,10 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return nil, errs.New(driver.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates", uri.Scheme).
 			WithHint("Use bolt+s:// or neo4j+s://.")
 	}
-	auth := neo4j.NoAuth()
-	if cfg.Password != "" {
-		auth = neo4j.BasicAuth(cmp.Or(cfg.User, "neo4j"), cfg.Password, "")
-	}
-	client, err := neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
+	login, cluster := newLogin(cmp.Or(cfg.User, "neo4j"), cfg.Password, cfg.ReloadPassword), &cluster{}
+	client, err := neo4j.NewDriverWithContext(uri.String(), login, func(c *config.Config) {
+		c.AddressResolver = cluster.resolve
+		c.SocketConnectTimeout = connectTimeout
 		c.UserAgent = "lubdub"
 		c.TelemetryDisabled = true
 		c.NotificationsMinSeverity = notifications.DisabledLevel
@@ -63,7 +67,7 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return nil, badURI("the driver refuses its options")
 	}
 	s := newStore(client, cfg.Database)
-	s.ownsDriver = true
+	s.ownsDriver, s.login, s.cluster = true, login, cluster
 	return (*fleet.DB)(driver.NewHandle(s)), nil
 }
 

@@ -6,12 +6,25 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
-func (s *store) Start(ctx context.Context) (advanced bool, err error) {
+// Start also has the general commit planned, which unlike other statements cannot be repeated if that takes too long.
+func (s *store) Start(ctx context.Context, properties []string) error {
+	s.properties.CompareAndSwap(nil, &properties)
+	if s.started.Load() {
+		return nil
+	}
 	before := s.defined.Load()
-	err = s.prepare(ctx, once)
-	return errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before, err
+	schema, err := s.storedSchema(ctx, once)
+	if errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before {
+		return errs.New(driver.ErrWarmingUp, "%w", err)
+	}
+	if err == nil {
+		_, err = s.call(ctx, repeatable, commitStatement(schema), params{})
+	}
+	s.started.Store(err == nil)
+	return err
 }
 
 // storedSchema returns the schema whose indexes a statement may name.
@@ -39,16 +52,11 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	if s.prepared(access) {
 		return nil
 	}
-	if time.Now().Before(s.refused.until) {
-		return s.refused.err
-	}
-	format, schema, err := s.readFormat(ctx)
-	if refusedLogin(err) {
-		s.refused = refusal{s.explain(ctx, err), time.Now().Add(loginPause)}
-	}
+	stored, err := s.readHeader(ctx)
 	if err != nil {
 		return s.explain(ctx, err)
 	}
+	format, schema := stored.format, stored.schema
 	if err := driver.CheckFormat(s, format); err != nil {
 		return err
 	}

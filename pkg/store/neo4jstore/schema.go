@@ -40,19 +40,28 @@ func nodeOf(kind driver.Kind) node {
 // shared reports whether other programs write the label too, so that its key may not be unique.
 func (n node) shared() bool { return !strings.HasPrefix(n.label, "Lubdub") }
 
-func (s *store) readFormat(ctx context.Context) (format, schema int64, err error) {
-	rows, err := s.retry(ctx, reads, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format, m.schema", nil)
-	if err != nil || len(rows) == 0 {
-		return 0, 0, err
+// header is what a graph says of lubdub's set-up. The format is 0 before that.
+type header struct {
+	format, schema int64
+	setUpAt, now   time.Time
+}
+
+func (s *store) readHeader(ctx context.Context) (h header, err error) {
+	const cypher = "OPTIONAL MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format, m.schema, m.set_up_at, datetime()"
+	rows, err := s.retry(ctx, reads, cypher, nil)
+	if err != nil {
+		return h, err
 	}
-	format, _ = rows[0].Values[0].(int64)
-	schema, _ = rows[0].Values[1].(int64)
-	return format, schema, nil
+	row := rows[0].Values
+	h.format, _ = row[0].(int64)
+	h.schema, _ = row[1].(int64)
+	h.setUpAt, h.now = toTime(row[2]), toTime(row[3])
+	return h, nil
 }
 
 // recordSchema never lowers the number, which a later release may have raised.
 var recordSchema = `
-MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format
+MERGE (m:LubdubMeta {key: 'format'}) ON CREATE SET m.format = $format, m.set_up_at = datetime()
 ` + lock("m") + `
 WITH m WHERE coalesce(m.schema, 0) < $schema
 SET m.schema = $schema`
@@ -89,6 +98,9 @@ func schemaItems() []schemaItem {
 // createSchema adds what the schemas from first on have. It can be interrupted, repeated, and run by
 // many processes at once. The numbers are recorded last, so that they prove the rest.
 func (s *store) createSchema(ctx context.Context, first int64) error {
+	if err := s.createNames(ctx); err != nil {
+		return err
+	}
 	for _, item := range schemaItems() {
 		if item.since < first {
 			continue

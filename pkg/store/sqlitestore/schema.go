@@ -137,7 +137,7 @@ func (s *store) bringUp(stored int64) {
 	}
 }
 
-func (s *store) SetUp(ctx context.Context) error { return s.addFrom(ctx, 0) }
+func (s *store) SetUp(ctx context.Context, _ []string) error { return s.addFrom(ctx, 0) }
 
 // addFrom adds what the schemas from first on have. It can be interrupted, repeated, and run by many processes at once.
 // Building an index holds the write lock, so each has a transaction of its own, and other writers get as long in between.

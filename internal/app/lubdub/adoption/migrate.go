@@ -100,7 +100,7 @@ func (m *migration) setUp(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
-	return m.backend.(driver.Maintained).SetUp(ctx)
+	return m.backend.(driver.Maintained).SetUp(ctx, records.Properties())
 }
 
 func (m *migration) adopt(ctx context.Context) (err error) {

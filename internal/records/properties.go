@@ -1,0 +1,23 @@
+package records
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+)
+
+// Properties lists the name of every property that a record can have, for a store that has to know them beforehand.
+var Properties = sync.OnceValue(func() []string {
+	names := []string{driver.EndedAt, failoverEnded, failoverLasted}
+	for _, record := range []Record{
+		&Agent{}, &Dispatch{}, &Event{}, &Failover{}, &Hold{}, &Instance{}, &Ledger{}, &Metric{}, &Mute{},
+		&Notification{}, &Problem{}, &Queue{}, &Receiver{}, &Role{}, &StoredPolicy{}, &Tally{}, &Task{}, &Watch{},
+	} {
+		names = slices.AppendSeq(names, maps.Keys(layoutOf(reflect.TypeOf(record).Elem()).properties))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+})

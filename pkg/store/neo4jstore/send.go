@@ -1,0 +1,85 @@
+package neo4jstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
+
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/loop"
+)
+
+// retry stands in for the driver's own retries, which wait seconds and ignore deadlines.
+// It stops short of the deadline, so that the error names the cause.
+func (s *store) retry(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
+	const longestPause = 9 // about half a second, as a power of two in milliseconds
+	start := time.Now()
+	deadline, bounded := ctx.Deadline()
+	for try := 1; ; try++ {
+		var rows []*neo4j.Record
+		err := s.login.do(ctx, func() (err error) {
+			rows, err = s.send(ctx, cypher, args)
+			return err
+		})
+		if err == nil || !s.worthRetrying(err, access, try, time.Since(start)) {
+			return rows, err
+		}
+		pause := rand.N(time.Millisecond << min(try, longestPause))
+		if bounded && time.Until(deadline) < 2*pause || !loop.Sleep(ctx, pause) {
+			return nil, err
+		}
+	}
+}
+
+func (s *store) worthRetrying(err error, access access, tries int, spent time.Duration) bool {
+	const (
+		maxRaces, maxReconnects = 8, 2
+		forOneServer            = 2 * time.Second
+		forAnElection           = 8 * time.Second // which also outlasts a lock on the user
+	)
+	_, broken := errors.AsType[*neo4j.ConnectivityError](err)
+	switch code := serverCode(err); {
+	case lostRace(code):
+		return tries < maxRaces
+	case code == rateLimited, s.routes && (passing(code) || code == notALeader):
+		return spent < forAnElection
+	case passing(code):
+		return spent < forOneServer
+	case !broken || access == once && !neverSent(err):
+		return false
+	case s.routes && s.connected.Load():
+		return spent < forAnElection
+	default:
+		return tries <= maxReconnects
+	}
+}
+
+// send runs one auto-commit statement on the writer.
+func (s *store) send(ctx context.Context, cypher string, args params) ([]*neo4j.Record, error) {
+	// On a silent peer, the driver never returns from a call that has no deadline.
+	ctx, cancel := context.WithTimeout(ctx, driver.SchemaTimeout)
+	defer cancel()
+	database := cmp.Or(s.database, s.cluster.resolvedDatabase())
+	session := s.driver.NewSession(ctx, neo4j.SessionConfig{DatabaseName: database, FetchSize: neo4j.FetchAll})
+	defer func() { _ = session.Close(ctx) }() // the result below carries any error
+	// The server's own timeouts are off by default.
+	deadline, _ := ctx.Deadline()
+	timeout := max(time.Until(deadline), time.Millisecond).Round(time.Millisecond)
+	result, err := session.Run(ctx, cypher, args, neo4j.WithTxTimeout(timeout))
+	if err != nil {
+		return nil, err
+	}
+	rows, err := result.Collect(ctx)
+	if err != nil || !s.routes {
+		return rows, err
+	}
+	summary, err := result.Consume(ctx)
+	if err == nil && s.cluster.noteAnswer(summary) && s.ownsDriver {
+		s.cluster.surveying.Start(surveyTimeout, s.survey)
+	}
+	return rows, err
+}
