@@ -37,12 +37,15 @@ type watcher struct {
 	now      time.Time // of the latest read
 	since    time.Time // the start of the unbroken watch
 	withheld time.Time // when the probe was first seen to fail
+	suspect  bool      // the last look found a reason
 }
 
 func (w *watcher) period() time.Duration { return min(5*time.Second, w.store.Policy().BeatInterval) }
 
 // look reads only the instance, unless that and the turns give a reason. Then it searches the store for a sign of life.
 func (w *watcher) look(ctx context.Context) (reason string, err error) {
+	confirming := w.suspect
+	w.suspect = false
 	var instance records.Instance
 	view, err := w.store.Read(ctx, records.One(&instance, w.id))
 	if err != nil {
@@ -62,8 +65,15 @@ func (w *watcher) look(ctx context.Context) (reason string, err error) {
 	if reason = Reason(e.amend(w.signs(&e.instance), w, view), limits); reason == "" {
 		return "", nil
 	}
-	// This write proves that the store takes writes, and fails if the process has shown life meanwhile.
 	tx := records.NewTx(view)
+	if !confirming {
+		// A harmless write proves that the store takes them. Any that it held up have until the next look to arrive.
+		tx.Redispatch()
+		err = w.store.Commit(ctx, tx)
+		w.suspect = err == nil
+		return "", err
+	}
+	// The guards fail if the process shows life at the last moment.
 	for _, task := range e.tasksHere() {
 		tx.GuardTask(&task, &task.ActiveAt)
 	}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -216,8 +217,10 @@ func (r *rig) awaitHealth(when string) {
 	since := time.Now()
 	well := within(longestOutage, func() bool {
 		report := r.latest()
-		return report.CheckedAt.After(since) && report.Status == failover.StatusOK && len(report.Agents) == len(r.workers) &&
-			report.MonitorRunning && len(report.Problems) == 0
+		unwell := slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool { return a.State != failover.Healthy || a.Degraded })
+		// Some tasks ask to be failed for good.
+		troubled := slices.ContainsFunc(report.Problems, func(p fleet.Problem) bool { return p.Code != fleet.CodeTaskExhausted })
+		return report.CheckedAt.After(since) && len(report.Agents) == len(r.workers) && report.MonitorRunning && !unwell && !troubled
 	})
 	assert.True(r.t, well, "the fleet is not well %s: %+v", when, r.latest())
 }
