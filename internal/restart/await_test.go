@@ -150,7 +150,7 @@ func TestNothingThatAdvancesIsEnded(t *testing.T) {
 			withChild(t, false, func(c *child) {
 				advance(c)
 				c.failing.Store(true)
-				c.sparedFor(30 * time.Minute)
+				c.sparedFor(30*time.Minute + time.Second)
 			})
 		})
 	}
