@@ -42,6 +42,7 @@ const (
 	Heads
 	// Unfiled is the pending tasks that are in no queue and wait out no delay,
 	// or whose AssignedTo or Priority is no longer what they were queued under.
+	// It leaves out a task with neither a Description nor an AssignedTo, which is not meant for agents.
 	Unfiled
 	// Depths is one record for each queue that has pending tasks, with their number as Depth.
 	Depths

@@ -58,6 +58,7 @@ const (
 
 	Status         = "status"
 	Token          = "token"
+	Description    = "description"
 	AssignedTo     = "assigned_to"
 	Priority       = "priority"
 	Project        = "project"

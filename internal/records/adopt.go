@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -30,6 +31,19 @@ func DueTasks(into *[]Task) Part {
 // UnfiledTasks reads up to limit pending tasks that another program wrote or changed; 0 is all.
 func UnfiledTasks(into *[]Task, limit int) Part {
 	return Some(into, driver.Select{View: driver.Unfiled, Limit: limit, Omit: BulkyProps()})
+}
+
+// BlankTasks reads some of the pending tasks that have neither a text nor an assignee. No scan adopts those.
+func BlankTasks(into *[]Task, limit int) Part {
+	blank := func(field string) []driver.Cond { return []driver.Cond{{Field: field, Op: driver.Absent}, driver.Is(field, "")} }
+	var selects []driver.Select
+	for _, text := range blank(driver.Description) {
+		for _, assignee := range blank(driver.AssignedTo) {
+			where := []driver.Cond{driver.Is(driver.Status, driver.Pending), text, assignee}
+			selects = append(selects, driver.Select{Kind: driver.Task, Where: where, Limit: limit, Omit: BulkyProps()})
+		}
+	}
+	return Part{selects, func(found [][]driver.Record) { *into = decodeAll[Task](slices.Concat(found...)) }}
 }
 
 // ScanDue reports whether it is time to look for other programs' tasks.

@@ -78,6 +78,10 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 func (tx *Tx) requeue(t *Task, delay time.Duration, avoid string) {
 	t.Status, t.ReadyAt, t.Avoids = fleet.Pending, tx.Now.Add(delay), avoid
 	t.ClaimedBy, t.ClaimedAt, t.StepStartedAt, t.CompletedAt = "", time.Time{}, time.Time{}, time.Time{}
+	if t.Queue == "" && t.AssignedTo == "" {
+		tx.saveTask(t) // another program's, which the next scan adopts if it is meant for agents
+		return
+	}
 	if avoid != "" {
 		delay = max(delay, reservedFor)
 		tx.Redispatch() // a busy claimer takes only what is in the queue

@@ -115,7 +115,7 @@ func TestCheckAndDryRunWriteNothing(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		f.Start("main", "ops")
 		f.Hold("t", "main")
-		f.Write(fleettest.Foreign(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending}))
+		f.Write(fleettest.Foreign(driver.Task, "theirs", driver.Props{driver.Status: driver.Pending, driver.Description: "x"}))
 		f.Wait(3*time.Minute, "ops")
 		before := f.Dump()
 

@@ -231,7 +231,8 @@ func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 		events := strand(f)
 		var backlog []driver.Change
 		for i := range 5000 {
-			backlog = append(backlog, fleettest.Foreign(driver.Task, fmt.Sprint(i), driver.Props{driver.Status: driver.Pending}))
+			props := driver.Props{driver.Status: driver.Pending, driver.Description: "x"}
+			backlog = append(backlog, fleettest.Foreign(driver.Task, fmt.Sprint(i), props))
 		}
 		f.Write(backlog...)
 		f.PassWith(slowly(f, time.Second))

@@ -244,7 +244,9 @@ func TestABusyAgentDoesNotPutOffTheScanForOtherProgramsTasks(t *testing.T) {
 		agent := f.Agent("main")
 		f.NothingFor("main") // scans
 		f.Add("a", "b")
-		f.Write(driver.Change{Kind: driver.Task, Key: "urgent", Set: driver.Props{driver.Status: driver.Pending, driver.Priority: "critical"}})
+		f.Write(driver.Change{Kind: driver.Task, Key: "urgent", Set: driver.Props{
+			driver.Status: driver.Pending, driver.Priority: "critical", driver.Description: "x",
+		}})
 		time.Sleep(3900 * time.Millisecond)
 		assert.Equal(f, "a", fleettest.Must(agent.Claim(f.Ctx)).ID)
 		time.Sleep(100 * time.Millisecond)

@@ -168,14 +168,17 @@ func loadUnfiled(f *fixture) {
 		ready("pooled", "any", 2, 1, driver.Props{driver.AssignedTo: nil, driver.FiledTo: ""}),
 		ready("delayed", "p", 2, 1, driver.Props{driver.Rank: nil, driver.NotBefore: noon}),
 		ready("done", "idle", 2, 1, driver.Props{driver.Status: "completed", driver.Rank: nil}),
-		put(driver.Task, "foreign", driver.Props{driver.Status: driver.Pending}),
+		put(driver.Task, "foreign", driver.Props{driver.Status: driver.Pending, driver.Description: "x"}),
+		put(driver.Task, "only assigned", driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "p"}),
+		put(driver.Task, "bare", driver.Props{driver.Status: driver.Pending}),
+		put(driver.Task, "blank", driver.Props{driver.Status: driver.Pending, driver.Description: "", driver.AssignedTo: ""}),
 		ready("reset", "q", 2, 1, driver.Props{driver.Rank: nil}),
 		ready("reassigned", "q", 2, 1, driver.Props{driver.AssignedTo: "p"}),
-		ready("unassigned", "q", 2, 1, driver.Props{driver.AssignedTo: nil}),
+		ready("unassigned", "q", 2, 1, driver.Props{driver.AssignedTo: nil, driver.Description: "x"}),
 		ready("raised", "q", 2, 1, driver.Props{driver.Priority: "high"}),
 	)
 	unfiled := driver.Select{Kind: driver.Task, View: driver.Unfiled}
-	assert.ElementsMatch(f, []string{"foreign", "reset", "reassigned", "unassigned", "raised"}, f.keys(unfiled))
+	assert.ElementsMatch(f, []string{"foreign", "only assigned", "reset", "reassigned", "unassigned", "raised"}, f.keys(unfiled))
 	unfiled.Limit = 2
 	assert.Len(f, f.keys(unfiled), 2)
 

@@ -108,8 +108,10 @@ func (s *Store) heads(queues []string) (heads []driver.Record) {
 func unfiled(r driver.Record) bool {
 	p := r.Props
 	changed := func(name, filed string) bool { return p[filed] != nil && !asFiled(p[name], p[filed]) }
-	return p[driver.Status] == driver.Pending &&
-		(p[driver.Rank] == nil && p[driver.NotBefore] == nil || changed(driver.AssignedTo, driver.FiledTo) || changed(driver.Priority, driver.FiledPriority))
+	inNoQueue := p[driver.Rank] == nil && p[driver.NotBefore] == nil
+	moved := changed(driver.AssignedTo, driver.FiledTo) || changed(driver.Priority, driver.FiledPriority)
+	blank := asFiled(p[driver.Description], "") && asFiled(p[driver.AssignedTo], "")
+	return p[driver.Status] == driver.Pending && (inNoQueue || moved) && !blank
 }
 
 func asFiled(value, filed any) bool { return equal(value, filed) || value == nil && filed == "" }

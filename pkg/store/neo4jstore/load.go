@@ -98,7 +98,8 @@ func isUnfiled(variable string) string {
 	return fmt.Sprintf(`%[1]s.status = 'pending'
     AND CASE WHEN %[1]s.lubdub_rank IS NULL AND %[1]s.lubdub_not_before IS NULL
         OR coalesce(%[1]s.assigned_to, '') <> %[1]s.lubdub_filed_to OR coalesce(%[1]s.priority, '') <> %[1]s.lubdub_filed_priority
-      THEN %[1]s.id IS :: STRING NOT NULL AND %[1]s.id <> '' END`, variable)
+      THEN %[1]s.id IS :: STRING NOT NULL AND %[1]s.id <> ''
+        AND (coalesce(%[1]s.assigned_to, '') <> '' OR coalesce(%[1]s.description, '') <> '') END`, variable)
 }
 
 func indexHint(sel driver.Select, schema int64) string {

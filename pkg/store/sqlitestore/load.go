@@ -81,7 +81,8 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 			SELECT key, %s FROM tasks WHERE rowid IN (SELECT (%s) FROM busy, ranks)`,
 			driver.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder), props, seekHead("rowid", "+name", "= +n", field(driver.Order)))
 	case driver.Unfiled:
-		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled
+		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled +
+			fmt.Sprintf(" AND (%s <> '' OR %s <> '')", field(driver.AssignedTo), field(driver.Description))
 	default:
 		query, args = plainSelect(sel, schema, now)
 		query = "SELECT key, " + props + query

@@ -159,7 +159,8 @@ func migrateBesideAgents(g graph) {
 
 func migrateInterrupted(g graph) {
 	g.run(`CREATE (:Agent {name: 'a', id: 'a'}), (twin:Agent {name: 'a', note: 'kept'}) WITH twin
-		UNWIND range(1, 2600) AS i CREATE (twin)-[:MADE]->(:Task {id: toString(i), status: CASE WHEN i <= 600 THEN 'pending' END, created_at: 1700000000 + i})`)
+		UNWIND range(1, 2600) AS i CREATE (twin)-[:MADE]->(:Task {id: toString(i), description: 'x',
+			status: CASE WHEN i <= 600 THEN 'pending' END, created_at: 1700000000 + i})`)
 	db := g.open()
 	interrupt := func(at string) {
 		ctx, cancel := context.WithCancel(g.Context())
@@ -192,7 +193,9 @@ func TestMigrateOnlyAdoptsOnSQLite(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), programtest.Patience)
 	defer cancel()
 	_, err = records.Backend(store.Open(t)).Commit(ctx, driver.Commit{Changes: []driver.Change{
-		{Kind: driver.Task, Key: "foreign", Expect: driver.New, Set: driver.Props{driver.Status: driver.Pending, "created_at": int64(1700000000)}},
+		{Kind: driver.Task, Key: "foreign", Expect: driver.New, Set: driver.Props{
+			driver.Status: driver.Pending, driver.Description: "x", "created_at": int64(1700000000),
+		}},
 	}})
 	require.NoError(t, err)
 	assert.Equal(t, [4]int{3: 1}, counts(programtest.JSON[adoption.Report](sh, "lubdub", "migrate", "--dry-run")))

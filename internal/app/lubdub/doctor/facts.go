@@ -22,6 +22,7 @@ type facts struct {
 	roles     []records.Role
 	depths    map[string]int
 	tasks     []records.Task // held, first in a queue, or not yet adopted
+	blank     []records.Task // pending, with neither a text nor an assignee
 
 	// Only a graph has these.
 	nodes, legacy []driver.Node
@@ -41,6 +42,7 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	// Several small reads, because a server that has not seen a large one can take long to plan it.
 	for _, parts := range [][]records.Part{
 		{records.Depths(&f.depths), records.UnfiledTasks(&unfiled, maxUnfiled)},
+		{records.BlankTasks(&f.blank, maxUnfiled)},
 		{records.HeldTasks(&held), records.Heads(&heads, nil), records.Where(&f.roles)},
 		{records.One(&f.watch, records.WatchKey), records.AgentsForJudging(&agents, nil), records.OpenInstances(&f.instances)},
 	} {

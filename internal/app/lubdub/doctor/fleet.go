@@ -172,6 +172,15 @@ func (f *facts) queues(s *section) {
 	}
 	s.list(Problem, "several tasks share an id", f.sharedIDs, "Give each an id of its own: lubdub tells tasks apart by nothing else.")
 
+	var blank []string
+	for _, t := range f.blank {
+		if t.ID != "" {
+			blank = append(blank, t.ID)
+		}
+	}
+	s.list(Advice, "pending tasks with neither a description nor an assigned_to are left alone", blank,
+		"If agents should take them, have their writer set one of the two.")
+
 	var unserved []string
 	note := func(queue string) {
 		servedByStandby := func(r records.Role) bool { return r.Primary == queue && f.known[r.Holder] != nil }
