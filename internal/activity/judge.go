@@ -89,7 +89,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 				Outcome: OutcomeAborted, Tokens: turn.tokens,
 			})
 			t.leaveClaim(turn, "")
-			delete(t.turns, turn.turnKey)
+			t.drop(turn)
 		case verdict.End == "" || turn.serves() && !claimsKnown:
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))

@@ -149,8 +149,19 @@ func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
 	t.serial++
 	// The step clock starts now: a turn that is sent again does not say when its last step was.
 	turn = &openTurn{turnKey: key, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
+	for _, other := range t.turns {
+		if other.parent == key.id && other.above == nil {
+			other.above = turn
+		}
+	}
 	t.turns[key] = turn
 	return turn
+}
+
+// drop forgets a turn. Its children may still point to it, so it must not hold on to a line of others.
+func (t *Tracker) drop(turn *openTurn) {
+	delete(t.turns, turn.turnKey)
+	turn.above = nil
 }
 
 // forgetOne makes room at the cost of the agent with the most turns. The turn's next report starts it again.
@@ -163,7 +174,7 @@ func (t *Tracker) forgetOne() {
 		return cmp.Or(falseFirst(a.claim.Task != "", b.claim.Task != ""), cmp.Compare(counts[b.agent], counts[a.agent]),
 			a.aliveAt.Compare(b.aliveAt), cmp.Compare(a.serial, b.serial))
 	})
-	delete(t.turns, dispensable.turnKey)
+	t.drop(dispensable)
 	t.news.Forgotten++
 }
 
@@ -230,12 +241,11 @@ func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 		ID: turn.id, Task: turn.claim.Task, StartedAt: turn.startedAt, EndedAt: latest(at, turn.startedAt),
 		Outcome: outcome, Error: limits.Cut(why, MaxError), Tokens: turn.tokens,
 	})
-	delete(t.turns, turn.turnKey)
 	// Its parents have only now stopped waiting for it.
 	turn.forAncestors(func(ancestor *openTurn) {
 		ancestor.aliveAt, ancestor.stepAt = latest(ancestor.aliveAt, at), latest(ancestor.stepAt, at)
 	})
-	turn.above = nil
+	t.drop(turn)
 	t.ended = appendLatest(t.ended, maxEnded, maphash.Comparable(t.seed, turn.turnKey))
 }
 

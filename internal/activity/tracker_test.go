@@ -185,6 +185,13 @@ func TestAWaitCountsAgainstNoTurn(t *testing.T) {
 	}
 }
 
+func TestAChildMayBeSentAgainBeforeItsParent(t *testing.T) {
+	s := newScene()
+	s.tell(report{Turn: "child", Event: "wait", Parent: "r"}, report{Event: "start"})
+	s.pass(time.Hour)
+	assert.Empty(t, s.Aborts())
+}
+
 func TestRepeatedAndLateReportsDoNoHarm(t *testing.T) {
 	s := newScene()
 	story := []report{

@@ -102,7 +102,7 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 	}
 	served := map[string]activity.Work{}
 	for _, turn := range s.tracker.Serving(r.now, tx.Policy) {
-		if task := r.task(turn.Task); turn.Token != 0 && task.HeldWith(turn.Token) {
+		if task := r.task(turn.Task); r.holds(turn, task, turn.Token) {
 			served[task.ID] = served[task.ID].Joined(turn.Work)
 		}
 	}
