@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -39,7 +40,7 @@ func (c *Chores) Parts(s *Snapshot) []records.Part {
 
 	var subjects []string
 	for _, problem := range s.Problems {
-		if problem.Code == fleet.CodeTaskExhausted || problem.Code == fleet.CodeTaskTimeout || problem.Code == fleet.CodeTaskBouncing {
+		if slices.Contains([]fleet.Code{fleet.CodeTaskExhausted, fleet.CodeTaskTimeout, fleet.CodeTaskBouncing}, problem.Code) {
 			c.problems, subjects = append(c.problems, problem), append(subjects, problem.Subject)
 		}
 	}

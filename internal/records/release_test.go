@@ -20,21 +20,22 @@ func TestRelease(t *testing.T) {
 		solo     bool
 		avoids   string
 	}
-	errored := records.Ending{Outcome: records.Errored}
+	type ends []records.Ending
+	errored, timedOut := records.Ending{Outcome: records.Errored}, records.Ending{Outcome: records.TimedOut}
 	for name, row := range map[string]struct {
-		ends []records.Ending
+		ends ends
 		want result
 	}{
-		"an error":      {[]records.Ending{errored}, result{fleet.Pending, 1, time.Second, false, ""}},
-		"its own delay": {[]records.Ending{{Outcome: records.Errored, Delay: time.Hour}}, result{fleet.Pending, 1, time.Hour, false, ""}},
-		"a free error":  {[]records.Ending{{Outcome: records.Errored, Free: true}}, result{status: fleet.Pending}},
-		"a hand-back":   {[]records.Ending{{Outcome: records.Returned}}, result{status: fleet.Pending}},
-		"a hang":        {[]records.Ending{{Outcome: records.Hung}}, result{status: fleet.Pending, attempts: 1}},
-		"a crash":       {[]records.Ending{errored, {Outcome: records.Crashed}}, result{status: fleet.Pending, attempts: 2, solo: true}},
-		"two errors":    {[]records.Ending{errored, errored}, result{fleet.Pending, 2, 2 * time.Second, false, "i"}},
-		"two timeouts":  {[]records.Ending{{Outcome: records.TimedOut}, {Outcome: records.TimedOut}}, result{fleet.Pending, 2, 0, false, "i"}},
-		"the last":      {[]records.Ending{errored, errored, errored}, result{status: fleet.Failed, attempts: 3}},
-		"for good":      {[]records.Ending{{Outcome: records.Errored, Permanent: true}}, result{status: fleet.Failed, attempts: 1}},
+		"an error":      {ends{errored}, result{fleet.Pending, 1, time.Second, false, ""}},
+		"its own delay": {ends{{Outcome: records.Errored, Delay: time.Hour}}, result{fleet.Pending, 1, time.Hour, false, ""}},
+		"a free error":  {ends{{Outcome: records.Errored, Free: true}}, result{status: fleet.Pending}},
+		"a hand-back":   {ends{{Outcome: records.Returned}}, result{status: fleet.Pending}},
+		"a hang":        {ends{{Outcome: records.Hung}}, result{status: fleet.Pending, attempts: 1}},
+		"a crash":       {ends{errored, {Outcome: records.Crashed}}, result{status: fleet.Pending, attempts: 2, solo: true}},
+		"two errors":    {ends{errored, errored}, result{fleet.Pending, 2, 2 * time.Second, false, "i"}},
+		"two timeouts":  {ends{timedOut, timedOut}, result{fleet.Pending, 2, 0, false, "i"}},
+		"the last":      {ends{errored, errored, errored}, result{status: fleet.Failed, attempts: 3}},
+		"for good":      {ends{{Outcome: records.Errored, Permanent: true}}, result{status: fleet.Failed, attempts: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -89,12 +90,14 @@ func TestWhatAnExitCosts(t *testing.T) {
 		attempts int
 		crashes  int64
 	}{
-		"a crash":                    {attempts: 1, crashes: 1},
-		"status 0, unasked":          {exit: records.Exit{Planned: true, Unasked: true}, attempts: 1},
-		"a stop":                     {exit: asked, silence: limit},
-		"a stop of silent work":      {exit: asked, silence: limit + time.Nanosecond, attempts: 1},
-		"in an outage":               {exit: asked, silence: time.Hour, watch: records.Watch{PassedAt: start}},
-		"long after a monitor's end": {exit: asked, silence: time.Hour, watch: records.Watch{PassedAt: start.Add(-time.Hour)}, attempts: 1},
+		"a crash":               {attempts: 1, crashes: 1},
+		"status 0, unasked":     {exit: records.Exit{Planned: true, Unasked: true}, attempts: 1},
+		"a stop":                {exit: asked, silence: limit},
+		"a stop of silent work": {exit: asked, silence: limit + time.Nanosecond, attempts: 1},
+		"in an outage":          {exit: asked, silence: time.Hour, watch: records.Watch{PassedAt: start}},
+		"long after a monitor's end": {
+			exit: asked, silence: time.Hour, watch: records.Watch{PassedAt: start.Add(-time.Hour)}, attempts: 1,
+		},
 		"after an outage": {exit: asked, silence: time.Hour, watch: records.Watch{
 			PassedAt: start.Add(time.Hour), Gaps: records.Gaps{{Start: start, End: start.Add(59 * time.Minute)}},
 		}},

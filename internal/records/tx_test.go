@@ -26,15 +26,15 @@ func TestAGuardOnAnythingButAStoredFieldOfItsRecordPanics(t *testing.T) {
 
 func TestACommitNeedsWhatItChangesAndNamesToBeAsRead(t *testing.T) {
 	for name, row := range map[string]struct {
-		decide func(*records.Tx, *records.Agent)
-		want   error
+		decide    func(*records.Tx, *records.Agent)
+		conflicts bool
 	}{
-		"another field": {func(tx *records.Tx, a *records.Agent) { a.Status = "busy"; tx.Save(a) }, nil},
-		"the same":      {func(tx *records.Tx, a *records.Agent) { a.Release = "v3"; tx.Save(a) }, driver.ErrConflict},
-		"a fact":        {func(tx *records.Tx, a *records.Agent) { a.Status = "busy"; tx.Save(a, &a.Release) }, driver.ErrConflict},
-		"a guard":       {func(tx *records.Tx, a *records.Agent) { tx.Guard(a, &a.Release); tx.Redispatch() }, driver.ErrConflict},
-		"a delete":      {func(tx *records.Tx, a *records.Agent) { tx.Delete(a, &a.Release) }, driver.ErrConflict},
-		"a put":         {func(tx *records.Tx, a *records.Agent) { a.Release = "v3"; tx.Put(a) }, nil},
+		"another field": {func(tx *records.Tx, a *records.Agent) { a.Status = "busy"; tx.Save(a) }, false},
+		"the same":      {func(tx *records.Tx, a *records.Agent) { a.Release = "v3"; tx.Save(a) }, true},
+		"a fact":        {func(tx *records.Tx, a *records.Agent) { a.Status = "busy"; tx.Save(a, &a.Release) }, true},
+		"a guard":       {func(tx *records.Tx, a *records.Agent) { tx.Guard(a, &a.Release); tx.Redispatch() }, true},
+		"a delete":      {func(tx *records.Tx, a *records.Agent) { tx.Delete(a, &a.Release) }, true},
+		"a put":         {func(tx *records.Tx, a *records.Agent) { a.Release = "v3"; tx.Put(a) }, false},
 	} {
 		s := newScene(t)
 		late := s.decide(func(tx *records.Tx) { row.decide(tx, s.agent()) })
@@ -43,7 +43,11 @@ func TestACommitNeedsWhatItChangesAndNamesToBeAsRead(t *testing.T) {
 			agent.Release = "v2"
 			tx.Save(agent)
 		})
-		assert.ErrorIs(t, s.store.Commit(s.ctx(), late), row.want, name)
+		if err := s.store.Commit(s.ctx(), late); row.conflicts {
+			assert.ErrorIs(t, err, driver.ErrConflict, name)
+		} else {
+			assert.NoError(t, err, name)
+		}
 	}
 }
 

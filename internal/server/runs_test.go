@@ -10,8 +10,8 @@ import (
 func TestRunsTakeAnIDAndEndWithTheirInstance(t *testing.T) {
 	s := openSite(t)
 	s.ok("POST instances/i/beat", `{"agents":["hal"]}`)
-	for _, body := range []string{`{"agent":"hal","id":"a"}`, `{"agent":"hal","id":"a"}`, `{"agent":"hal","id":"b","instance":"i"}`} {
-		s.ok("POST projects/p/runs/start", body)
+	for _, run := range []string{`"id":"a"`, `"id":"a"`, `"id":"b","instance":"i"`} {
+		s.ok("POST projects/p/runs/start", `{"agent":"hal",`+run+`}`)
 	}
 	assert.Equal(t, "a", s.object("POST projects/p/runs/complete", `{"agent":"hal","id":"a"}`)["id"])
 	assert.Equal(t, http.StatusConflict, s.send("POST projects/p/runs/complete", `{"agent":"ash","id":"b"}`).Code)

@@ -67,7 +67,8 @@ func (r Request) task() (fleet.Task, error) {
 		}
 	}
 	return task, cmp.Or(limits.Text("description", r.Description, limits.MaxText), limits.Name("task id", task.ID),
-		limits.Name("task type", task.Type), limits.OptionalName("project", r.Project), limits.OptionalName("delegator", r.DelegatedBy))
+		limits.Name("task type", task.Type), limits.OptionalName("project", r.Project),
+		limits.OptionalName("delegator", r.DelegatedBy))
 }
 
 // Queued is the result of [Enqueue].

@@ -41,7 +41,9 @@ type Claim struct {
 }
 
 func newClaim(store records.Store, task records.Task, token int64) *Claim {
-	return &Claim{Task: task.Task, store: store, id: task.ID, token: token, order: task.Order, turn: make(chan struct{}, 1), record: task}
+	return &Claim{
+		Task: task.Task, store: store, id: task.ID, token: token, order: task.Order, turn: make(chan struct{}, 1), record: task,
+	}
 }
 
 // own returns the task that was read under the claim's id, or a missing one if it is not the one that was claimed.

@@ -167,8 +167,8 @@ func (a *Agent) takeChosen(ctx context.Context, state *queueState, task *records
 // claimOn returns the claim on a task that has the request's claim id.
 func (a *Agent) claimOn(state *queueState, task records.Task) (*Claim, error) {
 	if task.ClaimedBy != a.name || !task.HeldWith(task.Token) {
-		return nil, errs.New(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s", task.ClaimID, task.ID).
-			WithHint("Use a new id for each task.")
+		return nil, errs.New(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s",
+			task.ClaimID, task.ID).WithHint("Use a new id for each task.")
 	}
 	claim := newClaim(a.store, task, task.Token)
 	claim.owner = &state.agent

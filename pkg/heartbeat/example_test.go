@@ -125,6 +125,19 @@ func ExampleAgent_CompleteRun() {
 	// Output: 3 completed
 }
 
+func ExampleWithRunID() {
+	ctx, db, done := example.Fleet()
+	defer done()
+
+	agent := heartbeat.NewAgent(db, "writer")
+	for _, id := range []string{"blog", "notes"} {
+		example.Must(agent.StartRun(ctx, "launch", 1, heartbeat.WithRunID(id)))
+	}
+	run := example.Must(agent.CompleteRun(ctx, "launch", fleet.Failed, heartbeat.WithRunID("blog")))
+	fmt.Println(run.ID, run.Status)
+	// Output: blog failed
+}
+
 func ExampleAgent_Run() {
 	ctx, db, done := example.Fleet()
 	defer done()

@@ -29,5 +29,6 @@ func TestAnOptionThatWouldHaveNoEffectIsRefused(t *testing.T) {
 		assert.ErrorIs(t, err, fleet.ErrInvalid)
 		assert.ErrorContains(t, err, name+" does not apply to an Agent")
 	}
-	assert.NoError(t, f.Agent("main", heartbeat.WithInstance("i"), heartbeat.WithRelease(""), heartbeat.WithProbe(nil)).Beat(f.Ctx))
+	asksNothing := f.Agent("main", heartbeat.WithInstance("i"), heartbeat.WithRelease(""), heartbeat.WithProbe(nil))
+	assert.NoError(t, asksNothing.Beat(f.Ctx))
 }

@@ -70,8 +70,9 @@ func TestASuccessEndsItsOwnInstancesStreakWhoeverReportsIt(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		only := replica(f, 1)
 		addMany(f, 9)
-		early, resumed := f.Claim("main", as(only)), f.Claim("main", as(only))
-		for _, success := range []*heartbeat.Claim{early, fleettest.Must(heartbeat.Resume(f.Ctx, f.DB, resumed.ID, resumed.Token))} {
+		early, other := f.Claim("main", as(only)), f.Claim("main", as(only))
+		resumed := fleettest.Must(heartbeat.Resume(f.Ctx, f.DB, other.ID, other.Token))
+		for _, success := range []*heartbeat.Claim{early, resumed} {
 			failOn(f, only)
 			failOn(f, only)
 			f.OK(success.Complete(f.Ctx, ""))

@@ -68,7 +68,9 @@ func (a *Agent) StartRun(ctx context.Context, project string, loop int, options 
 //
 // A repeat returns the run and changes nothing. With no id, that is a call that finds
 // no unfinished run, within 10 minutes of one that ended with the same status.
-func (a *Agent) CompleteRun(ctx context.Context, project string, status fleet.TaskStatus, options ...RunOption) (fleet.Run, error) {
+func (a *Agent) CompleteRun(
+	ctx context.Context, project string, status fleet.TaskStatus, options ...RunOption,
+) (fleet.Run, error) {
 	spec, err := a.runSpec(project, 0, options)
 	if err != nil {
 		return fleet.Run{}, err

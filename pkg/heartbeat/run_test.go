@@ -96,7 +96,8 @@ func TestAnIDTellsOverlappingRunsApart(t *testing.T) {
 		f.Add("task")
 		assert.ErrorIs(f, errorOf(f.Agent("hal").StartRun(f.Ctx, "p", 0, heartbeat.WithRunID("task"))), fleet.ErrWrongState)
 		assert.ErrorIs(f, errorOf(f.Agent("hal").StartRun(f.Ctx, "other", 0, a)), fleet.ErrWrongState)
-		assert.ErrorIs(f, errorOf(f.Agent("ash").CompleteRun(f.Ctx, "p", fleet.Failed, heartbeat.WithRunID("b"))), fleet.ErrWrongState)
+		_, err := f.Agent("ash").CompleteRun(f.Ctx, "p", fleet.Failed, heartbeat.WithRunID("b"))
+		assert.ErrorIs(f, err, fleet.ErrWrongState)
 		assert.Equal(f, []fleet.TaskStatus{fleet.Failed, fleet.InProgress}, statusesOf(f))
 	})
 }

@@ -201,12 +201,13 @@ type Exit struct {
 // if no monitor runs. Call it after Run has returned. It is safe to repeat.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
 	spec := w.current()
-	detail := limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep)
+	exit.Detail = limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep)
+	ended := records.Exit{Planned: exit.Planned, Unasked: exit.Unasked, Detail: exit.Detail}
 	report := func(tx *records.Tx, f *footprint) error {
 		if !f.instance.Exists() {
 			f.instance = spec
 		}
-		tx.Exit(&f.instance, records.Exit{Planned: exit.Planned, Unasked: exit.Unasked, Detail: detail}, f.agents, f.held, &f.watch)
+		tx.Exit(&f.instance, ended, f.agents, f.held, &f.watch)
 		return nil
 	}
 	if err := w.update(ctx, spec.Agents, report); err != nil {

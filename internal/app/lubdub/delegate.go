@@ -103,7 +103,7 @@ func (a *app) delegate() *cobra.Command {
 			}
 			otherText := decision.Task != nil && decision.Task.Description != request.Description
 			if otherText && patience > 0 {
-				return errs.New(fleet.ErrWrongState, "task %s exists already, with other text, so its result would not answer this",
+				return errs.New(fleet.ErrWrongState, "task %s exists already, and its result would answer other text",
 					decision.Task.ID).WithHint("Use a new --id.")
 			}
 			text := describe(decision, otherText)
