@@ -145,14 +145,28 @@ func TestTheAgentUnitDrainsWhenStopped(t *testing.T) {
 	assert.Equal(t, "completed", showJob(sh).Status)
 }
 
+// runCronLine runs it as whoever runs the test, on two files of settings.
+func runCronLine(t *testing.T, sh *programtest.Shell, store, monitor string, pairs ...string) (output string) {
+	pairs = append(pairs, "/etc/lubdub/lubdub.env", sh.Write("lubdub.env", store), "/etc/lubdub/monitor.env", sh.Write("monitor.env", monitor),
+		"setpriv --reuid lubdub --regid lubdub --init-groups ", "", "logger -t lubdub", "cat")
+	return sh.OK("sh", "-c", strings.NewReplacer(pairs...).Replace(find(t, "lubdub.cron", `^(?:\* ){5}root (.*)`)))
+}
+
+func TestTheCronLineRunsNothingInItsSettings(t *testing.T) {
+	t.Parallel()
+	const hooks = "LUBDUB_WEBHOOK=https://a.example/?x=1&y=2 https://b.example/;touch ran"
+	output := runCronLine(t, programtest.New(t), "# a comment\nNEO4J_PASSWORD='$(touch ran) \"\\'", hooks+"\nLUBDUB_TOKEN=\"a b\"\n#LUBDUB_PING=no\n",
+		"lubdub monitor --once", "env")
+	assert.Subset(t, strings.Split(output, "\n"), []string{hooks, `NEO4J_PASSWORD=$(touch ran) "\`, "LUBDUB_TOKEN=a b"})
+	assert.NotContains(t, output, "LUBDUB_PING")
+}
+
 func TestTheCronLineMakesAPass(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
 	db := filepath.Join(sh.Dir, "cron.db")
-	line := strings.NewReplacer("/etc/lubdub/lubdub.env", sh.Write("lubdub.env", "LUBDUB_DB="+db+"\n"), "logger -t lubdub", "cat").
-		Replace(find(t, "lubdub.cron", `^(?:\* ){5}lubdub (.*)`))
 	sh.OK("heartbeat-writer", "--db", db, "--once")
-	output := sh.OK("sh", "-c", line)
+	output := runCronLine(t, sh, "LUBDUB_DB="+db+"\n", read(t, inCheckout("deploy/systemd/monitor.env")))
 
 	var report struct {
 		MonitorAge *float64 `json:"monitor_age_seconds"`

@@ -21,7 +21,7 @@ func samples(t *testing.T) map[string]string {
 	texts := map[string]string{}
 	for _, pattern := range []string{
 		"deploy/*.sh", "deploy/Dockerfile", "deploy/compose.yaml", "deploy/lubdub.cron",
-		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/deployment.md",
+		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/deployment.md", "docs/guides/deploy.md",
 	} {
 		for _, path := range glob(t, pattern) {
 			texts[path] = read(t, path)
@@ -70,13 +70,13 @@ func TestEveryFlagExists(t *testing.T) {
 		--from --start-period --build --from-file --system --user-group --now --ignore-missing`)
 	commands := map[string][]string{}
 	for _, command := range []string{
-		"heartbeat-writer", "failover-check", "lubdub monitor", "lubdub work", "lubdub task add", "lubdub completion",
+		"heartbeat-writer", "failover-check", "lubdub monitor", "lubdub work", "lubdub task add", "lubdub delegate", "lubdub completion",
 	} {
 		commands[command] = flagsOf(sh, strings.Fields(command)...)
 		loose = append(loose, commands[command]...)
 	}
 
-	token := regexp.MustCompile("heartbeat-writer|failover-check|lubdub[\", ]+(?:monitor|work|task add|completion)|--[a-z][a-z-]*|-- |--[,\\]]|[`|;]")
+	token := regexp.MustCompile("heartbeat-writer|failover-check|lubdub[\", ]+(?:monitor|work|task add|delegate|completion)|--[a-z][a-z-]*|-- |--[,\\]]|[`|;]")
 	punctuation := regexp.MustCompile(`[", ]+`)
 	checked := 0
 	for path, text := range samples(t) {
