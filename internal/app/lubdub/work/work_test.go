@@ -45,6 +45,13 @@ func ended(task fleet.Task) bool {
 	return task.Status == fleet.Completed || task.Status == fleet.Failed
 }
 
+func cooldowns(sh *programtest.Shell) (all []string) {
+	for _, cooldown := range programtest.JSON[[]fleet.Cooldown](sh, "lubdub", "cooldown", "list") {
+		all = append(all, fmt.Sprint(cooldown.Model, " ", cooldown.Reason))
+	}
+	return all
+}
+
 // awaitPID reads the process id that a script wrote to a file.
 func awaitPID(t *testing.T, sh *programtest.Shell, file string) (pid int) {
 	t.Helper()
@@ -70,7 +77,8 @@ func TestAStandbyFinishesAKilledWorkersTaskFromItsCheckpoint(t *testing.T) {
 		sh.Start("lubdub", "monitor")
 		sh.Start(work("ops", "--tier simple", `echo "$(cat)|$LUBDUB_TASK_ID|$LUBDUB_CHECKPOINT|$LUBDUB_MODEL"; echo note >&2`)...)
 		wrapper := []string{"heartbeat-writer", "--agents", "main", "--", "sh", "-c", `echo $$ > worker; exec "$@"`, "sh"}
-		sh.Start(append(wrapper, work("main", "", `lubdub progress "$LUBDUB_TASK_ID" --token "$LUBDUB_TASK_TOKEN" --checkpoint half
+		sh.Start(append(wrapper, work("main", "",
+			`lubdub progress "$LUBDUB_TASK_ID" --token "$LUBDUB_TASK_TOKEN" --checkpoint half
 sleep 600 & echo $! > helper; wait`)...)...)
 		helper := awaitPID(t, sh, "helper")
 		sh.OK("failover-check", "--tier", "infra", "--wait", "60")
@@ -89,30 +97,40 @@ func TestHowAFailureIsRead(t *testing.T) {
 		attempts               int
 		cooldowns              []string
 	}{
-		"a status":               {"--pass-env LUBDUB_TOKEN", `echo "bad $LUBDUB_TOKEN" >&2; exit 3`, "exited with status 3: bad [LUBDUB_TOKEN]", 1, nil},
+		"a status": {"--pass-env LUBDUB_TOKEN", `echo "bad $LUBDUB_TOKEN" >&2; exit 3`,
+			"exited with status 3: bad [LUBDUB_TOKEN]", 1, nil},
 		"status 75":              {"", "exit 75", "status 75", 0, []string{" rate_limit"}},
 		"status 75 with a model": {"--tier review", "exit 75", "status 75", 0, []string{"opus rate_limit"}},
-		"a pattern on stderr":    {limits, "echo Usage limit >&2; exit 1", "Usage limit", 0, []string{" billing_cycle_exhausted"}},
-		"a pattern on stdout":    {limits, "echo Usage limit; exit 1", "status 1: Usage limit", 0, []string{" billing_cycle_exhausted"}},
-		"a pattern long before":  {limits, "echo Usage limit; seq 2000; exit 1", "1999\n2000", 1, nil},
-		"silence":                {"--silence 0.2 --tier review", "sleep 600", "printed nothing for 200ms", 1, []string{" silence_agent_cooldown", "opus silence_detected"}},
-		"no output":              {"--silence 10m", "true", "printed nothing", 1, []string{" silence_agent_cooldown"}},
-		"too much output":        {"", "head -c 2000000 /dev/zero", "printed 2000000 bytes", 1, nil},
+		"a pattern on stderr": {limits, "echo Usage limit >&2; exit 1", "Usage limit", 0,
+			[]string{" billing_cycle_exhausted"}},
+		"a pattern on stdout": {limits, "echo Usage limit; exit 1", "status 1: Usage limit", 0,
+			[]string{" billing_cycle_exhausted"}},
+		"a pattern long before": {limits, "echo Usage limit; seq 2000; exit 1", "1999\n2000", 1, nil},
+		"silence": {"--silence 0.2 --tier review", "sleep 600", "printed nothing for 200ms", 1,
+			[]string{" silence_agent_cooldown", "opus silence_detected"}},
+		"no output":       {"--silence 10m", "true", "printed nothing", 1, []string{" silence_agent_cooldown"}},
+		"too much output": {"", "head -c 2000000 /dev/zero", "printed 2000000 bytes", 1, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: {main: {models: {review: [opus]}}}}", "LUBDUB_TOKEN=hunter2hunter2")
+			sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: {main: {models: {review: [opus]}}}}",
+				"LUBDUB_TOKEN=hunter2hunter2")
 			sh.Start(work("main", c.flags, c.script)...)
 			task := awaitJob(t, sh, func(task fleet.Task) bool { return task.ErrorMessage != "" })
 			assert.Contains(t, task.ErrorMessage, c.message)
 			assert.Equal(t, c.attempts, task.Attempts)
-			var cooldowns []string
-			for _, cooldown := range programtest.JSON[[]fleet.Cooldown](sh, "lubdub", "cooldown", "list") {
-				cooldowns = append(cooldowns, fmt.Sprint(cooldown.Model, " ", cooldown.Reason))
-			}
-			assert.Equal(t, c.cooldowns, cooldowns)
+			assert.Equal(t, c.cooldowns, cooldowns(sh))
 		})
 	}
+}
+
+func TestAResultThatIsNotTextFailsForGood(t *testing.T) {
+	t.Parallel()
+	sh := fleetWithJob(t, "agents: [main]")
+	sh.Start(work("main", "", `printf 'caf\351'`)...)
+	task := awaitJob(t, sh, ended)
+	assert.Equal(t, []any{fleet.Failed, 1, ""}, []any{task.Status, task.Attempts, task.Results})
+	assert.Contains(t, task.ErrorMessage, "UTF-8")
 }
 
 func TestAPatternIsIgnoredWhenTheCommandSucceeds(t *testing.T) {
@@ -126,7 +144,8 @@ func TestAPatternIsIgnoredWhenTheCommandSucceeds(t *testing.T) {
 func TestOutputCountsAsProgress(t *testing.T) {
 	t.Parallel()
 	sh := fleetWithJob(t, "policy: {beat_interval: 200ms, functional_threshold: 1s}")
-	sh.Start(work("main", "", "echo $$ > pid; until [ -e talk ]; do sleep 0.1; done; while :; do echo busy >&2; sleep 0.1; done")...)
+	sh.Start(work("main", "",
+		"echo $$ > pid; until [ -e talk ]; do sleep 0.1; done; while :; do echo busy >&2; sleep 0.1; done")...)
 	awaitPID(t, sh, "pid")
 	is := func(state failover.State) func() bool {
 		return func() bool { return programtest.JSON[failover.Report](sh, "lubdub", "status").Agents[0].State == state }
@@ -164,7 +183,8 @@ func TestTheDBFlagReachesTheCommandWhateverNeo4jIsNamed(t *testing.T) {
 	sh := fleetWithJob(t, "agents: [main]", "LUBDUB_DB="+db)
 	script := `lubdub progress job --token "$LUBDUB_TASK_TOKEN" --checkpoint half && printf %s "$NEO4J_URI"`
 	const unusable = "ftp://never-opened"
-	sh.With("LUBDUB_DB=", "NEO4J_URI="+unusable).Start(append([]string{"heartbeat-writer", "--db", db, "--"}, work("main", "", script)...)...)
+	sh.With("LUBDUB_DB=", "NEO4J_URI="+unusable).Start(append([]string{"heartbeat-writer", "--db", db, "--"},
+		work("main", "", script)...)...)
 	task := awaitJob(t, sh, ended)
 	assert.Equal(t, []string{"half", unusable}, []string{task.Checkpoint, task.Results})
 }

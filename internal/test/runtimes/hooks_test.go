@@ -1,0 +1,84 @@
+package runtimes_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+)
+
+func plugin() string { return filepath.Join(programtest.Root(), "integrations", "claude-code") }
+
+// openSession starts Claude Code on a terminal of its own, with a first prompt. It returns a function that presses keys.
+func (c coder) openSession(prompt fakemodel.Script) (session *programtest.Process, press func(keys string)) {
+	const onTerminal = `exec python -c 'import pty, sys; pty.spawn(sys.argv[1:])' "$@" <> keys`
+	c.WriteHome(".claude.json", fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["made-up"]},
+		"projects": {%q: {"hasTrustDialogAccepted": true}}}`, c.Dir))
+	c.OK("mkfifo", "keys")
+	session = c.With("TERM=xterm", "COLUMNS=200", "LINES=50").Start("sh", "-c", onTerminal, "sh",
+		"sh", "-c", `echo $$ > sidecar; exec "$@"`, "sh", "heartbeat-writer", "--agents", "main", "--",
+		"claude", "--permission-mode", "default", "--plugin-dir", plugin(), prompt.String())
+	c.t.Cleanup(func() { // otherwise it would still write to its home while that is removed
+		c.OK("sh", "-c", `kill "$(cat sidecar)"`)
+		session.Wait()
+	})
+	return session, func(keys string) {
+		require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, "keys"), []byte(keys), 0o600))
+	}
+}
+
+func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	_, press := c.openSession(fakemodel.Script{Command: "touch mark", Delay: 2 * time.Second})
+	c.await(failover.Working, "in a call to its model")
+	assert.Equal(t, failover.Healthy, c.await(failover.Waiting, "waiting for permission to use Bash").State)
+	programtest.Until(t, "the permission to be given", func() bool {
+		press("\r")
+		return c.Run("test", "-e", "mark").Status == 0
+	})
+	c.await(failover.Idle, "")
+	assert.Contains(t, c.OK("lubdub", "agent", "show", "main", "--json"), `"outcome":"ok"`)
+}
+
+func TestAnInteractiveSessionsLoopIsShownAndStopped(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	session, _ := c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
+	programtest.Until(t, "the turn to be aborted", func() bool {
+		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"aborted"`)
+	})
+	assert.Contains(t, c.OK("lubdub", "events"), "TURN_LOOPING")
+	session.Await("repeated")
+	assert.True(t, session.Running())
+}
+
+func TestAnInteractiveSessionsLimitStartsACooldown(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.openSession(fakemodel.Script{Refuse: fakemodel.Quota})
+	programtest.Until(t, "a cooldown", func() bool {
+		return strings.Contains(c.OK("lubdub", "cooldown", "list"), "out_of_credits")
+	})
+}
+
+func TestThePluginIsValidAndHarmlessWithoutLubdub(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.OK(c.Path("claude"), "plugin", "validate", plugin())
+	// A release that knows no hooks exits with 2, which would block the prompt.
+	c.Write("lubdub", "#!/bin/sh\n{ cat; echo; } >> events; exit 2\n")
+	old := c.With("LUBDUB_SOCKET=gone", "PATH="+c.Dir+":/usr/bin:/bin")
+	prompt := fakemodel.Script{Command: "echo hi"}.String()
+	assert.Equal(t, fakemodel.Answer+"\n", old.OK(c.Path("claude"), "--plugin-dir", plugin(), "-p", prompt))
+	c.keep("events", "hooks")
+}
