@@ -32,6 +32,7 @@ func benchmarks() []benchmark {
 		{name: "check", about: "failover-check as a process, on 6 and 10,000 agents", run: (*lab).checks},
 		{name: "claim", about: "claim and complete, with 6 and 32 workers (6 min)", run: (*lab).claims},
 		{name: "pass", about: "a monitor pass over 1,000 and 10,000 busy agents", run: (*lab).passes},
+		{name: "hook", about: "one hook of Claude Code's, as a process", run: (*lab).hooks},
 		{name: "latency", about: "each operation with 30 ms added", run: (*lab).roundTrips},
 		{name: "report", about: "1,000 reports of turns a second, over the socket", run: (*lab).reports},
 		{name: "recovery", about: "kill -9, and a lost host with a 2 s threshold", run: (*lab).recoveries},

@@ -18,6 +18,7 @@ RUN adduser -D -u 10001 lubdub && install -d -o lubdub -g lubdub /var/lib/lubdub
 COPY --from=build /out/ /usr/local/bin/
 COPY deploy/entrypoint.sh deploy/entrypoint-wrapper.sh /usr/local/bin/
 COPY integrations/openclaw /usr/local/share/lubdub/integrations/openclaw
+COPY integrations/claude-code /usr/local/share/lubdub/integrations/claude-code
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 # Without NEO4J_URI, the embedded store is in /var/lib/lubdub.

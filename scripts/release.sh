@@ -56,6 +56,7 @@ for target in "${targets[@]}"; do
 	cp -R "$work/$target"/* "$work/completions" deploy/entrypoint*.sh "$work/$name"
 	mkdir -p "$work/$name/integrations/openclaw"
 	cp integrations/openclaw/{*.js,package.json,openclaw.plugin.json} "$work/$name/integrations/openclaw"
+	cp -R integrations/claude-code "$work/$name/integrations"
 	for file in README.md LICENSE; do
 		if [[ -f $file ]]; then cp "$file" "$work/$name"; fi
 	done
