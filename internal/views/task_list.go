@@ -105,6 +105,7 @@ func list[T any](
 			tasks, end = append(tasks, found[i]), w.at
 		}
 	}
+	slices.Reverse(tasks)
 	slices.SortStableFunc(tasks, byCreation)
 	for i := range tasks {
 		page.Items = append(page.Items, show(w.view, &tasks[i]))

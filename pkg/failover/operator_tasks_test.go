@@ -49,7 +49,7 @@ func TestOperatorActionsInEachStatus(t *testing.T) {
 				continue
 			}
 			require.NoError(t, err)
-			assert.Equal(t, fleettest.Must(f.Op.Task(f.Ctx, id)), task)
+			assert.Equal(t, f.Task(id).Task, task)
 			assert.Equal(t, allowed[id], task.Status)
 			assert.Equal(t, before.Checkpoint, task.Checkpoint)
 			assert.Greater(t, task.Token, before.Token)

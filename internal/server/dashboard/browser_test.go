@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	patience = 25 * time.Second
 	tick     = 50 * time.Millisecond
 )
 
@@ -56,6 +56,9 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 
 func needBrowser(t *testing.T) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a browser is slow")
+	}
 	if chromium() != "" {
 		return
 	}
@@ -84,7 +87,7 @@ func open(t *testing.T, url string) *tab {
 	require.NoError(t, err)
 	p := &tab{t: t}
 	ctx, cancel := chromedp.NewContext(parent, chromedp.WithNewBrowserContext(), chromedp.WithListener(p.note))
-	ctx, expire := context.WithTimeout(ctx, 4*patience)
+	ctx, expire := context.WithTimeout(ctx, 12*patience)
 	p.ctx = ctx
 	t.Cleanup(func() {
 		cancel()
@@ -92,7 +95,8 @@ func open(t *testing.T, url string) *tab {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		assert.Empty(t, p.faults)
-		assert.Contains(t, p.requests, url+"api/v1/overview")
+		url, _, _ := strings.Cut(url, "#")
+		assert.Contains(t, strings.Join(p.requests, " "), url+"api/v1/overview")
 		for _, request := range p.requests {
 			assert.True(t, strings.HasPrefix(request, url), "the page asked for %s", request)
 			assert.NotContains(t, request, tokenMark)
@@ -160,14 +164,14 @@ func (p *tab) press(keys string) {
 // focused returns the name of the control that has the focus.
 func (p *tab) focused() string {
 	p.t.Helper()
-	return eval[string](p, `(e => e.matches("button, input") ? e.ariaLabel ?? e.innerText : "")(document.activeElement)`)
+	return eval[string](p, `(e => e.matches("a, button, input") ? e.ariaLabel ?? e.innerText : "")(document.activeElement)`)
 }
 
 // tabTo presses Tab until it reaches the control whose name starts so.
 func (p *tab) tabTo(name string) {
 	p.t.Helper()
-	p.until(`[...document.querySelectorAll("button, input")].map(e => e.ariaLabel ?? e.innerText)`, name)
-	for range 100 {
+	p.until(`[...document.querySelectorAll("a, button, input")].map(e => e.ariaLabel ?? e.innerText)`, name)
+	for range 200 {
 		if strings.HasPrefix(p.focused(), name) {
 			return
 		}
@@ -183,6 +187,19 @@ func (p *tab) use(names ...string) {
 		p.tabTo(name)
 		p.press(kb.Enter)
 	}
+}
+
+// click presses the first link or button within an element whose name starts so. It is quicker than use.
+func (p *tab) click(within, name string) {
+	p.t.Helper()
+	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => (e.ariaLabel ?? e.innerText).startsWith(%q))
+		.slice(0, 1).map(e => (e.focus(), e.click(), "pressed"))`, within+" :is(a, button)", name), "pressed")
+}
+
+// visit goes to an address of the page.
+func (p *tab) visit(address string) {
+	p.t.Helper()
+	eval[string](p, fmt.Sprintf("location.hash = %q", address))
 }
 
 // countGreen is a script that counts the visible elements that are painted green.

@@ -12,9 +12,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/server"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -35,41 +36,28 @@ const (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// testFleet is a real monitor and API on SQLite, with switches that break them.
+// testFleet is a real monitor and API, with switches that break them.
 type testFleet struct {
 	t        *testing.T
 	db       *fleet.DB
+	store    *fleettest.Spy
 	operator *failover.Operator
 	monitor  *failover.Monitor
 	api      *server.Server
 
-	storeDown  atomic.Bool
 	inPlaceOf  atomic.Pointer[http.HandlerFunc] // of the API, unless nil
 	stopPasses func()
 }
 
-type breakableStore struct {
-	driver.Store
-	down *atomic.Bool
-}
-
-func (s breakableStore) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
-	if s.down.Load() {
-		return driver.Snapshot{}, errs.New(driver.ErrUnavailable, "the test took the store away")
-	}
-	return s.Store.Load(ctx, selects...)
-}
-
-func newFleet(t *testing.T, file string, options server.Options) *testFleet {
+func newFleet(on *fleettest.Fleet, file string, options server.Options) *testFleet {
+	t := on.T
 	t.Helper()
-	f := &testFleet{t: t}
-	store := (*driver.Handle)(storetest.SQLite(t).Open(t)).Store()
-	f.db = (*fleet.DB)(driver.NewHandle(breakableStore{store, &f.storeDown}))
-	f.operator = failover.NewOperator(f.db)
+	f := &testFleet{t: t, db: on.DB, store: on.Store, operator: on.Op}
 	f.apply(file)
 
 	var err error
 	options.Logger = quiet
+	options.Interval = time.Hour // so that it trusts the last pass however slow the machine is
 	f.api, err = server.New(f.db, options)
 	require.NoError(t, err)
 	f.monitor, err = failover.NewMonitor(f.db, failover.MonitorOptions{Interval: time.Second, Logger: quiet, AfterPass: f.api.NotePass})
@@ -82,7 +70,7 @@ func liveFleet(t *testing.T, options server.Options, agents ...string) (*testFle
 	t.Helper()
 	needBrowser(t)
 	t.Parallel()
-	f := newFleet(t, patientPolicy, options)
+	f := newFleet(fleettest.New(t, storetest.SQLite(t).Open(t)), patientPolicy, options)
 	writers := map[string]*heartbeat.Writer{}
 	for _, name := range agents {
 		writers[name] = f.start(name)
@@ -117,7 +105,35 @@ func (f *testFleet) serve() *httptest.Server {
 	return server
 }
 
-func (f *testFleet) open() *tab { return open(f.t, f.serve().URL+prefix+"/") }
+func (f *testFleet) open() *tab { return f.openAt("") }
+
+func (f *testFleet) openAt(address string) *tab { return open(f.t, f.serve().URL+prefix+"/"+address) }
+
+// pass is for a fleet on a stopped clock, whose monitor does not run by itself.
+func (f *testFleet) pass() {
+	report, err := f.monitor.Pass(f.t.Context())
+	require.NoError(f.t, err)
+	f.api.NotePass(report, nil)
+}
+
+// turns gives an instance its open turns, as its sidecar would.
+func (f *testFleet) turns(writer *heartbeat.Writer, open ...activity.Turn) {
+	var instance records.Instance
+	require.NoError(f.t, records.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
+		instance.Turns = open
+		tx.Save(&instance)
+		return nil
+	}, records.One(&instance, writer.Instance())))
+}
+
+// tally adds ended turns to an agent, as its sidecar would.
+func (f *testFleet) tally(name string, tally activity.Tally) {
+	var agent records.Agent
+	require.NoError(f.t, records.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
+		tx.Tally(&agent, "", tally, 0)
+		return nil
+	}, records.One(&agent, name)))
+}
 
 func (f *testFleet) start(agents ...string) *heartbeat.Writer {
 	writer, err := heartbeat.NewWriter(f.db, agents, heartbeat.WithLogger(quiet), heartbeat.WithProcess("web-1", 4182))
@@ -142,7 +158,11 @@ func (f *testFleet) add(agent, id, description string) {
 // hold gives an agent a task, which it claims.
 func (f *testFleet) hold(agent, id, description string) *heartbeat.Claim {
 	f.add(agent, id, description)
-	claim, err := f.agent(agent).Claim(f.t.Context())
+	return f.claim(agent)
+}
+
+func (f *testFleet) claim(agent string, options ...heartbeat.Option) *heartbeat.Claim {
+	claim, err := heartbeat.NewAgent(f.db, agent, append(options, heartbeat.WithLogger(quiet))...).Claim(f.t.Context())
 	require.NoError(f.t, err)
 	return claim
 }

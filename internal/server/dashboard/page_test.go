@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -12,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/server"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -55,7 +58,7 @@ func TestActionsOnAnAgent(t *testing.T) {
 
 	p.sees("h1", "1 agent degraded")
 	p.use("Actions for writer", "Clear the cooldown of opus")
-	p.sees("#toast", "may use opus again")
+	p.sees("#toast", "writer itself is still cooling")
 	assert.Len(t, f.reportOf("writer").Cooldowns, 1)
 	p.use("Actions for writer", "Clear all cooldowns")
 	p.sees("h1", allWell)
@@ -113,6 +116,15 @@ func TestActionsOnTasksAndAlerts(t *testing.T) {
 	p.sees("#notices", "All alerts are muted")
 	p.use("Unmute")
 	p.until(`document.querySelector(".notice")`, "null")
+	assert.Equal(t, "page", eval[string](p, "document.activeElement.id"), "the focus stays on the page")
+
+	p.use("Actions for writer", "Mute its alerts", "Mute")
+	p.sees("#toast", "Alerts about writer are muted")
+	for i := range 6 {
+		fleettest.Must(f.operator.Mute(t.Context(), fmt.Sprint("check-", i), time.Hour))
+	}
+	p.sees("#mutes", "check-5")
+	assert.Equal(t, 7, p.count("#mutes button"), "each can be ended")
 }
 
 func TestEndingAHold(t *testing.T) {
@@ -147,6 +159,14 @@ func TestUsersTextStaysText(t *testing.T) {
 	for _, panel := range []string{"#problems", "#queues", "#timeline"} {
 		p.sees(panel, name)
 	}
+	for section, shown := range map[string]string{"agents": "Counts", "tasks": "Attempts"} {
+		p.visit("#/" + section + "/" + url.PathEscape(name))
+		p.sees("#page", shown)
+		p.sees("#page", name)
+		p.sees("#page", text)
+		assertNoMarkup()
+	}
+	p.visit("#/")
 	p.use("Actions for "+name, "Pause")
 	p.sees("#toast", name+" is paused")
 	assert.Equal(t, fleet.Paused, f.reportOf(name).Mode)
@@ -170,10 +190,10 @@ func TestNoStaleGreen(t *testing.T) {
 	answerWith := func(other http.HandlerFunc) { f.inPlaceOf.Store(&other) }
 
 	green()
-	f.storeDown.Store(true)
+	f.store.FailWith(fleettest.ErrAway)
 	lost("The monitor cannot reach the store")
 	p.sees("#agents", "Was healthy")
-	f.storeDown.Store(false)
+	f.store.FailWith(nil)
 
 	green()
 	answerWith(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<p>Please log in to the proxy.") })
@@ -212,16 +232,24 @@ func TestTokens(t *testing.T) {
 	f, _ := liveFleet(t, server.Options{Token: fullToken, ReadToken: readToken}, "main")
 	f.hold("main", "t-1", "plan the week")
 	p := f.open()
-	const controls = "[aria-haspopup]"
+	const controls = "[data-acts]"
 
 	p.sees("h1", "This monitor needs a token")
 	p.press("wrong-" + tokenMark + kb.Enter)
 	p.sees("h1", "The token was refused")
+	p.press("wrong-again-" + tokenMark + kb.Enter)
+	p.sees("#token-error", "refused too")
 
 	p.press(readToken + kb.Enter)
 	p.sees("h1", allWell)
 	p.sees("#tools", "Read-only")
 	assert.Zero(t, p.count(controls))
+	for address, shown := range map[string]string{"#/agents/main": "Counts", "#/tasks/t-1": "Attempts", "#/tasks": "None is older"} {
+		p.visit(address)
+		p.sees("#page", shown)
+		assert.Zero(t, p.count(controls), address)
+	}
+	p.visit("#/")
 
 	p.use("Sign out")
 	p.sees("h1", "This monitor needs a token")

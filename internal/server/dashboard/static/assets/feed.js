@@ -1,23 +1,36 @@
-// Polls the overview, and decides how far it can be believed.
+// Polls some routes, and decides how far their replies can be believed.
 
-import { call, Failure } from "./api.js";
+import { asFailure, call, Failure } from "./api.js";
 
-const pollEvery = 1000;
-const staleAfter = 8000;
+/** How long a reply may be overdue, in milliseconds. */
+const grace = 7000;
 
 // One clock stops while a machine sleeps and the other can be set back, so an age is the greater of the two.
 const now = () => ({ wall: Date.now(), steady: performance.now() });
+
+/** @param {ReturnType<typeof now>} then */
 const since = (then) => Math.max(Date.now() - then.wall, performance.now() - then.steady);
 
 export class Feed {
+  #every;
+  #routes;
   #onChange;
-  #overview = null;
+  /** @type {Reply[]} */
+  #replies = [];
+  /** @type {Failure | null} */
   #failure = null;
   #askedAt = now(); // an answer is as old as its question
-  #request;
-  #timer;
+  #request = new AbortController();
+  #timer = 0;
 
-  constructor(onChange) {
+  /**
+   * @param {number} every milliseconds between a reply and the next request
+   * @param {() => string[]} routes
+   * @param {() => void} onChange
+   */
+  constructor(every, routes, onChange) {
+    this.#every = every;
+    this.#routes = routes;
     this.#onChange = onChange;
   }
 
@@ -33,32 +46,37 @@ export class Feed {
     this.refresh();
   }
 
+  /** Forgets the replies, which were to other routes, and asks now. */
+  restart() {
+    [this.#replies, this.#failure, this.#askedAt] = [[], null, now()];
+    this.refresh();
+  }
+
   /** Asks now, and drops any answer still on its way. */
   async refresh() {
     clearTimeout(this.#timer);
-    this.#request?.abort();
-    const { signal } = (this.#request = new AbortController());
+    this.#request.abort();
+    this.#request = new AbortController();
+    const { signal } = this.#request;
     const askedAt = now();
-    const answer = await call("GET", "overview", undefined, signal).catch((failure) => failure);
+    const answer = await Promise.all(this.#routes().map((route) => call("GET", route, undefined, signal))).catch(asFailure);
     if (signal.aborted) return;
 
-    if (answer instanceof Error) {
+    if (answer instanceof Failure) {
       this.#failure = answer;
     } else {
-      [this.#overview, this.#failure, this.#askedAt] = [answer, null, askedAt];
+      [this.#replies, this.#failure, this.#askedAt] = [answer, null, askedAt];
     }
-    if (this.#failure?.code === "unauthorized") {
-      this.#overview = null;
-    } else {
-      this.#timer = setTimeout(() => this.refresh(), pollEvery);
-    }
+    const code = this.#failure?.code ?? "";
+    if (["unauthorized", "not_found", "invalid"].includes(code)) this.#replies = [];
+    if (code !== "unauthorized") this.#timer = setTimeout(() => this.refresh(), this.#every);
     this.#onChange();
   }
 
-  /** Returns the last overview, its age in seconds, and the failure, if any, that puts it in doubt. */
+  /** Returns the last replies, their age in seconds, and the failure, if any, that puts them in doubt. */
   view() {
     const age = since(this.#askedAt);
-    const silence = age > staleAfter ? new Failure("no_answer", "Waiting for its reply.") : null;
-    return { overview: this.#overview, age: age / 1000, failure: this.#failure ?? silence };
+    const silence = age > this.#every + grace ? new Failure("no_answer", "Waiting for its reply.") : null;
+    return { replies: this.#replies, age: age / 1000, failure: this.#failure ?? silence };
   }
 }

@@ -1,9 +1,14 @@
 // Words for numbers and times.
 
-/** Returns seconds as the command line shows them, to two units: 45s, 2m11s, 3h5m. */
+/** @type {[string, number][]} */
+const units = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+
+/**
+ * Returns seconds as the command line shows them, to two units: 45s, 2m11s, 3h5m.
+ * @param {number} seconds
+ */
 export function span(seconds) {
   const whole = Math.max(0, Math.floor(seconds));
-  const units = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
   const first = units.findIndex(([, size]) => whole >= size);
   if (first < 0) return "0s";
   const [[unit, size], [nextUnit, nextSize] = ["", 1]] = units.slice(first);
@@ -11,26 +16,53 @@ export function span(seconds) {
   return `${Math.floor(whole / size)}${unit}${rest > 0 ? rest + nextUnit : ""}`;
 }
 
-/** Returns the time between two of the store's stamps. The browser's clock may be wrong, so it has no part. */
+/**
+ * Returns the time between two of the store's stamps. The browser's clock may be wrong, so it has no part.
+ * @type {(from: string, to: string) => string}
+ */
 export const between = (from, to) => span((Date.parse(to) - Date.parse(from)) / 1000);
 
+/** @param {number} n */
 export const number = (n) => n.toLocaleString("en");
 
+/** @type {(n: number, noun: string) => string} */
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
-/** Returns AGENT_DEAD as "Agent dead". */
-export function sentence(code) {
-  const words = code.toLowerCase().replaceAll("_", " ");
-  return words.charAt(0).toUpperCase() + words.slice(1);
+/** @param {string} code */
+export const words = (code) => code.toLowerCase().replaceAll("_", " ");
+
+/**
+ * Returns AGENT_DEAD as "Agent dead".
+ * @param {string} code
+ */
+export const sentence = (code) => words(code).replace(/^./, (first) => first.toUpperCase());
+
+/**
+ * Returns the start of a text, to stand for it in a title or a row.
+ * @param {string} text
+ */
+export function firstLine(text) {
+  const [line = ""] = /\S[^\n]{0,140}/u.exec(text) ?? [];
+  return line.length < text.trim().length ? `${line.trimEnd().replace(/…$/, "")}…` : line;
+}
+
+/**
+ * Returns both ends of an error on one line. A traceback has its cause last.
+ * @param {string} text
+ */
+export function gist(text) {
+  const lines = text.trim().split(/\s*\n\s*/);
+  return lines.length > 2 ? `${lines[0]} … ${lines.at(-1)}` : lines.join(" ");
 }
 
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
-export const clock = (stamp) => timeOfDay.format(new Date(stamp));
-
-/** Returns the day of a stamp, or nothing if it is the day of now. */
-export function otherDay(stamp, now) {
+/**
+ * Returns a stamp in the reader's time zone, with its day unless that is the day of now.
+ * @type {(stamp: string, now: string) => string}
+ */
+export function clock(stamp, now) {
   const date = new Date(stamp);
-  return date.toDateString() === new Date(now).toDateString() ? "" : day.format(date);
+  return `${date.toDateString() === new Date(now).toDateString() ? "" : `${day.format(date)}, `}${timeOfDay.format(date)}`;
 }

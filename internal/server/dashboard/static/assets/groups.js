@@ -1,26 +1,42 @@
-// Sorts agents into the groups that the summary counts and the list filters by.
+// How each state looks. The monitor counts and filters agents by the same groups.
 
-const judged = (agent) => agent.mode !== "paused";
-const inState = (state) => (agent) => judged(agent) && agent.state === state;
-const knownStates = ["dead", "stuck", "quiet", "healthy"];
+/** @typedef {{name: string, tone: Tone, icon: string, rare?: boolean}} Look */
 
-/** Worst first. A degraded agent may also be in an earlier group. */
+/** @type {Look[]} Worst first. */
 export const groups = [
-  { name: "dead", tone: "critical", icon: "critical", has: inState("dead") },
-  { name: "stuck", tone: "warning", icon: "warning", has: inState("stuck") },
-  { name: "unknown", tone: "warning", icon: "unknown", rare: true, has: (a) => judged(a) && !knownStates.includes(a.state) },
-  { name: "degraded", tone: "info", icon: "info", has: (a) => judged(a) && a.degraded },
-  { name: "quiet", tone: "warning", icon: "warning", has: inState("quiet") },
-  { name: "paused", tone: "neutral", icon: "paused", rare: true, has: (a) => !judged(a) },
-  { name: "healthy", tone: "ok", icon: "ok", has: (a) => inState("healthy")(a) && !a.degraded },
+  { name: "dead", tone: "critical", icon: "critical" },
+  { name: "stuck", tone: "warning", icon: "warning" },
+  { name: "unknown", tone: "warning", icon: "unknown", rare: true },
+  { name: "degraded", tone: "info", icon: "info" },
+  { name: "quiet", tone: "warning", icon: "warning" },
+  { name: "paused", tone: "neutral", icon: "paused", rare: true },
+  { name: "healthy", tone: "ok", icon: "ok" },
 ];
 
-export const groupOf = (agent) => groups.find((group) => group.has(agent));
+/** @type {Look[]} Of tasks, runs, attempts and turns. */
+const others = [
+  { name: "pending", tone: "neutral", icon: "waiting" },
+  { name: "waiting", tone: "neutral", icon: "waiting" },
+  ...["in_progress", "working"].map((name) => ({ name, tone: /** @type {Tone} */ ("info"), icon: "running" })),
+  ...["completed", "success", "ok"].map((name) => ({ name, tone: /** @type {Tone} */ ("ok"), icon: "ok" })),
+  ...["looping", "hung", "aborted", "lost"].map((name) => ({ name, tone: /** @type {Tone} */ ("warning"), icon: "warning" })),
+  ...["failed", "error", "crash", "hang", "timeout", "frozen"].map((name) => ({ name, tone: /** @type {Tone} */ ("critical"), icon: "critical" })),
+];
 
-const byName = new Intl.Collator("en", { numeric: true }).compare;
+const looks = new Map([...groups, ...others].map((look) => [look.name, look]));
 
-export function worstFirst(agents) {
-  const unusual = (agent) => agent.mode !== "active" || agent.served_by !== agent.name || Boolean(agent.cooldowns);
-  const ranked = agents.map((agent) => ({ agent, rank: 2 * groups.indexOf(groupOf(agent)) - unusual(agent) }));
-  return ranked.sort((a, b) => a.rank - b.rank || byName(a.agent.name, b.agent.name)).map(({ agent }) => agent);
+/** @type {(name: string) => Look} */
+export const lookOf = (name) => looks.get(name) ?? { name, tone: "neutral", icon: "ended" };
+
+/** @param {Agent} agent */
+export function groupOf({ mode, state, degraded }) {
+  if (mode === "paused") return lookOf("paused");
+  if (degraded && (state === "healthy" || state === "quiet")) return lookOf("degraded");
+  return groups.find(({ name }) => name === state) ?? lookOf("unknown");
 }
+
+/**
+ * A severity that this page does not know counts as critical, as it does in the library.
+ * @type {(severity: string) => Tone}
+ */
+export const toneOf = (severity) => (severity === "ok" || severity === "info" || severity === "warning" ? severity : "critical");

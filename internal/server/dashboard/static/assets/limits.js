@@ -1,21 +1,19 @@
-// How many rows each list shows, so that the page stays small whatever the fleet's size.
+// How many rows each panel shows, so that the page stays small whatever the fleet's size.
 
-const first = { agents: 20, problems: 4, held: 8, failed: 3, next: 3, roles: 5, queues: 6, timeline: 8 };
 const step = 50;
 const most = 200;
 
-export class Limits {
-  #rows = { ...first };
+/** @type {Map<string, number>} */
+const added = new Map();
 
-  of(list) {
-    return this.#rows[list];
-  }
+/** @type {(panel: string, usual: number) => number} */
+export const limitOf = (panel, usual) => Math.min(most, usual + (added.get(panel) ?? 0));
 
-  canGrow(list) {
-    return this.#rows[list] < most;
-  }
+/** @type {(panel: string, usual: number) => boolean} */
+export const canGrow = (panel, usual) => limitOf(panel, usual) < most;
 
-  grow(list) {
-    this.#rows[list] = Math.min(most, this.#rows[list] + step);
-  }
+/** @param {string} panel */
+export function grow(panel) {
+  added.set(panel, (added.get(panel) ?? 0) + step);
+  document.dispatchEvent(new Event("changed"));
 }

@@ -1,67 +1,88 @@
-// The dialog in which an operator chooses and confirms. Updates never touch it.
+// The dialog in which an operator chooses and confirms. Updates never touch it, so it stays about what was seen.
 
+import { asFailure } from "./api.js";
 import { byId, h } from "./dom.js";
-import { message } from "./widgets.js";
+import { button, message } from "./widgets.js";
 
-const sheet = byId("sheet");
-let toastTimer;
+export const sheet = /** @type {HTMLDialogElement} */ (byId("sheet"));
+let toastTimer = 0;
 
+/** @param {string} text */
 export function toast(text) {
-  byId("toast").textContent = text;
+  byId("toast").replaceChildren(...message(text));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 6000);
+  toastTimer = setTimeout(() => byId("toast").replaceChildren(), 8000);
 }
 
-function button(attributes, label, onClick) {
-  const element = h("button", { type: "button", ...attributes }, label);
+/** @type {(attributes: Attributes, label: Child, onClick: () => unknown) => Element} */
+function sheetButton(attributes, label, onClick) {
   // The second half of a double click lands on whatever the first one brought up.
-  element.addEventListener("click", (event) => event.detail < 2 && element.ariaDisabled !== "true" && onClick());
+  const element = button(label, (event) => event.detail < 2 && element.ariaDisabled !== "true" && onClick(), attributes);
   return element;
 }
 
+/** @type {(title: string, text: Child, content: Child, buttons: Child) => void} */
 function show(title, text, content, buttons) {
-  sheet.replaceChildren(
-    h("header", {}, h("h2", { id: "sheet-title", tabindex: -1 }, title), h("p", { class: "soft" }, message(text))),
-    ...content,
+  sheet.replaceChildren(h("div", {},
+    h("header", {}, h("h2", { id: "sheet-title", tabindex: -1 }, title), h("p", { class: "soft" }, text)),
+    content,
     h("p", { role: "alert" }),
-    h("footer", {}, buttons),
-  );
+    h("footer", {}, buttons)));
   if (!sheet.open) sheet.showModal();
   // Nothing that acts has the focus at first, so a second Enter in haste does no harm.
   (sheet.querySelector("select") ?? byId("sheet-title")).focus();
 }
 
-const closeButton = (label) => button({}, label, () => sheet.close());
+/** @param {string} label */
+const closeButton = (label) => sheetButton({}, label, () => sheet.close());
 
-/** Runs an action, which returns the words for what it did, and shows how that went. */
+/**
+ * Runs an action, which returns the words for what it did, and shows how that went.
+ * @param {() => Promise<string | void>} run
+ */
 export async function perform(run) {
-  const alert = sheet.open && sheet.querySelector("[role=alert]");
+  const alert = sheet.open ? sheet.querySelector("[role=alert]") : null;
   const buttons = sheet.querySelectorAll("[data-acts]");
-  const stillShown = () => alert && alert.isConnected && sheet.open;
+  const stillShown = () => alert?.isConnected && sheet.open;
   for (const each of buttons) each.ariaDisabled = "true";
   try {
-    toast(await run());
+    const done = await run();
+    if (done) toast(done);
     if (stillShown()) sheet.close();
-  } catch (failure) {
-    const text = failure.code === "no_answer" ? `${failure.message} It may or may not have been done: look before you try again.` : failure.message;
-    if (stillShown()) alert.replaceChildren(...message(text));
-    else toast(text);
+  } catch (error) {
+    const failure = asFailure(error);
+    const doubt = failure.code === "no_answer" ? " It may or may not have been done: look before you try again." : "";
+    if (stillShown()) alert?.replaceChildren(...message(failure.message + doubt));
+    else toast(failure.message + doubt);
   }
   for (const each of buttons) each.ariaDisabled = null;
-  document.dispatchEvent(new Event("acted"));
+  document.dispatchEvent(new Event("changed"));
 }
 
-/** Offers choices. Each has a label, a hint, and either `run`, to act at once, or `next`, to ask more. */
+/** @param {Choice} choice */
+export const labelOf = ({ label, next }) => (next ? `${label}…` : label);
+
+/** @param {Choice} choice */
+export const take = ({ run, next }) => (run ? perform(run) : next?.());
+
+/** @type {(title: string, text: string, choices: (Choice | false)[]) => void} */
 export function choose(title, text, choices) {
-  const buttons = choices.filter(Boolean).map(({ label, hint, destructive, run, next }) =>
-    button({ "data-acts": true, class: destructive && "destructive" },
-      [h("strong", {}, next ? `${label}…` : label), h("span", { class: "soft" }, hint)],
-      next ?? (() => perform(run))));
-  show(title, text, [h("div", { class: "choices" }, buttons)], [closeButton("Close")]);
+  const buttons = choices.map((choice) => choice &&
+    sheetButton({ "data-acts": true, class: choice.destructive && "destructive" },
+      [h("strong", {}, labelOf(choice)), h("span", { class: "soft" }, choice.hint)], () => take(choice)));
+  show(title, text, h("div", { class: "choices" }, buttons), closeButton("Close"));
 }
 
-/** Asks before running. `run` gets the field's value. */
+/**
+ * Asks before running. `run` gets the value of the option that was chosen, if there is a field.
+ * @param {{
+ *   title: string, text: string, label: string, destructive?: boolean,
+ *   field?: {label: string, options: [value: string, text: string][]}, run: (value: string) => Promise<string>,
+ * }} question
+ */
 export function confirm({ title, text, label, destructive, field, run }) {
-  const go = button({ "data-acts": true, class: destructive ? "danger" : "primary" }, label, () => perform(() => run(field?.control.value)));
-  show(title, text, field ? [h("label", {}, field.label, field.control)] : [], [closeButton("Go back"), go]);
+  const go = () => perform(() => run(sheet.querySelector("select")?.value ?? ""));
+  const options = field?.options.map(([value, name]) => h("option", { value }, name));
+  show(title, text, field && h("label", {}, field.label, h("select", {}, options)),
+    [closeButton("Go back"), sheetButton({ "data-acts": true, class: destructive ? "danger" : "primary" }, label, go)]);
 }

@@ -2,15 +2,14 @@
 
 import { hasToken } from "./api.js";
 import { count, number, span } from "./format.js";
-import { groups } from "./groups.js";
-import { toneOf } from "./widgets.js";
+import { groups, toneOf } from "./groups.js";
 
-/**
- * Returns the headline, its tone and detail, and the trust in the page: "full",
- * "partial" if the data is fresh but no pass acts on it, or "none".
- */
-export function verdictOf({ overview, failure, age }) {
-  if (failure) return { trust: "none", icon: "unknown", ...lost(failure, overview && age) };
+/** @typedef {import("./api.js").Failure} Failure */
+/** @typedef {Omit<Verdict, "trust" | "icon">} Words */
+
+/** @type {(overview: Overview | undefined, failure: Failure | null, age: number) => Verdict} */
+export function verdictOf(overview, failure, age) {
+  if (failure) return { trust: "none", icon: "unknown", ...lost(failure, overview ? age : null) };
   if (!overview) return { trust: "none", tone: "neutral", icon: "unknown", headline: "Connecting to the monitor…", detail: "" };
 
   const found = judge(overview);
@@ -20,12 +19,14 @@ export function verdictOf({ overview, failure, age }) {
   return { trust: "partial", tone, icon: tone, headline: trouble.headline, detail: `${found.headline}. ${trouble.detail}` };
 }
 
-function troubleWithPasses({ report, monitor }) {
+/** @type {(overview: Overview) => Words | false} */
+function troubleWithPasses({ report, monitor, agents }) {
   const cause = monitor.error ? `\nThis monitor says: ${monitor.error}` : "";
   // The report of a fleet with no agents knows nothing of passes.
-  if (report.monitor_running || report.agents.length === 0) {
+  if (report.monitor_running || agents === 0) {
     // Another monitor may be doing the work, or this one may be recording passes that then fail.
-    return !monitor.ok && { tone: "warning", headline: "This monitor's passes are not succeeding", detail: `Recovery may be delayed.${cause}` };
+    const headline = "This monitor's passes are not succeeding";
+    return !monitor.ok && { tone: "warning", headline, detail: `Recovery may be delayed.${cause}` };
   }
   const age = report.monitor_age_seconds;
   return {
@@ -35,43 +36,53 @@ function troubleWithPasses({ report, monitor }) {
   };
 }
 
+/** @type {Record<string, string>} */
+const headlines = {
+  no_answer: "The monitor is not answering",
+  unavailable: "The monitor cannot reach the store",
+  misconfigured: "The monitor cannot use the store",
+};
+
+/** @type {(failure: Failure, age: number | null) => Words} */
 function lost({ code, message }, age) {
   if (code === "unauthorized") {
     return hasToken()
       ? { tone: "warning", headline: "The token was refused", detail: "Check it, and enter it again." }
       : { tone: "neutral", headline: "This monitor needs a token", detail: "It is the value of LUBDUB_TOKEN where the monitor runs." };
   }
-  const headlines = {
-    no_answer: "The monitor is not answering",
-    unavailable: "The monitor cannot reach the store",
-    misconfigured: "The monitor cannot use the store",
-  };
   const shown = age === null ? "" : ` What is below is ${span(age)} old.`;
-  return { tone: "critical", headline: headlines[code] ?? "The fleet cannot be shown", detail: `The fleet's state is unknown.${shown}\n${message}` };
+  const headline = headlines[code] ?? "The fleet cannot be shown";
+  return { tone: "critical", headline, detail: `The fleet's state is unknown.${shown}\n${message}` };
 }
 
-function judge({ report, queues, held_tasks: held, omitted }) {
-  const { agents, problems } = report;
-  if (agents.length === 0) {
-    return { tone: "neutral", icon: "unknown", headline: "No agents yet", detail: "Start heartbeat-writer, or declare agents with `lubdub apply`." };
+/** @type {(overview: Overview) => Omit<Verdict, "trust">} */
+function judge({ report, agents, groups: sizes, waiting, unheard, held_tasks: held, omitted }) {
+  if (agents === 0) {
+    const detail = "Start heartbeat-writer, or declare agents with `lubdub apply`.";
+    return { tone: "neutral", icon: "unknown", headline: "No agents yet", detail };
   }
-  const sizes = Object.fromEntries(groups.map((group) => [group.name, agents.filter(group.has).length]));
-  const troubles = Object.entries(sizes).filter(([name, size]) => size > 0 && name !== "healthy" && name !== "paused");
-  const open = problems.length + omitted.problems;
-  const waiting = Object.values(queues).reduce((sum, depth) => sum + depth, 0);
+  const troubles = groups.filter(({ name }) => sizes[name] > 0 && name !== "healthy" && name !== "paused");
+  const open = report.problems.length + omitted.problems;
   const detail = [
-    count(agents.length, "agent"),
+    count(agents, "agent"),
     open > 0 ? count(open, "open problem") : "no open problems",
     `${count(held.length + omitted.held_tasks, "task")} in progress`,
     `${number(waiting)} waiting`,
   ].join(" · ");
 
-  // The check leaves single tasks' problems out of its status, but a person should not see green above one.
-  const tones = [report.status, ...problems.map((problem) => problem.severity)].map(toneOf);
-  const tone = ["critical", "warning"].find((grave) => tones.includes(grave)) ?? (troubles.length > 0 ? "info" : "ok");
+  // The check leaves single tasks out of its status, but a person should not see green above one that is in trouble.
+  const tones = [report.status, ...report.problems.map((problem) => problem.severity), ...unheard.map(() => "warning")].map(toneOf);
+  /** @type {Tone[]} */
+  const grave = ["critical", "warning"];
+  const tone = grave.find((each) => tones.includes(each)) ?? (troubles.length > 0 ? "info" : "ok");
+  /** @param {string} headline */
   const say = (headline) => ({ tone, icon: tone, headline, detail });
-  if (troubles.length > 0) return say(troubles.map(([name, size], i) => `${i === 0 ? count(size, "agent") : number(size)} ${name}`).join(", "));
-  if (tone !== "ok") return say(`${count(open, "open problem")} to look at`);
+  if (troubles.length > 0) {
+    return say(troubles.map(({ name }, i) => `${i === 0 ? count(sizes[name], "agent") : number(sizes[name])} ${name}`).join(", "));
+  }
+  if (tone !== "ok" && open > 0) return say(`${count(open, "open problem")} to look at`);
+  if (unheard.length > 0) return say("Tasks wait for an agent that takes none");
+  if (tone !== "ok") return say("Some instances need a look");
   if (sizes.healthy === 0) return { ...say("Every agent is paused"), tone: "neutral", icon: "paused" };
   return say(sizes.paused > 0 ? `${count(sizes.healthy, "agent")} healthy, ${number(sizes.paused)} paused` : "All agents are healthy");
 }

@@ -1,48 +1,96 @@
-// Small pieces that several panels share.
+// Small pieces that several pages share.
 
+import { toAgent } from "./address.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { between, clock, sentence } from "./format.js";
 
+/** @param {string} name */
 export const icon = (name) => h("svg", { class: "icon toned", "aria-hidden": "true" }, h("use", { href: `#icon-${name}` }));
 
+/** @type {(tone: Tone, text: string) => Element} */
 export const tag = (tone, text) => h("span", { class: "tag", "data-tone": tone }, text);
 
-/** A severity that this page does not know counts as critical, as it does in the library. */
-export const toneOf = (severity) => (["ok", "info", "warning"].includes(severity) ? severity : "critical");
+/** @param {import("./groups.js").Look} look */
+export const state = (look) => h("span", { class: "state toned", "data-tone": look.tone }, icon(look.icon), sentence(look.name));
 
+/** @param {number} fraction */
 export function bar(fraction) {
   const width = `${(100 * Math.min(1, fraction)).toFixed(1)}%`;
   return h("svg", { "aria-hidden": "true" }, h("rect", { width, height: "100%", rx: 2 }));
 }
 
-/** Shows a message of the monitor's, with the commands in it set as code. */
+/**
+ * Shows a message of the monitor's, with what it has in backticks, and a command at its end, set as code.
+ * @param {string} text
+ */
 export function message(text) {
   const quoted = text.replace(/(?<=: )lubdub [^`\n]*$/, "`$&`");
-  return quoted.split(/`(lubdub [^`]*)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+  return quoted.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 }
 
-/** A button that main.js hands to the action of that name. */
-export function actionButton(action, subject, label, attributes = {}) {
-  return h("button", { type: "button", "data-action": action, "data-subject": subject, ...attributes }, label);
-}
+/** @type {(href: string | undefined, ...text: Child[]) => Element} */
+export const link = (href, ...text) => h(href ? "a" : "span", { href: href || undefined }, text);
 
-export function moreButton(action, subject, what) {
-  return actionButton(action, subject, icon("more"), { class: "plain more", "aria-label": `Actions for ${what}`, "aria-haspopup": "dialog" });
-}
+/** @param {string | undefined} name */
+export const agentLink = (name) => name && link(toAgent(name), name);
 
-export const heading = (title, total, aside) =>
-  h("header", {}, h("h2", {}, title), total > 0 && h("span", { class: "soft" }, number(total)), aside && h("span", { class: "soft aside" }, aside));
+/**
+ * The name of a row. A click anywhere on the row follows it.
+ * @type {(href: string | undefined, text: Child) => Element}
+ */
+export const title = (href, text) => h(href ? "a" : "strong", { href: href || undefined, class: "title" }, text);
 
-export const empty = (text) => h("p", { class: "empty" }, text);
+/** @type {(label: Child, onclick: (event: MouseEvent) => unknown, attributes?: Attributes) => Element} */
+export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
 
-/** Says how much of a list is left out, and offers more of it if canGrow. */
-export function footer(list, shown, total, canGrow, otherwise) {
-  if (shown >= total) return null;
-  const more = canGrow ? actionButton("more", list, "Show more", { class: "plain" }) : h("span", {}, message(otherwise));
-  return h("footer", {}, h("span", {}, `${number(shown)} of ${number(total)}`), more);
-}
+/**
+ * A button that changes the fleet, or opens a dialog that does. Only a scene that `canAct` has any.
+ * @type {(label: Child, onclick: () => unknown, attributes?: Attributes) => Element}
+ */
+export const actionButton = (label, onclick, attributes = {}) =>
+  button(label, (event) => event.detail < 2 && onclick(), { "data-acts": true, ...attributes });
 
-export const columns = (...heads) =>
-  h("thead", {}, h("tr", {}, heads.map(([name, text]) => h("th", { scope: "col", class: `col-${name}` }, text))));
+/** @type {(what: string, onclick: () => unknown) => Element} */
+export const moreButton = (what, onclick) =>
+  actionButton(icon("more"), onclick, { class: "plain more", "aria-label": `Actions for ${what}`, "aria-haspopup": "dialog" });
 
-export const actionsColumn = () => ["actions", h("span", { class: "unseen" }, "Actions")];
+/** @type {(stamp: string, text: string) => Element} */
+const time = (stamp, text) => h("time", { class: "soft", datetime: stamp, title: new Date(stamp).toLocaleString() }, text);
+
+/** @type {(stamp: string | undefined, now: string) => Child} */
+export const age = (stamp, now) => stamp && time(stamp, between(stamp, now));
+
+/** @type {(stamp: string | undefined, now: string) => Child} */
+export const moment = (stamp, now) => stamp && time(stamp, clock(stamp, now));
+
+/**
+ * Puts a dot between those of the parts that are given.
+ * @param {...Child} parts
+ */
+export const dotted = (...parts) => parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]);
+
+/** @type {(line: Child, ...details: Child[]) => Element} */
+export const body = (line, ...details) =>
+  h("div", { class: "body" },
+    h("div", { class: "line" }, line),
+    details.filter((detail) => (Array.isArray(detail) ? detail.length > 0 : detail)).map((detail) => h("p", { class: "soft" }, detail)));
+
+/**
+ * A user's text, whole and as it was written. It takes the focus, so that the keyboard can scroll it.
+ * @type {(label: string, text: string) => Element}
+ */
+export const verbatim = (label, text) => h("pre", { tabindex: 0, role: "group", "aria-label": label }, text);
+
+/**
+ * The top of a page about one thing.
+ * @param {{tone: Tone, icon: string}} look
+ * @param {string} name
+ * @param {Child} detail
+ * @param {Child} [buttons]
+ */
+export const masthead = (look, name, detail, buttons) =>
+  h("header", { class: "summary" },
+    h("div", { class: "verdict", "data-tone": look.tone },
+      h("span", { class: "emblem" }, icon(look.icon)),
+      h("div", {}, h("h1", {}, name), h("p", { class: "soft" }, detail))),
+    buttons && h("div", { class: "tools" }, buttons));
