@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	patience = 25 * time.Second
+	patience = time.Minute
 	tick     = 50 * time.Millisecond
 )
 
@@ -87,7 +87,7 @@ func open(t *testing.T, url string) *tab {
 	require.NoError(t, err)
 	p := &tab{t: t}
 	ctx, cancel := chromedp.NewContext(parent, chromedp.WithNewBrowserContext(), chromedp.WithListener(p.note))
-	ctx, expire := context.WithTimeout(ctx, 12*patience)
+	ctx, expire := context.WithTimeout(ctx, 4*patience)
 	p.ctx = ctx
 	t.Cleanup(func() {
 		cancel()

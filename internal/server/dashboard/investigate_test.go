@@ -141,10 +141,10 @@ func TestProblemsOfferTheirRemedy(t *testing.T) {
 	assert.NotEmpty(t, f.reportOf("writer").Turns[0].Aborted)
 
 	p.click("nav", "Runs")
-	p.sees("#list", "Frozen")
+	p.sees("#list tbody", "Frozen")
 	p.looksRight("runs")
 	p.click("#list", "Reset run")
-	p.until(`document.querySelector("#list").innerText.includes("Frozen")`, "false")
+	p.until(`document.querySelector("#list tbody").innerText.includes("Frozen")`, "false")
 }
 
 func TestOnAPhoneTheWorstComesFirst(t *testing.T) {

@@ -73,13 +73,18 @@ func TestActionsOnAnAgent(t *testing.T) {
 	}
 	assert.Regexp(t, `(?s)set to draining.*set to active.*set to paused`, eval[string](p, `document.querySelector("#timeline").innerText`))
 
-	p.use("Actions for writer", "Switch its role", "Switch")
+	switchRole := func(through ...string) {
+		p.use(through...)
+		p.sees("dialog", "Hand it to")
+		p.use("Switch")
+	}
+	switchRole("Actions for writer", "Switch its role")
 	p.sees("dialog [role=alert]", "no standby can take the role of writer")
 	p.press(kb.Escape)
-	p.use("Actions for main", "Switch its role", "Switch")
+	switchRole("Actions for main", "Switch its role")
 	p.sees("#roles", "by hand")
 	assert.Equal(t, "ops", f.reportOf("main").ServedBy)
-	p.use("Actions for the role of main", "Switch")
+	switchRole("Actions for the role of main")
 	p.sees("#roles", "Every agent holds its own role")
 
 	p.use("Actions for writer", "Retire")

@@ -65,7 +65,7 @@ function show(overview) {
   document.body.dataset.trust = trust;
   // A tab in the background may be frozen, so its title never says that all is well.
   document.title = [page?.title(address), tone !== "ok" && tone !== "neutral" && headline, "lubdub"].filter(Boolean).join(" · ");
-  askForToken(fleet.failure?.code === "unauthorized");
+  askForToken(fleet.failure?.code === "unauthorized", Boolean(overview ?? fleet.failure));
   drawSummary(verdict, address, overview, signOut);
 
   const ready = page && overview && (page.eager || own.replies.length > 0);

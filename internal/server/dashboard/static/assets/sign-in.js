@@ -15,10 +15,14 @@ export function useToken(token) {
   document.dispatchEvent(new Event("token"));
 }
 
-/** @param {boolean} needed */
-export function askForToken(needed) {
+/**
+ * @param {boolean} unauthorized
+ * @param {boolean} answered false while a token is being tried
+ */
+export function askForToken(unauthorized, answered) {
   const form = byId("sign-in");
-  const refused = needed && hasToken() && tries > 0;
+  const needed = answered ? unauthorized : !form.hidden;
+  const refused = unauthorized && hasToken() && tries > 0;
   patch(byId("token-error"), refused && (tries === 1 ? "That token was refused." : `That token was refused too (try ${tries}).`));
   input.ariaInvalid = String(refused);
   if (form.hidden !== needed) return;
