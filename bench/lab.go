@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -31,6 +32,8 @@ type site interface {
 	// clone copies a task once for each number from first to last. In each copy,
 	// the id and the numbered properties are a prefix followed by the number.
 	clone(ctx context.Context, template string, first, last int, id string, numbered map[string]string)
+	// age makes n ended copies of a task, and as many events, one each step from a time on.
+	age(ctx context.Context, template string, n int, from time.Time, step time.Duration)
 	// drop deletes the tasks that have a status.
 	drop(ctx context.Context, status fleet.TaskStatus)
 	// stampAgents gives every agent a functional heartbeat.

@@ -39,7 +39,10 @@ func worstFirst(a, b failover.AgentReport) int {
 	unusual := func(a *failover.AgentReport) bool {
 		return a.Severity != fleet.OK || a.Mode != fleet.Active || a.ServedBy != a.Name || len(a.Cooldowns) > 0
 	}
-	return cmp.Or(slices.Index(groups, groupOf(&a))-slices.Index(groups, groupOf(&b)), first(unusual(&a), unusual(&b)))
+	// worker-2 comes before worker-10.
+	stem := func(a *failover.AgentReport) string { return strings.TrimRight(a.Name, "0123456789") }
+	return cmp.Or(slices.Index(groups, groupOf(&a))-slices.Index(groups, groupOf(&b)), first(unusual(&a), unusual(&b)),
+		cmp.Compare(stem(&a), stem(&b)), len(a.Name)-len(b.Name))
 }
 
 // AgentFilter chooses the agents of an overview. Empty fields choose all.

@@ -51,8 +51,8 @@ export function statePanels(scene, { states, now }) {
       states.length === 0
         ? empty("No monitor has looked at it yet.")
         : [
-          strip("Last day", 24 * hour, ["24h ago", "18h", "12h", "6h", "now"], states, now),
-          strip("Last week", 7 * 24 * hour, ["7d ago", "6d", "5d", "4d", "3d", "2d", "1d", "now"], states, now),
+          strip("Last day", 24 * hour, ["24h", "18h", "12h", "6h", "now"], states, now),
+          strip("Last week", 7 * 24 * hour, ["7d", "6d", "5d", "4d", "3d", "2d", "1d", "now"], states, now),
         ]),
     listPanel(scene, {
       id: "spells", name: "Trouble this week", items: spells, usual: 3, keyOf: ({ from }) => from,
