@@ -2,15 +2,14 @@ package runtimes_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -18,32 +17,34 @@ import (
 
 func plugin() string { return filepath.Join(programtest.Root(), "integrations", "claude-code") }
 
-// openSession starts Claude Code on a terminal of its own, with a first prompt. It returns a function that presses keys.
-func (c coder) openSession(prompt fakemodel.Script) (session *programtest.Process, press func(keys string)) {
-	const onTerminal = `exec python -c 'import pty, sys; pty.spawn(sys.argv[1:])' "$@" <> keys`
+// openSession starts Claude Code under a sidecar, with a first prompt.
+func (c coder) openSession(prompt fakemodel.Script) *programtest.Process {
+	return c.onTerminal(fmt.Sprintf("heartbeat-writer --agents main -- claude --permission-mode default --plugin-dir %s %s",
+		human.Quote(plugin()), prompt))
+}
+
+// onTerminal runs a command on a terminal of its own, as a user whom Claude Code knows.
+func (c coder) onTerminal(command string) *programtest.Process {
 	c.WriteHome(".claude.json", fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["made-up"]},
 		"projects": {%q: {"hasTrustDialogAccepted": true}}}`, c.Dir))
 	c.OK("mkfifo", "keys")
-	session = c.With("TERM=xterm", "COLUMNS=200", "LINES=50").Start("sh", "-c", onTerminal, "sh",
-		"sh", "-c", `echo $$ > sidecar; exec "$@"`, "sh", "heartbeat-writer", "--agents", "main", "--",
-		"claude", "--permission-mode", "default", "--plugin-dir", plugin(), prompt.String())
+	session := c.With("TERM=xterm", "COLUMNS=200", "LINES=50").Start("sh", "-c",
+		`exec python -c 'import pty, sys; pty.spawn(sys.argv[1:])' sh -c "$0" <> keys`, "echo $$ > pid; exec "+command)
 	c.t.Cleanup(func() { // otherwise it would still write to its home while that is removed
-		c.OK("sh", "-c", `kill "$(cat sidecar)"`)
+		c.OK("sh", "-c", `kill "$(cat pid)"`)
 		session.Wait()
 	})
-	return session, func(keys string) {
-		require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, "keys"), []byte(keys), 0o600))
-	}
+	return session
 }
 
 func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
 	t.Parallel()
 	c := newCoder(t, "claude")
-	_, press := c.openSession(fakemodel.Script{Command: "touch mark", Delay: 2 * time.Second})
+	c.openSession(fakemodel.Script{Command: "touch mark", Delay: 2 * time.Second})
 	c.await(failover.Working, "in a call to its model")
 	assert.Equal(t, failover.Healthy, c.await(failover.Waiting, "waiting for permission to use Bash").State)
 	programtest.Until(t, "the permission to be given", func() bool {
-		press("\r")
+		c.Write("keys", "\r")
 		return c.Run("test", "-e", "mark").Status == 0
 	})
 	c.await(failover.Idle, "")
@@ -53,7 +54,7 @@ func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
 func TestAnInteractiveSessionsLoopIsShownAndStopped(t *testing.T) {
 	t.Parallel()
 	c := newCoder(t, "claude")
-	session, _ := c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
+	session := c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
 	programtest.Until(t, "the turn to be aborted", func() bool {
 		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"aborted"`)
 	})
@@ -76,7 +77,7 @@ func TestThePluginIsValidAndHarmlessWithoutLubdub(t *testing.T) {
 	c := newCoder(t, "claude")
 	c.OK(c.Path("claude"), "plugin", "validate", plugin())
 	// A release that knows no hooks exits with 2, which would block the prompt.
-	c.Write("lubdub", "#!/bin/sh\n{ cat; echo; } >> events; exit 2\n")
+	c.Write("lubdub", "#!/bin/sh\ncat >> events; exit 2\n")
 	old := c.With("LUBDUB_SOCKET=gone", "PATH="+c.Dir+":/usr/bin:/bin")
 	prompt := fakemodel.Script{Command: "echo hi"}.String()
 	assert.Equal(t, fakemodel.Answer+"\n", old.OK(c.Path("claude"), "--plugin-dir", plugin(), "-p", prompt))

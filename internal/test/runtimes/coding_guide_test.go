@@ -1,0 +1,53 @@
+package runtimes_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/runtimes"
+)
+
+func TestTheGuideToCodingAgents(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile(filepath.Join(programtest.Root(), "docs", "guides", "coding-agents.md"))
+	require.NoError(t, err)
+	var blocks []string
+	for _, found := range regexp.MustCompile("(?ms)^```\\w+\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
+		blocks = append(blocks, found[1])
+	}
+	require.Len(t, blocks, 7)
+	apply, start, give, shown := blocks[0], blocks[1], blocks[2], blocks[3]
+	cooldowns, session, check := blocks[4], blocks[5], blocks[6]
+	c := coder{runtimes.New(t, "ANTHROPIC_MODEL=main"), t, "claude"}
+	// Times and hosts differ from run to run, and the columns' widths with them.
+	varying := regexp.MustCompile(`(on \S+:|\S*\d\S\S*| )+`)
+	steady := func(text string) []string { return strings.Split(varying.ReplaceAllString(text, " "), "\n") }
+	shows := func(want, got string) { assert.Subset(t, steady(got), steady(want)) }
+	console := func(block string) {
+		command, want, _ := strings.Cut(strings.TrimPrefix(block, "$ "), "\n")
+		shows(want, c.Run("sh", "-c", command).Stdout)
+	}
+
+	c.OK("sh", "-ec", apply)
+	for line := range strings.Lines(start) {
+		c.Start("sh", "-c", "exec "+strings.TrimSuffix(line, "&\n")).Await("started")
+	}
+	spent := fakemodel.Script{Refuse: fakemodel.Quota, Model: "main", Answer: "It holds the notes of a small project."}
+	shows(shown, c.OK("sh", "-ec", strings.Replace(give, `for"`, "for "+spent.String()+`"`, 1)))
+	console(cooldowns)
+
+	prompt := " --permission-mode default " + fakemodel.Script{Command: "touch mark"}.String()
+	c.onTerminal(strings.Replace(session, "/opt/lubdub/integrations/claude-code", plugin()+prompt, 1))
+	programtest.Until(t, "the session to ask", func() bool {
+		return strings.Contains(c.Run("failover-check").Stdout, "waiting for permission")
+	})
+	console(check)
+}
