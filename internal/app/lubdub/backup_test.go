@@ -8,10 +8,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -54,6 +56,17 @@ func TestARestoreReachesRunningProgramsAndGivesNoTokenOutTwice(t *testing.T) {
 	}
 	f.OK(third.Complete(f.Ctx, "done"))
 	assert.Contains(t, sh.OK("lubdub", "task", "show", "held"), "completed")
+}
+
+func TestTheOldHeartbeatsOfABackupConvictNobody(t *testing.T) {
+	s := storetest.SQLite(t)
+	sh, f := programtest.New(t, s.Env()...), fleettest.New(t, s.Open(t))
+	f.OK(f.Writer([]string{"main"}).Beat(driver.WithTime(f.Ctx, time.Now().Add(-time.Hour))))
+	sh.OK("lubdub", "backup", "copy.db")
+	sh.OK("lubdub", "restore", "copy.db")
+	result := sh.Run("failover-check", "--tier", "infra")
+	assert.Equal(t, 3, result.Status)
+	assert.Contains(t, result.Stderr, "was restored")
 }
 
 func TestBackupAndRestoreAfterACrash(t *testing.T) {

@@ -80,6 +80,9 @@ func (s *store) Restore(ctx context.Context, path string, prepare func(driver.St
 		return "", err
 	}
 	kept, err = s.replaceWith(ctx, draft.path)
+	if err == nil {
+		s.leaveMark(restoredMark) // its heartbeats are as old as the backup
+	}
 	return kept, s.explain(ctx, err)
 }
 
@@ -174,7 +177,7 @@ func (s *store) isOwnFile(path string) bool {
 	named := []string{newStore(path).resolved(), filepath.Join(folder, filepath.Base(path))}
 	return slices.ContainsFunc(named, func(path string) bool {
 		part, ok := strings.CutPrefix(path, s.resolved())
-		return ok && slices.Contains([]string{"", wal, shm, refusedMark}, part)
+		return ok && slices.Contains([]string{"", wal, shm}, part)
 	})
 }
 

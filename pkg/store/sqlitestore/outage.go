@@ -14,21 +14,22 @@ import (
 
 var _ driver.Prober = (*store)(nil)
 
-// refusedMark names an empty file beside the store, whose time is that of the last write that it refused.
-// Such a file needs neither the lock nor room on the disk.
-const refusedMark = "-refused"
+// A mark is an empty file beside the store, whose time is that of the last such event.
+// It needs neither the lock nor room on the disk.
+const refusedMark, restoredMark = "-refused", "-restored"
+
+func (s *store) leaveMark(mark string) {
+	path := s.resolved() + mark
+	_ = os.Remove(path) // another user's, perhaps
+	_ = create(path)
+}
 
 // noteRefusal leaves the mark if a write failed through the store's fault, and not its caller's haste.
 func (s *store) noteRefusal(ctx context.Context, err error, waited time.Duration) {
 	const fairWait = 500 * time.Millisecond
 	lockedOut := errors.Is(ctx.Err(), context.DeadlineExceeded) && waited >= fairWait
-	if err == nil || !lockedOut && !isDiskFault(err) {
-		return
-	}
-	path := s.resolved() + refusedMark
-	_ = os.Remove(path) // another user's, perhaps
-	if mark, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = mark.Close()
+	if err != nil && (lockedOut || isDiskFault(err)) {
+		s.leaveMark(refusedMark)
 	}
 }
 
@@ -51,10 +52,13 @@ func (s *store) LastOutage(ctx context.Context, _ []string) (driver.Outage, erro
 			WithHint("Look for a stopped process, or an open transaction, among those that have the file open.")
 		return driver.Outage{Refusal: refusal}, nil
 	}
-	if mark, err := os.Lstat(p.path + refusedMark); err == nil {
-		return driver.Outage{Ended: mark.ModTime().UTC(), Event: "refused a write"}, nil
+	var last driver.Outage
+	for mark, event := range map[string]string{refusedMark: "refused a write", restoredMark: "was restored"} {
+		if file, err := os.Lstat(p.path + mark); err == nil && file.ModTime().After(last.Ended) {
+			last = driver.Outage{Event: event, Ended: file.ModTime().UTC()}
+		}
 	}
-	return driver.Outage{}, nil
+	return last, nil
 }
 
 // lockIsHeld takes the write lock, and gives it back. A user who may not write cannot ask, and has only the mark.
