@@ -10,7 +10,7 @@ import "github.com/lubdub-go/lubdub/internal/driver"
 
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its
-// context, or waits more than 10 seconds for an answer.
+// context, or waits more than 10 seconds for a store that shows no progress.
 type DB driver.Handle
 
 // Close releases the store's connections.

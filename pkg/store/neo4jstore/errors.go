@@ -22,6 +22,8 @@ const (
 	notALeader  = "Neo.ClientError.Cluster.NotALeader"
 	rateLimited = "Neo.ClientError.Security.AuthenticationRateLimit"
 	forbidden   = "Neo.ClientError.Security.Forbidden"
+
+	authorizationExpired = "Neo.ClientError.Security.AuthorizationExpired"
 )
 
 // lostRace reports a failure that wrote nothing, and that another transaction caused.
@@ -41,7 +43,7 @@ func lostRace(code string) bool {
 func passing(code string) bool {
 	switch code {
 	case "Neo.ClientError.General.ForbiddenOnReadOnlyDatabase",
-		"Neo.ClientError.Security.AuthorizationExpired",
+		authorizationExpired,
 		"Neo.TransientError.General.DatabaseUnavailable",
 		"Neo.TransientError.Database.DatabaseUnavailable",
 		"Neo.TransientError.Transaction.LeaseExpired":

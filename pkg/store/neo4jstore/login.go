@@ -4,9 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
-	"github.com/neo4j/neo4j-go-driver/v5/neo4j/db"
 )
 
 // login keeps a refused password from doing harm. Three failures in a row lock the user for every program,
@@ -15,7 +12,6 @@ import (
 // So after a refusal it looks for a new password. With none, it lets one call through at a time, which needs no
 // second connection. If that is refused too, it lets none through for a pause.
 type login struct {
-	user   string
 	reload func() (string, error) // nil if the password cannot change
 	alone  chan struct{}
 
@@ -32,22 +28,14 @@ var loginPauses = []time.Duration{10 * time.Second, time.Minute, 5 * time.Minute
 // oneAtATime is how long after a refusal, or its pause, calls take turns.
 const oneAtATime = 5 * time.Minute
 
-func newLogin(user, password string, reload func() (string, error)) *login {
-	return &login{user: user, password: password, reload: reload, alone: make(chan struct{}, 1)}
+func newLogin(password string, reload func() (string, error)) *login {
+	return &login{password: password, reload: reload, alone: make(chan struct{}, 1)}
 }
 
-// GetAuthToken and HandleSecurityException make a login the driver's source of credentials.
-func (l *login) GetAuthToken(context.Context) (neo4j.AuthToken, error) {
+func (l *login) current() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.password == "" {
-		return neo4j.NoAuth(), nil
-	}
-	return neo4j.BasicAuth(l.user, l.password, ""), nil
-}
-
-func (*login) HandleSecurityException(context.Context, neo4j.AuthToken, *db.Neo4jError) (bool, error) {
-	return false, nil
+	return l.password
 }
 
 // do runs send, again after a refusal if there is a better way.

@@ -16,7 +16,7 @@ var errUnauthorized = &neo4j.Neo4jError{Code: "Neo.ClientError.Security.Unauthor
 
 func TestAWrongPasswordBacksOffForMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, start := newLogin("user", "old", nil), time.Now()
+		l, start := newLogin("old", nil), time.Now()
 		var tries []time.Duration
 		for range 15 * 60 {
 			err := l.do(t.Context(), func() error {
@@ -31,7 +31,7 @@ func TestAWrongPasswordBacksOffForMinutes(t *testing.T) {
 }
 
 func TestACallThatNeededANewConnectionWaitsForAnOpenOne(t *testing.T) {
-	l, outcomes := newLogin("user", "old", nil), []error{nil, errUnauthorized, nil, nil}
+	l, outcomes := newLogin("old", nil), []error{nil, errUnauthorized, nil, nil}
 	var alone []bool
 	for range 3 {
 		require.NoError(t, l.do(t.Context(), func() error {

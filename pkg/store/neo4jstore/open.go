@@ -53,21 +53,29 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return nil, errs.New(driver.ErrMisconfigured, "a CA was given, but %s:// does not verify certificates", uri.Scheme).
 			WithHint("Use bolt+s:// or neo4j+s://.")
 	}
-	login, cluster := newLogin(cmp.Or(cfg.User, "neo4j"), cfg.Password, cfg.ReloadPassword), &cluster{}
-	client, err := neo4j.NewDriverWithContext(uri.String(), login, func(c *config.Config) {
-		c.AddressResolver = cluster.resolve
-		c.SocketConnectTimeout = connectTimeout
-		c.UserAgent = "lubdub"
-		c.TelemetryDisabled = true
-		c.NotificationsMinSeverity = notifications.DisabledLevel
-		c.ConnectionLivenessCheckTimeout = idleBeforeProbe
-		c.TlsConfig = &tls.Config{RootCAs: cfg.RootCAs, MinVersion: tls.VersionTLS12}
-	})
+	cluster := &cluster{}
+	open := func(password string) (neo4j.DriverWithContext, error) {
+		auth := neo4j.NoAuth()
+		if password != "" {
+			auth = neo4j.BasicAuth(cmp.Or(cfg.User, "neo4j"), password, "")
+		}
+		return neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
+			c.AddressResolver = cluster.resolve
+			c.SocketConnectTimeout = connectTimeout
+			c.UserAgent = "lubdub"
+			c.TelemetryDisabled = true
+			c.NotificationsMinSeverity = notifications.DisabledLevel
+			c.ConnectionLivenessCheckTimeout = idleBeforeProbe
+			c.TlsConfig = &tls.Config{RootCAs: cfg.RootCAs, MinVersion: tls.VersionTLS12}
+		})
+	}
+	client, err := open(cfg.Password)
 	if err != nil {
 		return nil, badURI("the driver refuses its options")
 	}
 	s := newStore(client, cfg.Database)
-	s.ownsDriver, s.login, s.cluster = true, login, cluster
+	s.pool, s.login, s.cluster = newPool(client, cfg.Password), newLogin(cfg.Password, cfg.ReloadPassword), cluster
+	s.pool.open = open
 	return (*fleet.DB)(driver.NewHandle(s)), nil
 }
 

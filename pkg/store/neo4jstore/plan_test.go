@@ -39,7 +39,7 @@ type profiler struct {
 }
 
 func (p profiler) profile(ctx context.Context, name, cypher string, args params) {
-	session := p.driver.NewSession(ctx, neo4j.SessionConfig{})
+	session := p.pool.current.Load().NewSession(ctx, neo4j.SessionConfig{})
 	defer func() { _ = session.Close(ctx) }() // this rolls back
 	tx, err := session.BeginTransaction(ctx)
 	require.NoError(p.t, err)

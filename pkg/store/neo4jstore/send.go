@@ -59,12 +59,21 @@ func (s *store) worthRetrying(err error, access access, tries int, spent time.Du
 }
 
 // send runs one auto-commit statement on the writer.
-func (s *store) send(ctx context.Context, cypher string, args params) ([]*neo4j.Record, error) {
+func (s *store) send(ctx context.Context, cypher string, args params) (_ []*neo4j.Record, err error) {
 	// On a silent peer, the driver never returns from a call that has no deadline.
 	ctx, cancel := context.WithTimeout(ctx, driver.SchemaTimeout)
 	defer cancel()
+	client, err := s.pool.get(ctx, s.login.current())
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if serverCode(err) == authorizationExpired {
+			client.expired.Store(true)
+		}
+	}()
 	database := cmp.Or(s.database, s.cluster.resolvedDatabase())
-	session := s.driver.NewSession(ctx, neo4j.SessionConfig{DatabaseName: database, FetchSize: neo4j.FetchAll})
+	session := client.NewSession(ctx, neo4j.SessionConfig{DatabaseName: database, FetchSize: neo4j.FetchAll})
 	defer func() { _ = session.Close(ctx) }() // the result below carries any error
 	// The server's own timeouts are off by default.
 	deadline, _ := ctx.Deadline()
@@ -78,7 +87,7 @@ func (s *store) send(ctx context.Context, cypher string, args params) ([]*neo4j.
 		return rows, err
 	}
 	summary, err := result.Consume(ctx)
-	if err == nil && s.cluster.noteAnswer(summary) && s.ownsDriver {
+	if err == nil && s.cluster.noteAnswer(summary) && s.pool.open != nil {
 		s.cluster.surveying.Start(surveyTimeout, s.survey)
 	}
 	return rows, err

@@ -1,7 +1,6 @@
 package neo4jstore
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -21,12 +20,11 @@ const clock = "coalesce($p.now, datetime.realtime())"
 type params = map[string]any
 
 type store struct {
-	driver     neo4j.DriverWithContext
-	database   string // as configured
-	ownsDriver bool
-	routes     bool // the URI is neo4j://, not bolt://
-	login      *login
-	cluster    *cluster
+	pool     *pool
+	database string // as configured
+	routes   bool   // the URI is neo4j://, not bolt://
+	login    *login
+	cluster  *cluster
 
 	// gate lets one call through at a time until the store is known, because
 	// the driver races with itself when it opens its first connections at once.
@@ -48,13 +46,13 @@ type store struct {
 
 func newStore(client neo4j.DriverWithContext, database string) *store {
 	return &store{
-		driver: client, database: database, routes: strings.HasPrefix(client.Target().Scheme, "neo4j"),
-		login: newLogin("", "", nil), cluster: &cluster{}, gate: make(chan struct{}, 1),
+		pool: newPool(client, ""), database: database, routes: strings.HasPrefix(client.Target().Scheme, "neo4j"),
+		login: newLogin("", nil), cluster: &cluster{}, gate: make(chan struct{}, 1),
 	}
 }
 
 func (s *store) String() string {
-	target := s.driver.Target()
+	target := s.pool.current.Load().Target()
 	name := fmt.Sprintf("Neo4j at %s://%s", target.Scheme, target.Host)
 	if s.database != "" {
 		name += fmt.Sprintf(" (database %s)", s.database)
@@ -66,10 +64,5 @@ func (s *store) Close() error {
 	s.settingUp.Close(driver.SchemaGrace)
 	s.planning.Close(0)
 	s.cluster.surveying.Close(0)
-	if !s.ownsDriver {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
-	defer cancel()
-	return s.driver.Close(ctx)
+	return s.pool.close()
 }
