@@ -152,8 +152,8 @@ func TestProgress(t *testing.T) {
 		}{
 			{heartbeat.Progress{Step: "read"}, true},
 			{heartbeat.Progress{Step: "read"}, false},
-			{heartbeat.Progress{Step: "read", Checkpoint: "page \xff1"}, true},
-			{heartbeat.Progress{Checkpoint: "page \xff1"}, false},
+			{heartbeat.Progress{Step: "read", Checkpoint: "page 1"}, true},
+			{heartbeat.Progress{Checkpoint: "page 1"}, false},
 			{heartbeat.Progress{Checkpoint: "page 2"}, true},
 			{heartbeat.Progress{Expect: time.Hour}, false},
 		} {

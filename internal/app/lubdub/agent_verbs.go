@@ -166,6 +166,7 @@ func (a *app) fail() *cobra.Command {
 	command.Flags().StringVar(&message, "error", "", "what went wrong, as `text`")
 	command.Flags().BoolVar(&failure.Permanent, "permanent", false, "end the task as failed, whatever attempts are left")
 	causeFlags(command, &failure.Reason, &failure.Model, &failure.RetryAfter)
+	command.Flags().Lookup("retry-after").Usage += "; with no reason it delays only this task"
 	cli.AllowEmpty(command.Flags(), "error", "model")
 	return command
 }
