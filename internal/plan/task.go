@@ -83,6 +83,9 @@ func (p *planner) planTask(tx *records.Tx, c claim) {
 	if r.code != fleet.CodeTaskOrphan && held.ClaimedBy != "" { // the agent may well be alive
 		tx.Notify(held.ClaimedBy, "task_released", "task "+held.ID+" was "+detail, held.ID)
 		p.lostWork[c.Instance] = p.lostWork[c.Instance] || c.Overdue
+		if r.Outcome == records.Hung || p.Now.Sub(held.ActiveAt) > p.Policy.Agent(held.ClaimedBy).FunctionalThreshold {
+			tx.Lose(c.Instance)
+		}
 	}
 }
 

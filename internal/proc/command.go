@@ -53,16 +53,9 @@ func (c *Cmd) Start() error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	stop, wait, err := c.start()
-	if err != nil {
-		return err
-	}
-	spare := context.AfterFunc(c.ctx, stop)
-	c.wait = func() (bool, error) {
-		err := wait()
-		return !spare(), err
-	}
-	return nil
+	var err error
+	c.wait, err = c.start()
+	return err
 }
 
 // Wait waits for the command. Its error is as [exec.Cmd.Wait]'s, and is the

@@ -75,6 +75,13 @@ func TestLeftoversDieWithTheCommand(t *testing.T) {
 	assert.NoError(t, cmd.Wait())
 }
 
+func TestACommandThatHasSucceededIsNotInterruptedInItsLeftoversGrace(t *testing.T) {
+	cmd, _, cancel := startScript(t, `trap 'exit 0' USR1
+		(trap 'echo ready; sleep 0.5; exit' TERM; kill -USR1 $$; while :; do sleep 0.05; done) & wait`)
+	cancel()
+	assert.NoError(t, cmd.Wait())
+}
+
 func TestToolsBehindAShellGetTheirGrace(t *testing.T) {
 	cmd, output, cancel := startScript(t, `(trap 'sleep 0.3; echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done); echo late`)
 	cancel()

@@ -3,6 +3,7 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
@@ -17,7 +18,7 @@ import (
 )
 
 // A keeper is the parent of one command. It adopts the command's orphans, ends them all when the command exits or
-// its lifeline closes, and exits last, with the command's status. It is a process of its own to outlive a SIGKILL of its starter.
+// its lifeline closes, and exits last, with the command's status. It is a process of its own to outlive a SIGKILL of its start, and at last whether it was interrupteder.
 
 // A keeper's descriptors, after the command's three streams.
 const (
@@ -29,36 +30,39 @@ const (
 const supersededSignal = unix.SIGUSR1
 
 // start runs the command under a keeper.
-func (c *Cmd) start() (stop func(), wait func() error, err error) {
+func (c *Cmd) start() (wait func() (interrupted bool, err error), err error) {
 	lifeline, holdLifeline, err := os.Pipe()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	stop = func() { _ = holdLifeline.Close() }
+	letGo := func() { _ = holdLifeline.Close() }
 	report, err := c.startKeeper(lifeline)
 	if err != nil {
-		stop()
-		return nil, nil, err
+		letGo()
+		return nil, err
 	}
+	forgetContext := context.AfterFunc(c.ctx, letGo)
 	var leader int
 	var failure syscall.Errno
-	_, _ = fmt.Fscan(report, &leader, &failure) // if the keeper was killed, its status says so
-	_ = report.Close()
+	_, _ = fmt.Fscan(report, &leader, &failure) // if the keeper has ended first, its status says so
 
-	wait = func() error {
+	wait = func() (interrupted bool, err error) {
 		defer disown(c.Process.Pid)
-		defer stop()
-		err := c.Cmd.Wait()
+		defer letGo()
+		defer forgetContext()
+		err = c.Cmd.Wait()
 		if leader > 0 && c.ProcessState != nil && !c.ProcessState.Exited() {
 			_ = unix.Kill(-leader, unix.SIGKILL) // all that can be found without the keeper
 		}
-		return err
+		_, _ = fmt.Fscan(report, &interrupted)
+		_ = report.Close()
+		return interrupted, err
 	}
 	if failure != 0 {
-		_ = wait()
-		return nil, nil, &fs.PathError{Op: "fork/exec", Path: c.Path, Err: failure}
+		_, _ = wait()
+		return nil, &fs.PathError{Op: "fork/exec", Path: c.Path, Err: failure}
 	}
-	return stop, wait, nil
+	return wait, nil
 }
 
 func (c *Cmd) startKeeper(lifeline *os.File) (report *os.File, err error) {
@@ -113,7 +117,6 @@ func keep(args []string) (status int) {
 	failure, _ := errors.AsType[syscall.Errno](err)
 	report := os.NewFile(reportFD, "report")
 	_, _ = fmt.Fprintln(report, leader, int(failure))
-	_ = report.Close()
 	if err != nil {
 		return StartFailureStatus(err)
 	}
@@ -123,7 +126,9 @@ func keep(args []string) (status int) {
 		collectAll(leader, exited)
 		close(childless)
 	}()
-	return endWhole(&tree{leader: leader}, ending, exited, childless)
+	status, interrupted := endWhole(&tree{leader: leader}, ending, exited, childless)
+	_, _ = fmt.Fprintln(report, interrupted)
+	return status
 }
 
 // collectAll reaps children until there are none, and passes on the status of one.
@@ -141,28 +146,30 @@ func collectAll(leader int, exited chan<- int) {
 	}
 }
 
-func endWhole(t *tree, ending <-chan os.Signal, exited <-chan int, childless <-chan struct{}) (status int) {
+// endWhole says whether the leader was told to end. What it left behind, having exited by itself, does not count.
+func endWhole(t *tree, ending <-chan os.Signal, exited <-chan int, childless <-chan struct{}) (status int, interrupted bool) {
 	select {
 	case <-ending:
+		interrupted = len(exited) == 0
 		t.end(termGrace)
 		select {
 		case status = <-exited:
 		case <-time.After(time.Second): // it is stuck in the kernel, or has become another user
 			status = statusSignalBase + int(unix.SIGKILL)
 		}
-		return status
+		return status, interrupted
 	case status = <-exited:
 	}
 	// Most commands leave nothing, and then there is no need to read the table of processes.
 	select {
 	case <-childless:
 		if adoptsOrphans() {
-			return status
+			return status, false
 		}
 	case <-time.After(10 * time.Millisecond):
 	}
 	t.end(termGrace)
-	return status
+	return status, false
 }
 
 // supersede takes a key's lock, for the life of this process, from any keeper that has it. The lock is one

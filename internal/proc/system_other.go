@@ -28,9 +28,16 @@ func (c *Child) endTree(time.Duration) {
 	}
 }
 
-// start has no tree to offer: stop kills the command alone.
-func (c *Cmd) start() (stop func(), wait func() error, err error) {
-	return func() { _ = c.Process.Kill() }, c.Cmd.Wait, c.Cmd.Start()
+// start has no tree to offer: the end of the context kills the command alone.
+func (c *Cmd) start() (wait func() (interrupted bool, err error), err error) {
+	if err := c.Cmd.Start(); err != nil {
+		return nil, err
+	}
+	spare := context.AfterFunc(c.ctx, func() { _ = c.Process.Kill() })
+	return func() (bool, error) {
+		err := c.Cmd.Wait()
+		return !spare(), err
+	}, nil
 }
 
 // KeepOpen is not supported here.

@@ -30,7 +30,10 @@ type Instance struct {
 
 	// HungAt is when a monitor last took an overdue task from it. Its next poll or claim clears that.
 	HungAt time.Time `stored:"hung_at,omitzero"`
-	// ActedAt is its last functional heartbeat for work that is no task. Polls do not count.
+	// LostAt is when a monitor last took a task from it that was hung or, after a silence, timed out. It is cleared alike.
+	// A timeout is no verdict, since a worker may be about to report it, but a restart can wait to see.
+	LostAt time.Time `stored:"lost_at,omitzero"`
+	// ActedAt is when it last did something that no task shows: a functional heartbeat, or a failure. Polls do not count.
 	ActedAt time.Time `stored:"acted_at,omitzero"`
 
 	// Turns are its open turns, as far as there is room.

@@ -9,7 +9,7 @@ import (
 
 // Restart notes that a sidecar is about to end a hung instance, provided that it is still as it was read.
 func (tx *Tx) Restart(instance *Instance, agents []Agent, reason string) {
-	tx.Guard(instance, &instance.HungAt, &instance.ActedAt, &instance.ExitedAt)
+	tx.Guard(instance, &instance.LostAt, &instance.ActedAt, &instance.ExitedAt)
 	for _, agent := range agents {
 		tx.Count(&agent, Counts{Restarts: 1})
 		tx.Save(&agent)
@@ -23,10 +23,18 @@ func CrashLoopPause(rung int) time.Duration {
 	return l.rungs[min(rung, len(l.rungs)-1)]
 }
 
+// Lose notes that an instance, if there is one, has had work taken from it.
+func (tx *Tx) Lose(instance string) {
+	if instance != "" {
+		i := &Instance{ID: instance}
+		tx.stamp(i, &i.LostAt)
+	}
+}
+
 // Recover notes that an instance which lost work as hung has shown life.
 func (tx *Tx) Recover(instance string) {
 	i := &Instance{ID: instance}
-	tx.unset(i, &i.HungAt)
+	tx.unset(i, &i.HungAt, &i.LostAt)
 }
 
 // noteAct notes that an instance, if there is one, has done something that no task shows.

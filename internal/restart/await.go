@@ -101,7 +101,7 @@ func (w *watcher) note(view records.View, instance *records.Instance) {
 func (w *watcher) signs(instance *records.Instance) Signs {
 	vitals := w.vitals()
 	return Signs{
-		Watched: w.now.Sub(w.since), ProbeFailed: w.age(w.withheld), Lost: w.age(instance.HungAt),
+		Watched: w.now.Sub(w.since), ProbeFailed: w.age(w.withheld), Lost: w.age(instance.LostAt),
 		Aborted: vitals.Aborted, Listened: vitals.Listened, Working: vitals.Working,
 		Advanced: sooner(vitals.Advanced, w.age(instance.ActedAt)),
 	}
@@ -174,7 +174,7 @@ func (e *evidence) amend(s Signs, w *watcher, view records.View) Signs {
 	// A heartbeat that names no instance is this one's if the agent has no other.
 	for _, agent := range e.agents {
 		replicated := slices.ContainsFunc(e.open, func(i records.Instance) bool { return i.ID != e.instance.ID && i.Covers(agent.Name) })
-		if !replicated && agent.Functional.After(e.instance.HungAt) {
+		if !replicated && agent.Functional.After(e.instance.LostAt) {
 			s.Lost = Never
 		}
 	}

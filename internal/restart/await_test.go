@@ -20,6 +20,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/restart"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/turns"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -216,5 +217,14 @@ func TestADeclaredSilenceBesideAHangIsWaitedFor(t *testing.T) {
 		c.claim()
 		c.sparedFor(time.Hour)
 		c.restartedWithin(2*time.Minute, "lost its work as hung")
+	})
+}
+
+func TestAProcessThatSleepsThroughATimeoutIsRestarted(t *testing.T) {
+	withChild(t, false, func(c *child) {
+		c.Enqueue(delegation.Request{ID: "t", Description: "work", Timeout: 10 * time.Minute})
+		c.OK(fleettest.Must(c.agent.Claim(c.Context())).Progress(c.Context(), heartbeat.Progress{Expect: time.Hour}))
+		c.sparedFor(11 * time.Minute)
+		c.restartedWithin(time.Minute, "lost its work as hung")
 	})
 }

@@ -102,7 +102,8 @@ func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records
 // clearHang clears the mark of an instance that lost work as hung. Its agent's heartbeat cannot, as replicas share that.
 func (a *Agent) clearHang(ctx context.Context, state *queueState) error {
 	tx := records.NewTx(state.View)
-	if !state.ownInstance().HungAt.IsZero() {
+	own := state.ownInstance()
+	if !own.HungAt.IsZero() || !own.LostAt.IsZero() {
 		tx.Recover(state.instance)
 	}
 	return a.store.Commit(ctx, tx)

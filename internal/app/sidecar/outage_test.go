@@ -137,5 +137,5 @@ func TestAnUnwritableFile(t *testing.T) {
 	output, err := cmd.CombinedOutput()
 	require.Error(t, err)
 	assert.Equal(t, 1, cmd.ProcessState.ExitCode())
-	assert.Contains(t, string(output), "Make the file and its folder writable")
+	assert.Contains(t, string(output), "Give this user access to the file, its folder")
 }
