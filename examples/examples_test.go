@@ -43,16 +43,17 @@ func TestShell(t *testing.T) {
 }
 
 func TestPython(t *testing.T) {
-	programtest.Need(t, "python3", "-c", "from typing import Self")
+	programtest.Need(t, "python3", "-c", "int | str")
 	checkAgent(t, func(sh *programtest.Shell) *programtest.Process {
-		sh = sh.With("LUBDUB_TOKEN=a-token-for-the-example", "PYTHONDONTWRITEBYTECODE=1")
-		address := loseFirstReplies(t, sh.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL())
+		sh = sh.With("LUBDUB_TOKEN=a-token-for-the-example", "PYTHONDONTWRITEBYTECODE=1",
+			"PYTHONPATH="+example("../integrations/python/src"))
+		sh = sh.With("LUBDUB_URL=" + loseFirstReplies(t, sh.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()))
 
-		refused := sh.With("LUBDUB_TOKEN=wrong").Run("python3", example("python/agent.py"), address, agent)
+		refused := sh.With("LUBDUB_TOKEN=wrong").Run("python3", example("python/agent.py"), agent)
 		assert.Equal(t, 1, refused.Status)
 		assert.Regexp(t, `(?m)^agent\.py: .*token`, refused.Stderr)
 
-		return sh.Start("python3", example("python/agent.py"), address, agent)
+		return sh.Start("python3", example("python/agent.py"), agent)
 	})
 }
 

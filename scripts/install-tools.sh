@@ -11,7 +11,7 @@ exec 3>&1 1>&2 # only the export line goes to stdout
 golangci_lint_version=2.12.2
 actionlint_version=1.7.12
 compose_version=5.5.1
-python_packages=(ruff==0.17.5 mypy==2.4.1 neo4j==6.4.1)
+python_packages=(ruff==0.17.5 mypy==2.4.1 neo4j==6.4.1 langchain-core==1.9.7)
 npm_packages=(typescript@7.1.2 oxlint@1.99.0 @types/node@20.19.43)
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/lubdub/tools

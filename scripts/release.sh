@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the release archives and their SHA256SUMS:
+# Builds the release archives, the Python wheels and their SHA256SUMS:
 #
 #   scripts/release.sh [VERSION]      default: what git describe says
 #
@@ -7,7 +7,7 @@
 #   RELEASE_DIR         default dist/ in the checkout
 #   SOURCE_DATE_EPOCH   the files' time; default: the last commit's
 #
-# The same source, VERSION, Go, tar and gzip give the same bytes. It needs GNU tar.
+# The same source, VERSION, Go, Python, tar and gzip give the same bytes. It needs GNU tar and Python 3.11.
 set -euo pipefail
 
 fail() {
@@ -31,6 +31,7 @@ for target in "${targets[@]:-}"; do
 done
 tar=$(command -v gtar || echo tar)
 [[ $("$tar" --version) == *GNU* ]] || fail "reproducible archives need GNU tar" "On macOS: brew install gnu-tar."
+python3 -c 'import tomllib' 2>/dev/null || fail "the wheels need Python 3.11 or later" "Put it on PATH as python3."
 epoch=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 0)}
 
 work=$(mktemp -d)
@@ -62,7 +63,8 @@ for target in "${targets[@]}"; do
 	done
 	TAR_OPTIONS='' "$tar" --create --directory "$work" --format=ustar --sort=name --mtime="@$epoch" \
 		--owner=0 --group=0 --numeric-owner --mode='u=rwX,go=rX,a-s' "$name" | GZIP='' gzip --no-name >"$work/$name.tar.gz"
-	archives+=("$name.tar.gz")
+	wheel=$(python3 scripts/wheel.py "$version" "$target" "$work/$target" "$work")
+	archives+=("$name.tar.gz" "$wheel")
 done
 
 # Nothing is published until every target has been built.

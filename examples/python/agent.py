@@ -1,16 +1,14 @@
-"""An agent in Python. It counts the words of each task, a line at a time, so that another agent can carry on from where it stopped.
+"""An agent in Python. It counts the words of each task a line at a time, so that another can carry on where it stopped.
 
-python3 examples/python/agent.py http://127.0.0.1:8000 counter
+heartbeat-writer --agents counter -- python3 examples/python/agent.py counter
 """
 
-import os
-import signal
 import sys
 
-from lubdub import Agent, Claim, Client, Error, Failure
+import lubdub
 
 
-def count_words(claim: Claim) -> str:
+def count_words(claim: lubdub.Claim) -> str:
     done, words = map(int, (claim.checkpoint or "0 0").split())
     for number, line in enumerate(claim.description.split("\n")[done:], start=done + 1):
         words += ask_model(line)
@@ -21,23 +19,16 @@ def count_words(claim: Claim) -> str:
 def ask_model(line: str) -> int:
     """Stands for the slow call that a real agent makes. Two lines show how it can fail."""
     if line == "!busy":  # rests the agent, and uses none of the task's attempts
-        raise Failure("too many requests", reason="rate_limit", retry_after_seconds=60)
+        raise lubdub.Failure("too many requests", reason="rate_limit", retry_after=60)
     if line == "!refuse":
-        raise Failure("the model refused", permanent=True)
+        raise lubdub.Failure("the model refused", permanent=True)
     return len(line.split())
 
 
-def main() -> None:
-    if len(sys.argv) != 3:
-        sys.exit("usage: agent.py MONITOR_URL AGENT")
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: sys.exit(0))  # leaves the `with`, which reports a planned exit
-    try:
-        with Agent(Client(sys.argv[1], os.environ.get("LUBDUB_TOKEN")), sys.argv[2]) as agent:
-            agent.work(count_words)
-    except (Error, ValueError) as error:
-        sys.exit(f"agent.py: {error}")
-
-
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) != 2:
+        sys.exit("usage: agent.py AGENT")
+    try:
+        lubdub.work(sys.argv[1], count_words)
+    except lubdub.Error as error:
+        sys.exit(f"agent.py: {error}")

@@ -95,7 +95,14 @@ func TestInstallingFromARelease(t *testing.T) {
 	}
 	sums := release("first", "022")
 	archive := filepath.Join(sh.Dir, "first", name+".tar.gz")
-	assert.Equal(t, fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(read(t, archive))), name), sums)
+	wheels, err := filepath.Glob(filepath.Join(sh.Dir, "first", "lubdub-1.2.3-*.whl"))
+	require.NoError(t, err)
+	require.Len(t, wheels, 1)
+	sum := func(path string) string {
+		return fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(read(t, path))), filepath.Base(path))
+	}
+	assert.Equal(t, sum(archive)+sum(wheels[0]), sums)
+	t.Run("the wheel alone", func(t *testing.T) { followThePythonGuide(t, wheels[0]) })
 	assert.Equal(t, sums, release("second", "077"), "a release is reproducible")
 
 	sh.OK("tar", "-xzf", archive)

@@ -1,0 +1,211 @@
+// Package python_test runs the Python package against the built programs.
+package python_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+const fleetFile = `
+policy: {beat_interval: 500ms, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s, max_attempts: 1}
+agents: {a: {expect: 2m}, chat: {loop_warn: 3, loop_abort: 5, tool_expect: 1s}}
+`
+
+type rig struct {
+	*programtest.Shell
+	t *testing.T
+}
+
+func newRig(t *testing.T) rig {
+	if testing.Short() {
+		t.Skip("it runs real programs")
+	}
+	t.Parallel()
+	programtest.Need(t, "python3", "-c", "int | str")
+	source := filepath.Join(programtest.Root(), "integrations/python/src")
+	r := rig{programtest.New(t, "PYTHONPATH="+source, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1"), t}
+	r.OK("lubdub", "apply", r.Write("fleet.yaml", fleetFile))
+	return r
+}
+
+func (r rig) script(code string) string {
+	return r.Write("agent.py", "import asyncio, os, time\nimport lubdub\n"+code)
+}
+
+func (r rig) underSidecar(code string) *programtest.Process {
+	return r.Start("heartbeat-writer", "--agents", "a,b,chat", "--", "python3", r.script(code))
+}
+
+func (r rig) add(id string, flags ...string) {
+	r.OK(append([]string{"lubdub", "task", "add", id, "--id", id, "--to", "a"}, flags...)...)
+}
+
+func (r rig) await(id string, status fleet.TaskStatus) (task fleet.Task) {
+	r.t.Helper()
+	programtest.Until(r.t, id+" to be "+string(status), func() bool {
+		task = programtest.JSON[fleet.Task](r.Shell, "lubdub", "task", "show", id)
+		return task.Status == status
+	})
+	return task
+}
+
+func (r rig) awaitActivity(name string, activity failover.Activity, text string) {
+	r.t.Helper()
+	programtest.Until(r.t, name+" to be "+string(activity)+": "+text, func() bool {
+		for _, a := range programtest.JSON[failover.Report](r.Shell, "lubdub", "status").Agents {
+			if a.Name == name && a.Activity == activity && strings.Contains(a.Reason, text) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// Each handler prints its task, and then waits to be cancelled, unless the task is "quick".
+var patientHandlers = map[string]string{
+	"plain": `
+def handle(claim):
+    print("got", claim.id)
+    if claim.id != "quick":
+        claim.progress(checkpoint="saved")
+        claim.cancelled.wait()
+        claim.check()
+    return "done"
+lubdub.work("a", handle, drain=0.1)`,
+	"asyncio": `
+async def handle(claim):
+    print("got", claim.id)
+    if claim.id != "quick":
+        claim.progress(checkpoint="saved")
+        await asyncio.sleep(3600)
+    return "done"
+lubdub.work("a", handle, drain=0.1)`,
+}
+
+func TestAHandlerIsCancelledByATimeoutAnOperatorAndAShutdown(t *testing.T) {
+	for name, code := range patientHandlers {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			worker := r.underSidecar(code)
+			r.add("slow", "--timeout", "1s")
+			assert.Contains(t, r.await("slow", fleet.Failed).ErrorMessage, "timeout of 1s")
+
+			r.add("unwanted")
+			worker.Await("got unwanted")
+			r.OK("lubdub", "task", "cancel", "unwanted")
+			r.add("quick")
+			assert.Equal(t, "done", r.await("quick", fleet.Completed).Results)
+
+			r.add("unfinished")
+			worker.Await("got unfinished")
+			worker.Signal(syscall.SIGTERM)
+			assert.Zero(t, worker.Wait().Status, worker.Stderr())
+			task := r.await("unfinished", fleet.Pending)
+			assert.Equal(t, []any{0, "saved"}, []any{task.Attempts, task.Checkpoint})
+		})
+	}
+}
+
+func TestNoOutcomeLeavesATaskHeld(t *testing.T) {
+	r := newRig(t)
+	r.underSidecar(`
+def handle(claim):
+    if claim.id == "raises":
+        raise KeyError("\udc80 gone")
+    if claim.id == "unknown-reason":
+        raise lubdub.Failure("tired", reason="boredom")
+    return {"dict": {}, "huge": "x" * (9 << 20), "broken": "\udc80"}[claim.id]
+lubdub.work("a", handle)`)
+	for id, why := range map[string]string{
+		"raises": "KeyError", "unknown-reason": "tired", "dict": "returned dict", "huge": "over the limit", "broken": "UTF-8",
+	} {
+		r.add(id)
+		assert.Contains(t, r.await(id, fleet.Failed).ErrorMessage, why)
+	}
+}
+
+func TestAHandlerDelegatesAndWaits(t *testing.T) {
+	r := newRig(t)
+	r.add("whole")
+	r.underSidecar(`
+async def handle(claim):
+    client = lubdub.Client()
+    client.add("a part", to="other", id="part")
+    try:
+        await client.wait_async("part", timeout=0.1)
+    except TimeoutError:
+        return "with " + await client.wait_async("part")
+asyncio.run(lubdub.work_async("a", handle, concurrency=2))`)
+	r.awaitActivity("a", failover.Waiting, "waiting for task part")
+	r.Start("lubdub", "work", "other", "--", "cat")
+	assert.Equal(t, "with a part", r.await("whole", fleet.Completed).Results)
+}
+
+func TestTurnsThatLoopOrHangAreAborted(t *testing.T) {
+	r := newRig(t)
+	agent := r.underSidecar(`
+try:
+    with lubdub.turn("chat") as turn:
+        while True:
+            with turn.tool("search", {"for": "the same"}) as call:
+                call.result = "nothing"
+            time.sleep(0.1)
+except lubdub.Aborted as why:
+    print(why)
+
+async def hang():
+    with lubdub.turn("chat") as turn, turn.tool("fetch", "a page"):
+        await asyncio.sleep(3600)
+try:
+    asyncio.run(hang())
+except lubdub.Aborted as why:
+    print(why)
+
+with lubdub.turn("chat") as turn, turn.wait("an approval"):
+    time.sleep(3600)`)
+	agent.Await("repeated the same calls")
+	agent.Await("in the tool fetch")
+	r.awaitActivity("chat", failover.Waiting, "an approval")
+}
+
+func TestATurnIsToldAgainToASidecarThatRestarts(t *testing.T) {
+	r := newRig(t)
+	folder, err := os.MkdirTemp("", "s") // a socket's path is short
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	r.Shell = r.With("LUBDUB_SOCKET=" + folder + "/s")
+	r.Start("python3", r.script("with lubdub.turn('a') as turn, turn.tool('build', 1):\n    time.sleep(3600)"))
+	for _, release := range []string{"v1", "v2"} {
+		sidecar := r.Start("heartbeat-writer", "--agents", "a", "--release", release)
+		programtest.Until(t, "the turn to be shown by "+release, func() bool {
+			for _, i := range programtest.JSON[failover.Report](r.Shell, "lubdub", "status").Agents[0].Instances {
+				if i.Release == release && strings.Contains(i.Reason, "in the tool build") {
+					return true
+				}
+			}
+			return false
+		})
+		sidecar.Signal(syscall.SIGKILL)
+		sidecar.Wait()
+	}
+}
+
+func TestWithNoSidecarATurnDoesNothingAndAWorkerSaysWhatItNeeds(t *testing.T) {
+	r := newRig(t)
+	result := r.Run("python3", r.script(`
+with lubdub.turn("a") as turn, turn.model():
+    print("ran")
+lubdub.work("a", str)`))
+	assert.Equal(t, "ran\n", result.Stdout)
+	assert.Contains(t, result.Stderr, "Run this under heartbeat-writer, or set LUBDUB_URL.")
+}

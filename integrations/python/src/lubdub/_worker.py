@@ -1,0 +1,209 @@
+"""Claims tasks, and runs a handler on each."""
+
+import asyncio
+import contextlib
+import inspect
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from ._claim import Claim
+from ._errors import ClaimLost, Error, ShuttingDown, Unavailable, log
+from ._http import LONG_POLL, Server
+from ._instance import Instance
+from ._threads import Interrupter, aside, awaiting
+
+Handler = Callable[[Claim], str | None]
+AsyncHandler = Callable[[Claim], Awaitable[str | None]]
+
+# How long a stopping worker waits for the store, once its handlers have ended.
+LAST_WORDS = 5.0
+
+
+def work(
+    agent: str,
+    handler: Handler | AsyncHandler,
+    *,
+    concurrency: int = 1,
+    tier: str | None = None,
+    drain: float = 20,
+    url: str | None = None,
+) -> None:
+    """Works as an agent until SIGTERM or SIGINT, and then gives its tasks `drain` seconds to finish.
+
+    What the handler returns is the task's result, and what it raises fails the task. A plain
+    function runs in this thread, one task at a time. An `async def` runs up to `concurrency` at once.
+    With a tier, `claim.model` is the first of the agent's models there that is not cooling.
+    """
+    worker = _Worker(agent, tier, drain, url)
+    with worker.instance.reporting_its_exit(), _on_signals(worker.stop):
+        if inspect.iscoroutinefunction(handler):
+            asyncio.run(worker.run_async(handler, concurrency))
+        elif concurrency != 1:
+            raise Error("only an async handler runs tasks side by side\nMake it `async def`, or start more processes.")
+        else:
+            worker.run(handler)
+
+
+async def work_async(
+    agent: str,
+    handler: AsyncHandler,
+    *,
+    concurrency: int = 1,
+    tier: str | None = None,
+    drain: float = 20,
+    url: str | None = None,
+) -> None:
+    """`work` for a program with an event loop of its own. Cancel it to stop."""
+    worker = _Worker(agent, tier, drain, url)
+    with worker.instance.reporting_its_exit():
+        await worker.run_async(handler, concurrency)
+
+
+@contextlib.contextmanager
+def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """A second signal gets the handler that was there before."""
+    signals = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in signals}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def on_signal(*_: object) -> None:
+        restore()
+        aside(stop)  # the interrupted code may hold a lock that stop needs
+
+    for number in signals:
+        signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        restore()
+
+
+class _Worker:
+    def __init__(self, agent: str, tier: str | None, drain: float, url: str | None) -> None:
+        self._agent, self._tier, self._drain = agent, tier, drain
+        self._server = Server(url)
+        self.instance = Instance(self._server, agent)
+        self._stopping: Future[None] = Future()
+        self._stopping.set_running_or_notify_cancel()
+        self._drained: Future[None] = Future()
+        self._drained.set_running_or_notify_cancel()
+        self._held: set[Claim] = set()
+        self._once = threading.Lock()
+
+    def stop(self) -> None:
+        if self._once.acquire(blocking=False):
+            self._stopping.set_result(None)
+            aside(self._end_drain)
+
+    def _end_drain(self) -> None:
+        time.sleep(self._drain)
+        for claim in list(self._held):
+            claim._cancel(ShuttingDown("the worker is stopping"))
+        time.sleep(LAST_WORDS)
+        self._drained.set_result(None)
+
+    def _poll(self) -> Claim | None:
+        """One long poll. The loop that runs the handlers asks for each, so a hung one stops polling.
+
+        If the reply is lost, the repeat has the same claim id and finds the same task.
+        """
+        request = {"claim_id": uuid.uuid4().hex, "instance": self.instance.id, "tier": self._tier, "wait_seconds": LONG_POLL}
+        warned = False
+        while not self._stopping.done():
+            try:
+                self.instance.arrive()
+                reply = self._server.post("agents", self._agent, "claim", patience=0, **request)
+                return Claim(self._server, reply) if reply["task"] else None
+            except ClaimLost:  # it had landed, and has since been released
+                break
+            except Unavailable as error:
+                if not warned:
+                    log.warning("%s; trying again", error)
+                warned = True
+                wait([self._stopping], timeout=1)
+        return None
+
+    def _next(self) -> Claim | None:
+        polling = aside(self._poll)
+        wait([polling, self._stopping], return_when=FIRST_COMPLETED)
+        if not self._stopping.done():
+            return polling.result()
+        polling.add_done_callback(_hand_back)
+        return None
+
+    def _deliver(self, claim: Claim, outcome: object) -> None:
+        self._held.discard(claim)
+        delivering = aside(lambda: claim._deliver(outcome))
+        wait([delivering, self._drained], return_when=FIRST_COMPLETED)
+        if delivering.done():
+            delivering.result()
+        else:
+            log.warning("stopped before the outcome of %s was stored: it will run again", claim.id)
+
+    def run(self, handler: Callable[[Claim], object]) -> None:
+        while not self._stopping.done():
+            if claim := self._next():
+                self._held.add(claim)
+                try:
+                    with claim._handled():
+                        outcome = handler(claim)
+                        if inspect.iscoroutine(outcome):  # as from a lambda around an async function
+                            outcome = asyncio.run(_interruptibly(claim, outcome))
+                except Exception as error:  # noqa: BLE001 - it fails the task
+                    outcome = error
+                self._deliver(claim, outcome)
+
+    async def run_async(self, handler: AsyncHandler, concurrency: int) -> None:
+        if concurrency < 1:
+            raise Error(f"the concurrency is {concurrency}\nUse 1 or more.")
+        jobs: set[asyncio.Task[None]] = set()
+        stopping, drained = asyncio.wrap_future(self._stopping), asyncio.wrap_future(self._drained)
+        try:
+            while not self._stopping.done():
+                if len(jobs) >= concurrency:
+                    await asyncio.wait([*jobs, stopping], return_when=FIRST_COMPLETED)
+                elif claim := await awaiting(self._next):
+                    self._held.add(claim)
+                    jobs.add(asyncio.create_task(self._handle(handler, claim)))
+                for job in [job for job in jobs if job.done()]:
+                    jobs.remove(job)
+                    job.result()
+        finally:
+            self.stop()
+            await asyncio.wait([asyncio.gather(*jobs, return_exceptions=True), drained], return_when=FIRST_COMPLETED)
+
+    async def _handle(self, handler: AsyncHandler, claim: Claim) -> None:
+        try:
+            with claim._handled():
+                outcome: object = await _interruptibly(claim, handler(claim))
+        except Exception as error:  # noqa: BLE001 - it fails the task
+            outcome = error
+        except asyncio.CancelledError as error:  # not by lubdub, and the task must not stay held
+            outcome = error
+        await awaiting(lambda: self._deliver(claim, outcome))
+
+
+async def _interruptibly(claim: Claim, handling: Awaitable[object]) -> object:
+    interrupter = Interrupter()
+    claim._on_cancel = interrupter.fire
+    try:
+        return await handling
+    except asyncio.CancelledError:
+        claim.check()
+        raise
+    finally:
+        interrupter.disarm()
+
+
+def _hand_back(polling: Future[Claim | None]) -> None:
+    """Returns a task that arrived as the worker stopped. If the process ends first, its exit does that."""
+    with contextlib.suppress(Error, ClaimLost):
+        if claim := polling.result():
+            claim._post("hand-back", patience=0)
