@@ -20,7 +20,7 @@ type Select struct {
 	View       View
 	Keys       []string // nil is every record; empty is none
 	Where      []Cond
-	OrderBy    string
+	OrderBy    string // records that tie come in the same order each time
 	Descending bool
 	Limit      int      // 0 is no limit
 	Omit       []string // large properties that the caller will not read

@@ -161,3 +161,17 @@ func IndexFor(s Select, schema int64) (Index, bool) {
 	}
 	return Index{}, false
 }
+
+// IndexedOrder returns the fields of the index that has the records of s in order already, or nil if they need a sort.
+func IndexedOrder(s Select, schema int64) []string {
+	index, found := IndexFor(s, schema)
+	if !found || index.Fields[len(index.Fields)-1] != s.OrderBy {
+		return nil
+	}
+	for _, field := range index.Fields[:len(index.Fields)-1] {
+		if !slices.ContainsFunc(s.Where, func(c Cond) bool { return c.Field == field && c.Op == Equal }) {
+			return nil
+		}
+	}
+	return index.Fields
+}

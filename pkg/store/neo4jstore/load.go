@@ -86,10 +86,14 @@ func selectClauses(sel driver.Select, schema int64, prefix string, args params) 
 	if sel.OrderBy == "" {
 		return match + read("", meets) + limit
 	}
-	match += " WITH n ORDER BY n." + sel.OrderBy
-	if sel.Descending {
-		match += " DESC"
+	order, direction := driver.IndexedOrder(sel, schema), ""
+	if order == nil {
+		order = []string{sel.OrderBy, nodeOf(sel.Kind).key}
 	}
+	if sel.Descending {
+		direction = " DESC"
+	}
+	match += " WITH n ORDER BY n." + strings.Join(order, direction+", n.") + direction
 	return match + limit + read("", meets) // a limit that came later would have the server sort every node
 }
 

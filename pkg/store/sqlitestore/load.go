@@ -129,10 +129,11 @@ func plainSelect(sel driver.Select, schema int64, now any) (query string, args [
 		query += " WHERE " + strings.Join(tests, " AND ")
 	}
 	if sel.OrderBy != "" {
-		query += " ORDER BY " + field(sel.OrderBy)
+		direction := ""
 		if sel.Descending {
-			query += " DESC"
+			direction = " DESC"
 		}
+		query += " ORDER BY " + field(sel.OrderBy) + direction + ", rowid" + direction // which every index ends with
 	}
 	return query, args
 }
