@@ -143,7 +143,8 @@ func (l *lab) recoveries(ctx context.Context) []row {
 	return []row{
 		quickly("`kill -9` to resumed work, pool task", killed("")),
 		quickly("`kill -9` to resumed work, through a standby", killed(policy.MainAgent)),
-		quickly("`kill -9` of sidecar and worker, started again, to resumed work", func(s site) time.Duration { return l.restartHost(ctx, s) }),
+		quickly("`kill -9` of sidecar and worker, started again, to resumed work",
+			func(s site) time.Duration { return l.restartHost(ctx, s) }),
 		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(3, func(s site) time.Duration {
 			s.wipe(ctx)
 			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))
@@ -159,5 +160,6 @@ func (l *lab) lostHost(ctx context.Context) []row {
 
 func lossRow(work string, threshold time.Duration, took [][]time.Duration) row {
 	target := threshold + 2*time.Second
-	return row{work, spread(took[0]), spread(took[1]), "", fmt.Sprintf("at most %g s", target.Seconds()), verdict(slices.Max(slices.Concat(took...)) <= target, "")}
+	met := slices.Max(slices.Concat(took...)) <= target
+	return row{work, spread(took[0]), spread(took[1]), "", fmt.Sprintf("at most %g s", target.Seconds()), verdict(met, "")}
 }

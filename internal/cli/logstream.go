@@ -32,7 +32,8 @@ type LogStream struct {
 
 // NewLogStream returns a LogStream. Call Flush before the program exits.
 func NewLogStream(out io.Writer) *LogStream {
-	return &LogStream{out: out, advanced: make(chan struct{}), format: func(w io.Writer) slog.Handler { return slog.NewTextHandler(w, nil) }}
+	asText := func(w io.Writer) slog.Handler { return slog.NewTextHandler(w, nil) }
+	return &LogStream{out: out, advanced: make(chan struct{}), format: asText}
 }
 
 func (s *LogStream) Write(data []byte) (int, error) {

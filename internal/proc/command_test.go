@@ -83,7 +83,8 @@ func TestACommandThatHasSucceededIsNotInterruptedInItsLeftoversGrace(t *testing.
 }
 
 func TestToolsBehindAShellGetTheirGrace(t *testing.T) {
-	cmd, output, cancel := startScript(t, `(trap 'sleep 0.3; echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done); echo late`)
+	cmd, output, cancel := startScript(t, `(trap 'sleep 0.3; echo tidied; exit' TERM
+		echo ready; while :; do sleep 0.05; done); echo late`)
 	cancel()
 	assert.Equal(t, 143, StatusOf(cmd.Wait()))
 	assert.Equal(t, "tidied\n", output.rest())
@@ -93,7 +94,8 @@ func TestALaterCommandWithTheSameKeyEndsTheEarlierFirst(t *testing.T) {
 	lockFile := filepath.Join(t.TempDir(), "lock")
 	output, stdout := pipe(t)
 	start := func(key, name string) *Cmd {
-		cmd := Command(t.Context(), shell(`trap "sleep 0.2; echo $NAME ends; exit 9" TERM; echo $NAME runs; while :; do sleep 0.05; done`))
+		cmd := Command(t.Context(), shell(`trap "sleep 0.2; echo $NAME ends; exit 9" TERM
+			echo $NAME runs; while :; do sleep 0.05; done`))
 		cmd.Stdout, cmd.Env = stdout, append(os.Environ(), "NAME="+name)
 		cmd.Supersede(lockFile, key)
 		require.NoError(t, cmd.Start())

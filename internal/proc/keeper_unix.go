@@ -18,12 +18,13 @@ import (
 )
 
 // A keeper is the parent of one command. It adopts the command's orphans, ends them all when the command exits or
-// its lifeline closes, and exits last, with the command's status. It is a process of its own to outlive a SIGKILL of its start, and at last whether it was interrupteder.
+// its lifeline closes, and exits last, with the command's status.
+// It is a process of its own to outlive a SIGKILL of its starter.
 
 // A keeper's descriptors, after the command's three streams.
 const (
 	lifelineFD = 3 // ends when the command has to, or when the starter dies
-	reportFD   = 4 // takes the command's pid and the error number of its start
+	reportFD   = 4 // takes the command's pid and the error number of its start, and at last whether it was interrupted
 )
 
 // supersededSignal tells a keeper that a later one has its key.

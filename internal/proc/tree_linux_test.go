@@ -11,7 +11,8 @@ import (
 )
 
 // runaway starts a tool with a session of its own, no environment and no parent. It tidies up after SIGTERM.
-const runaway = `(env -i setsid sh -c 'trap "sleep 0.2; echo tidied; exit" TERM; echo ready; while :; do sleep 0.05; done' 2>/dev/null &); `
+const runaway = `(env -i setsid sh -c 'trap "sleep 0.2; echo tidied; exit" TERM
+	echo ready; while :; do sleep 0.05; done' 2>/dev/null &); `
 
 func init() { roles["restarter"] = playRestarter }
 

@@ -173,7 +173,9 @@ func (e *evidence) amend(s Signs, w *watcher, view records.View) Signs {
 	}
 	// A heartbeat that names no instance is this one's if the agent has no other.
 	for _, agent := range e.agents {
-		replicated := slices.ContainsFunc(e.open, func(i records.Instance) bool { return i.ID != e.instance.ID && i.Covers(agent.Name) })
+		replicated := slices.ContainsFunc(e.open, func(i records.Instance) bool {
+			return i.ID != e.instance.ID && i.Covers(agent.Name)
+		})
 		if !replicated && agent.Functional.After(e.instance.LostAt) {
 			s.Lost = Never
 		}

@@ -43,7 +43,8 @@ func LimitsOf(p *policy.Policy, agents []string) Limits {
 	limits := Limits{StuckDead: p.StuckDead}
 	for _, name := range agents {
 		agent := p.Agent(name)
-		limits.Infra, limits.Functional = max(limits.Infra, agent.InfraThreshold), max(limits.Functional, agent.FunctionalThreshold)
+		limits.Infra = max(limits.Infra, agent.InfraThreshold)
+		limits.Functional = max(limits.Functional, agent.FunctionalThreshold)
 	}
 	return limits
 }

@@ -91,7 +91,8 @@ func (s successor) look(ctx context.Context) (closed, settled bool) {
 	return closed, living <= 1
 }
 
-// Close stores the exit of an instance that is known to be gone, and releases its tasks. asked means that it had been told to stop.
+// Close stores the exit of an instance that is known to be gone, and releases its tasks.
+// asked means that it had been told to stop.
 func Close(ctx context.Context, store records.Store, gone records.Instance, asked bool) error {
 	exit := records.Exit{Detail: "was killed, as its successor found"}
 	if asked {

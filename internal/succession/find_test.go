@@ -20,12 +20,16 @@ func TestOnlyProofShowsAnInstanceGone(t *testing.T) {
 		leave func(t *testing.T, l *Lock)
 		gone  bool
 	}{
-		"its lock is free":              {func(_ *testing.T, l *Lock) { l.Vouch(noProcess); l.Close(false) }, true},
-		"its lock is held":              {func(_ *testing.T, l *Lock) { l.Vouch(noProcess) }, false},
-		"its process has closed it":     {func(_ *testing.T, l *Lock) { l.Vouch(os.Getpid()); l.Close(false) }, false},
-		"its process is not named yet":  {func(_ *testing.T, l *Lock) { l.Close(false) }, false},
-		"its end has been stored":       {func(_ *testing.T, l *Lock) { l.Vouch(noProcess); l.Close(true) }, false},
-		"its file is from another boot": {func(_ *testing.T, l *Lock) { l.note.Boot = "other"; l.Vouch(noProcess); l.Close(false) }, false},
+		"its lock is free":             {func(_ *testing.T, l *Lock) { l.Vouch(noProcess); l.Close(false) }, true},
+		"its lock is held":             {func(_ *testing.T, l *Lock) { l.Vouch(noProcess) }, false},
+		"its process has closed it":    {func(_ *testing.T, l *Lock) { l.Vouch(os.Getpid()); l.Close(false) }, false},
+		"its process is not named yet": {func(_ *testing.T, l *Lock) { l.Close(false) }, false},
+		"its end has been stored":      {func(_ *testing.T, l *Lock) { l.Vouch(noProcess); l.Close(true) }, false},
+		"its file is from another boot": {func(_ *testing.T, l *Lock) {
+			l.note.Boot = "other"
+			l.Vouch(noProcess)
+			l.Close(false)
+		}, false},
 		"its pid is another's by now": {func(_ *testing.T, l *Lock) {
 			l.Vouch(os.Getpid())
 			l.note.Started = "1"

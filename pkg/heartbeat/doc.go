@@ -17,8 +17,8 @@
 //     repeated. [Agent.Work] lets handlers run on, and delivers their results later.
 //   - The task was taken away: calls fail with [fleet.ErrClaimLost] and change
 //     nothing. Under Work the handler's context ends.
-//   - The process dies: its tasks go back to their queues with their
-//     checkpoints, at once if a sidecar saw it, else after the infra threshold.
+//   - The process dies: its tasks go back to their queues with their checkpoints: at once if a
+//     sidecar saw it, or when Work starts again on that machine, else after the infra threshold.
 //
 // At most one completion of a task is accepted, but a handler may run more than
 // once. Use the task's id as the idempotency key of its outside effects.

@@ -197,9 +197,11 @@ func TestAFailingProbeWithholdsBeatsUntilItPasses(t *testing.T) {
 		line.until(1)
 		hung.Store(true)
 		assert.ErrorContains(f, writer.Beat(f.Ctx), "the probe failed")
-		f.Store.Calls()
 		line.until(200)
-		assert.Zero(f, f.Store.Calls())
+		assert.Equal(f, 0, line.second(f.Member("main").Infra))
+		instance := f.Instances()[0]
+		assert.Equal(f, "the probe failed: context deadline exceeded", instance.Withheld)
+		assert.Equal(f, 185, line.second(instance.WithheldAt), "renewed once in each beat interval")
 		hung.Store(false)
 		line.until(205)
 		assert.Equal(f, 205, line.second(f.Member("main").Infra), "as soon as it passes, with no breaker in the way")

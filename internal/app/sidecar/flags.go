@@ -66,7 +66,7 @@ func parse(args []string) (c config, err error) {
 	flags.IntVar(&c.watchPID, "watch-pid", 0, "beat while the process with this `pid` lives, and report its exit")
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
-	flags.BoolVar(&c.restartHung, "restart-hung", false, "end COMMAND and start it again when it hangs and nothing in it advances")
+	flags.BoolVar(&c.restartHung, "restart-hung", false, "restart COMMAND when it hangs and nothing in it advances")
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor here too, with LUBDUB_WEBHOOK and LUBDUB_PING")
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")

@@ -106,7 +106,8 @@ func (i *instance) reportExit(exit heartbeat.Exit) {
 	switch {
 	case errors.Is(err, fleet.ErrMisconfigured) && status.LastBeat.IsZero() && status.Err != nil: // said already
 	case err != nil:
-		i.log.Warn("the process "+exit.Detail+", but that was not stored: its agents will age out instead", loop.ErrorAttrs(err)...)
+		i.log.Warn("the process "+exit.Detail+", but that was not stored: its agents will age out instead",
+			loop.ErrorAttrs(err)...)
 	case exit.Unasked:
 		i.log.Info("the process " + exit.Detail)
 	case exit.Planned:

@@ -155,8 +155,9 @@ func TestAKillAtTheEndOfAStopsGraceUsesNoAttempt(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
 	sh.OK("lubdub", "task", "add", "work", "--id", "job")
-	slow := strings.Replace(holdATask, "exec sleep 600", "while :; do sleep 0.1; done", 1)
-	first := startHolding(sh, []string{sidecar, "--agents", "w", "--", "sh", "-c", "trap 'sleep 0.5; echo tidying' TERM; " + slow})
+	slow := "trap 'sleep 0.5; echo tidying' TERM; " +
+		strings.Replace(holdATask, "exec sleep 600", "while :; do sleep 0.1; done", 1)
+	first := startHolding(sh, []string{sidecar, "--agents", "w", "--", "sh", "-c", slow})
 	first.Signal(syscall.SIGTERM)
 	first.Await("tidying")
 	killWhole(t, first)

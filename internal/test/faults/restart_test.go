@@ -65,7 +65,8 @@ func (e *evidence) checkRestarts() (broken []string) {
 		case event.Subject == untouched:
 			broken = append(broken, fmt.Sprintf("%s was well, yet restarted at %s: %s", untouched, stamp(event.At), event.Detail))
 		case advanced >= 0:
-			broken = append(broken, fmt.Sprintf("%s was restarted at %s, just after %s", event.Subject, stamp(event.At), e.ops[advanced]))
+			broken = append(broken, fmt.Sprintf("%s was restarted at %s, just after %s",
+				event.Subject, stamp(event.At), e.ops[advanced]))
 		}
 	}
 	return broken

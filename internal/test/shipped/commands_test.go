@@ -147,7 +147,8 @@ func TestTheAgentUnitDrainsWhenStopped(t *testing.T) {
 
 // runCronLine runs it as whoever runs the test, on two files of settings.
 func runCronLine(t *testing.T, sh *programtest.Shell, store, monitor string, pairs ...string) (output string) {
-	pairs = append(pairs, "/etc/lubdub/lubdub.env", sh.Write("lubdub.env", store), "/etc/lubdub/monitor.env", sh.Write("monitor.env", monitor),
+	pairs = append(pairs, "/etc/lubdub/lubdub.env", sh.Write("lubdub.env", store),
+		"/etc/lubdub/monitor.env", sh.Write("monitor.env", monitor),
 		"setpriv --reuid lubdub --regid lubdub --init-groups ", "", "logger -t lubdub", "cat")
 	return sh.OK("sh", "-c", strings.NewReplacer(pairs...).Replace(find(t, "lubdub.cron", `^(?:\* ){5}root (.*)`)))
 }
@@ -155,8 +156,8 @@ func runCronLine(t *testing.T, sh *programtest.Shell, store, monitor string, pai
 func TestTheCronLineRunsNothingInItsSettings(t *testing.T) {
 	t.Parallel()
 	const hooks = "LUBDUB_WEBHOOK=https://a.example/?x=1&y=2 https://b.example/;touch ran"
-	output := runCronLine(t, programtest.New(t), "# a comment\nNEO4J_PASSWORD='$(touch ran) \"\\'", hooks+"\nLUBDUB_TOKEN=\"a b\"\n#LUBDUB_PING=no\n",
-		"lubdub monitor --once", "env")
+	output := runCronLine(t, programtest.New(t), "# a comment\nNEO4J_PASSWORD='$(touch ran) \"\\'",
+		hooks+"\nLUBDUB_TOKEN=\"a b\"\n#LUBDUB_PING=no\n", "lubdub monitor --once", "env")
 	assert.Subset(t, strings.Split(output, "\n"), []string{hooks, `NEO4J_PASSWORD=$(touch ran) "\`, "LUBDUB_TOKEN=a b"})
 	assert.NotContains(t, output, "LUBDUB_PING")
 }

@@ -70,13 +70,15 @@ func TestEveryFlagExists(t *testing.T) {
 		--from --start-period --build --from-file --system --user-group --now --ignore-missing`)
 	commands := map[string][]string{}
 	for _, command := range []string{
-		"heartbeat-writer", "failover-check", "lubdub monitor", "lubdub work", "lubdub task add", "lubdub delegate", "lubdub completion",
+		"heartbeat-writer", "failover-check",
+		"lubdub monitor", "lubdub work", "lubdub task add", "lubdub delegate", "lubdub completion",
 	} {
 		commands[command] = flagsOf(sh, strings.Fields(command)...)
 		loose = append(loose, commands[command]...)
 	}
 
-	token := regexp.MustCompile("heartbeat-writer|failover-check|lubdub[\", ]+(?:monitor|work|task add|delegate|completion)|--[a-z][a-z-]*|-- |--[,\\]]|[`|;]")
+	token := regexp.MustCompile("heartbeat-writer|failover-check|lubdub[\", ]+(?:monitor|work|task add|delegate|completion)|" +
+		"--[a-z][a-z-]*|-- |--[,\\]]|[`|;]")
 	punctuation := regexp.MustCompile(`[", ]+`)
 	checked := 0
 	for path, text := range samples(t) {

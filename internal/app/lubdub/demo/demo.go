@@ -108,7 +108,9 @@ func (d *director) play(ctx context.Context) (Result, error) {
 	d.give(ctx, "demo-review", "main")
 	d.until(ctx, "main to be half way", func() bool { return d.halfDone(ctx, "demo-plan") })
 	d.kill("main", "kill -9 main, half way through demo-plan")
-	d.until(ctx, "ops to finish main's tasks", func() bool { return d.completions["demo-plan"] > 0 && d.completions["demo-review"] > 0 })
+	d.until(ctx, "ops to finish main's tasks", func() bool {
+		return d.completions["demo-plan"] > 0 && d.completions["demo-review"] > 0
+	})
 	d.say("demo", "start main again")
 	d.start(ctx, "main")
 	d.until(ctx, "main to get its role back", func() bool { return d.allServeThemselves(ctx) })
@@ -131,7 +133,8 @@ func (d *director) play(ctx context.Context) (Result, error) {
 func (d *director) give(ctx context.Context, id, agent string) {
 	if d.failure == nil {
 		d.say("demo", "queue %s for %s", id, agent)
-		_, d.failure = delegation.Enqueue(ctx, d.stage.db, delegation.Request{ID: id, To: agent, Description: "a task of six steps"})
+		request := delegation.Request{ID: id, To: agent, Description: "a task of six steps"}
+		_, d.failure = delegation.Enqueue(ctx, d.stage.db, request)
 	}
 }
 
@@ -143,7 +146,9 @@ func (d *director) halfDone(ctx context.Context, id string) bool {
 func (d *director) allServeThemselves(ctx context.Context) bool {
 	report, err := failover.Check(ctx, d.stage.db, failover.CheckOptions{})
 	return err == nil && report.Status == failover.StatusOK && len(report.Problems) == 0 &&
-		!slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool { return a.ServedBy != a.Name || a.FunctionalAgeSeconds == nil })
+		!slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool {
+			return a.ServedBy != a.Name || a.FunctionalAgeSeconds == nil
+		})
 }
 
 // count compares what the store holds with what the workers were told.
@@ -157,7 +162,8 @@ func (d *director) count(ctx context.Context) (Result, error) {
 		accepted := d.completions[task.ID]
 		d.say("store", "%-11s  %s by %s; %s accepted", task.ID, task.Status, task.ClaimedBy, human.Count(accepted, "completion"))
 		if accepted != 1 || task.Status != fleet.Completed {
-			return Result{}, fmt.Errorf("task %s is %s, with %s accepted", task.ID, task.Status, human.Count(accepted, "completion"))
+			return Result{}, fmt.Errorf("task %s is %s, with %s accepted",
+				task.ID, task.Status, human.Count(accepted, "completion"))
 		}
 	}
 	d.heading(fmt.Sprintf("All %d tasks completed, each exactly once.", len(tasks)))

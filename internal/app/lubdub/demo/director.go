@@ -53,7 +53,8 @@ func (d *director) heading(text string) {
 
 func (d *director) say(who, format string, args ...any) {
 	if d.failure == nil {
-		_, _ = io.WriteString(d.out, render.Linef("%5.1fs  %-7s %s", time.Since(d.began).Seconds(), who, fmt.Sprintf(format, args...)))
+		line := render.Linef("%5.1fs  %-7s %s", time.Since(d.began).Seconds(), who, fmt.Sprintf(format, args...))
+		_, _ = io.WriteString(d.out, line)
 	}
 }
 
