@@ -59,7 +59,8 @@ func (u claudeUsage) tokens() int64 { return u.In + u.Cached + u.Caching + u.Out
 
 func readClaude(run *Run, line []byte) {
 	switch event, _ := decode[claudeEvent](line); {
-	case event.Type == "stream_event":
+	case event.Type == "stream_event",
+		event.Subtype == "thinking_tokens", event.Subtype == "task_progress", event.Subtype == "compact_boundary":
 		run.alive()
 	case event.Type == "rate_limit_event":
 		run.resetAt = time.Time{}

@@ -177,6 +177,12 @@ func limitedFor(d time.Duration) Outcome {
 	return Outcome{Finished: true, Error: "no", Refusal: Refusal{fleet.ReasonRateLimit, d}}
 }
 
+func TestOnlyEventsThatShowWorkAreSignsOfLife(t *testing.T) {
+	const firstModelCall = 1
+	assert.Len(t, read(t, "claude", `{"type":"system","subtype":"thinking_tokens"}`).reports, firstModelCall+1)
+	assert.Len(t, read(t, "claude", `{"type":"keep_alive"}`).reports, firstModelCall)
+}
+
 func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 	format := codex()
 	run := format.Start(func(activity.Report) {}, &bytes.Buffer{})
