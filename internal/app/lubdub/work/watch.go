@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -124,7 +123,7 @@ func (w *watch) silent(ctx context.Context, now time.Time) bool {
 		return false
 	}
 	var tasks []records.Task
-	_, err := w.store.Read(ctx, records.Some(&tasks, driver.Select{Keys: []string{w.claim.ID}, Omit: records.BulkyProps()}))
+	view, err := w.store.Read(ctx, records.BareTasks(&tasks, []string{w.claim.ID}))
 	if err != nil || len(tasks) == 0 {
 		w.aliveAt = w.clock.Now()
 		return false
@@ -135,7 +134,8 @@ func (w *watch) silent(ctx context.Context, now time.Time) bool {
 	}
 	w.reports = task.Reports
 	if !task.DeclaredAt.Equal(w.declaredAt) {
-		w.declaredAt, w.declaredUntil = task.DeclaredAt, now.Add(human.FromSeconds(task.DeclaredSeconds))
+		left := task.DeclaredAt.Add(human.FromSeconds(task.DeclaredSeconds)).Sub(view.Now)
+		w.declaredAt, w.declaredUntil = task.DeclaredAt, time.Now().Add(left) // a freeze so far only makes it longer
 	}
 	if now.Sub(w.aliveAt) <= w.silence || now.Before(w.declaredUntil) {
 		return false
@@ -144,5 +144,5 @@ func (w *watch) silent(ctx context.Context, now time.Time) bool {
 		w.aliveAt = w.clock.Now()
 		return false
 	}
-	return true
+	return !w.printed.Load()
 }

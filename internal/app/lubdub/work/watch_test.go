@@ -42,6 +42,13 @@ func TestWhenASilenceOfOneMinuteStopsACommand(t *testing.T) {
 			time.Sleep(100 * s)
 			report(f, w, heartbeat.Progress{Step: "next"})
 		}, 190 * s},
+		"a declaration that output outlasts": {func(f *fleettest.Fleet, w *watch) {
+			report(f, w, heartbeat.Progress{Expect: 100 * s})
+			for range 200 {
+				_, _ = w.Write(nil)
+				time.Sleep(s)
+			}
+		}, 289 * s},
 		"an outage": {func(f *fleettest.Fleet, _ *watch) {
 			f.Store.FailWith(fleettest.ErrAway)
 			time.Sleep(100 * s)
