@@ -35,7 +35,6 @@ func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
 func (tx *Tx) progress(t *Task, report Report) {
 	tx.GuardTask(t, &t.Reports)
 	tx.set(t, &t.Reports, t.Reports+1)
-	tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
 	tx.stamp(t, &t.ActiveAt)
 	for field, text := range map[*string]string{&t.Step: report.Step, &t.Checkpoint: report.Checkpoint} {
 		if text = validText(text); text != "" && text != *field {
@@ -46,7 +45,11 @@ func (tx *Tx) progress(t *Task, report Report) {
 	if t.Bounces > 0 && report.Checkpoint != "" && report.Checkpoint != t.Checkpoint {
 		tx.unset(t, &t.Bounces)
 	}
-	report.Advanced = report.Advanced || report.Waited && human.FromSeconds(t.DeclaredSeconds) >= Wait
+	waiting := human.FromSeconds(t.DeclaredSeconds) >= Wait
+	report.Advanced = report.Advanced || report.Waited && waiting
+	if !waiting || report.Advanced || report.Expect > 0 { // a wait that stands keeps saying what it is for
+		tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
+	}
 	if report.Advanced || report.Waited {
 		tx.stamp(t, &t.StepStartedAt)
 	}

@@ -105,3 +105,15 @@ func TestABusyProcessorIsASignOfLifeUntilStepWarn(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitKeepsItsWordsWhileTheCommandIsBusy(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		w, start := newWatch(f), time.Now()
+		w.cpu = func() time.Duration { return time.Since(start) }
+		report(f, w, heartbeat.Progress{Expect: records.Wait, Doing: "waiting for task part"})
+		ctx, cancel := context.WithTimeout(f.Ctx, time.Minute)
+		defer cancel()
+		w.run(ctx)
+		assert.Equal(f, []any{"waiting for task part", true}, []any{f.Task("job").Doing, f.Task("job").ActiveAt.After(start)})
+	})
+}
