@@ -39,8 +39,8 @@ func doubt(ctx context.Context, store records.Store, s *health.Snapshot, o Check
 	if d.Why == "" {
 		return report, nil
 	}
-	err = errs.New(fleet.ErrUnavailable, "cannot tell what the silence of %s means: %s", human.Count(len(silent), "agent"), d.Why).
-		WithHint("%s", d.Hint)
+	count := human.Count(len(silent), "agent")
+	err = errs.New(fleet.ErrUnavailable, "cannot tell what the silence of %s means: %s", count, d.Why).WithHint("%s", d.Hint)
 	report = doubting(d.Why)
 	if slices.ContainsFunc(report.Agents, func(a AgentReport) bool { return a.Severity == fleet.Critical }) {
 		report.Notes = append(report.Notes, err.Error())

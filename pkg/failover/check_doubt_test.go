@@ -106,7 +106,8 @@ func TestEveryProgramSaysThatALockIsHeld(t *testing.T) {
 		require.Equal(t, 2, sh.Run("failover-check", "--tier", "infra").Status, "the store is well")
 
 		release := holdLock(t, s)
-		check, status, doctor := sh.Start("failover-check", "--tier", "infra"), sh.Start("lubdub", "status"), sh.Start("lubdub", "doctor")
+		check := sh.Start("failover-check", "--tier", "infra")
+		status, doctor := sh.Start("lubdub", "status"), sh.Start("lubdub", "doctor")
 		_, err := failover.Check(f.Ctx, s.Open(t), infraOnly)
 		results := []programtest.Result{check.Wait(), status.Wait(), doctor.Wait()}
 		hasty, cancel := context.WithTimeout(f.Ctx, time.Second)

@@ -143,5 +143,6 @@ func TestBackupAndRestoreRefuseWhatWouldLoseData(t *testing.T) {
 
 	sh.OK("lubdub", "backup", "--force", "cut.db")
 	assert.Equal(t, []string{"kept"}, taskIDs(sh, "cut.db"))
-	assert.Contains(t, programtest.New(t, "NEO4J_URI=bolt://127.0.0.1:1").Run("lubdub", "backup", "copy.db").Stderr, "neo4j-admin")
+	onNeo4j := programtest.New(t, "NEO4J_URI=bolt://127.0.0.1:1")
+	assert.Contains(t, onNeo4j.Run("lubdub", "backup", "copy.db").Stderr, "neo4j-admin")
 }

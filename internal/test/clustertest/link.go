@@ -102,7 +102,9 @@ func (l *link) reply(message []byte) []byte {
 func (l *link) servers() []any {
 	up, leader := l.roles()
 	return []any{
-		object{"role": "ROUTE", "addresses": up}, object{"role": "READ", "addresses": up}, object{"role": "WRITE", "addresses": leader},
+		object{"role": "ROUTE", "addresses": up},
+		object{"role": "READ", "addresses": up},
+		object{"role": "WRITE", "addresses": leader},
 	}
 }
 

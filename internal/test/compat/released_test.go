@@ -171,8 +171,8 @@ func TestTheReleasedProgramsWorkThroughAnUpgrade(t *testing.T) {
 		monitor.Signal(syscall.SIGTERM)
 		newMonitor.Signal(syscall.SIGTERM)
 		assert.Equal(t, []int{0, 0}, []int{monitor.Wait().Status, newMonitor.Wait().Status})
-		for _, verb := range [][]string{{"task", "list"}, {"task", "show", "done"}, {"task", "show", "moved"}, {"events"}, {"policy"}} {
-			f.readsAlike(verb...)
+		for _, verb := range []string{"task list", "task show done", "task show moved", "events", "policy"} {
+			f.readsAlike(strings.Fields(verb)...)
 		}
 		assert.Contains(t, f.try("lubdub", "run", "list", "p"), "gateway")
 		ran := string(fleettest.Must(os.ReadFile(filepath.Join(f.Dir, "ran"))))

@@ -95,16 +95,19 @@ func TestAnUpgradeThatIsKilledHalfWayIsFinishedByTheNext(t *testing.T) {
 		var begun func() bool
 		if s.Neo4j != nil {
 			begun = func() bool {
-				return len(s.Neo4j.Query(t, "SHOW INDEXES YIELD name WHERE name = 'lubdub_"+first+"' RETURN name", nil)) > 0
+				const show = "SHOW INDEXES YIELD name WHERE name = $name RETURN name"
+				return len(s.Neo4j.Query(t, show, map[string]any{"name": "lubdub_" + first})) > 0
 			}
 		} else {
 			file := fleettest.Must(sql.Open("sqlite", s.Path+"?_pragma=busy_timeout(60000)"))
 			defer func() { _ = file.Close() }()
-			fleettest.Must(file.ExecContext(t.Context(), `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
+			fleettest.Must(file.ExecContext(t.Context(), `
+				WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
 				INSERT INTO tasks SELECT 'copy-' || i, json_set(json_remove(props, '$.lubdub_claim_id'), '$.id', 'copy-' || i)
 				FROM n, tasks WHERE key = 'completed'`))
 			begun = func() bool {
-				return file.QueryRowContext(t.Context(), "SELECT name FROM sqlite_schema WHERE name = ?", first).Scan(new(string)) == nil
+				row := file.QueryRowContext(t.Context(), "SELECT name FROM sqlite_schema WHERE name = ?", first)
+				return row.Scan(new(string)) == nil
 			}
 		}
 		upgrader := sh.Start("heartbeat-writer", "--agents", "ops")
@@ -124,7 +127,8 @@ func TestAnUpgradeThatIsKilledHalfWayIsFinishedByTheNext(t *testing.T) {
 func TestALaterSchemaIsUsedAndKept(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
 		f := fleettest.New(t, storetest.Patient(s.Open(t)))
-		f.Write(driver.Change{Kind: driver.Meta, Key: driver.SchemaKey, Expect: driver.Exists, Set: driver.Props{"schema": int64(99)}})
+		later := driver.Props{"schema": int64(99)}
+		f.Write(driver.Change{Kind: driver.Meta, Key: driver.SchemaKey, Expect: driver.Exists, Set: later})
 		require.NoError(t, records.Backend(s.Open(t)).(driver.Maintained).SetUp(t.Context(), nil))
 		require.NoError(t, heartbeat.NewAgent(s.Open(t), "ops").Beat(t.Context()))
 		assert.EqualValues(t, 99, inspect(t, s).Schema)

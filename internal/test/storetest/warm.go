@@ -23,6 +23,12 @@ func Warm(db *fleet.DB) {
 	_, _ = store.Commit(ctx, driver.Commit{Deadline: past, Changes: []driver.Change{{Kind: driver.Mute, Key: "none", Expect: driver.Exists}}})
 	_, _ = store.Beat(ctx, driver.Beat{Instance: "none", Agents: []string{"none"}})
 
+	if prober, ok := store.Store.(driver.Prober); ok {
+		ctx, cancel := unhurried(ctx)
+		defer cancel()
+		_, _ = prober.LastOutage(ctx, []string{"none"})
+	}
+
 	db = records.Wrap(rehearsal{store})
 	quiet := slog.New(slog.DiscardHandler)
 	_, _, _ = records.From(db).Take(ctx, records.View{Now: past}, []string{"none"}, records.Claim{ID: "none", Agent: "none"})

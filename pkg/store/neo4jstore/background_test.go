@@ -39,7 +39,8 @@ func TestAStatementWithNoParametersWritesNothing(t *testing.T) {
 		(:Task {id: 't', status: 'pending', lubdub_queue: 'a', lubdub_rank: 0, lubdub_order: 1, lubdub_filed_to: ''})`, nil)
 	const everything = "MATCH (n) RETURN properties(n) AS props, COUNT { (n)--() } AS links ORDER BY elementId(n)"
 	before := server.Query(t, everything, nil)
-	for _, cypher := range []string{beatStatement, takeStatement([]string{"claimed_at"}), commitStatement(driver.Schema), ownerStatement} {
+	take := takeStatement([]string{"claimed_at"})
+	for _, cypher := range []string{beatStatement, take, commitStatement(driver.Schema), ownerStatement} {
 		server.Query(t, cypher, params{"p": params{}})
 	}
 	require.Equal(t, before, server.Query(t, everything, nil))

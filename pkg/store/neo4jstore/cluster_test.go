@@ -212,7 +212,8 @@ func TestASilentServerIsNotTakenToBeWarmingUp(t *testing.T) {
 func TestSetUpMakesEveryPropertyKey(t *testing.T) {
 	s := storetest.Neo4j(t)
 	unseen := "key_" + random.ID() // a server never forgets a key
-	require.NoError(t, records.Backend(s.Open(t)).(driver.SlowStarter).Start(t.Context(), append([]string{unseen}, records.Properties()...)))
+	starter := records.Backend(s.Open(t)).(driver.SlowStarter)
+	require.NoError(t, starter.Start(t.Context(), append([]string{unseen}, records.Properties()...)))
 	known := s.Neo4j.Query(t, "CALL db.propertyKeys() YIELD propertyKey RETURN collect(propertyKey) AS keys", nil)[0]["keys"]
 	assert.Contains(t, known, unseen)
 	assert.Subset(t, known, records.Properties())

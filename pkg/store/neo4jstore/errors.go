@@ -97,7 +97,7 @@ func (s *store) explain(ctx context.Context, err error) error {
 			WithHint("See the server's log and its free disk space. On a cluster, use neo4j:// in NEO4J_URI.")
 	case code == forbidden:
 		return errs.New(driver.ErrMisconfigured, "%s refused the statement: %s", s, cause).
-			WithHint("Give the user the right to write. If it may not create indexes and names, run `lubdub migrate` as one who may.")
+			WithHint("Let the user write. If it may not create indexes and names, run `lubdub migrate` as one who may.")
 	case code == "Neo.ClientError.Database.DatabaseNotFound":
 		return errs.New(driver.ErrMisconfigured, "cannot use %s: there is no such database", s).
 			WithHint("Check NEO4J_DATABASE, or unset it.")

@@ -42,7 +42,11 @@ func (s *store) LastOutage(ctx context.Context, agents []string) (driver.Outage,
 		s.refusedAt.Store(new(time.Now()))
 		return driver.Outage{Refusal: refusal}, nil
 	}
-	last := driver.Outage{Event: "restarted", Ended: s.restartedAt(ctx, stored)}
+	restartedAt, err := s.restartedAt(ctx, stored)
+	if err != nil {
+		return driver.Outage{}, err
+	}
+	last := driver.Outage{Event: "restarted", Ended: restartedAt}
 	if refusedAt := s.refusedAt.Load(); refusedAt != nil {
 		if ended := stored.now.Add(-time.Since(*refusedAt)); ended.After(last.Ended) {
 			last = driver.Outage{Event: "refused a write", Ended: ended}
@@ -72,21 +76,24 @@ func (s *store) probe(ctx context.Context, agents []string) error {
 }
 
 // restartedAt returns when the server came back, or the zero time if it has run since lubdub set it up or does not say.
-func (s *store) restartedAt(ctx context.Context, stored header) time.Time {
+func (s *store) restartedAt(ctx context.Context, stored header) (time.Time, error) {
 	if stored.format == 0 {
-		return time.Time{}
+		return time.Time{}, nil
 	}
 	rows, err := s.retry(ctx, reads, startStatement, nil)
-	if err != nil || len(rows) == 0 {
-		return time.Time{}
+	switch code := serverCode(err); {
+	case code != "" && !timedOut(code): // it lacks the procedures, or keeps them from this user
+		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, s.explain(ctx, err)
 	}
 	started, connected := toTime(rows[0].Values[0]), toTime(rows[0].Values[1])
 	switch latest := started.Add(slowStart); {
 	case !started.After(stored.setUpAt):
-		return time.Time{}
+		return time.Time{}, nil
 	case connected.Before(latest):
-		return connected
+		return connected, nil
 	default:
-		return latest
+		return latest, nil
 	}
 }

@@ -20,7 +20,8 @@ const rotated = "the-new-password"
 
 func rotate(t *testing.T, s storetest.Store, user string) {
 	t.Helper()
-	s.Neo4j.Query(t, "ALTER USER $user SET PASSWORD $password CHANGE NOT REQUIRED", map[string]any{"user": user, "password": rotated})
+	params := map[string]any{"user": user, "password": rotated}
+	s.Neo4j.Query(t, "ALTER USER $user SET PASSWORD $password CHANGE NOT REQUIRED", params)
 }
 
 func TestARotatedPasswordConvictsNobodyAndLosesNothing(t *testing.T) {

@@ -54,6 +54,9 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	}
 	stored, err := s.readHeader(ctx)
 	if err != nil {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			s.plan(headerStatement) // or a cold server would start over at every try
+		}
 		return s.explain(ctx, err)
 	}
 	format, schema := stored.format, stored.schema

@@ -46,9 +46,10 @@ type header struct {
 	setUpAt, now   time.Time
 }
 
+const headerStatement = "OPTIONAL MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format, m.schema, m.set_up_at, datetime()"
+
 func (s *store) readHeader(ctx context.Context) (h header, err error) {
-	const cypher = "OPTIONAL MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format, m.schema, m.set_up_at, datetime()"
-	rows, err := s.retry(ctx, reads, cypher, nil)
+	rows, err := s.retry(ctx, reads, headerStatement, nil)
 	if err != nil {
 		return h, err
 	}

@@ -48,7 +48,10 @@ func shareJournal(p *pool) {
 // It would belong to a user who may not write, and keep out those who may.
 func dropOwnJournal(p *pool) {
 	log, err := os.Lstat(p.path + wal)
-	if err == nil && log.Size() == 0 && inode(log).Uid != inode(p.file).Uid && int(inode(log).Uid) == os.Geteuid() && !writable(p.path) {
+	if err != nil || log.Size() > 0 || writable(p.path) {
+		return
+	}
+	if owner := inode(log).Uid; int(owner) == os.Geteuid() && owner != inode(p.file).Uid {
 		_ = os.Remove(p.path + shm)
 		_ = os.Remove(p.path + wal)
 	}
