@@ -119,7 +119,7 @@ func TestThePythonPackageInstallsFromACloneAndFromAGitURL(t *testing.T) {
 	runtimes.New(t)
 	t.Parallel()
 	sh, root := programtest.New(t), programtest.Root()
-	for i, source := range []string{root + "/integrations/python", "lubdub @ git+file://" + root + "#subdirectory=integrations/python"} {
+	for i, source := range []string{root + "/integrations/python", "git+file://" + root + "#subdirectory=integrations/python"} {
 		target := filepath.Join(sh.Dir, fmt.Sprint(i))
 		sh.OK("python3", "-m", "pip", "install", "--target", target, source)
 		assert.FileExists(t, filepath.Join(target, "lubdub", "py.typed"))

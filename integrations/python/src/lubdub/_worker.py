@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
 
 from ._claim import Claim
 from ._errors import ClaimLost, Error, ShuttingDown, Unavailable, log
@@ -132,7 +133,7 @@ class _Worker:
 
     def _next(self) -> Claim | None:
         polling = aside(self._poll)
-        wait([polling, self._stopping], return_when=FIRST_COMPLETED)
+        _first_of(polling, self._stopping)
         if not self._stopping.done():
             return polling.result()
         polling.add_done_callback(_hand_back)
@@ -141,7 +142,7 @@ class _Worker:
     def _deliver(self, claim: Claim, outcome: object) -> None:
         self._held.discard(claim)
         delivering = aside(lambda: claim._deliver(outcome))
-        wait([delivering, self._drained], return_when=FIRST_COMPLETED)
+        _first_of(delivering, self._drained)
         if delivering.done():
             delivering.result()
         else:
@@ -177,7 +178,8 @@ class _Worker:
                     job.result()
         finally:
             self.stop()
-            await asyncio.wait([asyncio.gather(*jobs, return_exceptions=True), drained], return_when=FIRST_COMPLETED)
+            finished: asyncio.Future[Any] = asyncio.gather(*jobs, return_exceptions=True)
+            await asyncio.wait([finished, drained], return_when=FIRST_COMPLETED)
 
     async def _handle(self, handler: AsyncHandler, claim: Claim) -> None:
         try:
@@ -200,6 +202,10 @@ async def _interruptibly(claim: Claim, handling: Awaitable[object]) -> object:
         raise
     finally:
         interrupter.disarm()
+
+
+def _first_of(*futures: Future[Any]) -> None:
+    wait(futures, return_when=FIRST_COMPLETED)
 
 
 def _hand_back(polling: Future[Claim | None]) -> None:
