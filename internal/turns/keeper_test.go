@@ -30,7 +30,7 @@ func TestTurnsAreStoredOnEachStore(t *testing.T) {
 		g.tell("limited", report{Event: "refused", Model: "m", RetryAfterSeconds: 600})
 		g.send(batch{Listening: []string{"b"}})
 		programtest.Until(t, "the write", func() bool {
-			return g.Task("job").ExpectSeconds == 1800 && len(g.stored().Turns) == 2 && !g.Member("b").Functional.IsZero()
+			return g.Task("job").ExpectSeconds == 1800 && len(g.Member("a").Cooldowns) > 0 && !g.Member("b").Functional.IsZero()
 		})
 
 		assert.Equal(t, "bash", g.stored().Turns[0].Subject)
@@ -43,11 +43,10 @@ func TestTurnsAreStoredOnEachStore(t *testing.T) {
 
 		programtest.Until(t, "the release", func() bool {
 			g.send(batch{Listening: []string{"a"}, Open: []string{}})
-			return g.Task("job").Status == fleet.Pending
+			return g.Task("job").Status == fleet.Pending && len(g.stored().Turns) == 0
 		})
 		assert.ErrorIs(t, claim.Complete(g.Ctx, "late"), fleet.ErrClaimLost)
 		assert.Equal(t, 1, g.Task("job").Attempts)
-		assert.Empty(t, g.stored().Turns)
 	})
 }
 
@@ -202,7 +201,7 @@ func TestATurnEndsWithItsProcess(t *testing.T) {
 	require.NoError(t, process.Process.Kill())
 	require.Error(t, process.Wait())
 	g.Apply("policy: {beat_interval: 1s}")
-	programtest.Until(t, "the end", func() bool { return g.Member("a").Turns == 1 })
+	programtest.Until(t, "the end", func() bool { return g.Member("a").Turns == 1 && len(g.stored().Turns) == 1 })
 	assert.Equal(t, "lost", g.Member("a").LatestTurns[0].Outcome)
 	assert.Equal(t, "another container's", g.stored().Turns[0].ID)
 }
