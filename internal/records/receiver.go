@@ -1,7 +1,6 @@
 package records
 
 import (
-	"context"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -42,34 +41,3 @@ type Story struct {
 
 // SaveReceiver writes r, if no other monitor has changed any of it.
 func (tx *Tx) SaveReceiver(r *Receiver) { tx.Save(r, &r.Cursor, &r.Told, &r.Outbox, &r.LeaseUntil) }
-
-// EventsAfter reads the first events that follow a cursor, in order.
-func EventsAfter(into *[]Event, cursor int64, limit int) Part {
-	return Some(into, driver.Select{
-		Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: cursor + 1}}, OrderBy: driver.Seq, Limit: limit,
-	})
-}
-
-// CursorAt returns the cursor that is followed by every event since a moment of this process's clock.
-func (s Store) CursorAt(ctx context.Context, moment time.Time) (cursor int64, view View, err error) {
-	var latest, since []Event
-	view, err = s.Read(ctx, Some(&latest, driver.Select{
-		Where:   []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}},
-		OrderBy: driver.Seq, Descending: true, Limit: 1,
-	}))
-	if err != nil {
-		return 0, view, err
-	}
-	const stampPrecision = time.Millisecond
-	start := view.Now.Add(-time.Since(moment) - stampPrecision)
-	view, err = s.Read(ctx, Some(&since, driver.Select{
-		Where: []driver.Cond{{Field: driver.At, Op: driver.AtLeast, Value: start}}, OrderBy: driver.Seq, Limit: 1,
-	}))
-	if len(latest) > 0 {
-		cursor = latest[0].Seq
-	}
-	if len(since) > 0 {
-		cursor = min(cursor, since[0].Seq-1)
-	}
-	return cursor, view, err
-}

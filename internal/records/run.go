@@ -154,7 +154,7 @@ func (tx *Tx) Freeze(t *Task) {
 	tx.saveTask(t)
 	tx.Raise(&Problem{}, Finding{
 		Code: fleet.CodeTaskTimeout, Severity: fleet.Critical, Subject: t.ID,
-		Detail: detail + ". To reset it: lubdub run reset " + human.Quote(t.Project),
+		Detail: detail + ". To reset it: lubdub run reset --id " + human.Quote(t.ID),
 	})
 }
 

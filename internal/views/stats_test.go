@@ -3,6 +3,7 @@ package views_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -44,6 +45,7 @@ func TestTalliesCountEachAttemptOnce(t *testing.T) {
 			require.Len(f, all, 1)
 			return all[0]
 		}
+		f.Apply("policy: {retention: 168h}")
 		f.Add("retried")
 		f.OK(f.Claim("a").Fail(f.Ctx, errors.New("boom")))
 		complete(f, 200)
@@ -79,7 +81,7 @@ func TestTalliesCountEachAttemptOnce(t *testing.T) {
 
 func TestAnAgentsPastIsWhatTheMonitorsFound(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
-		monitor := fleettest.Must(failover.NewMonitor(f.DB, failover.MonitorOptions{Interval: time.Minute}))
+		monitor := fleettest.Must(failover.NewMonitor(f.DB, failover.MonitorOptions{Interval: time.Minute, Logger: slog.New(slog.DiscardHandler)}))
 		pass := func(then time.Duration) {
 			fleettest.Must(monitor.Pass(f.Ctx))
 			f.Store.Advance(then)

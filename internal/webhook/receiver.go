@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -83,15 +84,13 @@ func (r *receiver) run(ctx context.Context) {
 // step sends at most one message, and reports whether there may be more to do at once.
 // It returns driver.ErrConflict if another monitor is at work on this receiver, or it is resting.
 func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, err error) {
-	var record records.Receiver
-	var b backlog
-	view, err := r.store.Read(ctx,
-		records.One(&record, r.to.key()), records.Where(&b.problems),
-		records.EventsAfter(&b.events, r.cursor, maxEvents), records.Where(&b.mutes))
+	news, err := views.Of(r.store).News(ctx, r.to.key(), r.cursor, maxEvents)
 	if err != nil {
 		return false, err
 	}
-	b.now, r.mutes = view.Now, b.mutes
+	record, view := news.Receiver, news.View
+	b := backlog{now: view.Now, problems: news.Problems, events: news.Events, mutes: news.Mutes}
+	r.mutes = b.mutes
 	switch {
 	case !record.Exists():
 		return true, r.register(ctx)
@@ -143,7 +142,7 @@ func unlessConflict(err error) error {
 
 // register starts a new receiver at the moment that its Sender was made, however long the store has taken to answer.
 func (r *receiver) register(ctx context.Context) error {
-	cursor, view, err := r.store.CursorAt(ctx, r.createdAt)
+	cursor, view, err := views.Of(r.store).SeqBefore(ctx, r.createdAt)
 	if err != nil {
 		return err
 	}
