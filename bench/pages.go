@@ -106,9 +106,11 @@ func (g *graph) age(ctx context.Context, template string, n int, from time.Time,
 		CALL (t, i, id, agent, at) {
 			CREATE (copy:Task) SET copy = t {.*, id: id, lubdub_claim_id: id, claimed_by: agent, lubdub_claimant: agent,
 				status: CASE i % 20 WHEN 1 THEN 'failed' ELSE 'completed' END, lubdub_run: CASE i % 10 WHEN 0 THEN true END,
-				created_at: at, claimed_at: at - duration({milliseconds: i * 7919 % 60000}), completed_at: at, lubdub_ended_at: at}
-			CREATE (:LubdubEvent {key: id, seq: i - 1, at: at, agent: agent, severity: 'critical', change: 'action', detail: t.description,
-				code: CASE i % 10 WHEN 0 THEN 'AGENT_DEAD' ELSE 'TASK_ORPHAN' END, subject: CASE i % 10 WHEN 0 THEN agent ELSE id END})
+				created_at: at, claimed_at: at - duration({milliseconds: i * 7919 % 60000}),
+				completed_at: at, lubdub_ended_at: at}
+			CREATE (:LubdubEvent {key: id, seq: i - 1, at: at, agent: agent, severity: 'critical', change: 'action',
+				detail: t.description, code: CASE i % 10 WHEN 0 THEN 'AGENT_DEAD' ELSE 'TASK_ORPHAN' END,
+				subject: CASE i % 10 WHEN 0 THEN agent ELSE id END})
 		} IN TRANSACTIONS OF 10000 ROWS`, params{"template": template, "n": n, "from": from.UTC(), "step": step.Milliseconds()})
 	g.run(ctx, "MERGE (s:LubdubMeta {key: 'sequence'}) SET s.seq = $n", params{"n": n})
 }
@@ -124,7 +126,8 @@ func (f *file) age(ctx context.Context, template string, n int, from time.Time, 
 	f.exec(ctx, past+`INSERT INTO tasks (key, props) SELECT id, json_patch(t, json_object(
 		'id', id, 'lubdub_claim_id', id, 'claimed_by', agent, 'lubdub_claimant', agent,
 		'status', iif(i % 20 = 1, 'failed', 'completed'), 'lubdub_run', json(iif(i % 10 = 0, 'true', 'null')), 'created_at', at,
-		'claimed_at', `+stamp("?3 + i * ?4 - i * 7919 % 60000")+`, 'completed_at', at, 'lubdub_ended_at', at)) FROM past`, args...)
+		'claimed_at', `+stamp("?3 + i * ?4 - i * 7919 % 60000")+`,
+		'completed_at', at, 'lubdub_ended_at', at)) FROM past`, args...)
 	f.exec(ctx, past+`INSERT INTO events (key, props) SELECT id, json_object(
 		'seq', i - 1, 'at', at, 'agent', agent, 'severity', 'critical', 'change', 'action', 'detail', t ->> 'description',
 		'code', iif(i % 10 = 0, 'AGENT_DEAD', 'TASK_ORPHAN'), 'subject', iif(i % 10 = 0, agent, id)) FROM past`, args...)

@@ -5,15 +5,8 @@ import (
 	"time"
 )
 
-// Counts are the things that are counted for an agent. The json tags are the stored format.
-type Counts struct {
-	Turns      int64 `json:"turns,omitzero"`
-	TurnErrors int64 `json:"errors,omitzero"`
-	Tokens     int64 `json:"tokens,omitzero"`
-	Crashes    int64 `json:"crashes,omitzero"`
-	Restarts   int64 `json:"restarts,omitzero"`
-	Deaths     int64 `json:"deaths,omitzero"`
-}
+// Counts are the things that are counted for an agent.
+type Counts struct{ Turns, TurnErrors, Tokens, Crashes, Restarts, Deaths int64 }
 
 func (c *Counts) add(more Counts) {
 	c.Turns += more.Turns
@@ -27,9 +20,11 @@ func (c *Counts) add(more Counts) {
 // bucket is what was counted from one second to another, both in Unix time.
 type bucket struct {
 	Counts
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
+	From, To int64
 }
+
+// packed is a bucket as it is stored, which is short because every check reads it.
+type packed [8]int64
 
 // A bucket spans at most a minute or an eighth of its age, so a period takes in no more than that from
 // before its start. A busy week then needs under 100 buckets.
@@ -62,7 +57,11 @@ func (tx *Tx) Count(a *Agent, more Counts) {
 			kept = append(kept, b)
 		}
 	}
-	text, _ := json.Marshal(kept) // plain data, which cannot fail
+	log := make([]packed, len(kept))
+	for i, b := range kept {
+		log[i] = packed{b.From, b.To - b.From, b.Turns, b.TurnErrors, b.Tokens, b.Crashes, b.Restarts, b.Deaths}
+	}
+	text, _ := json.Marshal(log) // plain data, which cannot fail
 	a.CountLog = string(text)
 }
 
@@ -77,8 +76,12 @@ func (a *Agent) CountsSince(start time.Time) (sum Counts) {
 }
 
 func (a *Agent) buckets() (all []bucket) {
-	if json.Unmarshal([]byte(a.CountLog), &all) != nil {
+	var log []packed
+	if json.Unmarshal([]byte(a.CountLog), &log) != nil {
 		return nil // there is none yet, or it is damaged and starts again
+	}
+	for _, p := range log {
+		all = append(all, bucket{Counts{p[2], p[3], p[4], p[5], p[6], p[7]}, p[0], p[0] + p[1]})
 	}
 	return all
 }

@@ -78,7 +78,9 @@ func (s Sums) AddSince(samples []Sample, start time.Time) {
 func (s Sums) Merge(others Sums) {
 	for agent, other := range others {
 		sum := s.of(agent)
-		sum.Completed, sum.Failures, sum.Timeouts = sum.Completed+other.Completed, sum.Failures+other.Failures, sum.Timeouts+other.Timeouts
+		sum.Completed += other.Completed
+		sum.Failures += other.Failures
+		sum.Timeouts += other.Timeouts
 		sum.Longest = max(sum.Longest, other.Longest)
 		for length, count := range other.Lengths {
 			sum.Lengths[length] += count

@@ -70,7 +70,7 @@ func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Co
 }
 
 type switchRequest struct {
-	To string `json:"to,omitempty" doc:"The default is the primary if the role is away, and otherwise the first available standby."`
+	To string `json:"to,omitempty" doc:"The default is the primary if the role is away, else the first available standby."`
 }
 
 type switchCall struct {

@@ -8,7 +8,7 @@ import (
 
 type overviewQuery struct {
 	Group  string `query:"group" doc:"Only the agents that are dead, stuck, unknown, degraded, quiet, paused or healthy."`
-	Search string `query:"search" maxLength:"1000" doc:"Only agents with each of these words in their name, state, mode or activity."`
+	Search string `query:"search" maxLength:"1000" doc:"Words that the name, state, mode or activity has to hold."`
 	Limit  int    `query:"limit" default:"200" minimum:"0" maximum:"1000" doc:"How many agents to have, worst first."`
 	Keep   string `query:"keep" doc:"An agent to have besides."`
 }

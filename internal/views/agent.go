@@ -27,7 +27,7 @@ type AgentPast struct {
 
 // Stretch is a time that an agent spent in one state.
 type Stretch struct {
-	State string    `json:"state" doc:"One of the five states, or degraded, paused, retired, or unwatched while no monitor looked."`
+	State string    `json:"state" doc:"A state, or degraded, paused, retired, or unwatched while no monitor looked."`
 	From  time.Time `json:"from"`
 	To    time.Time `json:"to"`
 }
@@ -43,8 +43,9 @@ func (r Reader) Agent(ctx context.Context, name string) (AgentPast, error) {
 	var role records.Role
 	var watch records.Watch
 	var held []records.Task
+	holds := []driver.Cond{driver.Is(driver.Status, driver.InProgress), driver.Is(driver.ClaimedBy, name)}
 	view, err := r.store.Read(ctx, records.One(&agent, name), records.One(&role, name), records.One(&watch, records.WatchKey),
-		glance(&held, driver.Select{Where: []driver.Cond{driver.Is(driver.Status, driver.InProgress), driver.Is(driver.ClaimedBy, name)}}))
+		glance(&held, driver.Select{Where: holds}))
 	if err != nil {
 		return AgentPast{}, err
 	}

@@ -86,7 +86,8 @@ func (r Reader) searchFor(ctx context.Context, f EventFilter, cursor string) (*s
 	// An event is stored within a call's time of its own, so all of the period's come after this one.
 	var earlier []records.Event
 	_, err = r.store.Read(ctx, records.Some(&earlier, driver.Select{
-		Where: []driver.Cond{atMost(driver.At, start.Add(-2*records.CallTimeout))}, OrderBy: driver.At, Descending: true, Limit: 1,
+		Where: []driver.Cond{atMost(driver.At, start.Add(-2*records.CallTimeout))}, OrderBy: driver.At, Descending: true,
+		Limit: 1,
 	}))
 	if len(earlier) > 0 {
 		s.first = max(s.first, earlier[0].Seq+1)

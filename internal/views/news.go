@@ -21,7 +21,8 @@ type News struct {
 func (r Reader) News(ctx context.Context, receiver string, after int64, limit int) (n News, err error) {
 	following := driver.Select{Where: []driver.Cond{atLeast(driver.Seq, after+1)}, OrderBy: driver.Seq, Limit: limit}
 	n.View, err = r.store.Read(ctx,
-		records.One(&n.Receiver, receiver), records.Where(&n.Problems), records.Some(&n.Events, following), records.Where(&n.Mutes))
+		records.One(&n.Receiver, receiver), records.Where(&n.Problems), records.Some(&n.Events, following),
+		records.Where(&n.Mutes))
 	return n, err
 }
 

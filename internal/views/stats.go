@@ -49,7 +49,8 @@ func (r Reader) Stats(ctx context.Context, period time.Duration) ([]AgentStats, 
 	for i := range agents {
 		if c := agents[i].CountsSince(start); c != (records.Counts{}) {
 			s := byAgent[agents[i].Name]
-			s.Turns, s.TurnErrors, s.Tokens, s.Crashes, s.Restarts, s.Deaths = c.Turns, c.TurnErrors, c.Tokens, c.Crashes, c.Restarts, c.Deaths
+			s.Turns, s.TurnErrors, s.Tokens = c.Turns, c.TurnErrors, c.Tokens
+			s.Crashes, s.Restarts, s.Deaths = c.Crashes, c.Restarts, c.Deaths
 			byAgent[agents[i].Name] = s
 		}
 	}
@@ -83,7 +84,8 @@ func statsOf(sum *records.Sum) AgentStats {
 		}
 		return 0
 	}
-	s.P50Seconds, s.P95Seconds, s.P99Seconds, s.MaxSeconds = percentile(50), percentile(95), percentile(99), float64(sum.Longest)/1000
+	s.P50Seconds, s.P95Seconds, s.P99Seconds = percentile(50), percentile(95), percentile(99)
+	s.MaxSeconds = float64(sum.Longest) / 1000
 	return s
 }
 

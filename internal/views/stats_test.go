@@ -24,10 +24,11 @@ func complete(f *fleettest.Fleet, n int) {
 	now := f.Store.Now()
 	var changes []driver.Change
 	for i := 1; i <= n; i++ {
-		changes = append(changes, driver.Change{Kind: driver.Task, Key: fmt.Sprint(now.Unix(), "-", i), Expect: driver.New, Set: driver.Props{
-			driver.Status: "completed", driver.Own: true, driver.ClaimedBy: "a", driver.EndedAt: now,
-			"claimed_at": now.Add(-time.Duration(i) * time.Second), "completed_at": now,
-		}})
+		changes = append(changes, driver.Change{Kind: driver.Task, Key: fmt.Sprint(now.Unix(), "-", i), Expect: driver.New,
+			Set: driver.Props{
+				driver.Status: "completed", driver.Own: true, driver.ClaimedBy: "a", driver.EndedAt: now,
+				"claimed_at": now.Add(-time.Duration(i) * time.Second), "completed_at": now,
+			}})
 	}
 	f.OK(errorOf(f.Store.Commit(f.Ctx, driver.Commit{Changes: changes})))
 }
@@ -81,7 +82,8 @@ func TestTalliesCountEachAttemptOnce(t *testing.T) {
 
 func TestAnAgentsPastIsWhatTheMonitorsFound(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
-		monitor := fleettest.Must(failover.NewMonitor(f.DB, failover.MonitorOptions{Interval: time.Minute, Logger: slog.New(slog.DiscardHandler)}))
+		monitor := fleettest.Must(failover.NewMonitor(f.DB,
+			failover.MonitorOptions{Interval: time.Minute, Logger: slog.New(slog.DiscardHandler)}))
 		pass := func(then time.Duration) {
 			fleettest.Must(monitor.Pass(f.Ctx))
 			f.Store.Advance(then)
@@ -102,8 +104,10 @@ func TestAnAgentsPastIsWhatTheMonitorsFound(t *testing.T) {
 		for _, s := range fleettest.Must(reader(f).Agent(f.Ctx, "a")).States {
 			told = append(told, fmt.Sprint(s.State, " ", s.To.Sub(s.From)))
 		}
-		assert.Equal(f, []string{"healthy 1m0s", "dead 1m0s", "unwatched 1h0m0s", "healthy 1m0s", "retired 1m0s", "unwatched 10m0s"}, told)
-		assert.Equal(f, []views.AgentStats{{Agent: "a", Crashes: 1, Deaths: 1}}, fleettest.Must(reader(f).Stats(f.Ctx, 2*time.Hour)))
+		assert.Equal(f, []string{"healthy 1m0s", "dead 1m0s", "unwatched 1h0m0s", "healthy 1m0s", "retired 1m0s",
+			"unwatched 10m0s"}, told)
+		assert.Equal(f, []views.AgentStats{{Agent: "a", Crashes: 1, Deaths: 1}},
+			fleettest.Must(reader(f).Stats(f.Ctx, 2*time.Hour)))
 		assert.Empty(f, fleettest.Must(reader(f).Stats(f.Ctx, time.Hour)))
 	})
 }

@@ -37,7 +37,8 @@ func (f TaskFilter) Conditions() (where []driver.Cond, err error) {
 		case cond.field == driver.AssignedTo && strings.EqualFold(cond.value, limits.Pool):
 			where = append(where, driver.Is(driver.QueueName, limits.Pool))
 		default:
-			where, err = append(where, driver.Is(cond.field, cond.value)), cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
+			where = append(where, driver.Is(cond.field, cond.value))
+			err = cmp.Or(err, limits.Name(cond.field+" filter", cond.value))
 		}
 	}
 	return where, err
@@ -79,7 +80,8 @@ func brief(t *records.Task, limit int) fleet.Task {
 }
 
 func list[T any](
-	ctx context.Context, r Reader, filter TaskFilter, cursor string, show func(records.View, *records.Task) T, more ...driver.Cond,
+	ctx context.Context, r Reader, filter TaskFilter, cursor string, show func(records.View, *records.Task) T,
+	more ...driver.Cond,
 ) (Page[T], error) {
 	page := Page[T]{Items: []T{}}
 	where, err := filter.Conditions()

@@ -18,6 +18,7 @@ import (
 )
 
 func TestEachAttemptKeepsItsOwnerCauseAndOutput(t *testing.T) {
+	t.Setenv("VENDOR_KEY", "sk-0123456789abcdef")
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		f.Add("t")
 		attempt := func(agent, host, output string) (*heartbeat.Claim, *heartbeat.Writer) {
@@ -27,7 +28,7 @@ func TestEachAttemptKeepsItsOwnerCauseAndOutput(t *testing.T) {
 			claim.SetOutput(output)
 			return claim, writer
 		}
-		first, _ := attempt("a", "web-1", "read 3 rows")
+		first, _ := attempt("a", "web-1", "used sk-0123456789abcdef")
 		f.OK(first.Fail(f.Ctx, errors.New("Traceback\n"+strings.Repeat("  frame\n", 5000)+"KeyError")))
 
 		second, writer := attempt("b", "web-2", "opened the file")
@@ -52,7 +53,7 @@ func TestEachAttemptKeepsItsOwnerCauseAndOutput(t *testing.T) {
 		assert.Equal(f, []string{"a web-1 error ", "b web-2 crash loading", "a web-3 success loading"}, told)
 		assert.Regexp(f, `(?s)^Traceback.*….*KeyError$`, history[0].Error)
 		assert.Contains(f, history[1].Error, "was killed")
-		assert.Equal(f, []string{"read 3 rows", "opened the file"}, []string{history[0].Output, history[1].Output})
+		assert.Equal(f, []string{"used [VENDOR_KEY]", "opened the file"}, []string{history[0].Output, history[1].Output})
 		assert.Regexp(f, "^…é+\uFFFDdone$", history[2].Output)
 	})
 }
@@ -82,7 +83,8 @@ func TestAnActionIsRefusedOnceItsSubjectHasChanged(t *testing.T) {
 		f.OK(first.Release(f.Ctx))
 		second := f.Claim("ops")
 		seen := fleettest.Must(f.Op.AddCooldown(f.Ctx, failover.CooldownRequest{Agent: "main", Reason: fleet.ReasonRateLimit}))
-		later := fleettest.Must(f.Op.AddCooldown(f.Ctx, failover.CooldownRequest{Agent: "main", Reason: fleet.ReasonOutOfCredits}))
+		later := fleettest.Must(f.Op.AddCooldown(f.Ctx,
+			failover.CooldownRequest{Agent: "main", Reason: fleet.ReasonOutOfCredits}))
 
 		for name, action := range map[string]struct {
 			stale, fresh failover.Expected

@@ -27,7 +27,8 @@ func (o *Operator) If(expected Expected) *Operator {
 }
 
 func changed(format string, args ...any) error {
-	return errs.New(fleet.ErrWrongState, format, args...).WithHint("Nothing was done. Look again, and repeat it if it still fits.")
+	return errs.New(fleet.ErrWrongState, format, args...).
+		WithHint("Nothing was done. Look again, and repeat it if it still fits.")
 }
 
 func (e Expected) ofTask(t *fleet.Task) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -73,8 +74,10 @@ func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Cla
 
 // SetOutput keeps the last 4 KiB of what the work has printed so far, for the task's history.
 // It writes nothing: the text is stored with the claim's next report, or with its end.
-// Leave secrets out of it.
-func (c *Claim) SetOutput(text string) { c.output.Store(new(limits.Tail(text, limits.MaxOutput))) }
+// The environment's secrets are masked in it, as in a failure's error.
+func (c *Claim) SetOutput(text string) {
+	c.output.Store(new(limits.Tail(secret.Mask(text), limits.MaxOutput)))
+}
 
 // Complete finishes the task with a result of at most 1 MiB, in one write.
 func (c *Claim) Complete(ctx context.Context, result string) error {

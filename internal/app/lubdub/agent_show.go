@@ -43,7 +43,8 @@ func agentNow(s *page.AgentStory) string {
 	if s.LastExit != "" {
 		exit = fmt.Sprintf("%s, %s ago", s.LastExit, render.Took(s.LastExitAt, s.Now))
 	}
-	return render.Properties([]any{"agent", s.Name}, []any{"state", state}, []any{"activity", report.Activity}, []any{"mode", s.Mode},
+	return render.Properties([]any{"agent", s.Name}, []any{"state", state}, []any{"activity", report.Activity},
+		[]any{"mode", s.Mode},
 		[]any{"served by", servedBy}, []any{"last exit", exit}, []any{"last day", shares(s.States, s.Now.Add(-24*time.Hour))},
 		[]any{"last week", shares(s.States, time.Time{})}) +
 		render.Section(s.Problems, []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {

@@ -31,7 +31,8 @@ func pageFlags(command *cobra.Command, limit *int, usual int, cursor *string) {
 
 func (a *app) warnIfCut(listed int, next, noun string) {
 	if next != "" {
-		a.warn("these are the latest %s; for those before, add --cursor %s, or --limit 0 for all", human.Count(listed, noun), next)
+		a.warn("these are the latest %s; for those before, add --cursor %s, or --limit 0 for all", human.Count(listed, noun),
+			next)
 	}
 }
 

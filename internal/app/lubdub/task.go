@@ -18,14 +18,17 @@ import (
 
 func (a *app) task() *cobra.Command {
 	return noun("task", "Add, list and change tasks", a.taskAdd(), a.taskList(), a.taskShow(),
-		a.taskChange(failover.Retry, "Give a failed or cancelled task a fresh set of attempts", "--status failed --project reports"),
-		a.taskChange(failover.Release, "Take a task from its agent and queue it again, with no attempt used", "--claimed-by writer"),
+		a.taskChange(failover.Retry, "Give a failed or cancelled task a fresh set of attempts",
+			"--status failed --project reports"),
+		a.taskChange(failover.Release, "Take a task from its agent and queue it again, with no attempt used",
+			"--claimed-by writer"),
 		a.taskChange(failover.Cancel, "End a task that is pending, held or failed", "--status pending --to writer"))
 }
 
 func filterFlags(command *cobra.Command, f *failover.TaskFilter) {
 	flags := command.Flags()
-	flags.StringVar((*string)(&f.Status), "status", "", "only tasks with this `status`: pending, in_progress, completed, failed or cancelled")
+	flags.StringVar((*string)(&f.Status), "status", "",
+		"only tasks with this `status`: pending, in_progress, completed, failed or cancelled")
 	flags.StringVar(&f.AssignedTo, "to", "", "only tasks for this `agent`")
 	flags.StringVar(&f.ClaimedBy, "claimed-by", "", "only tasks that this `agent` holds or finished")
 	flags.StringVar(&f.Project, "project", "", "only tasks of this `project`")
@@ -36,7 +39,9 @@ func (a *app) taskList() *cobra.Command {
 	var cursor string
 	command := a.verb("list", "List tasks, oldest first", examples("lubdub task list --status failed"),
 		func(ctx context.Context, _ []string) error {
-			filter := views.TaskFilter{Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy, Project: f.Project, Limit: f.Limit}
+			filter := views.TaskFilter{
+				Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy, Project: f.Project, Limit: f.Limit,
+			}
 			page, err := a.views().Tasks(ctx, filter, cursor)
 			if err != nil {
 				return err
@@ -125,7 +130,8 @@ func (a *app) taskChange(change failover.TaskAction, short, sampleFilter string)
 			return a.say(task, "task %s is %s", task.ID, task.Status)
 		})
 	filterFlags(command, &filter)
-	command.Flags().BoolVar(&filter.All, "all", false, "every task that allows it; without --status, retry skips the cancelled and cancel the failed")
+	command.Flags().BoolVar(&filter.All, "all", false,
+		"every task that allows it; without --status, retry skips the cancelled and cancel the failed")
 	command.Flags().Int64Var(&token, "if-token", 0, "only if the task still has this `token`, and so has not changed hands")
 	for _, many := range []string{"all", "status", "to", "claimed-by", "project"} {
 		command.MarkFlagsMutuallyExclusive("if-token", many)

@@ -46,7 +46,8 @@ var chromium = sync.OnceValue(func() string {
 var browser = sync.OnceValues(func() (context.Context, error) {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium()), chromedp.StartTimeout(patience), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-lcd-text", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-lcd-text", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)...)
 	ctx, cancel := chromedp.NewContext(allocator)
@@ -115,7 +116,8 @@ func (p *tab) note(event any) {
 	case *network.EventRequestWillBeSent:
 		p.requests = append(p.requests, e.Request.URL)
 	case *runtime.EventExceptionThrown:
-		p.faults = append(p.faults, fmt.Sprint(e.ExceptionDetails.Text, cmp.Or(e.ExceptionDetails.Exception, &runtime.RemoteObject{}).Description))
+		p.faults = append(p.faults, fmt.Sprint(e.ExceptionDetails.Text,
+			cmp.Or(e.ExceptionDetails.Exception, &runtime.RemoteObject{}).Description))
 	case *log.EventEntryAdded:
 		if e.Entry.Source == "security" {
 			p.faults = append(p.faults, e.Entry.Text)
@@ -148,7 +150,8 @@ func (p *tab) until(script, want string) {
 // sees waits for a visible element to show a text.
 func (p *tab) sees(selector, text string) {
 	p.t.Helper()
-	p.until(fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText)", selector), text)
+	p.until(fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText)", selector),
+		text)
 }
 
 func (p *tab) count(selector string) int {

@@ -18,7 +18,10 @@ func ask(method, path, etag string) *httptest.ResponseRecorder {
 }
 
 func TestHandlerServesThePage(t *testing.T) {
-	for path, kind := range map[string]string{"/": "text/html", "/assets/main.js": "text/javascript", "/assets/theme.css": "text/css", "/assets/icon.svg": "image/svg+xml"} {
+	for path, kind := range map[string]string{
+		"/": "text/html", "/assets/main.js": "text/javascript", "/assets/theme.css": "text/css",
+		"/assets/icon.svg": "image/svg+xml",
+	} {
 		reply := ask(http.MethodGet, path, "")
 		assert.Equal(t, http.StatusOK, reply.Code, path)
 		assert.Contains(t, reply.Header().Get("Content-Type"), kind, path)

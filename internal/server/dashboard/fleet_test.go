@@ -60,7 +60,8 @@ func newFleet(on *fleettest.Fleet, file string, options server.Options) *testFle
 	options.Interval = time.Hour // so that it trusts the last pass however slow the machine is
 	f.api, err = server.New(f.db, options)
 	require.NoError(t, err)
-	f.monitor, err = failover.NewMonitor(f.db, failover.MonitorOptions{Interval: time.Second, Logger: quiet, AfterPass: f.api.NotePass})
+	f.monitor, err = failover.NewMonitor(f.db,
+		failover.MonitorOptions{Interval: time.Second, Logger: quiet, AfterPass: f.api.NotePass})
 	require.NoError(t, err)
 	return f
 }

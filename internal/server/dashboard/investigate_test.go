@@ -32,7 +32,8 @@ func TestFromAnAlertToItsCause(t *testing.T) {
 		writer = f.start("writer")
 		f.pass()
 		for range 60 { // which push the death out of the first page of events
-			on.OK(errors.Join(f.operator.SetMode(on.Ctx, "writer", fleet.Draining), f.operator.SetMode(on.Ctx, "writer", fleet.Active)))
+			on.OK(errors.Join(f.operator.SetMode(on.Ctx, "writer", fleet.Draining),
+				f.operator.SetMode(on.Ctx, "writer", fleet.Active)))
 		}
 		f.exhaust("writer", "load/1", "Load the export", writer)
 		f.pass()
@@ -153,14 +154,16 @@ func TestOnAPhoneTheWorstComesFirst(t *testing.T) {
 	f.pass()
 	f.store.Advance(time.Second)
 	for i := range 56 {
-		require.NoError(t, f.hold("writer", fmt.Sprint("t-", i), "load it").Fail(t.Context(), heartbeat.Permanent(errors.New(traceback))))
+		require.NoError(t, f.hold("writer", fmt.Sprint("t-", i), "load it").
+			Fail(t.Context(), heartbeat.Permanent(errors.New(traceback))))
 	}
 	require.NotEmpty(t, fleettest.Must(f.operator.Tasks(t.Context(), failover.TaskFilter{Status: fleet.Failed})))
 	p := f.open()
 	p.do(chromedp.EmulateViewport(360, 640))
 	inView := func(selector string) {
 		t.Helper()
-		p.until(fmt.Sprintf(`(box => box.top >= 0 && box.bottom <= innerHeight)(document.querySelector(%q).getBoundingClientRect())`, selector), "true")
+		const script = `(box => box.top >= 0 && box.bottom <= innerHeight)(document.querySelector(%q).getBoundingClientRect())`
+		p.until(fmt.Sprintf(script, selector), "true")
 	}
 
 	p.sees("#problems li:first-child", "AGENT_DEAD")

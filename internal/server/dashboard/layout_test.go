@@ -122,9 +122,11 @@ func calm(f *testFleet) map[string]*heartbeat.Writer {
 	f.week(writers)
 	planning := f.hold("main", "plan-0412", "Plan the release of 4.2")
 	require.NoError(f.t, planning.Progress(f.t.Context(), heartbeat.Progress{Expect: time.Hour}))
-	require.NoError(f.t, f.hold("researcher", "res-1187", "Compare the three vendors' rate limits").Progress(f.t.Context(), heartbeat.Progress{Step: "reading sources"}))
+	require.NoError(f.t, f.hold("researcher", "res-1187", "Compare the three vendors' rate limits").
+		Progress(f.t.Context(), heartbeat.Progress{Step: "reading sources"}))
 	f.live(42*time.Second, writers, names...)
-	require.NoError(f.t, f.hold("developer", "dev-2093", "Fix the flaky checkout test").Progress(f.t.Context(), heartbeat.Progress{Step: "running the suite", Expect: time.Hour}))
+	require.NoError(f.t, f.hold("developer", "dev-2093", "Fix the flaky checkout test").
+		Progress(f.t.Context(), heartbeat.Progress{Step: "running the suite", Expect: time.Hour}))
 	f.add("", "sum-0907", "Summarise the night's tickets")
 	f.live(28*time.Second, writers, names...)
 	return writers
@@ -136,7 +138,8 @@ func trouble(f *testFleet) {
 	now := f.store.Now()
 	f.tally("researcher", activity.Tally{Turns: 2, Errors: 1, Latest: []activity.Ended{
 		{ID: "r-71f", StartedAt: now.Add(-9 * time.Minute), EndedAt: now.Add(-7 * time.Minute), Outcome: "ok", Tokens: 18_240},
-		{ID: "r-80c", StartedAt: now.Add(-5 * time.Minute), EndedAt: now.Add(-290 * time.Second), Outcome: "error", Error: "prompt is too long"},
+		{ID: "r-80c", StartedAt: now.Add(-5 * time.Minute), EndedAt: now.Add(-290 * time.Second), Outcome: "error",
+			Error: "prompt is too long"},
 	}})
 	f.turns(writers["researcher"], activity.Turn{
 		ID: "r-93a", Agent: "researcher", StartedAt: now, Phase: activity.InTool, Subject: "web_fetch", PhaseAt: now,
@@ -164,13 +167,16 @@ func (p *tab) looksRight(scene string) {
 			continue
 		}
 		for _, theme := range []string{"light", "dark"} {
-			_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
+			_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia,
+				emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme",
+					Value: theme}}})
 			require.NoError(p.t, err)
 			eval[bool](p, "scrollTo(0, 0), true")
 			image, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
 			require.NoError(p.t, err)
 			require.NoError(p.t, os.MkdirAll(*screenshots, 0o755))
-			require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%s.png", scene, device, theme)), image, 0o644))
+			require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%s-%s.png", scene, device, theme)),
+				image, 0o644))
 		}
 	}
 }
@@ -188,7 +194,8 @@ func TestLayoutInTrouble(t *testing.T) {
 	p.looksRight("trouble")
 	for _, page := range [][4]string{
 		{"agent", "#/agents/researcher", "#states", "unwatched 16h"}, {"task", "#/tasks/load-0288", "#attempts", "KeyError"},
-		{"tasks", "#/tasks", "#list", "None is older"}, {"events", "#/events", "#list", "Agent dead"}, {"", "#/", "#agents", "main"},
+		{"tasks", "#/tasks", "#list", "None is older"}, {"events", "#/events", "#list", "Agent dead"},
+		{"", "#/", "#agents", "main"},
 	} {
 		p.visit(page[1])
 		if p.sees(page[2], page[3]); page[0] != "" {
@@ -219,7 +226,7 @@ func TestLayoutWithLongNames(t *testing.T) {
 	})
 	p.sees("#agents", long)
 	p.looksRight("long")
-	for section, shown := range map[string]string{"agents/" + long: "Counts", "tasks/" + long: "Attempts", "tasks": "None is older"} {
+	for section, shown := range map[string]string{"agents/" + long: "Counts", "tasks/" + long: "Attempts", "tasks": "older"} {
 		p.visit("#/" + section)
 		p.sees("#page", shown)
 		p.looksRight("long-" + shown)

@@ -71,7 +71,8 @@ func TestActionsOnAnAgent(t *testing.T) {
 		p.sees("#timeline", "set to "+string(step.mode)) // not always on top: the monitor adds events too
 		assert.Equal(t, step.mode, f.reportOf("writer").Mode)
 	}
-	assert.Regexp(t, `(?s)set to draining.*set to active.*set to paused`, eval[string](p, `document.querySelector("#timeline").innerText`))
+	assert.Regexp(t, `(?s)set to draining.*set to active.*set to paused`,
+		eval[string](p, `document.querySelector("#timeline").innerText`))
 
 	switchRole := func(through ...string) {
 		p.use(through...)
@@ -112,7 +113,8 @@ func TestActionsOnTasksAndAlerts(t *testing.T) {
 	assert.Equal(t, fleet.InProgress, f.statusOf("unwanted"), "not before it is confirmed")
 	p.use("Cancel the task")
 	p.sees("#held", "No agent holds a task")
-	assert.Equal(t, []fleet.TaskStatus{fleet.Pending, fleet.Pending, fleet.Cancelled}, []fleet.TaskStatus{f.statusOf("broken"), f.statusOf("slow"), f.statusOf("unwanted")})
+	assert.Equal(t, []fleet.TaskStatus{fleet.Pending, fleet.Pending, fleet.Cancelled},
+		[]fleet.TaskStatus{f.statusOf("broken"), f.statusOf("slow"), f.statusOf("unwanted")})
 	p.use("Actions for task broken", "Cancel", "Cancel the task")
 	p.sees("#toast", "broken is cancelled")
 	assert.Equal(t, fleet.Cancelled, f.statusOf("broken"))
@@ -249,7 +251,7 @@ func TestTokens(t *testing.T) {
 	p.sees("h1", allWell)
 	p.sees("#tools", "Read-only")
 	assert.Zero(t, p.count(controls))
-	for address, shown := range map[string]string{"#/agents/main": "Counts", "#/tasks/t-1": "Attempts", "#/tasks": "None is older"} {
+	for address, shown := range map[string]string{"#/agents/main": "Counts", "#/tasks/t-1": "Attempts", "#/tasks": "older"} {
 		p.visit(address)
 		p.sees("#page", shown)
 		assert.Zero(t, p.count(controls), address)

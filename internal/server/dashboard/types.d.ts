@@ -5,13 +5,19 @@ type Child = Node | string | number | false | null | undefined | Child[];
 type Attributes = Record<string, string | number | boolean | null | undefined | ((event: MouseEvent) => unknown)>;
 type Query = Record<string, string | number | undefined>;
 
-interface Problem { code: string; severity: string; subject: string; detail: string; since: string; agent?: string; task?: string }
+interface Problem {
+  code: string; severity: string; subject: string; detail: string; since: string; agent?: string; task?: string;
+}
 interface LogEvent extends Omit<Problem, "since"> { seq: number; at: string; change: string }
 interface Cooldown { model: string; reason: string; until: string }
 interface Role { primary: string; holder: string; epoch: number; since?: string; reason?: string; manual: boolean }
 interface Instance { id: string; host: string; pid: number; release: string; state: string; reason: string }
-interface Turn { id: string; instance: string; task?: string; activity: string; reason: string; started_at: string; aborted?: string }
-interface EndedTurn { id: string; task?: string; started_at: string; ended_at: string; outcome: string; error?: string; tokens?: number }
+interface Turn {
+  id: string; instance: string; task?: string; activity: string; reason: string; started_at: string; aborted?: string;
+}
+interface EndedTurn {
+  id: string; task?: string; started_at: string; ended_at: string; outcome: string; error?: string; tokens?: number;
+}
 interface Stretch { state: string; from: string; to: string }
 
 interface Agent {
@@ -46,9 +52,11 @@ interface Stats {
 interface Overview {
   store: string; can_write: boolean; monitor: { ok: boolean; last_pass_age_seconds: number | null; error?: string };
   report: {
-    status: string; checked_at: string; monitor_running: boolean; monitor_age_seconds: number | null; agents: Agent[]; problems: Problem[];
+    status: string; checked_at: string; monitor_running: boolean; monitor_age_seconds: number | null; agents: Agent[];
+    problems: Problem[];
   };
-  agents: number; groups: Record<string, number>; roles: Role[]; queues: Record<string, number>; waiting: number; unheard: string[];
+  agents: number; groups: Record<string, number>; roles: Role[]; queues: Record<string, number>; waiting: number;
+  unheard: string[];
   held_tasks: Task[]; pending_tasks: Task[]; failed_tasks: Task[]; problem_tasks: Task[]; events: LogEvent[];
   mutes: { subject: string; until: string }[]; hold_until?: string;
   omitted: { agents: number; held_tasks: number; problems: number; queues: number };
@@ -56,7 +64,8 @@ interface Overview {
 
 interface AgentStory {
   now: string; name: string; mode: string; role: Role; report?: Agent; problems: Problem[]; held_tasks: Task[];
-  latest_turns: EndedTurn[]; last_exit?: string; last_exit_at?: string; states: Stretch[]; day: Stats; week: Stats; events: LogEvent[];
+  latest_turns: EndedTurn[]; last_exit?: string; last_exit_at?: string; states: Stretch[]; day: Stats; week: Stats;
+  events: LogEvent[];
 }
 
 interface TaskStory { now: string; task: Task; running?: Attempt; doing?: string; run?: Run }

@@ -31,7 +31,8 @@ func TestTheGuideToAnAlertPrintsWhatItShows(t *testing.T) {
 	}
 	host, err := os.Hostname()
 	require.NoError(t, err)
-	varying := regexp.MustCompile(`\d{4}-\d\d-\d\d [\d:]+Z|\b\d[\d.m]*s\b|\b[a-z2-7]{16}\b|\b(web-1|` + regexp.QuoteMeta(host) + `)\b( +\d+)?`)
+	varying := regexp.MustCompile(`\d{4}-\d\d-\d\d [\d:]+Z|\b\d[\d.m]*s\b|\b[a-z2-7]{16}\b|` +
+		`\b(web-1|` + regexp.QuoteMeta(host) + `)\b( +\d+)?`)
 	steady := func(text string) string {
 		return regexp.MustCompile(` +`).ReplaceAllString(varying.ReplaceAllString(text, "_"), " ")
 	}

@@ -39,7 +39,8 @@ export function clearCooldowns(name, running, model) {
       await call("DELETE", path`agents/${name}/cooldowns` + query({ model, if_until: last }));
       if (!model) return `${name} may work again, with every model.`;
       const resting = running.some((each) => each.model === "");
-      return resting ? `${model} is cleared, but ${name} itself is still cooling, and takes no work.` : `${name} may use ${model} again.`;
+      if (resting) return `${model} is cleared, but ${name} itself is still cooling, and takes no work.`;
+      return `${name} may use ${model} again.`;
     },
   };
 }
@@ -52,7 +53,8 @@ export function agentMenu(agent) {
     mode !== "active" && resume(agent),
     inFleet && mode !== "draining" &&
       { label: "Drain", hint: "It finishes what it holds, and claims nothing new.", run: setMode(agent, "draining") },
-    inFleet && mode !== "paused" && { label: "Pause", hint: "It claims nothing, and raises no problem.", run: setMode(agent, "paused") },
+    inFleet && mode !== "paused" &&
+      { label: "Pause", hint: "It claims nothing, and raises no problem.", run: setMode(agent, "paused") },
     ...cooldowns.map(({ model }) => model !== "" && clearCooldowns(name, cooldowns, model)),
     cooldowns.length > 0 && clearCooldowns(name, cooldowns),
     inFleet && { label: "Switch its role", hint: "Choose who takes from its queue.", next: () => switchRole(name) },

@@ -25,12 +25,15 @@ export const agentPage = {
     const look = report ? groupOf(report) : lookOf("retired");
     const health = h("strong", { class: "toned" }, scene.live ? sentence(look.name) : `Was ${look.name}`);
     return [
-      masthead(look, name, [dotted(health, report ? message(reasonOf(report)) : "it is in no report"), " ", report && tagsOf(report)],
-        scene.canAct && actionButton("Actions", () => agentMenu({ ...report, name, mode }), { "aria-label": `Actions for ${name}` })),
+      masthead(look, name,
+        [dotted(health, report ? message(reasonOf(report)) : "it is in no report"), " ", report && tagsOf(report)],
+        scene.canAct && actionButton("Actions", () => agentMenu({ ...report, name, mode }),
+          { "aria-label": `Actions for ${name}` })),
       columns([
         problemsPanel(scene, story.problems), report && [openTurns(scene, report), cooldowns(scene, report)],
         listPanel(scene, {
-          id: "held", name: "Held tasks", items: story.held_tasks, usual: 5, keyOf: ({ id }) => id, cells: (task) => taskCells(scene, task),
+          id: "held", name: "Held tasks", items: story.held_tasks, usual: 5, keyOf: ({ id }) => id,
+          cells: (task) => taskCells(scene, task),
         }),
         report && instances(scene, report), statePanels(scene, story), endedTurns(scene, story),
       ], [standing(scene, story), numbers(story), timelinePanel(scene, story.events, { agent: name })]),
@@ -61,7 +64,8 @@ const endedTurns = (scene, { latest_turns: turns }) => listPanel(scene, {
   id: "ended", name: "Latest turns", items: turns.toReversed(), usual: 5, keyOf: ({ id, ended_at: at }) => `${at} ${id}`,
   cells: ({ id, task, started_at: from, ended_at: to, outcome, error, tokens }) => [
     lookOf(outcome).tone, icon(lookOf(outcome).icon),
-    body([h("strong", {}, outcome === "ok" ? "Ended well" : sentence(outcome)), h("span", {}, `after ${between(from, to)}`), moment(to, scene.now)],
+    body([h("strong", {}, outcome === "ok" ? "Ended well" : sentence(outcome)), h("span", {}, `after ${between(from, to)}`),
+      moment(to, scene.now)],
       dotted(id, serving(task), tokens && count(tokens, "token")), error),
   ],
 });
@@ -87,7 +91,8 @@ const cooldowns = (scene, { name, cooldowns: running = [] }) => listPanel(scene,
     return [
       "info", icon("info"),
       body(h("strong", {}, model || "The agent"), `${words(reason)} · for another ${between(scene.now, until)}`),
-      scene.canAct && actionButton(model ? "Clear" : "Clear all", () => take(clear), { class: "remedy", "aria-label": clear.label }),
+      scene.canAct && actionButton(model ? "Clear" : "Clear all", () => take(clear),
+        { class: "remedy", "aria-label": clear.label }),
     ];
   },
 });
@@ -98,7 +103,8 @@ function standing({ overview, now }, { name, mode, role, report, last_exit: exit
   const muted = overview.mutes.find(({ subject }) => subject === name);
   const serves = overview.roles.filter(({ holder }) => holder === name);
   return panel("standing", "Now", null,
-    report && h("div", { class: "gauges" }, gauges(report).map(([tone, content]) => h("div", { class: "gauge", "data-tone": tone }, content))),
+    report && h("div", { class: "gauges" },
+      gauges(report).map(([tone, content]) => h("div", { class: "gauge", "data-tone": tone }, content))),
     facts([
       ["Mode", mode],
       ["Its role", role.holder === name ? "its own" : ["served by ", agentLink(role.holder), `, epoch ${role.epoch}`]],

@@ -25,7 +25,8 @@ export function agentsPanel(scene) {
   const { group, search } = scene.address.query;
   const matching = agents.length + omitted.agents;
   const heads = [
-    h("span", { id: "agent-count", class: "soft" }, dotted(`${matching < all ? `${number(matching)} of ` : ""}${number(all)}`, group)),
+    h("span", { id: "agent-count", class: "soft" },
+      dotted(`${matching < all ? `${number(matching)} of ` : ""}${number(all)}`, group)),
     (group || search) && link(toList(""), "Show all"),
     h("input", {
       id: "filter", name: "search", type: "search", placeholder: "Filter by name or state", "aria-label": "Filter agents",
@@ -35,16 +36,19 @@ export function agentsPanel(scene) {
   return panel("agents", "Agents", heads,
     agents.length === 0
       ? empty(all === 0 ? "None has had a heartbeat." : "No agent matches the filter.")
-      : table([["state", "State"], ["name", "Agent"], ["beat", "Infra heartbeat"], ["beat", "Functional heartbeat"], actionsColumn],
+      : table([["state", "State"], ["name", "Agent"], ["beat", "Infra heartbeat"], ["beat", "Functional heartbeat"],
+        actionsColumn],
         agents.map((agent) => agentRow(agent, scene))),
-    footer({ id: "agents", usual, shown: agents.length, atHand: matching, total: matching, rest: omitted.agents > 0 && "Filter to find one." }));
+    footer({ id: "agents", usual, shown: agents.length, atHand: matching, total: matching,
+      rest: omitted.agents > 0 && "Filter to find one." }));
 }
 
 /** @type {(agent: Agent, scene: Scene) => Element} */
 function agentRow(agent, { overview, now, live, canAct }) {
   const group = groupOf(agent);
   const held = overview.held_tasks.find((task) => task.claimed_by === agent.name);
-  const holds = held && [link(toTask(held.id), nameOf(held)), agent.held_tasks > 1 && ` and ${count(agent.held_tasks - 1, "other")}`];
+  const holds = held && [link(toTask(held.id), nameOf(held)),
+    agent.held_tasks > 1 && ` and ${count(agent.held_tasks - 1, "other")}`];
   const cooldowns = (agent.cooldowns ?? []).map(({ model, reason, until }) =>
     tag("info", `${model || "agent"} cooling ${between(now, until)} · ${words(reason)}`));
   return row("tr", agent.name, group.tone,

@@ -35,7 +35,8 @@ export const unmute = (subject) => perform(async () => {
 export function endHold(until) {
   confirm({
     title: "End the hold?", label: "End the hold", destructive: true,
-    text: "The next pass releases the silent agents' tasks and moves their roles. If they are only cut off, their work will be done twice.",
+    text: "The next pass releases the silent agents' tasks and moves their roles. " +
+      "If they are only cut off, their work will be done twice.",
     run: async () => {
       const { body } = await call("POST", `hold/end${query({ if_until: until })}`);
       return body.ended ? "The hold has ended." : "The hold had already ended.";

@@ -74,7 +74,9 @@ function headersFor(hasBody) {
  * @type {(method: string, route: string, body?: object, signal?: AbortSignal) => Promise<Reply>}
  */
 export async function call(method, route, body, signal) {
-  if (/\/\.\.?(\/|\?|$)/.test(route)) throw new Failure("invalid", "A browser cannot put this name in a URL. Use the lubdub command.");
+  if (/\/\.\.?(\/|\?|$)/.test(route)) {
+    throw new Failure("invalid", "A browser cannot put this name in a URL. Use the lubdub command.");
+  }
   const deadline = AbortSignal.timeout(patience);
   const request = new Request(`api/v1/${route}`, {
     method,
@@ -91,5 +93,6 @@ export async function call(method, route, body, signal) {
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return { body: reply, next: response.headers.get("Next-Cursor") ?? "" };
   if (reply?.status === "error") throw new Failure(reply.code, reply.message);
-  throw new Failure("no_answer", `The reply (HTTP ${response.status}) was cut short, or came from something else, such as a proxy.`);
+  const strange = `The reply (HTTP ${response.status}) was cut short, or came from something else, such as a proxy.`;
+  throw new Failure("no_answer", strange);
 }

@@ -100,4 +100,5 @@ function arrange(parent, wanted) {
  * Returns the key of the row that has the focus in a panel.
  * @param {string} panel
  */
-export const focusedRow = (panel) => document.activeElement?.closest(`#${panel} [data-row]`)?.getAttribute("data-key") ?? undefined;
+export const focusedRow = (panel) =>
+  document.activeElement?.closest(`#${panel} [data-row]`)?.getAttribute("data-key") ?? undefined;

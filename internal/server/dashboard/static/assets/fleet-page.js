@@ -48,7 +48,8 @@ function notices({ overview: { mutes: running, hold_until: holdUntil, unheard, q
         ` for another ${between(now, holdUntil)}. Most of the fleet went silent at once, which points to the network.`],
       actionButton("End the hold", () => endHold(holdUntil))),
     unheard.slice(0, 3).map((name) => notice(`unheard ${name}`, "warning",
-      [link(toQueue(name), count(depths[name] ?? 1, "task")), " will wait until ", agentLink(name), " is resumed, or its role is moved."],
+      [link(toQueue(name), count(depths[name] ?? 1, "task")), " will wait until ", agentLink(name),
+        " is resumed, or its role is moved."],
       actionButton("Resume", () => withAgent(name, (story) => story.mode !== "retired" && take(resume(story))),
         { "aria-label": `Resume ${name}` }))),
     all && notice("mute", "neutral",
@@ -64,7 +65,8 @@ function tasks(scene) {
   const common = { keyOf: (/** @type {Task} */ task) => task.id, cells: (/** @type {Task} */ task) => taskCells(scene, task) };
   return [
     listPanel(scene, {
-      ...common, id: "held", name: "Held tasks", items: held, usual: 8, omitted: omitted.held_tasks, none: "No agent holds a task.",
+      ...common, id: "held", name: "Held tasks", items: held, usual: 8, omitted: omitted.held_tasks,
+      none: "No agent holds a task.",
       rest: omitted.held_tasks > 0 && rest("in_progress", "All held tasks"),
     }),
     listPanel(scene, {
@@ -86,7 +88,8 @@ const roles = (scene) => listPanel(scene, {
   cells: ({ primary, holder, manual, reason, epoch, since }) => [
     "neutral",
     body([
-      title(toAgent(primary), primary), icon("arrow"), h("span", { class: "unseen" }, "is served by"), title(toAgent(holder), holder),
+      title(toAgent(primary), primary), icon("arrow"), h("span", { class: "unseen" }, "is served by"),
+      title(toAgent(holder), holder),
       manual && tag("neutral", "by hand"), age(since, scene.now),
     ], dotted(`epoch ${epoch}`, reason && message(reason))),
     scene.canAct && moreButton(`the role of ${primary}`, () => switchRole(primary)),
@@ -130,5 +133,6 @@ function timeline(scene) {
   if (agent && replies.length > 0) return timelinePanel(scene, replies[0].body, { agent }, `about ${agent}`);
   if (!address.query.group && !address.query.search) return timelinePanel(scene, overview.events, {});
   const shown = new Set(overview.report.agents.map(({ name }) => name));
-  return timelinePanel(scene, overview.events.filter((event) => shown.has(event.agent ?? "")), {}, "the latest, about these agents");
+  return timelinePanel(scene, overview.events.filter((event) => shown.has(event.agent ?? "")), {},
+    "the latest, about these agents");
 }

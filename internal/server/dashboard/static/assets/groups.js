@@ -13,14 +13,16 @@ export const groups = [
   { name: "healthy", tone: "ok", icon: "ok" },
 ];
 
-/** @type {Look[]} Of tasks, runs, attempts and turns. */
+/** @type {(tone: Tone, icon: string, ...names: string[]) => Look[]} */
+const alike = (tone, icon, ...names) => names.map((name) => ({ name, tone, icon }));
+
+/** Of tasks, runs, attempts and turns. */
 const others = [
-  { name: "pending", tone: "neutral", icon: "waiting" },
-  { name: "waiting", tone: "neutral", icon: "waiting" },
-  ...["in_progress", "working"].map((name) => ({ name, tone: /** @type {Tone} */ ("info"), icon: "running" })),
-  ...["completed", "success", "ok"].map((name) => ({ name, tone: /** @type {Tone} */ ("ok"), icon: "ok" })),
-  ...["looping", "hung", "aborted", "lost"].map((name) => ({ name, tone: /** @type {Tone} */ ("warning"), icon: "warning" })),
-  ...["failed", "error", "crash", "hang", "timeout", "frozen"].map((name) => ({ name, tone: /** @type {Tone} */ ("critical"), icon: "critical" })),
+  ...alike("neutral", "waiting", "pending", "waiting"),
+  ...alike("info", "running", "in_progress", "working"),
+  ...alike("ok", "ok", "completed", "success", "ok"),
+  ...alike("warning", "warning", "looping", "hung", "aborted", "lost"),
+  ...alike("critical", "critical", "failed", "error", "crash", "hang", "timeout", "frozen"),
 ];
 
 const looks = new Map([...groups, ...others].map((look) => [look.name, look]));

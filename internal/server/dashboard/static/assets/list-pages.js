@@ -24,6 +24,19 @@ const pageSize = 50;
 function listPage({ section, noun, filters, items }) {
   /** @param {Address} address */
   const chosen = (address) => Object.fromEntries(filters.map(({ name }) => [name, address.query[name]]));
+
+  /** @type {(scene: Scene, reply: Reply<T[]>, filtered: boolean) => Child} */
+  function listed(scene, { body, next }, filtered) {
+    const { address } = scene;
+    return [
+      body.length > 0 ? items(scene, body.toReversed()) : empty(`No ${noun}${filtered ? " matches the filter" : "s"}.`),
+      (body.length > 0 || address.query.cursor) && h("footer", {},
+        h("span", {}, `${count(body.length, noun)}, newest first. ${next ? "There are older ones." : "None is older."}`),
+        address.query.cursor && link(toList(section, chosen(address)), "Newest"),
+        next && link(toList(section, { ...chosen(address), cursor: next }), "Older")),
+    ];
+  }
+
   return {
     title: () => sentence(section),
     eager: true,
@@ -35,14 +48,9 @@ function listPage({ section, noun, filters, items }) {
         h("header", { class: "summary" }, h("h1", {}, sentence(section))),
         h("section", { id: "list", class: "panel", "aria-label": sentence(section), tabindex: -1 },
           h("form", { class: "filters", role: "search" },
-            filters.map((filter) => field(filter, address)), h("button", {}, "Filter"), filtered && link(toList(section), "Clear")),
-          reply && [
-            reply.body.length > 0 ? items(scene, reply.body.toReversed()) : empty(`No ${noun}${filtered ? " matches the filter" : "s"}.`),
-            (reply.body.length > 0 || address.query.cursor) && h("footer", {},
-              h("span", {}, `${count(reply.body.length, noun)}, newest first. ${reply.next ? "There are older ones." : "None is older."}`),
-              address.query.cursor && link(toList(section, chosen(address)), "Newest"),
-              reply.next && link(toList(section, { ...chosen(address), cursor: reply.next }), "Older")),
-          ]),
+            filters.map((filter) => field(filter, address)), h("button", {}, "Filter"),
+            filtered && link(toList(section), "Clear")),
+          reply && listed(scene, reply, filtered)),
       ];
     },
   };
@@ -61,14 +69,16 @@ function field({ name, label, choices, hints }, address) {
 
 /** @type {(...all: string[]) => Filter} */
 const statuses = (...all) => ({
-  name: "status", label: "Status", choices: [["", "Any"], ...all.map((status) => [status, sentence(status === "timeout" ? "frozen" : status)])],
+  name: "status", label: "Status",
+  choices: [["", "Any"], ...all.map((status) => [status, sentence(status === "timeout" ? "frozen" : status)])],
 });
 
 export const tasksPage = listPage({
   section: "tasks", noun: "task",
   filters: [
     statuses("pending", "in_progress", "completed", "failed", "cancelled"),
-    { name: "claimed_by", label: "Held or ended by" }, { name: "assigned_to", label: "For" }, { name: "project", label: "Project" },
+    { name: "claimed_by", label: "Held or ended by" }, { name: "assigned_to", label: "For" },
+    { name: "project", label: "Project" },
   ],
   items: (scene, /** @type {Task[]} */ tasks) => table(
     [["status", "Status"], ["name", "Task"], ["agent", "Agent"], ["time", "Created"], actionsColumn],
@@ -78,7 +88,8 @@ export const tasksPage = listPage({
         h("div", { class: "line" }, title(toTask(task.id), nameOf(task))),
         h("p", { class: "soft" }, dotted(task.id, task.project, ...remarks(task))),
         h("p", { class: "soft excerpt" }, gist(task.status === "completed" ? (task.results ?? "") : (task.error_message ?? "")))),
-      h("td", {}, whose(task)), h("td", {}, moment(task.created_at, scene.now)), h("td", { class: "actions" }, taskButton(scene, task))))),
+      h("td", {}, whose(task)), h("td", {}, moment(task.created_at, scene.now)),
+      h("td", { class: "actions" }, taskButton(scene, task))))),
 });
 
 export const runsPage = listPage({
@@ -93,15 +104,16 @@ export const runsPage = listPage({
       h("td", { class: "status" }, state(lookOf(run.overdue ? "frozen" : run.status.replace("_after_timeout", "")))),
       h("th", { scope: "row" },
         h("div", { class: "line" }, title(toTask(run.id), `${run.project}, loop ${run.loop}`)),
-        h("p", { class: "soft" }, dotted(span(run.elapsed_seconds), run.timeout_seconds && `timeout ${span(run.timeout_seconds)}`, run.id))),
+        h("p", { class: "soft" },
+          dotted(span(run.elapsed_seconds), run.timeout_seconds && `timeout ${span(run.timeout_seconds)}`, run.id))),
       h("td", {}, agentLink(run.agent)), h("td", {}, moment(run.started_at, scene.now)),
       h("td", { class: "remedy" }, scene.canAct && run.overdue &&
         actionButton("Reset", () => take(resetRun(run)), { "aria-label": `Reset run ${run.id}` }))))),
 });
 
 const commonCodes = [
-  "AGENT_DEAD", "AGENT_STUCK", "INSTANCE_STUCK", "RESTARTED", "TURN_STUCK", "TURN_LOOPING", "TURN_ABORTED", "TASK_ORPHAN", "TASK_STUCK",
-  "TASK_TIMEOUT", "TASK_EXHAUSTED", "TASK_BOUNCING", "QUEUE_STALLED", "FAILOVER", "COOLDOWN", "OPERATOR",
+  "AGENT_DEAD", "AGENT_STUCK", "INSTANCE_STUCK", "RESTARTED", "TURN_STUCK", "TURN_LOOPING", "TURN_ABORTED", "TASK_ORPHAN",
+  "TASK_STUCK", "TASK_TIMEOUT", "TASK_EXHAUSTED", "TASK_BOUNCING", "QUEUE_STALLED", "FAILOVER", "COOLDOWN", "OPERATOR",
 ];
 
 export const eventsPage = listPage({

@@ -17,7 +17,8 @@ import { link, masthead, message } from "./widgets.js";
 
 /** By section, with a slash if a name follows. */
 const pages = new Map(Object.entries({
-  "": fleetPage, "agents/": agentPage, tasks: tasksPage, "tasks/": taskPage, runs: runsPage, "runs/": taskPage, events: eventsPage,
+  "": fleetPage, "agents/": agentPage, tasks: tasksPage, "tasks/": taskPage, runs: runsPage, "runs/": taskPage,
+  events: eventsPage,
 }));
 
 let address = here();
@@ -52,7 +53,7 @@ function draw() {
     reportError(error);
   }
   // What had the focus is gone. Keep the reader's place.
-  if (focused && !focused.isConnected) (panel?.isConnected ? /** @type {HTMLElement} */ (panel) : byId("page")).focus({ preventScroll: true });
+  if (focused && !focused.isConnected) byId(panel?.isConnected ? panel.id : "page").focus({ preventScroll: true });
 }
 
 /** @param {Overview | undefined} overview */
@@ -72,7 +73,8 @@ function show(overview) {
   const now = own.replies[0]?.body.now ?? overview?.report.checked_at;
   const trouble = page ? refused?.message : "There is no page at this address.";
   patch(byId("page"), h("div", { class: "column", "data-key": `${address.section}/${address.name}` },
-    trouble && masthead({ tone: "neutral", icon: "unknown" }, "Nothing to show", [message(trouble), "\n", link(toList(""), "Go to the fleet")]),
+    trouble && masthead({ tone: "neutral", icon: "unknown" }, "Nothing to show",
+      [message(trouble), "\n", link(toList(""), "Go to the fleet")]),
     ready && page.draw({ address, overview, replies: own.replies, now, live: trust !== "none", canAct: overview.can_write }),
     overview && !ready && !trouble && trust !== "none" && h("p", { class: "soft" }, "Loading…")));
   fillFilters();
@@ -131,7 +133,8 @@ for (const type of ["change", "submit"]) {
     const form = event.target instanceof Element && event.target.closest("form");
     if (!form) return;
     event.preventDefault();
-    location.hash = toList(address.section, Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()])));
+    const filters = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
+    location.hash = toList(address.section, Object.fromEntries(filters));
   });
 }
 

@@ -50,7 +50,8 @@ export const facts = (pairs) => h("dl", {}, pairs.map(([name, value]) => value &
  */
 export function footer({ id, usual, shown, atHand, total, rest }) {
   const more = shown < atHand && canGrow(id, usual) && button("Show more", () => grow(id), { class: "plain" });
-  return (shown < total || rest) && h("footer", {}, h("span", {}, shown < total && `${number(shown)} of ${number(total)}`), more, rest);
+  return (shown < total || rest) &&
+    h("footer", {}, h("span", {}, shown < total && `${number(shown)} of ${number(total)}`), more, rest);
 }
 
 /**
@@ -59,8 +60,8 @@ export function footer({ id, usual, shown, atHand, total, rest }) {
  * @template T
  * @param {Scene} scene
  * @param {{
- *   id: string, name: string, items: T[], usual: number, omitted?: number, open?: boolean, aside?: Child, none?: string, rest?: Child,
- *   keyOf: (item: T) => string, cells: (item: T) => [Tone, ...Child[]],
+ *   id: string, name: string, items: T[], usual: number, omitted?: number, open?: boolean, aside?: Child,
+ *   none?: string, rest?: Child, keyOf: (item: T) => string, cells: (item: T) => [Tone, ...Child[]],
  * }} list
  */
 export function listPanel(scene, { id, name, items, usual, omitted = 0, open, aside, none, rest, keyOf, cells }) {
@@ -69,6 +70,8 @@ export function listPanel(scene, { id, name, items, usual, omitted = 0, open, as
   const shown = items.filter((item, index) => index < limitOf(id, usual) || keyOf(item) === focused);
   const total = open ? 0 : items.length + omitted;
   return panel(id, name, aside ? note(aside) : total > 0 && h("span", { class: "soft" }, number(total)),
-    shown.length > 0 ? h("ol", {}, shown.map((item) => row("li", keyOf(item), ...cells(item)))) : empty(scene.live ? none : "Not known."),
+    shown.length > 0
+      ? h("ol", {}, shown.map((item) => row("li", keyOf(item), ...cells(item))))
+      : empty(scene.live ? none : "Not known."),
     shown.length > 0 && footer({ id, usual, shown: shown.length, atHand: items.length, total, rest }));
 }

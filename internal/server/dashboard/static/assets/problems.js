@@ -94,7 +94,8 @@ export const problemsPanel = (scene, problems, omitted = 0) => listPanel(scene, 
   cells: (problem) => {
     const { code, severity, subject, detail, since, alike } = problem;
     const [tone, mark, label] = [toneOf(severity), severityMark(severity), tag(toneOf(severity), code)];
-    if (alike) return [tone, mark, body([title(listsOfAlike[code] ?? toList("events", { code }), `${number(alike)} more tasks`), label])];
+    const rest = listsOfAlike[code] ?? toList("events", { code });
+    if (alike) return [tone, mark, body([title(rest, `${number(alike)} more tasks`), label])];
     const task = scene.overview.problem_tasks.find(({ id }) => id === problem.task);
     const remedy = scene.canAct ? remedyFor(problem, scene.overview) : undefined;
     const isCommand = !remedy && /: lubdub /.test(detail);
@@ -102,7 +103,8 @@ export const problemsPanel = (scene, problems, omitted = 0) => listPanel(scene, 
       tone, mark,
       body([title(placeOf(problem), firstLine(task?.description ?? "") || subject), label, age(since, scene.now)],
         message(isCommand ? detail : withoutAdvice(detail))),
-      remedy && actionButton(labelOf(remedy), () => take(remedy), { class: "remedy", "aria-label": `${remedy.label}: ${subject}` }),
+      remedy && actionButton(labelOf(remedy), () => take(remedy),
+        { class: "remedy", "aria-label": `${remedy.label}: ${subject}` }),
     ];
   },
 });

@@ -58,7 +58,8 @@ export function statePanels(scene, { states, now }) {
       id: "spells", name: "Trouble this week", items: spells, usual: 3, keyOf: ({ from }) => from,
       cells: ({ state, from, to }) => [
         lookOf(state).tone, icon(lookOf(state).icon),
-        body([h("strong", {}, sentence(state)), h("span", {}, `for ${between(from, to)}${to === now ? " so far" : ""}`), moment(from, now)]),
+        body([h("strong", {}, sentence(state)), h("span", {}, `for ${between(from, to)}${to === now ? " so far" : ""}`),
+          moment(from, now)]),
       ],
     }),
   ];

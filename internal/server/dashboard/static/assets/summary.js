@@ -40,7 +40,8 @@ function sections({ tone, icon: shape, headline }, address) {
   const troubled = address.section !== "" && (tone === "warning" || tone === "critical");
   return ["", "tasks", "runs", "events"].map((section) =>
     h("a", { href: toList(section), "aria-current": section === current && "page" }, sentence(section || "fleet"),
-      section === "" && troubled && h("span", { "data-tone": tone, role: "img", "aria-label": headline, title: headline }, icon(shape))));
+      section === "" && troubled && h("span", { "data-tone": tone, role: "img", "aria-label": headline, title: headline },
+        icon(shape))));
 }
 
 /** @type {Record<Verdict["trust"], [Tone, string]>} */

@@ -39,9 +39,11 @@ export function choicesFor(task) {
       { label: "Retry", hint: "It is queued with a fresh set of attempts.", run: change(task, "retry", "is queued again") }],
     [queued && status === "in_progress",
       asking(task, "Release", "It goes back to its queue, with no attempt used.",
-        `${holder} loses the claim, and whatever it has done since its last checkpoint.`, change(task, "release", "is back in its queue"))],
+        `${holder} loses the claim, and whatever it has done since its last checkpoint.`,
+        change(task, "release", "is back in its queue"))],
     [["pending", "in_progress", "failed"].includes(status),
-      asking(task, "Cancel", "It ends, unfinished.", "It ends unfinished, and no result is accepted.", change(task, "cancel", "is cancelled"))],
+      asking(task, "Cancel", "It ends, unfinished.", "It ends unfinished, and no result is accepted.",
+        change(task, "cancel", "is cancelled"))],
   ];
   return all.filter(([applies]) => applies).map(([, choice]) => choice);
 }

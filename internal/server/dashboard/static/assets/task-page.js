@@ -26,9 +26,11 @@ export const taskPage = {
     return [
       masthead(look, nameOf(task), dotted(h("strong", { class: "toned" }, sentence(look.name)), task.id, whose(task)),
         scene.canAct && choices.map((choice) =>
-          actionButton(labelOf(choice), () => take(choice), { "data-key": choice.label, class: !choice.destructive && "primary" }))),
+          actionButton(labelOf(choice), () => take(choice),
+            { "data-key": choice.label, class: !choice.destructive && "primary" }))),
       columns([
-        task.status !== "failed" && problemsPanel(scene, scene.overview.report.problems.filter((problem) => problem.task === task.id)),
+        task.status !== "failed" && problemsPanel(scene,
+          scene.overview.report.problems.filter((problem) => problem.task === task.id)),
         text("result", "Result", task.results),
         attempts(scene, story),
         task.error_message !== lastError && text("error", "Last error", task.error_message),

@@ -9,7 +9,8 @@ import { age, agentLink, body, dotted, moreButton, title } from "./widgets.js";
 export const nameOf = (task) => firstLine(task.description) || task.id;
 
 /** @type {(scene: Scene, task: Task) => Child} */
-export const taskButton = ({ canAct }, task) => canAct && choicesFor(task).length > 0 && moreButton(`task ${task.id}`, () => taskMenu(task));
+export const taskButton = ({ canAct }, task) => canAct && choicesFor(task).length > 0 &&
+  moreButton(`task ${task.id}`, () => taskMenu(task));
 
 /** @param {Task} task */
 export const assignee = ({ assigned_to: queue }) => (!queue || queue.toLowerCase() === "any" ? "anyone" : agentLink(queue));

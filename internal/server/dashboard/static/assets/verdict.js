@@ -48,7 +48,8 @@ function lost({ code, message }, age) {
   if (code === "unauthorized") {
     return hasToken()
       ? { tone: "warning", headline: "The token was refused", detail: "Check it, and enter it again." }
-      : { tone: "neutral", headline: "This monitor needs a token", detail: "It is the value of LUBDUB_TOKEN where the monitor runs." };
+      : { tone: "neutral", headline: "This monitor needs a token",
+        detail: "It is the value of LUBDUB_TOKEN where the monitor runs." };
   }
   const shown = age === null ? "" : ` What is below is ${span(age)} old.`;
   const headline = headlines[code] ?? "The fleet cannot be shown";
@@ -71,18 +72,21 @@ function judge({ report, agents, groups: sizes, waiting, unheard, held_tasks: he
   ].join(" · ");
 
   // The check leaves single tasks out of its status, but a person should not see green above one that is in trouble.
-  const tones = [report.status, ...report.problems.map((problem) => problem.severity), ...unheard.map(() => "warning")].map(toneOf);
+  const tones = [report.status, ...report.problems.map((problem) => problem.severity),
+    ...unheard.map(() => "warning")].map(toneOf);
   /** @type {Tone[]} */
   const grave = ["critical", "warning"];
   const tone = grave.find((each) => tones.includes(each)) ?? (troubles.length > 0 ? "info" : "ok");
   /** @param {string} headline */
   const say = (headline) => ({ tone, icon: tone, headline, detail });
   if (troubles.length > 0) {
-    return say(troubles.map(({ name }, i) => `${i === 0 ? count(sizes[name], "agent") : number(sizes[name])} ${name}`).join(", "));
+    return say(troubles.map(({ name }, i) =>
+      `${i === 0 ? count(sizes[name], "agent") : number(sizes[name])} ${name}`).join(", "));
   }
   if (tone !== "ok" && open > 0) return say(`${count(open, "open problem")} to look at`);
   if (unheard.length > 0) return say("Tasks wait for an agent that takes none");
   if (tone !== "ok") return say("Some instances need a look");
   if (sizes.healthy === 0) return { ...say("Every agent is paused"), tone: "neutral", icon: "paused" };
-  return say(sizes.paused > 0 ? `${count(sizes.healthy, "agent")} healthy, ${number(sizes.paused)} paused` : "All agents are healthy");
+  if (sizes.paused > 0) return say(`${count(sizes.healthy, "agent")} healthy, ${number(sizes.paused)} paused`);
+  return say("All agents are healthy");
 }

@@ -73,7 +73,8 @@ export const dotted = (...parts) => parts.filter(Boolean).map((part, i) => [i > 
 export const body = (line, ...details) =>
   h("div", { class: "body" },
     h("div", { class: "line" }, line),
-    details.filter((detail) => (Array.isArray(detail) ? detail.length > 0 : detail)).map((detail) => h("p", { class: "soft" }, detail)));
+    details.filter((detail) => (Array.isArray(detail) ? detail.length > 0 : detail)).map((detail) =>
+      h("p", { class: "soft" }, detail)));
 
 /**
  * A user's text, whole and as it was written. It takes the focus, so that the keyboard can scroll it.
