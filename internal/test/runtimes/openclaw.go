@@ -60,6 +60,7 @@ func (g *Gateway) Configure() error {
 		"models":    object{"mode": "replace", "catalogRefresh": object{"enabled": false}, "providers": object{"fake": vendor}},
 		"plugins":   g.Plugins,
 		"logging":   object{"file": filepath.Join(g.Home, "openclaw.log")},
+		"skills":    object{"workshop": object{"autonomous": object{"mode": "off"}}}, // its reviews would replay the scripts
 		"update":    object{"checkOnStart": false},
 		"telemetry": object{"enabled": false},
 		"discovery": object{"mdns": object{"mode": "off"}},
