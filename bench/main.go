@@ -37,6 +37,7 @@ func benchmarks() []benchmark {
 		{name: "report", about: "1,000 reports of turns a second, over the socket", run: (*lab).reports},
 		{name: "pages", about: "the data of each page, with 10,000 and 100,000 tasks and events", run: (*lab).pages},
 		{name: "recovery", about: "kill -9, and a lost host with a 2 s threshold", run: (*lab).recoveries},
+		{name: "openclaw", about: "a warm turn of a real gateway, with and without the plugin (4 min)", run: (*lab).gateways},
 		{name: "sidecar", about: "the sidecar's memory and idle CPU (2 min)", run: (*lab).sidecars, waits: true},
 		{name: "listen", about: "the same, listening (2 min)", run: (*lab).listeners, waits: true},
 		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},

@@ -10,6 +10,7 @@ import (
 const (
 	InputTokens  = 1000
 	OutputTokens = 50
+	totalTokens  = InputTokens + OutputTokens
 )
 
 // openAI has the errors that both of its APIs give.
@@ -24,7 +25,9 @@ func (openAI) refusal(s Script, header http.Header) (int, object) {
 		resets := time.Now().Add(s.RetryAfter).Unix()
 		problem = object{"type": "usage_limit_reached", "message": "The usage limit has been reached.", "resets_at": resets}
 	case Quota:
-		problem = object{"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota."}
+		problem = object{
+			"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota.",
+		}
 	case BadKey:
 		status = http.StatusUnauthorized
 		problem = object{"type": "invalid_request_error", "code": "invalid_api_key", "message": "Incorrect API key provided."}
@@ -41,13 +44,14 @@ func setRetryAfter(header http.Header, wait time.Duration) {
 
 type chat struct{ openAI }
 
-var chatUsage = object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
+var chatUsage = object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": totalTokens}
 
 func (chat) message(r reply) (message object, finish string) {
 	if r.tool == "" {
 		return object{"role": "assistant", "content": r.text}, "stop"
 	}
-	call := object{"index": 0, "id": "call" + r.id, "type": "function", "function": object{"name": r.tool, "arguments": r.arguments}}
+	function := object{"name": r.tool, "arguments": r.arguments}
+	call := object{"index": 0, "id": "call" + r.id, "type": "function", "function": function}
 	return object{"role": "assistant", "content": nil, "tool_calls": []object{call}}, "tool_calls"
 }
 
@@ -77,17 +81,19 @@ type responses struct{ openAI }
 
 func (responses) item(r reply) object {
 	if r.tool == "" {
-		text := object{"type": "output_text", "text": r.text, "annotations": []object{}}
-		return object{"type": "message", "id": "msg_" + r.id, "role": "assistant", "status": "completed", "content": []object{text}}
+		text := []object{{"type": "output_text", "text": r.text, "annotations": []object{}}}
+		return object{"type": "message", "id": "msg_" + r.id, "role": "assistant", "status": "completed", "content": text}
 	}
-	return object{"type": "function_call", "id": "fc_" + r.id, "call_id": "call_" + r.id, "name": r.tool, "arguments": r.arguments}
+	return object{
+		"type": "function_call", "id": "fc_" + r.id, "call_id": "call_" + r.id, "name": r.tool, "arguments": r.arguments,
+	}
 }
 
 func (responses) envelope(r reply, status string, output ...object) object {
 	return object{
 		"id": "resp_" + r.id, "object": "response", "created_at": time.Now().Unix(), "model": r.model, "status": status,
 		"output": append([]object{}, output...),
-		"usage":  object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens},
+		"usage":  object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": totalTokens},
 	}
 }
 

@@ -46,7 +46,8 @@ func (g *Gateway) Configure() error {
 	}
 	model := func(id string) object { return object{"id": id, "name": id, "contextWindow": 200_000} }
 	vendor := object{
-		"baseUrl": g.ModelURL + "/v1", "apiKey": "made-up", "api": "openai-completions", "models": []object{model("m1"), model("m2")},
+		"baseUrl": g.ModelURL + "/v1", "apiKey": "made-up", "api": "openai-completions",
+		"models": []object{model("m1"), model("m2")},
 	}
 	config, err := json.Marshal(object{
 		"gateway": object{
@@ -85,7 +86,8 @@ func (g *Gateway) Say(ctx context.Context, agent, session, prompt string) (strin
 }
 
 func (g *Gateway) call(ctx context.Context, method, path, sessionKey string, body []byte) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, method, fmt.Sprintf("http://127.0.0.1:%d%s", g.Port, path), bytes.NewReader(body))
+	url := fmt.Sprintf("http://127.0.0.1:%d%s", g.Port, path)
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return "", err
 	}
