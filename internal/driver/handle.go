@@ -1,15 +1,24 @@
 package driver
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/wake"
 )
 
-// Handle is an open store and the policy last read from it.
+// Handle is an open store, the policy last read from it, and those who wait for it to change.
 type Handle struct {
-	store  Store
-	policy atomic.Pointer[VersionedPolicy]
+	store   Store
+	policy  atomic.Pointer[VersionedPolicy]
+	watcher wake.Watcher
+}
+
+// Versioned is a store that can say, for far less than a Load, whether anything has been written.
+type Versioned interface {
+	// Version returns a number that differs after a write. It is only a hint.
+	Version(ctx context.Context) (version int64, known bool)
 }
 
 // VersionedPolicy is a parsed policy with the version that it was stored under.
@@ -23,6 +32,9 @@ func NewHandle(store Store) *Handle { return &Handle{store: store} }
 
 // Store returns the wrapped store.
 func (h *Handle) Store() Store { return h.store }
+
+// Watcher returns the one watcher that all callers share.
+func (h *Handle) Watcher() *wake.Watcher { return &h.watcher }
 
 // Policy returns the policy last read, or nil before the first read.
 func (h *Handle) Policy() *VersionedPolicy { return h.policy.Load() }

@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -35,7 +36,9 @@ func UnfiledTasks(into *[]Task, limit int) Part {
 
 // BlankTasks reads some of the pending tasks that have neither a text nor an assignee. No scan adopts those.
 func BlankTasks(into *[]Task, limit int) Part {
-	blank := func(field string) []driver.Cond { return []driver.Cond{{Field: field, Op: driver.Absent}, driver.Is(field, "")} }
+	blank := func(field string) []driver.Cond {
+		return []driver.Cond{{Field: field, Op: driver.Absent}, driver.Is(field, "")}
+	}
 	var selects []driver.Select
 	for _, text := range blank(driver.Description) {
 		for _, assignee := range blank(driver.AssignedTo) {
@@ -47,9 +50,17 @@ func BlankTasks(into *[]Task, limit int) Part {
 }
 
 // ScanDue reports whether it is time to look for other programs' tasks.
-func (v View) ScanDue() bool {
-	age := v.Now.Sub(v.Dispatch.ScannedAt)
-	return !v.Missing && (age >= scanEvery || age < -scanEvery)
+func (v View) ScanDue() bool { return v.scanIn() <= 0 }
+
+func (v View) scanIn() time.Duration {
+	switch age := v.Now.Sub(v.Dispatch.ScannedAt); {
+	case v.Missing:
+		return scanEvery
+	case age < -scanEvery:
+		return 0
+	default:
+		return scanEvery - age
+	}
 }
 
 // Ready files the due tasks and, when a scan is due, other programs' tasks.
@@ -88,7 +99,8 @@ func (s Store) Adopt(ctx context.Context, more func(adopted int) bool) (adopted 
 	}
 }
 
-// refile halves a batch that conflicts, so that one contested task does not hold back the rest.
+// refile leaves out of a batch that conflicts what somebody else has filed or changed meanwhile.
+// If that is nothing, it halves the batch, so that one contested task does not hold back the rest.
 func (s Store) refile(ctx context.Context, view View, tasks []Task) (filed int, err error) {
 	tx := NewTx(view)
 	for _, task := range tasks {
@@ -102,10 +114,36 @@ func (s Store) refile(ctx context.Context, view View, tasks []Task) (filed int, 
 	case len(tasks) == 1:
 		return 0, nil
 	}
+	untouched, err := s.untouched(ctx, tasks)
+	if err != nil {
+		return 0, err
+	}
+	if len(untouched) < len(tasks) {
+		return s.refile(ctx, view, untouched)
+	}
 	first, err := s.refile(ctx, view, tasks[:len(tasks)/2])
 	if err != nil {
 		return first, err
 	}
 	second, err := s.refile(ctx, view, tasks[len(tasks)/2:])
 	return first + second, err
+}
+
+// untouched returns those of the tasks that are still stored as they were read.
+func (s Store) untouched(ctx context.Context, tasks []Task) ([]Task, error) {
+	ids := make([]string, len(tasks))
+	for i := range tasks {
+		ids[i] = tasks[i].ID
+	}
+	var stored []Task
+	if _, err := s.Read(ctx, Some(&stored, driver.Select{Keys: ids, Omit: BulkyProps()})); err != nil {
+		return nil, err
+	}
+	byID := make(map[string][]driver.Props, len(stored)) // another program may have used an id twice
+	for i := range stored {
+		byID[stored[i].ID] = append(byID[stored[i].ID], stored[i].raw)
+	}
+	return slices.DeleteFunc(slices.Clone(tasks), func(t Task) bool {
+		return !slices.ContainsFunc(byID[t.ID], func(now driver.Props) bool { return reflect.DeepEqual(now, t.raw) })
+	}), nil
 }

@@ -49,6 +49,11 @@ type Dispatch struct {
 	ScannedAt time.Time `stored:"scanned_at,omitzero"` // the last look for other programs' tasks
 	// TokenFloor is the highest token of any pruned task. New tasks start there, so that no token of an id is used twice.
 	TokenFloor int64 `stored:"token_floor,omitzero"`
+
+	// The processes that wait for work: those counted since CensusAt, and in the window before.
+	CensusAt      time.Time `stored:"census_at,omitzero"`
+	Counted       int       `stored:"counted,omitzero"`
+	CountedBefore int       `stored:"counted_before,omitzero"`
 }
 
 func (d *Dispatch) identity() (driver.Kind, *string) { return driver.Meta, &d.Key }

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,6 +23,7 @@ import (
 type MonitorOptions struct {
 	// Interval is the time between passes: by default 1 s under Run, and 60 s
 	// for a caller of Pass, such as cron. A longer wait counts as a blind gap.
+	// Under Run an exit brings the next pass forward, to within a tenth of the interval.
 	Interval time.Duration
 	// DryRun reports what a pass would do, and writes nothing.
 	DryRun bool
@@ -51,6 +53,7 @@ type Monitor struct {
 	degradation degradationLog
 	outages     outages
 	tidiedAt    time.Time
+	revision    string // of the dispatch record, as the last pass read it
 }
 
 // NewMonitor returns a Monitor. It does not contact the store.
@@ -88,12 +91,30 @@ func (m *Monitor) Run(ctx context.Context) error {
 		if passes.Note(ctx, err); m.options.AfterPass != nil && ctx.Err() == nil {
 			m.options.AfterPass(report, err)
 		}
-		// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
-		took := time.Since(start)
-		if !loop.Sleep(ctx, max(interval-took, min(took, m.store.Policy().BeatInterval/4))) {
+		m.rest(ctx, interval, time.Since(start), err == nil)
+		if ctx.Err() != nil {
 			return nil
 		}
 	}
+}
+
+// rest waits for the next pass. An exit, a cooldown or a change of mode brings that forward, since it may free a role.
+func (m *Monitor) rest(ctx context.Context, interval, took time.Duration, succeeded bool) {
+	const looksPerInterval = 10
+	// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
+	spacing := min(took, m.store.Policy().BeatInterval/4)
+	left := interval - took - spacing
+	if !loop.Sleep(ctx, spacing) || left <= 0 {
+		return
+	}
+	if !succeeded {
+		loop.Sleep(ctx, left)
+		return
+	}
+	m.mu.Lock()
+	want := wake.Want{Revision: m.revision, Every: max(interval/looksPerInterval, time.Millisecond)}
+	m.mu.Unlock()
+	m.store.Await(ctx, want, left)
 }
 
 // Pass makes one pass, and runs each custom check once.
@@ -138,7 +159,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	if err != nil {
 		return err
 	}
-	report.At = s.Now
+	report.At, m.revision = s.Now, s.Dispatch.Revision
 	steps, degraded := plan.Pass(&s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
 	age := time.Since(readAt)

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -22,6 +22,8 @@ type claimRequest struct {
 	wait      time.Duration
 	// needsInstance fails the claim with errInstanceEnded, rather than have it belong to no instance.
 	needsInstance bool
+	// lull is given what to wait for in case the claim finds nothing.
+	lull *lull
 }
 
 // WithClaimID names the claim, so that repeating it after a lost reply, even
@@ -30,7 +32,7 @@ func WithClaimID(id string) ClaimOption {
 	return func(r *claimRequest) { r.id, r.mayRepeat = id, id != "" }
 }
 
-// WithWait polls for up to d before giving up with [fleet.ErrNoTask].
+// WithWait waits up to d for a task before giving up with [fleet.ErrNoTask].
 func WithWait(d time.Duration) ClaimOption { return func(r *claimRequest) { r.wait = d } }
 
 // Claim takes the next task from the agent's own queue, the queues of the roles
@@ -40,20 +42,26 @@ func WithWait(d time.Duration) ClaimOption { return func(r *claimRequest) { r.wa
 //
 // If the reply is lost, the next Claim on this Agent finds the same task.
 func (a *Agent) Claim(ctx context.Context, options ...ClaimOption) (*Claim, error) {
-	var request claimRequest
+	request := claimRequest{lull: &lull{}}
 	for _, option := range options {
 		option(&request)
 	}
 	if err := cmp.Or(a.invalid, limits.OptionalName("claim id", request.id)); err != nil {
 		return nil, err
 	}
-	var claim *Claim
-	var err error
-	loop.Poll(ctx, request.wait, func() bool {
-		claim, err = a.claimOnce(ctx, request)
-		return !errors.Is(err, fleet.ErrNoTask)
-	})
-	return claim, err
+	giveUp := time.Now().Add(request.wait)
+	for {
+		claim, err := a.claimOnce(ctx, request)
+		left := time.Until(giveUp)
+		if !errors.Is(err, fleet.ErrNoTask) || left <= 0 {
+			return claim, err
+		}
+		waiting := wake.Gated(ctx)
+		a.await(waiting, *request.lull, 0, left)
+		if waiting.Err() != nil {
+			return nil, err
+		}
+	}
 }
 
 // unanswered is a claim that may have landed, or may yet until a time.

@@ -56,6 +56,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 	}
 	s.View = view
 	s.queues, s.instance = queuesOf(a.name, s.Policy, s.roles), a.instanceAmong(view, s.instances)
+	*request.lull = s.lull(a.tier)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queues = s.queues
@@ -107,7 +108,7 @@ func (s *queueState) refusal(tier string) error {
 	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now, s.ownInstance()); reason != "" {
 		return noTask("%s is cooling down (%s)", name, reason)
 	}
-	if s.instance != "" && slices.ContainsFunc(s.solos, func(t records.Task) bool { return t.Instance == s.instance }) {
+	if s.runsSolo() {
 		return noTask("this process holds a task that was held in a crash, and runs it alone")
 	}
 	if tier == "" {
@@ -118,6 +119,10 @@ func (s *queueState) refusal(tier string) error {
 		return noTask("%w", err)
 	}
 	return err
+}
+
+func (s *queueState) runsSolo() bool {
+	return s.instance != "" && slices.ContainsFunc(s.solos, func(t records.Task) bool { return t.Instance == s.instance })
 }
 
 // first returns the task that a claim would get. With known false, the agent has gained a queue that was not peeked at.

@@ -35,13 +35,17 @@ type WorkOption func(*workSettings)
 type workSettings struct {
 	concurrency              int
 	poll, drain, outageLimit time.Duration
+	lookEvery                time.Duration // 0 leaves it to the watcher
 }
 
 // WithConcurrency runs up to n handlers at once. The default is 1.
 func WithConcurrency(n int) WorkOption { return func(s *workSettings) { s.concurrency = n } }
 
-// WithPollInterval sets how often an idle worker looks for a task. The default is 500 ms.
-func WithPollInterval(d time.Duration) WorkOption { return func(s *workSettings) { s.poll = d } }
+// WithPollInterval sets how often an idle worker looks for a task. By default that follows the number
+// of idle processes, from several times a second in a small fleet to every 2 s in one of 200 or more.
+func WithPollInterval(d time.Duration) WorkOption {
+	return func(s *workSettings) { s.poll, s.lookEvery = d, d }
+}
 
 // WithDrain sets how long handlers may run on after Work's context has ended. The default is 20 s.
 func WithDrain(d time.Duration) WorkOption { return func(s *workSettings) { s.drain = d } }
@@ -188,6 +192,7 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		loop.Sleep(claiming, time.Second)
 		cutOff()
 	})()
+	request := claimRequest{needsInstance: !w.instanceSet, lull: &lull{}}
 	for reached := false; ; {
 		select {
 		case slots <- struct{}{}:
@@ -196,14 +201,13 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		if ctx.Err() != nil {
 			return nil
 		}
-		claim, err := w.claimOnce(claiming, claimRequest{needsInstance: !w.instanceSet})
+		claim, err := w.claimOnce(claiming, request)
 		unusable := errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)
 		if unusable && !reached || errors.Is(err, errInstanceEnded) {
 			return err
 		}
-		pause := max(w.poll, time.Second)
 		if err == nil || errors.Is(err, fleet.ErrNoTask) {
-			reached, pause, err = true, w.poll, nil
+			reached, err = true, nil
 		}
 		claims.Note(ctx, err)
 		if claim != nil {
@@ -211,6 +215,10 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 			continue
 		}
 		<-slots
-		loop.Sleep(ctx, random.Around(pause))
+		if err != nil {
+			loop.Sleep(ctx, random.Around(max(w.poll, time.Second)))
+			continue
+		}
+		w.await(ctx, *request.lull, w.lookEvery, request.lull.limit)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
@@ -50,8 +49,7 @@ func (a *app) claim() *cobra.Command {
 				request := agentapi.ClaimRequest{ClaimID: id, Expect: seconds(flags.expect), Tier: flags.tier}
 				return claimThrough(ctx, c, args[0], request, patience, deliver)
 			}, func() error {
-				poll := func(try func() bool) { loop.Poll(ctx, patience, try) }
-				return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, poll, deliver)
+				return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, patience, deliver)
 			})
 		})
 	flags.define(command)

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -123,26 +125,43 @@ func (a *API) untilStopping(ctx context.Context) (context.Context, context.Cance
 	}
 }
 
+// waitInLine returns the gate for one caller's waits, which end when it has gone or the server stops.
+// Only a caller that comes to the gate counts as waiting. leave says if it was turned away.
+func (a *API) waitInLine(ctx context.Context) (gate wake.Gate, leave func() (busy error)) {
+	ctx, cancel := a.untilStopping(ctx)
+	var counted int64
+	var busy error
+	gate = func() context.Context {
+		if counted > 0 {
+			return ctx
+		}
+		counted = 1
+		if a.waiting.Add(counted) > maxWaiting {
+			busy = apierror.New(http.StatusTooManyRequests, "busy",
+				"%d callers are waiting already\nTry again shortly, or run another monitor.", maxWaiting)
+			cancel()
+		}
+		return ctx
+	}
+	return gate, func() error {
+		cancel()
+		a.waiting.Add(-counted)
+		return busy
+	}
+}
+
 // longPoll calls try until it is done, the time is up, the caller has gone or the server stops.
 func (a *API) longPoll(ctx context.Context, patience time.Duration, try func() (done bool)) (busy error) {
-	ctx, cancel := a.untilStopping(ctx)
-	defer cancel()
-	var counted int64 // only a caller whose first try finds nothing counts as waiting
-	defer func() { a.waiting.Add(-counted) }()
-	loop.Poll(ctx, patience, func() bool {
-		if try() || patience == 0 {
-			return true
+	gate, leave := a.waitInLine(ctx)
+	defer func() { busy = leave() }()
+	giveUp := time.Now().Add(patience)
+	for !try() {
+		left := time.Until(giveUp)
+		if left <= 0 || !loop.Sleep(gate(), min(left, random.Around(loop.Interval))) {
+			break
 		}
-		if counted == 0 {
-			counted = 1
-			if a.waiting.Add(counted) > maxWaiting {
-				busy = apierror.New(http.StatusTooManyRequests, "busy",
-					"%d callers are waiting already\nTry again shortly, or run another monitor.", maxWaiting)
-			}
-		}
-		return busy != nil
-	})
-	return busy
+	}
+	return nil
 }
 
 // Waiting counts the long polls.

@@ -3,25 +3,22 @@ package agentapi
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// Claim tries for a task as often as poll says, and gives it to deliver. The end of ctx never
+// Claim waits up to patience for a task, and gives it to deliver. The end of ctx never
 // cuts a call to the store short, since that claim could land with nobody to work on it.
 // An undelivered claim is handed back, unless it has an id by which the caller can ask again.
 func Claim(
-	ctx context.Context, agent *heartbeat.Agent, id string,
-	poll func(try func() (done bool)), deliver func(*heartbeat.Claim) error,
-) (err error) {
-	unbroken := context.WithoutCancel(ctx)
-	var claim *heartbeat.Claim
-	poll(func() bool {
-		claim, err = agent.Claim(unbroken, heartbeat.WithClaimID(id))
-		return !errors.Is(err, fleet.ErrNoTask)
-	})
+	ctx context.Context, agent *heartbeat.Agent, id string, patience time.Duration, deliver func(*heartbeat.Claim) error,
+) error {
+	unbroken := wake.WithGate(context.WithoutCancel(ctx), func() context.Context { return wake.Gated(ctx) })
+	claim, err := agent.Claim(unbroken, heartbeat.WithClaimID(id), heartbeat.WithWait(patience))
 	if err != nil {
 		return err
 	}
@@ -56,13 +53,13 @@ func (a *API) claim(ctx context.Context, name string, r ClaimRequest) (reply Cla
 	if err != nil {
 		return reply, err
 	}
-	var busy error
-	poll := func(try func() bool) { busy = a.longPoll(ctx, r.Wait.Duration(), try) }
-	err = Claim(ctx, agent, r.ClaimID, poll, func(claim *heartbeat.Claim) error {
+	gate, leave := a.waitInLine(ctx)
+	err = Claim(wake.WithGate(ctx, gate), agent, r.ClaimID, r.Wait.Duration(), func(claim *heartbeat.Claim) error {
 		timeout := (&records.Task{Task: claim.Task}).Timeout(records.From(a.DB).Policy().Policy)
 		reply = ClaimReply{Task: &claim.Task, Model: claim.Model, Timeout: timeout.Seconds()}
 		return nil
 	})
+	busy := leave()
 	if errors.Is(err, fleet.ErrNoTask) {
 		return ClaimReply{Reason: err.Error()}, busy
 	}

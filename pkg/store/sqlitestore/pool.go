@@ -49,13 +49,28 @@ func locate(path string) (p *pool, err error) {
 	return p, err
 }
 
-func (p *pool) open(mode string) (err error) {
-	const maxConnections = 4
+func (p *pool) open(mode string, connections int) (err error) {
 	if p.db, err = sql.Open("sqlite", dataSource(p.path, mode)); err == nil {
-		p.db.SetMaxOpenConns(maxConnections)
-		p.db.SetMaxIdleConns(maxConnections)
+		p.db.SetMaxOpenConns(connections)
+		p.db.SetMaxIdleConns(connections)
 	}
 	return err
+}
+
+// prepared returns a statement that lasts as long as the pool. It needs a free connection.
+func (p *pool) prepared(ctx context.Context, query string) (*sql.Stmt, error) {
+	if known, ok := p.statements.Load(query); ok {
+		return known.(*sql.Stmt), nil
+	}
+	statement, err := p.db.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	kept, raced := p.statements.LoadOrStore(query, statement)
+	if raced {
+		_ = statement.Close()
+	}
+	return kept.(*sql.Stmt), nil
 }
 
 func (p *pool) close() error {
@@ -70,14 +85,18 @@ var errOnlooker = errors.New("this user may not write to the file or its folder"
 
 // pool returns the connections for reading or for writing. It creates nothing.
 func (s *store) pool(writes bool) (*pool, error) {
+	const maxConnections = 4
+	if writes {
+		return s.poolIn(&s.writer, forWriting, maxConnections)
+	}
+	return s.poolIn(&s.readers, forReading, maxConnections)
+}
+
+func (s *store) poolIn(slot **pool, mode string, connections int) (*pool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil, errClosed
-	}
-	slot, mode := &s.readers, forReading
-	if writes {
-		slot, mode = &s.writer, forWriting
 	}
 	if *slot != nil {
 		if file, err := os.Stat(s.path); err == nil && os.SameFile(file, (*slot).file) {
@@ -97,7 +116,7 @@ func (s *store) pool(writes bool) (*pool, error) {
 	if !writable(p.path) || !writable(filepath.Dir(p.path)) {
 		return nil, errOnlooker
 	}
-	if err := p.open(mode); err != nil {
+	if err := p.open(mode, connections); err != nil {
 		return nil, err
 	}
 	*slot = p
@@ -108,7 +127,7 @@ func (s *store) pool(writes bool) (*pool, error) {
 func (s *store) discard(p *pool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, slot := range []**pool{&s.readers, &s.writer} {
+	for _, slot := range []**pool{&s.readers, &s.writer, &s.watcher} {
 		if *slot == p {
 			*slot = nil
 		}
@@ -144,7 +163,7 @@ func lookOn(ctx context.Context, path string, use func(*pool) error) error {
 		if journalled {
 			mode = readOnly
 		}
-		if err := p.open(mode); err != nil {
+		if err := p.open(mode, 1); err != nil {
 			return err
 		}
 		err = errors.Join(use(p), p.close())

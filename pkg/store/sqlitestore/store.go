@@ -23,6 +23,7 @@ type store struct {
 	mu      sync.Mutex
 	readers *pool
 	writer  *pool
+	watcher *pool
 	closed  bool
 }
 
@@ -35,7 +36,7 @@ func (s *store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	return errors.Join(s.readers.close(), s.writer.close())
+	return errors.Join(s.watcher.close(), s.readers.close(), s.writer.close())
 }
 
 // using lets use have the pool for reading or for writing. A journal that another

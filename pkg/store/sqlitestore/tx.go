@@ -48,11 +48,7 @@ func (t *tx) finish(workErr error) error {
 		return err
 	}
 	for _, query := range t.unprepared {
-		if statement, err := t.pool.db.PrepareContext(t.ctx, query); err == nil {
-			if _, raced := t.pool.statements.LoadOrStore(query, statement); raced {
-				_ = statement.Close()
-			}
-		}
+		_, _ = t.pool.prepared(t.ctx, query) // or else the next transaction prepares it for itself
 	}
 	return nil
 }
@@ -114,20 +110,32 @@ func (t *tx) get(kind driver.Kind, key string) (driver.Props, error) {
 	return found[0].Props, err
 }
 
-// patch stores props with set and stamp applied, and leaves props as stored.
-func (t *tx) patch(kind driver.Kind, key string, props, set driver.Props, stamp ...string) error {
+// facts returns the named properties of a record, or nil if there is none. Its other texts, which may be large, stay in SQLite.
+func (t *tx) facts(kind driver.Kind, key string, names []string) (driver.Props, error) {
+	found, err := t.records(`SELECT key, (SELECT json_group_object(name.value, props -> ('$.' || json_quote(name.value)))
+		FROM json_each(?) AS name) FROM `+table(kind)+" WHERE key = ?", toJSON(names), key)
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0].Props, err
+}
+
+// patch applies set and stamp to a record, which it creates if need be, and returns them as stored.
+// SQLite copies the other properties as they are, so a large text is neither decoded nor encoded again.
+func (t *tx) patch(kind driver.Kind, key string, set driver.Props, stamp ...string) (driver.Props, error) {
+	changes := make(driver.Props, len(set)+len(stamp))
 	for name, value := range set {
-		if value == nil {
-			delete(props, name)
-		} else {
-			props[name] = storable(value)
-		}
+		changes[name] = storable(value)
 	}
 	for _, name := range stamp {
-		props[name] = storable(t.now)
+		changes[name] = storable(t.now)
 	}
-	_, err := t.exec("INSERT INTO "+table(kind)+" (key, props) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET props = excluded.props", key, toJSON(props))
-	return err
+	text := toJSON(changes)
+	updated, err := t.exec("UPDATE "+table(kind)+" SET props = json_patch(props, ?) WHERE key = ?", text, key)
+	if updated == 0 && err == nil {
+		_, err = t.exec("INSERT INTO "+table(kind)+" (key, props) VALUES (?, json_patch('{}', ?))", key, text)
+	}
+	return changes, err
 }
 
 // storable writes a time at a fixed width, so that text order is time order.

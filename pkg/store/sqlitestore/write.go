@@ -3,6 +3,8 @@ package sqlitestore
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -72,8 +74,12 @@ func (t *tx) take(take driver.Take) (driver.Outcome, driver.Record, error) {
 	if _, err := t.exec("UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?", storable(t.now), queue); err != nil {
 		return "", none, err
 	}
-	head.Props[driver.Token], head.Props[driver.ClaimID] = whole(head.Props[driver.Token])+1, take.ClaimID
-	return driver.Took, head, t.patch(driver.Task, head.Key, head.Props, take.Set, take.Stamp...)
+	set := driver.Props{driver.Token: whole(head.Props[driver.Token]) + 1, driver.ClaimID: take.ClaimID}
+	maps.Copy(set, take.Set)
+	changes, err := t.patch(driver.Task, head.Key, set, take.Stamp...)
+	maps.Copy(head.Props, changes)
+	maps.DeleteFunc(head.Props, func(_ string, value any) bool { return value == nil })
+	return driver.Took, head, err
 }
 
 var headOfQueue = seekHead("key, props", "?", ">= 0", claimOrder)
@@ -122,7 +128,7 @@ func (t *tx) apply(change driver.Change) error {
 			return err
 		}
 	}
-	props, err := t.get(change.Kind, change.Key)
+	props, err := t.facts(change.Kind, change.Key, slices.AppendSeq([]string{}, maps.Keys(change.Facts)))
 	switch exists := props != nil; {
 	case err != nil:
 		return err
@@ -133,15 +139,17 @@ func (t *tx) apply(change driver.Change) error {
 		return err
 	case exists && len(change.Set)+len(change.Stamp) == 0, !exists && !change.Expect.Creates():
 		return nil
-	case !exists:
-		props = driver.Props{}
-		if change.Kind == driver.Event {
-			if props[driver.Seq], err = t.nextSeq(); err != nil {
-				return err
-			}
+	case !exists && change.Kind == driver.Event:
+		seq, err := t.nextSeq()
+		if err != nil {
+			return err
 		}
+		numbered := driver.Props{driver.Seq: seq}
+		maps.Copy(numbered, change.Set)
+		change.Set = numbered
 	}
-	return t.patch(change.Kind, change.Key, props, change.Set, change.Stamp...)
+	_, err = t.patch(change.Kind, change.Key, change.Set, change.Stamp...)
+	return err
 }
 
 func factsHold(facts, props driver.Props) bool {
@@ -159,5 +167,6 @@ func (t *tx) nextSeq() (int64, error) {
 		return 0, err
 	}
 	next := whole(counter[driver.Seq]) + 1
-	return next, t.patch(driver.Meta, driver.SequenceKey, driver.Props{driver.Seq: next}, nil)
+	_, err = t.patch(driver.Meta, driver.SequenceKey, driver.Props{driver.Seq: next})
+	return next, err
 }

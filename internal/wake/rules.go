@@ -1,0 +1,107 @@
+package wake
+
+import (
+	"slices"
+	"time"
+)
+
+// Want is what a caller waits for.
+type Want struct {
+	// Revision is the dispatch revision that it last read. Any other wakes it.
+	Revision string
+	// Claims marks a claimer, which also files the tasks that fall due. A ready task in one of its Queues wakes it.
+	Claims bool
+	Queues []string
+	// Every is the time between looks. With 0 it follows the store and the size of the fleet.
+	Every time.Duration
+}
+
+// Question is what one look has to find out, besides the revision.
+type Question struct {
+	Claims bool
+	Queues []string
+	// Enrol asks that this process be counted in the crowd.
+	Enrol bool
+}
+
+// Sighting is the answer.
+type Sighting struct {
+	Revision string
+	Ready    map[string]bool // the queues that have a ready task
+	// FilingIn is how long until a delay ends or a scan is due. Those take no write.
+	FilingIn time.Duration
+	Crowd    int // how many processes of the fleet wait for work
+	Enrolled bool
+}
+
+const (
+	// CensusWindow is how often a process that waits for work has itself counted.
+	CensusWindow = time.Minute
+	// enrolAfter keeps programs of one claim out of the count.
+	enrolAfter = time.Second
+	// portionGrowth is how many times more waiters a look wakes than the last, while their queue stays full.
+	portionGrowth = 4
+)
+
+func ask(wants []Want) (q Question) {
+	for _, want := range wants {
+		q.Claims, q.Enrol = q.Claims || want.Claims, q.Enrol || want.Claims && want.Every == 0
+		q.Queues = append(q.Queues, want.Queues...)
+	}
+	slices.Sort(q.Queues)
+	q.Queues = slices.Compact(q.Queues)
+	return q
+}
+
+// choose returns the indexes of the waiters to wake: at most a portion for each queue, so that one task does not
+// wake a thousand long polls, with more if that left some out. After a failure all are woken, to meet it themselves.
+func choose(wants []Want, seen Sighting, failed bool, portion int) (chosen []int, more bool) {
+	given, filerNeeded := map[string]int{}, seen.FilingIn <= 0
+	for i, want := range wants {
+		open := slices.IndexFunc(want.Queues, func(queue string) bool { return seen.Ready[queue] && given[queue] < portion })
+		switch {
+		case failed, want.Revision != seen.Revision:
+		case open >= 0:
+			given[want.Queues[open]]++
+		case want.Claims && filerNeeded:
+		default:
+			more = more || slices.ContainsFunc(want.Queues, func(queue string) bool { return seen.Ready[queue] })
+			continue
+		}
+		chosen, filerNeeded = append(chosen, i), filerNeeded && !want.Claims
+	}
+	return chosen, more
+}
+
+// pace is what the last look found out about how often to look.
+type pace struct {
+	versioned bool
+	crowd     int
+	took      time.Duration
+	behind    bool // it left waiters asleep whose queue had a task
+}
+
+const (
+	quickestVersioned = 60 * time.Millisecond
+	quickest          = 140 * time.Millisecond
+	slowest           = 2 * time.Second
+	// perProcess holds a fleet to 100 looks a second, so some process soon sees a task in the pool.
+	perProcess = 10 * time.Millisecond
+	// restPerLook backs off from a store that is slow to answer.
+	restPerLook = 4
+)
+
+func (p pace) period(want Want) time.Duration {
+	floor := quickest
+	if p.versioned {
+		floor = quickestVersioned
+	}
+	switch {
+	case want.Every > 0:
+		return want.Every
+	case p.behind:
+		return floor
+	default:
+		return min(max(floor, time.Duration(p.crowd)*perProcess, restPerLook*p.took), slowest)
+	}
+}
