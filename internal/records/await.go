@@ -41,9 +41,8 @@ func (l lookout) Look(ctx context.Context, q wake.Question) (wake.Sighting, erro
 		return wake.Sighting{}, err
 	}
 	view := View{Now: snapshot.Now, Dispatch: dispatch, Missing: snapshot.Missing}
-	seen := wake.Sighting{
-		Revision: dispatch.Revision, Ready: map[string]bool{}, FilingIn: view.scanIn(), Crowd: dispatch.crowd(view.Now),
-	}
+	seen := wake.Sighting{Revision: dispatch.Revision, FilingIn: view.scanIn(), Crowd: dispatch.crowd(view.Now)}
+	seen.Ready = make(map[string]bool, len(heads))
 	for i := range heads {
 		seen.Ready[heads[i].Queue] = true
 	}

@@ -150,6 +150,9 @@ func (w *Watcher) look(ctx context.Context, source Source) {
 	if w.portion = max(w.portion, 1) * portionGrowth; !more {
 		w.portion = 1
 	}
+	if !question.Claims {
+		seen.FilingIn = CensusWindow // nobody here files
+	}
 	if err == nil && !more {
 		w.version, w.goodUntil = version, start.Add(seen.FilingIn)
 	}

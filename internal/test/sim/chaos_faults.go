@@ -52,13 +52,14 @@ func (c *chaos) while() time.Duration {
 
 func (c *chaos) hitWorker() {
 	if workers := c.live(false); len(workers) > 0 {
-		c.afflict(pick(c, workers...), pick(c, crash, crash, kill, killSidecar, hang, stall, freeze, cut, loseReplies, delayWrites), c.while())
+		fault := pick(c, crash, crash, kill, killSidecar, hang, stall, freeze, cut, loseReplies, delayWrites, loseWakeUps)
+		c.afflict(pick(c, workers...), fault, c.while())
 	}
 }
 
 func (c *chaos) hitMonitor() {
 	if monitors := c.live(true); len(monitors) > 0 {
-		c.afflict(pick(c, monitors...), pick(c, kill, stall, freeze, cut, loseReplies, delayWrites), c.while())
+		c.afflict(pick(c, monitors...), pick(c, kill, stall, freeze, cut, loseReplies, delayWrites, loseWakeUps), c.while())
 	}
 }
 

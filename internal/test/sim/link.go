@@ -24,9 +24,13 @@ type link struct {
 	cut    bool
 	lossy  bool          // some writes land, and their replies are lost
 	tardy  bool          // some writes land long after their callers gave up
+	deaf   bool          // every wake-up is lost
 	thawed chan struct{} // open while the program is frozen
 	// freezeAtWrite freezes the program where it hurts most: after a decision, and before its write.
 	freezeAtWrite bool
+
+	revision   any       // as its latest claim or pass read it
+	looksSince time.Time // its first look after that read
 }
 
 // newLink, like the three methods after it, is called with the lock held.
@@ -160,7 +164,24 @@ func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snaps
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
 		defer cancel()
 	}
-	return reply(ctx, l, len(selects), func(ctx context.Context) (driver.Snapshot, error) { return l.store.Load(ctx, selects...) })
+	look, full := isLook(selects), isFullRead(selects)
+	l.locked(func() {
+		if full {
+			l.looksSince = time.Time{}
+		} else if look && l.owner != nil {
+			l.sawLook(l)
+		}
+	})
+	return reply(ctx, l, len(selects), func(ctx context.Context) (driver.Snapshot, error) {
+		if look && l.deaf {
+			return l.nothingNew(selects), nil
+		}
+		snapshot, err := l.store.Load(ctx, selects...)
+		if full && err == nil {
+			l.noteRevision(snapshot)
+		}
+		return snapshot, err
+	})
 }
 
 func (l *link) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
@@ -199,6 +220,9 @@ func (l *link) Commit(ctx context.Context, commit driver.Commit) (time.Time, err
 		now, err := l.store.Commit(ctx, commit)
 		if err == nil {
 			l.sawCommit(l.owner, commit)
+			if slices.ContainsFunc(commit.Changes, redispatches) {
+				l.redispatches++
+			}
 		}
 		return now, err
 	})

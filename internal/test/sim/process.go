@@ -146,6 +146,7 @@ const (
 	cut         = "cut"          // both run, and cannot reach the store
 	loseReplies = "lose-replies"
 	delayWrites = "delay-writes"
+	loseWakeUps = "lose-wake-ups"
 )
 
 // hit injects a fault, and reports false if there is no such fault.
@@ -184,6 +185,10 @@ func (w *world) hit(p *process, fault string) bool {
 		p.main.lossy, p.side.lossy = true, true
 	case delayWrites:
 		p.main.tardy, p.side.tardy = true, true
+	case loseWakeUps: // they are only hints, so this excuses nothing
+		p.main.deaf = true
+		w.inject(fault, p.id)
+		return true
 	default:
 		return false
 	}
@@ -203,7 +208,7 @@ func (w *world) heal(p *process) {
 	defer w.mu.Unlock()
 	for _, l := range []*link{p.main, p.side} {
 		l.thaw()
-		l.cut, l.lossy, l.tardy = false, false, false
+		l.cut, l.lossy, l.tardy, l.deaf = false, false, false, false
 	}
 	if !p.main.ended && !p.side.ended && !p.stopping {
 		p.unwell, p.wellFrom = false, time.Now()

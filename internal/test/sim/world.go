@@ -63,14 +63,15 @@ type world struct {
 	mu sync.Mutex
 	Result
 	referee
-	reach     reach
-	awake     chan struct{} // open while the host sleeps
-	links     []*link
-	processes map[string]*process // the latest of each name
-	everyone  []*process
-	jobs      map[string]job
-	runs      []*run
-	turns     map[string]*turn
+	reach        reach
+	awake        chan struct{} // open while the host sleeps
+	links        []*link
+	processes    map[string]*process // the latest of each name
+	everyone     []*process
+	jobs         map[string]job
+	runs         []*run
+	turns        map[string]*turn
+	redispatches int64
 	// Each is called once, when a monitor is about to commit the release of a task, or a failback.
 	beforeRelease, beforeFailback func()
 }
