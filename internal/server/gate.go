@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/server/apierror"
 )
 
 // gate decides who may ask what.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/server/apierror"
 )
 
 // passLog is how the passes of this process have gone.

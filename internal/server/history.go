@@ -3,8 +3,8 @@ package server
 import (
 	"context"
 
+	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/server/apierror"
 	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/internal/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/server/apierror"
 )
 
 // Host is who takes the reports of an instance: its Keeper, or another process's socket.

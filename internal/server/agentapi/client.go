@@ -78,13 +78,6 @@ func (c Client) HandBack(ctx context.Context, task string, token int64) error {
 	return c.Call(ctx, http.MethodPost, at("tasks", task, "/hand-back"), handBackRequest{token}, nil)
 }
 
-// PickModel returns the first of the agent's models in a tier that is not cooling.
-func (c Client) PickModel(ctx context.Context, agent, tier string) (string, error) {
-	var reply modelReply
-	err := c.Call(ctx, http.MethodGet, at("agents", agent, "/model?tier="+url.QueryEscape(tier)), nil, &reply)
-	return reply.Model, err
-}
-
 // Inbox lists the agent's unread notifications.
 func (c Client) Inbox(ctx context.Context, agent string) (inbox []fleet.Notification, err error) {
 	err = c.Call(ctx, http.MethodGet, at("agents", agent, "/inbox"), nil, &inbox)
