@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/human"
@@ -71,4 +72,16 @@ func (p *planner) planHold(tx *records.Tx, until time.Time, s silence) {
 				"If they are really gone: lubdub hold end", s.late, s.total, human.Rough(until.Sub(p.Now))),
 		})
 	}
+}
+
+// LateAgents lists, in order, the agents of the open instances that have missed two beats.
+func (s *Snapshot) LateAgents() (names []string) {
+	for i := range s.Instances {
+		instance := &s.Instances[i]
+		if instance.Open && s.Now.Sub(records.Latest(instance.LastSeen, instance.WithheldAt)) > 2*s.Policy.BeatInterval {
+			names = append(names, instance.Agents...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

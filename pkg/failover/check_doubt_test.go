@@ -128,3 +128,34 @@ func TestEveryProgramSaysThatALockIsHeld(t *testing.T) {
 		}
 	})
 }
+
+// lockedAgents takes every write but a beat, as a graph does while another program holds the agents' locks.
+type lockedAgents struct {
+	*memdriver.Store
+	until time.Time
+}
+
+func (s lockedAgents) LastOutage(context.Context, []string) (driver.Outage, error) {
+	if time.Now().Before(s.until) {
+		return driver.Outage{Refusal: fleettest.ErrAway}, nil
+	}
+	return driver.Outage{}, nil
+}
+
+func TestALockThatStopsOnlyBeatsIsABlindGap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := records.Wrap(lockedAgents{memdriver.New(), time.Now().Add(5 * time.Minute)})
+		f := fleettest.New(t, db)
+		f.Up("main")
+		monitor := f.Monitor(db, failover.MonitorOptions{})
+		passFor := func(d time.Duration) {
+			for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Second) {
+				f.PassWith(monitor)
+			}
+		}
+		passFor(6 * time.Minute) // the lock, and then a breaker's pause
+		assert.Empty(t, f.Events(fleet.CodeAgentDead))
+		passFor(2 * time.Minute)
+		assert.Len(t, f.Events(fleet.CodeAgentDead), 1)
+	})
+}

@@ -181,10 +181,9 @@ func (m *Monitor) observe(ctx context.Context, s *plan.Snapshot, interval time.D
 		return err
 	}
 	tx := records.NewTx(s.View)
-	blind := ""
-	if !s.Watch.Overdue(s.Now, s.Policy) && m.outages.amountToGap(&s.Watch, interval, s.Policy) {
+	blind := m.hiddenGap(ctx, s, interval)
+	if blind != "" {
 		tx.NoteGap(&s.Watch)
-		blind = "the store has been coming and going"
 	}
 	if gap, found := tx.NotePass(&s.Watch, interval); found && blind == "" {
 		blind = "no pass ran for " + human.Rough(gap.End.Sub(gap.Start))

@@ -1,8 +1,10 @@
 package failover
 
 import (
+	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
@@ -13,6 +15,7 @@ import (
 type outages struct {
 	from, latest time.Time // the failures that no gap accounts for, by the local clock
 	passedAt     time.Time // this monitor's latest pass, by the store's
+	askedAt      time.Time // when it last asked whether beats can be stored, by the store's
 }
 
 func (o *outages) noteFailure(start, end time.Time, p *policy.Policy) {
@@ -34,4 +37,26 @@ func (o *outages) notePass(w *records.Watch) {
 		o.from = o.latest
 	}
 	o.passedAt = w.PassedAt
+}
+
+// hiddenGap says how the store has kept beats out although passes were recorded, or is empty.
+func (m *Monitor) hiddenGap(ctx context.Context, s *plan.Snapshot, interval time.Duration) string {
+	switch {
+	case s.Watch.PassedAt.IsZero(), s.Watch.Overdue(s.Now, s.Policy):
+		return ""
+	case m.outages.amountToGap(&s.Watch, interval, s.Policy):
+		return "the store has been coming and going"
+	case s.Now.Sub(m.outages.askedAt) < s.Policy.BeatInterval, s.Watch.Gaps.Since(s.Now.Add(-s.Policy.BreakerPause)):
+		return ""
+	}
+	// Another program's lock on an agent stops its beats, and no pass.
+	late := s.LateAgents()
+	if len(late) == 0 {
+		return ""
+	}
+	m.outages.askedAt = s.Now
+	if doubt, err := m.store.Doubt(ctx, s.View, late); err == nil && doubt.Refusing {
+		return doubt.Why
+	}
+	return ""
 }
