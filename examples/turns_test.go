@@ -15,22 +15,20 @@ import (
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 )
 
-func goGuide() string {
-	return string(fleettest.Must(os.ReadFile(filepath.Join(programtest.Root(), "docs/guides/go.md"))))
-}
+const goGuide = "docs/guides/go.md"
 
 func TestTheGoGuidesCodeIsTheExamples(t *testing.T) {
 	source := strings.ReplaceAll(string(fleettest.Must(os.ReadFile(example("go-turns/main.go")))), "\t", "")
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(goGuide(), -1)
+	blocks := programtest.Blocks(t, goGuide, "go")
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {
-		assert.Contains(t, source, strings.ReplaceAll(block[1], "\t", ""))
+		assert.Contains(t, source, strings.ReplaceAll(block, "\t", ""))
 	}
 }
 
 // shownInGuide returns a pattern for the rest of the guide's line from start on, with any numbers.
 func shownInGuide(t *testing.T, start string) *regexp.Regexp {
-	line := regexp.MustCompile(regexp.QuoteMeta(start) + ".*").FindString(goGuide())
+	line := regexp.MustCompile(regexp.QuoteMeta(start) + ".*").FindString(programtest.Page(t, goGuide))
 	require.NotEmpty(t, line, start)
 	return regexp.MustCompile(regexp.MustCompile(`\d+(\\\.\d+)?`).ReplaceAllString(regexp.QuoteMeta(line), `[\d.]+`))
 }

@@ -188,10 +188,10 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 }
 
 func TestTheManualListsTheDocumentsRoutes(t *testing.T) {
-	page, err := os.ReadFile("../../docs/http-api.md")
+	page, err := os.ReadFile("../../docs/reference/http-api.md")
 	require.NoError(t, err)
 	var listed, served []string
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z]+ /[^`]*)`").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile(`(?m)^([A-Z]+ /\S*)$`).FindAllStringSubmatch(string(page), -1) {
 		listed = append(listed, row[1])
 	}
 	var document object

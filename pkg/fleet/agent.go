@@ -40,7 +40,7 @@ type Cooldown struct {
 // Reason is why something cools down. It sets what cools, and for how long.
 type Reason string
 
-// The reasons that a failure can name. docs/concepts.md has their ladders.
+// The reasons that a failure can name. docs/reference/tasks.md has their ladders.
 const (
 	ReasonAgentError   Reason = "agent_error"
 	ReasonModelError   Reason = "model_error"

@@ -81,7 +81,7 @@ func (s Severity) level() int {
 // Code names a kind of problem or action. Later releases may add codes.
 type Code string
 
-// The codes. docs/runbook.md says what to do about each.
+// The codes. docs/reference/runbook.md says what to do about each.
 const (
 	CodeAgentStuck        Code = "AGENT_STUCK"
 	CodeAgentDead         Code = "AGENT_DEAD"

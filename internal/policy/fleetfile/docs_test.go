@@ -2,6 +2,7 @@ package fleetfile_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 )
 
-const reference = "../../../docs/fleet-file.md"
+const reference = "../../../docs/reference/fleet-file.md"
 
 func between(t *testing.T, start, end string) string {
 	t.Helper()
@@ -37,12 +38,16 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	}
 
 	table, settings = between(t, "## `agents`", "\n## "), new(policy.Agent).Settings()
-	assert.Equal(t, len(settings), strings.Count(table, "\n| `"))
+	var listed, keys []string
+	for _, cell := range regexp.MustCompile("(?m)^\\| `([^|]*)` \\|").FindAllStringSubmatch(table, -1) {
+		listed = append(listed, strings.Split(cell[1], "`, `")...)
+	}
 	for _, setting := range settings {
-		assert.Contains(t, table, "\n| `"+setting.Key+"` |")
+		keys = append(keys, setting.Key)
 		for _, nested := range setting.Nested {
 			assert.Contains(t, table, "`"+nested.Key+"`")
 		}
 	}
+	assert.ElementsMatch(t, keys, listed)
 	assert.Contains(t, read(t, reference), fmt.Sprintf("%d MiB", fleetfile.MaxSize>>20))
 }

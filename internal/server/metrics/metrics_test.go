@@ -103,7 +103,7 @@ func TestTheCapKeepsTheGravestAgents(t *testing.T) {
 }
 
 func TestTheManualNamesEveryMetric(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/alerts.md")
+	manual, err := os.ReadFile("../../../docs/reference/alerts.md")
 	require.NoError(t, err)
 	names := func(pattern, text string) (found []string) {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {

@@ -2,7 +2,7 @@
 // seeded random faults and in a soak. They read /proc and so run only on Linux.
 //
 // Every process appends its operations to one history. After the faults, the
-// history and the event log are checked against the promises of docs/guarantees.md.
+// history and the event log are checked against the promises of docs/reference/guarantees.md.
 // A seed repeats the choice of faults, but not their timing.
 //
 // The short forms run with the other tests. scripts/faults.sh and scripts/soak.sh

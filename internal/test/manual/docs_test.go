@@ -17,33 +17,16 @@ import (
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 )
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(programtest.Root(), path))
-	require.NoError(t, err)
-	return string(text)
-}
-
 func pages(t *testing.T) []string {
 	t.Helper()
-	found, err := fs.Glob(os.DirFS(programtest.Root()), "docs/*.md")
-	require.NoError(t, err)
-	require.NotEmpty(t, found)
-	return append(found, "README.md", "examples/README.md")
-}
-
-var fenced = regexp.MustCompile("(?ms)^```\\w*\n(.*?)^```")
-
-// block returns the code block of a page that has text in it.
-func block(t *testing.T, page, text string) string {
-	t.Helper()
-	for _, match := range fenced.FindAllStringSubmatch(read(t, page), -1) {
-		if strings.Contains(match[1], text) {
-			return match[1]
-		}
+	found := []string{"README.md", "CHANGELOG.md", "examples/README.md"}
+	for _, pattern := range []string{"docs/[^d]*.md", "docs/development.md", "docs/reference/*.md"} {
+		matches, err := fs.Glob(os.DirFS(programtest.Root()), pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, matches)
+		found = append(found, matches...)
 	}
-	require.FailNow(t, "no such block", "%s: %s", page, text)
-	return ""
+	return found
 }
 
 func TestEveryCommandThatIsShownExists(t *testing.T) {
@@ -56,9 +39,8 @@ func TestEveryCommandThatIsShownExists(t *testing.T) {
 		texts[command], _, _ = strings.Cut(examples, "\n\n")
 	}
 	for _, page := range pages(t) {
-		text := read(t, page)
-		code := regexp.MustCompile("`[^`\n]+`").FindAllString(fenced.ReplaceAllString(text, ""), -1)
-		texts[page] = strings.Join(append(code, fenced.FindAllString(text, -1)...), "\n")
+		code := regexp.MustCompile("`[^`\n]+`").FindAllString(programtest.Page(t, page), -1)
+		texts[page] = strings.Join(append(code, programtest.Blocks(t, page)...), "\n")
 	}
 
 	invocation := regexp.MustCompile("(?m)(?:^|[ (`])((?:heartbeat-writer|failover-check|lubdub) [^\n`#|&;)]*)")
@@ -99,22 +81,22 @@ func TestTheManualIsComplete(t *testing.T) {
 	sh := programtest.New(t)
 	for command, help := range sh.Helps() {
 		if !strings.Contains(help, "[command]") {
-			assert.True(t, strings.Contains(read(t, "docs/commands.md"), command), command)
+			assert.True(t, strings.Contains(programtest.Page(t, "docs/reference/commands.md"), command), command)
 		}
 		if !strings.Contains(command, " ") {
 			assert.Regexp(t, "^"+command+` \S+\n$`, sh.OK(command, "--version"))
 		}
 	}
-	codes := regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(read(t, "pkg/fleet/event.go"), -1)
+	codes := regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(programtest.Page(t, "pkg/fleet/event.go"), -1)
 	require.NotEmpty(t, codes)
 	for _, code := range codes {
-		assert.True(t, strings.Contains(read(t, "docs/runbook.md"), "\n## "+code[1]+"\n"), code[1])
+		assert.True(t, strings.Contains(programtest.Page(t, "docs/reference/runbook.md"), "\n## "+code[1]+"\n"), code[1])
 	}
 	for _, reason := range records.Reasons() {
-		assert.True(t, strings.Contains(read(t, "docs/concepts.md"), "`"+string(reason)+"`"), reason)
+		assert.True(t, strings.Contains(programtest.Page(t, "docs/reference/tasks.md"), "`"+string(reason)+"`"), reason)
 	}
 	for _, page := range pages(t) {
-		assert.True(t, page == "README.md" || strings.Contains(read(t, "README.md"), "("+page+")"), page)
+		assert.True(t, page == "README.md" || strings.Contains(programtest.Page(t, "README.md"), "("+page+")"), page)
 	}
 }
 
@@ -133,13 +115,13 @@ func TestTheVariablesAreThoseThatAreDocumented(t *testing.T) {
 		used = append(used, variable.FindAllString(strings.ReplaceAll(string(text), `\n`, " "), -1)...)
 	}
 	set := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-	assert.Equal(t, set(used), set(variable.FindAllString(read(t, "docs/configuration.md"), -1)))
+	assert.Equal(t, set(used), set(variable.FindAllString(programtest.Page(t, "docs/reference/configuration.md"), -1)))
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	for _, page := range pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]+)?\)`).FindAllStringSubmatch(read(t, page), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]+)?\)`).FindAllStringSubmatch(programtest.Page(t, page), -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
@@ -147,7 +129,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			_, err := os.Stat(filepath.Join(programtest.Root(), target))
 			if assert.NoError(t, err, page) && link[2] != "" {
 				heading := regexp.MustCompile("(?im)^#+ `?" + strings.ReplaceAll(link[2][1:], "-", `\W+`) + "`?$")
-				assert.True(t, heading.MatchString(read(t, target)), "%s: %s", page, link[0])
+				assert.True(t, heading.MatchString(programtest.Page(t, target)), "%s: %s", page, link[0])
 			}
 		}
 	}
@@ -156,17 +138,20 @@ func TestLinksLeadSomewhere(t *testing.T) {
 func TestTheREADMEsCheckPrintsWhatItShows(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
-	sidecar, _, _ := strings.Cut(block(t, "README.md", "heartbeat-writer --agents main,writer"), "\n")
-	sh.Start(strings.Fields(sidecar)...)
+	script, shown := programtest.Session(t, "README.md")
+	sidecar, check, _ := strings.Cut(script, "&\n")
+	sh.Start("sh", "-c", "exec "+sidecar)
 	sh.OK("failover-check", "--wait", "1m")
 	ageless := func(text string) string { return regexp.MustCompile(`\d[\d.]*m?s +`).ReplaceAllString(text, "AGE ") }
-	assert.Equal(t, ageless(block(t, "README.md", "$ failover-check")), ageless("$ failover-check\n"+sh.OK("failover-check")))
+	assert.Equal(t, ageless(shown), ageless(sh.OK("sh", "-c", check)))
 }
 
 func TestTheREADMEsCodeIsTheCheckedExample(t *testing.T) {
 	t.Parallel()
 	flat := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	assert.Contains(t, flat(read(t, "pkg/store/example_test.go")), flat(block(t, "README.md", "store.FromEnv")))
+	shown := func(page, text string) string { return flat(programtest.Block(t, page, text)) }
+	assert.Contains(t, flat(programtest.Page(t, "pkg/store/example_test.go")), shown("README.md", "store.FromEnv"))
+	assert.Equal(t, shown("docs/guides/python.md", "def shout"), shown("README.md", "def shout"))
 }
 
 func TestTheREADMEsSupervisedAgentRuns(t *testing.T) {
@@ -174,11 +159,24 @@ func TestTheREADMEsSupervisedAgentRuns(t *testing.T) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.NoError(t, free.Close())
-	script := strings.Replace(block(t, "README.md", "lubdub delegate"), "127.0.0.1:8000", free.Addr().String(), 1)
+	script := strings.Replace(programtest.Block(t, "README.md", "lubdub delegate"), "127.0.0.1:8000", free.Addr().String(), 1)
 	assert.Contains(t, programtest.New(t).OK("bash", "-ec", "trap 'kill $(jobs -p); wait' EXIT\n"+script), "HELLO")
 }
 
 func TestTheScriptOfTheCommandsPageRuns(t *testing.T) {
 	t.Parallel()
-	assert.Regexp(t, `results +12`, programtest.New(t).OK("sh", "-ec", block(t, "docs/commands.md", "Count the pages")))
+	script := programtest.Block(t, "docs/reference/commands.md", "Count the pages")
+	assert.Regexp(t, `results +12`, programtest.New(t).OK("sh", "-ec", script))
+}
+
+func TestTheArchitectureNamesEveryPackage(t *testing.T) {
+	t.Parallel()
+	folders, err := os.ReadDir(filepath.Join(programtest.Root(), "internal"))
+	require.NoError(t, err)
+	var present []string
+	for _, folder := range folders {
+		present = append(present, "`"+folder.Name()+"/`")
+	}
+	_, table, _ := strings.Cut(programtest.Page(t, "docs/architecture.md"), "| Layer |")
+	assert.ElementsMatch(t, present, regexp.MustCompile("`\\w+/`").FindAllString(table, -1))
 }

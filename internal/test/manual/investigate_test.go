@@ -3,7 +3,6 @@ package manual
 import (
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,17 +17,8 @@ func TestTheGuideToAnAlertPrintsWhatItShows(t *testing.T) {
 	}
 	t.Parallel()
 	const page = "docs/guides/investigate.md"
-	script := "trap 'kill $(jobs -p); wait' EXIT\n{\n" + block(t, page, "load.sh <<") + "} >/dev/null\n"
-	var shown string
-	for _, match := range fenced.FindAllStringSubmatch(read(t, page), -1) {
-		for line := range strings.Lines(match[1]) {
-			if command, typed := strings.CutPrefix(line, "$ "); typed {
-				script += command
-			} else if strings.HasPrefix(match[0], "```console") {
-				shown += line
-			}
-		}
-	}
+	script, shown := programtest.Session(t, page)
+	script = "trap 'kill $(jobs -p); wait' EXIT\n{\n" + programtest.Block(t, page, "load.sh <<") + "} >/dev/null\n" + script
 	host, err := os.Hostname()
 	require.NoError(t, err)
 	varying := regexp.MustCompile(`\d{4}-\d\d-\d\d [\d:]+Z|\b\d[\d.m]*s\b|\b[a-z2-7]{16}\b|` +

@@ -1,8 +1,6 @@
 package runtimes_test
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -17,12 +15,7 @@ import (
 
 func TestTheGuideToCodingAgents(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(programtest.Root(), "docs", "guides", "coding-agents.md"))
-	require.NoError(t, err)
-	var blocks []string
-	for _, found := range regexp.MustCompile("(?ms)^```\\w+\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
-		blocks = append(blocks, found[1])
-	}
+	blocks := programtest.Blocks(t, "docs/guides/coding-agents.md")
 	require.Len(t, blocks, 7)
 	apply, start, give, shown := blocks[0], blocks[1], blocks[2], blocks[3]
 	cooldowns, session, check := blocks[4], blocks[5], blocks[6]

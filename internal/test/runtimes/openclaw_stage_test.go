@@ -3,8 +3,6 @@ package runtimes_test
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -66,15 +64,8 @@ func newStage(t *testing.T, store storetest.Store, agents ...string) *stage {
 
 // guide returns the guide's block that has some text, with this gateway's port and the plugin's folder.
 func (s *stage) guide(with string) string {
-	page, err := os.ReadFile(filepath.Join(programtest.Root(), "docs", "guides", "openclaw.md"))
-	require.NoError(s, err)
-	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		if strings.Contains(block[1], with) {
-			return strings.NewReplacer("18789", strconv.Itoa(s.gateway.Port), "/opt/lubdub", programtest.Root()).Replace(block[1])
-		}
-	}
-	require.FailNow(s, "the guide has no block with "+with)
-	return ""
+	block := programtest.Block(s, "docs/guides/openclaw.md", with)
+	return strings.NewReplacer("18789", strconv.Itoa(s.gateway.Port), "/opt/lubdub", programtest.Root()).Replace(block)
 }
 
 // configure adds one of the guide's blocks to the gateway's configuration.

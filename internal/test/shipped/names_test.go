@@ -21,7 +21,7 @@ func samples(t *testing.T) map[string]string {
 	texts := map[string]string{}
 	for _, pattern := range []string{
 		"deploy/*.sh", "deploy/Dockerfile", "deploy/compose.yaml", "deploy/lubdub.cron",
-		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/deployment.md", "docs/guides/deploy.md",
+		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/reference/deployment.md", "docs/guides/deploy.md",
 	} {
 		for _, path := range glob(t, pattern) {
 			texts[path] = read(t, path)
@@ -32,7 +32,7 @@ func samples(t *testing.T) map[string]string {
 
 func TestEveryVariableIsOneThatTheProgramsRead(t *testing.T) {
 	t.Parallel()
-	known := []string{"NEO4J_AUTH", "LUBDUB_TEST_RELEASE"} // the Neo4j image's, and these tests'
+	known := []string{"NEO4J_AUTH"} // the Neo4j image's
 	quoted := regexp.MustCompile(`"((?:LUBDUB|NEO4J)_[A-Z_]+)"`)
 	for _, top := range []string{"internal", "pkg"} {
 		require.NoError(t, filepath.WalkDir(inCheckout(top), func(path string, _ fs.DirEntry, err error) error {

@@ -157,12 +157,8 @@ func without(lines []string, pattern string) []string {
 }
 
 // guideBlocks returns the guide's code blocks in a language.
-func (g graph) guideBlocks(language string) (blocks []string) {
-	guide, err := os.ReadFile(filepath.Join(programtest.Root(), "docs", "adoption.md"))
-	require.NoError(g, err)
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(guide), -1) {
-		blocks = append(blocks, match[1])
-	}
+func (g graph) guideBlocks(language string) []string {
+	blocks := programtest.Blocks(g, "docs/guides/adopt.md", language)
 	require.NotEmpty(g, blocks)
 	return blocks
 }

@@ -62,8 +62,13 @@ func assertEmpty(t *testing.T, folder string) {
 func TestTheDemo(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t, "NEO4J_URI=not even a URI") // without --neo4j it is ignored
-	assertTheWholeStory(t, sh.With("TMPDIR="+sh.Dir).OK("lubdub", "demo"))
+	narration := sh.With("TMPDIR="+sh.Dir).OK("lubdub", "demo")
+	assertTheWholeStory(t, narration)
 	assertEmpty(t, sh.Dir)
+
+	varying := regexp.MustCompile(`\b[a-z2-7]{16}\b| *\d[\d.]*| on \S+`)
+	steady := func(text string) []string { return strings.Split(varying.ReplaceAllString(text, "_"), "\n") }
+	assert.Subset(t, steady(narration), steady(programtest.Block(t, "README.md", "A hung process")))
 }
 
 func TestAnInterruptedDemoCleansUp(t *testing.T) {
