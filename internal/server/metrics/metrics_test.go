@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
@@ -37,9 +38,13 @@ func troubled(t *testing.T) (*fleettest.Fleet, *Metrics) {
 	f := fleettest.Stopped(t)
 	m := New(f.DB)
 	f.Add("held", "waiting")
-	for _, name := range []string{"ops", `odd"\name`} {
-		f.Up(name)
-	}
+	f.Up(`odd"\name`)
+	var instance records.Instance
+	f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+		instance.Turns = []activity.Turn{{ID: "chat", Agent: "ops", Work: activity.Work{AliveAt: tx.Now}}}
+		tx.Save(&instance)
+		return nil
+	}, records.One(&instance, f.Up("ops").Instance())))
 	f.Claim("ops")
 	for _, name := range []string{"main", "resting"} {
 		f.OK(f.Up(name).ReportExit(f.Ctx, heartbeat.Exit{}))
@@ -61,6 +66,7 @@ func TestTheFleetIsReported(t *testing.T) {
 		`lubdub_agents_degraded 1`, `lubdub_agents_degraded_alert 0`, `lubdub_agent_degraded{agent="odd\"\\name"} 1`,
 		`lubdub_agent_heartbeat_age_seconds{agent="ops",tier="infra"} 5`,
 		`lubdub_agent_heartbeat_threshold_seconds{agent="ops",tier="functional"} 90`,
+		`lubdub_agent_turns{activity="working",agent="ops"} 1`, `lubdub_agent_instances{agent="ops",state="healthy"} 1`,
 		`lubdub_tasks_held 1`, `lubdub_tasks_pending 1`, `lubdub_queue_pending_tasks{queue="any"} 1`,
 		`lubdub_problems{code="AGENT_DEAD",severity="critical"} 1`, `lubdub_events_total{change="opened",code="AGENT_DEAD"} 1`,
 		`lubdub_monitor_passes_total{result="error"} 0`, `lubdub_webhook_deliveries_total{result="error"} 1`,
