@@ -20,9 +20,15 @@ type Report struct {
 	Expect     time.Duration // declares one silence
 	Doing      string
 	Standing   time.Duration // replaces the silence that every report allows
-	Advanced   bool          // it counts as a new step
-	Waited     bool          // so does the end of a wait, which leaves a later declaration standing
+	Waited     bool          // a wait has ended, which counts as a new step but leaves a later declaration standing
 }
+
+// Advances reports whether it has a step or a checkpoint that is new to t.
+func (r Report) Advances(t *Task) bool {
+	return isNew(r.Step, t.Step) || isNew(r.Checkpoint, t.Checkpoint)
+}
+
+func isNew(reported, stored string) bool { return reported != "" && validText(reported) != stored }
 
 // Progress records a report in one write, if t still stands as it was read, and brings t up to date.
 func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
@@ -36,27 +42,25 @@ func (tx *Tx) progress(t *Task, report Report) {
 	tx.GuardTask(t, &t.Reports)
 	tx.set(t, &t.Reports, t.Reports+1)
 	tx.stamp(t, &t.ActiveAt)
-	for field, text := range map[*string]string{&t.Step: report.Step, &t.Checkpoint: report.Checkpoint} {
-		if text = validText(text); text != "" && text != *field {
-			tx.set(t, field, text)
-			report.Advanced = true
-		}
+	if isNew(report.Step, t.Step) {
+		tx.set(t, &t.Step, validText(report.Step))
 	}
-	if t.Bounces > 0 && report.Checkpoint != "" && report.Checkpoint != t.Checkpoint {
+	if isNew(report.Checkpoint, t.Checkpoint) {
+		tx.set(t, &t.Checkpoint, validText(report.Checkpoint))
 		tx.unset(t, &t.Bounces)
 	}
 	waiting := human.FromSeconds(t.DeclaredSeconds) >= Wait
-	report.Advanced = report.Advanced || report.Waited && waiting
-	if !waiting || report.Advanced || report.Expect > 0 { // a wait that stands keeps saying what it is for
+	advanced := report.Advances(t) || report.Waited && waiting
+	if !waiting || advanced || report.Expect > 0 { // a wait that stands keeps saying what it is for
 		tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
 	}
-	if report.Advanced || report.Waited {
+	if advanced || report.Waited {
 		tx.stamp(t, &t.StepStartedAt)
 	}
 
 	standing := cmp.Or(report.Standing, human.FromSeconds(t.StandingSeconds))
 	tx.set(t, &t.StandingSeconds, nonZero(standing.Seconds()))
-	if report.Advanced || report.Expect > 0 { // either ends the earlier declaration
+	if advanced || report.Expect > 0 { // either ends the earlier declaration
 		tx.set(t, &t.DeclaredSeconds, nonZero(report.Expect.Seconds()))
 		tx.stamp(t, &t.DeclaredAt)
 	} else if t.ExpectFrom.Add(human.FromSeconds(t.ExpectSeconds)).After(t.ActiveAt.Add(standing)) {

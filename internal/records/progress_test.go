@@ -26,7 +26,7 @@ func TestWhatAReportLeavesOfAnAllowance(t *testing.T) {
 		"so does the same step":                {0, records.Report{Step: "one", Checkpoint: "page 1"}, declared - time.Minute},
 		"a new step ends it":                   {0, records.Report{Step: "two"}, 0},
 		"so does a new checkpoint":             {0, records.Report{Checkpoint: "page 2"}, 0},
-		"so does an advance":                   {0, records.Report{Advanced: true}, 0},
+		"the end of an earlier wait does not":  {0, records.Report{Waited: true}, declared - time.Minute},
 		"a shorter one replaces it":            {0, records.Report{Expect: time.Second}, time.Second},
 		"the standing one is renewed":          {standing, records.Report{Step: "two"}, standing},
 		"and outlasts a shorter declaration":   {standing, records.Report{Expect: time.Second}, standing},
@@ -44,7 +44,7 @@ func TestWhatAReportLeavesOfAnAllowance(t *testing.T) {
 func TestOnlyAnAdvanceRestartsTheStepClock(t *testing.T) {
 	for report, restarts := range map[records.Report]bool{
 		{}: false, {Step: "one"}: false, {Doing: "thinking"}: false, {Expect: time.Hour}: false,
-		{Step: "two"}: true, {Checkpoint: "page 2"}: true, {Advanced: true}: true,
+		{Step: "two"}: true, {Checkpoint: "page 2"}: true, {Waited: true}: true,
 	} {
 		s := claimed(t, 0)
 		s.progress(records.Report{Step: "one"})
@@ -63,7 +63,7 @@ func TestAWaitLastsUntilTheNextDeclarationOrAdvance(t *testing.T) {
 	s.progress(records.Report{Expect: records.Wait})
 	s.progress(records.Report{Doing: "still waiting"})
 	assert.True(t, waiting())
-	s.progress(records.Report{Advanced: true})
+	s.progress(records.Report{Waited: true})
 	assert.False(t, waiting())
 }
 

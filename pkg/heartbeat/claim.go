@@ -39,6 +39,7 @@ type Claim struct {
 	// ending is true from when the owner asks to end the claim, unless that fails.
 	ending, ended atomic.Bool
 	output        atomic.Pointer[string]
+	waits         waits
 }
 
 func newClaim(store records.Store, task records.Task, token int64) *Claim {

@@ -41,5 +41,7 @@ func (c *Claim) report(ctx context.Context, r records.Report) error {
 	if err != nil {
 		return err
 	}
-	return c.asOwner(ctx, func() bool { return false }, func() error { return c.store.Progress(ctx, &c.record, r) })
+	return c.asOwner(ctx, func() bool { return false }, func() error {
+		return c.store.Progress(ctx, &c.record, c.waits.amend(r, &c.record))
+	})
 }

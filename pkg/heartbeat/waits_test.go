@@ -1,0 +1,39 @@
+package heartbeat_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lubdub-go/lubdub/internal/activity"
+	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		f.Add("whole")
+		work := func() activity.Work { return f.Task("whole").Work(policy.Default()) }
+		handler := func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+			endFirst, endSecond := loop.BeginWait(ctx, "task first"), loop.BeginWait(ctx, "task second")
+			endFirst()
+			f.OK(c.Progress(ctx, heartbeat.Progress{Checkpoint: "the first is in"}))
+			assert.True(f, work().Waiting, "after a checkpoint")
+			f.OK(c.Progress(ctx, heartbeat.Progress{Expect: time.Hour}))
+			assert.True(f, work().Waiting, "after a declaration")
+
+			endSecond()
+			assert.False(f, work().Waiting)
+			assert.WithinDuration(f, time.Now().Add(time.Hour), work().AllowedUntil(), time.Second, "the declaration stands")
+			return "done", nil
+		}
+		defer loop.Go(f.Ctx, func(ctx context.Context) { f.OK(f.Agent("a").Work(ctx, handler)) })()
+		synctest.Wait()
+		assert.Equal(f, "done", f.Task("whole").Results)
+	})
+}
