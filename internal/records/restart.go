@@ -20,7 +20,7 @@ func (tx *Tx) Restart(instance *Instance, agents []Agent, reason string) {
 // CrashLoopPause is a rung of a crash loop's ladder, counted from 0.
 func CrashLoopPause(rung int) time.Duration {
 	l, _ := ladderOf(fleet.ReasonCrashLoop)
-	return l.rungs[min(rung, len(l.rungs)-1)]
+	return l.length(rung)
 }
 
 // Lose notes that an instance, if there is one, has had work taken from it.

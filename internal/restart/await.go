@@ -168,7 +168,7 @@ func (e *evidence) amend(s Signs, w *watcher, view records.View) Signs {
 	for _, task := range e.tasksHere() {
 		work := task.Work(view.Policy)
 		verdict := work.Judge(w, view.Policy, view.Policy.Agent(task.ClaimedBy))
-		s.Working = s.Working || !verdict.Stalled() && verdict.End == ""
+		s.Working = s.Working || !work.Waiting && !verdict.Stalled() && verdict.End == ""
 		s.Advanced = sooner(s.Advanced, w.age(records.Latest(work.AliveAt, work.StepAt)))
 	}
 	// A heartbeat that names no instance is this one's if the agent has no other.

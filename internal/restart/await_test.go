@@ -220,6 +220,15 @@ func TestADeclaredSilenceBesideAHangIsWaitedFor(t *testing.T) {
 	})
 }
 
+func TestAWaitBesideAHangSparesNothing(t *testing.T) {
+	withChild(t, false, func(c *child) {
+		c.OK(c.claim().Progress(c.Context(), heartbeat.Progress{Expect: records.Wait}))
+		c.claim()
+		c.sparedFor(16 * time.Minute)
+		c.restartedWithin(2*time.Minute, "lost its work as hung")
+	})
+}
+
 func TestAProcessThatSleepsThroughATimeoutIsRestarted(t *testing.T) {
 	withChild(t, false, func(c *child) {
 		c.Enqueue(delegation.Request{ID: "t", Description: "work", Timeout: 10 * time.Minute})

@@ -31,7 +31,7 @@ type Signs struct {
 	Listened time.Duration
 	// Advanced is the last sign of life of any claim, run or turn that is not looping.
 	Advanced time.Duration
-	// Working means that some work is within its clocks, though it may be silent.
+	// Working means that some work is within its clocks, though it may be silent. Work that waits does not count.
 	Working bool
 }
 
