@@ -102,20 +102,21 @@ func (l *Lock) Vouch(pid int) {
 	if l != nil {
 		process, _ := ps.Live(pid) // without it, the lock alone decides
 		l.note.PID, l.note.Started = pid, process.Started
-		l.write()
+		l.write(l.note)
 	}
 }
 
 // Stopping notes that the process has been asked to stop, so that a kill at the end of its grace is no crash.
 func (l *Lock) Stopping() {
 	if l != nil {
-		l.note.Asked = true
-		l.write()
+		asked := l.note // a copy, since a signal and an exit can both call this
+		asked.Asked = true
+		l.write(asked)
 	}
 }
 
-func (l *Lock) write() {
-	text, _ := json.Marshal(l.note)
+func (l *Lock) write(n note) {
+	text, _ := json.Marshal(n)
 	// One write of a fixed size leaves no moment at which the file is half new.
 	_, _ = l.file.WriteAt(fmt.Appendf(nil, "%-511s\n", text), 0)
 }
