@@ -209,3 +209,19 @@ lubdub.work("a", str)`))
 	assert.Equal(t, "ran\n", result.Stdout)
 	assert.Contains(t, result.Stderr, "Run this under heartbeat-writer, or set LUBDUB_URL.")
 }
+
+func TestAReportThatIsRefusedCostsNoOtherItsPlace(t *testing.T) {
+	r := newRig(t)
+	r.underSidecar(`
+try:
+    with lubdub.turn("chat") as turn:
+        time.sleep(0.5)
+        with turn.model() as call:
+            call.tokens = object()
+        raise lubdub.Failure("no", reason="misspelt")
+except lubdub.Failure:
+    pass
+with lubdub.turn("chat") as turn, turn.wait("an approval"):
+    time.sleep(3600)`)
+	r.awaitActivity("chat", failover.Waiting, "an approval") // a turn whose end was lost would hang beside it
+}

@@ -104,7 +104,7 @@ class Server:
 
         if response.status == 204:
             return None
-        refusal = Unavailable if response.status in (429, 502, 503, 504) else Error
+        refusal = Unavailable if response.status == 429 or response.status >= 500 else Error
         try:
             reply = json.loads(answer)
         except ValueError:

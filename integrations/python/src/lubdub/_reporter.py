@@ -78,8 +78,10 @@ class Reporter:
             reply = self._server.post("activity", patience=0, reports=reports)
         except Unavailable:
             raise
-        except Error as error:
+        except (Error, TypeError) as error:  # TypeError: JSON cannot carry a value
             self._warn(error)
+            for part in _second_tries(batch):
+                self._post(part)
             return
         restarted, self._sidecar = self._sidecar not in (None, reply["sidecar"]), reply["sidecar"]
         with self._changed:
@@ -90,10 +92,23 @@ class Reporter:
             if turn := turns.get(abort["turn"]):
                 turn._abort(abort["reason"], abort.get("claim_lost", False))
 
-    def _warn(self, error: Error) -> None:
+    def _warn(self, error: Exception) -> None:
         if self._trouble != str(error):
-            log.warning("turns are not being reported: %s", error)
+            log.warning("a turn's reports did not get through: %s", error)
         self._trouble = str(error)
+
+
+def _second_tries(refused: list[Timed]) -> list[list[Timed]]:
+    """A batch is refused whole, and a turn whose end is lost looks hung. So the bad report is found, and sent bare."""
+    if half := len(refused) // 2:
+        return [refused[:half], refused[half:]]
+    for at, report in refused:
+        bare = {key: report[key] for key in ("agent", "turn", "event", "call", "outcome") if key in report}
+        if bare["event"] == "refused":  # with no reason it would mean a rate limit
+            bare["event"] = "output"
+        if bare != report:
+            return [[(at, bare)]]
+    return []
 
 
 @functools.cache
