@@ -33,6 +33,15 @@ func (c call) asksTheSame(other call) bool {
 	return c.args != 0 && c.args == other.args && c.subject == other.subject
 }
 
+// ends reports whether a call's beginning ends an earlier one. One with no id gets no result of its own from then on.
+// A wait ends when the turn goes on, so not at another wait.
+func (c call) ends(earlier call) bool {
+	if earlier.phase == InWait {
+		return earlier.id == 0 || c.phase != InWait
+	}
+	return earlier.id == 0 && (earlier.phase == InModel || c.phase == InTool)
+}
+
 func (t *Tracker) hash(text string) uint64 {
 	if text == "" {
 		return 0
@@ -69,10 +78,7 @@ func (t *Tracker) begin(turn *openTurn, r Report, at time.Time, settings policy.
 		}
 	}
 	turn.endRefusal(at)
-	// A call with no id gets no result of its own once a later one has begun.
-	turn.endCalls(at, func(c call) bool {
-		return c.phase == InWait || c.id == 0 && (c.phase == InModel || next.phase == InTool)
-	})
+	turn.endCalls(at, next.ends)
 	if len(turn.calls) == maxCalls {
 		leastUseful := max(slices.IndexFunc(turn.calls, func(c call) bool { return c.phase == InModel }), 0)
 		turn.calls = slices.Delete(turn.calls, leastUseful, leastUseful+1)

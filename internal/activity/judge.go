@@ -57,7 +57,7 @@ func (turn *openTurn) view(now time.Time, p *policy.Policy) (Turn, Verdict) {
 	settings := p.Agent(turn.agent)
 	view := Turn{
 		Work: turn.claim.with(turn.ownWork(now, settings)), ID: turn.id, Agent: turn.agent, Task: turn.claim.Task,
-		StartedAt: turn.startedAt, Serial: turn.serial, Hook: turn.hook, Aborted: turn.aborted,
+		Token: turn.claim.Token, StartedAt: turn.startedAt, Serial: turn.serial, Hook: turn.hook, Aborted: turn.aborted,
 	}
 	verdict := view.Judge(At(now), p, settings)
 	// The oldest tool is the one that holds the turn up. A wait is always the last call.
@@ -76,8 +76,8 @@ func (turn *openTurn) view(now time.Time, p *policy.Policy) (Turn, Verdict) {
 	return view, verdict
 }
 
-// Judge aborts the turns that the clocks call for. It spares those that serve a claim unless claimsKnown,
-// because their owners may have declared a silence.
+// Judge aborts the turns that the clocks call for. It spares one that serves a claim until it has learnt
+// of that claim, and unless claimsKnown, because the owner may have declared a silence.
 func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 	t.lend(now, p)
 	for _, turn := range t.inOrder() {
@@ -90,7 +90,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 			})
 			t.leaveClaim(turn, "")
 			t.drop(turn)
-		case verdict.End == "" || turn.serves() && !claimsKnown:
+		case verdict.End == "" || turn.serves() && !(claimsKnown && turn.learnt):
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
 		case view.Repeats > 0:

@@ -77,6 +77,8 @@ func (t *Tracker) tally(agent string) *Tally {
 	return t.news.Agents[agent]
 }
 
+func (t *Tally) alive(at time.Time) { t.AliveAt = latest(t.AliveAt, at) }
+
 func (t *Tally) ended(turn Ended) {
 	t.Turns++
 	if turn.Outcome == OutcomeError || turn.Outcome == OutcomeLost {

@@ -12,7 +12,8 @@ type Claim struct {
 	Token int64 // 0 until it is known
 	// Work has the owner's own reports, declarations and timeout.
 	Work Work
-	// Over means that its owner has ended it. Lost says how it was taken away, if it was.
+	// Over means that there is nothing to serve: its owner has ended it, or it is no claim of lubdub's.
+	// Lost says how it was taken away, if it was.
 	Over bool
 	Lost string
 }
@@ -70,10 +71,20 @@ func (t *Tracker) Learn(now time.Time, p *policy.Policy, of Serving, claim Claim
 	if turn.claim.Work.Waiting && !claim.Work.Waiting {
 		turn.stepAt = latest(turn.stepAt, claim.Work.AliveAt)
 	}
-	turn.claim = claim
+	claim.Work = claim.Work.noOlderThan(turn.claim.Work)
+	turn.claim, turn.learnt = claim, true
 	if claim.Lost != "" {
 		t.abort(turn, now, p, claim.Lost)
 	}
+}
+
+// noOlderThan undoes a freeze of this process, in which the store's clock ran on and all that it holds grew older.
+func (w Work) noOlderThan(before Work) Work {
+	w.AliveAt, w.StepAt = latest(w.AliveAt, before.AliveAt), latest(w.StepAt, before.StepAt)
+	if w.Allowance == before.Allowance {
+		w.AllowedFrom = latest(w.AllowedFrom, before.AllowedFrom)
+	}
+	return w
 }
 
 // with adds what the claim's owner has said to a turn's own work.

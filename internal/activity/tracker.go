@@ -57,8 +57,9 @@ type openTurn struct {
 	refusal  *Refusal // until the turn goes on
 	unlisted bool     // the last list of open turns left it out
 
-	claim Claim
-	lent  Work // the waits and allowances of the turns that work for it
+	claim  Claim
+	learnt bool // the store has spoken of its claim
+	lent   Work // the waits and allowances of the turns that work for it
 
 	aborted     string
 	abortedAt   time.Time
@@ -125,6 +126,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	}
 	t.passOn(turn, settings)
 	if r.Event == EventEnd {
+		t.tally(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
 		t.leaveClaim(turn, "")
 		t.end(turn, at, r.Outcome, r.Error)
 	}
@@ -183,8 +185,7 @@ func (t *Tracker) passOn(turn *openTurn, settings policy.Agent) {
 	if turn.aborted != "" {
 		return
 	}
-	tally := t.tally(turn.agent)
-	tally.AliveAt = latest(tally.AliveAt, turn.aliveAt)
+	t.tally(turn.agent).alive(turn.aliveAt)
 	if repeats, _ := turn.cycles.repeats(); repeats < settings.LoopWarn {
 		t.advancedAt = latest(t.advancedAt, turn.aliveAt)
 	}

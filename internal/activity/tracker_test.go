@@ -185,6 +185,34 @@ func TestAWaitCountsAgainstNoTurn(t *testing.T) {
 	}
 }
 
+func TestWaitsMayOverlap(t *testing.T) {
+	for _, ended := range []string{"first", "second"} {
+		s := newScene()
+		s.tell(report{Event: "wait", Call: "first"}, report{Event: "wait", Call: "second"}, report{Event: "result", Call: ended})
+		s.pass(time.Hour)
+		assert.Equal(t, "waiting", s.state(), ended)
+		s.tell(report{Event: "result", Call: "first"}, report{Event: "result", Call: "second"})
+		s.pass(2 * time.Minute)
+		assert.Equal(t, "overdue", s.state(), ended)
+	}
+}
+
+func TestAFreezeUsesUpNoSilenceThatAClaimsOwnerDeclared(t *testing.T) {
+	s := newScene()
+	s.tell(report{Event: "start", Task: "job"})
+	declared := activity.Work{AliveAt: s.now, StepAt: s.now, AllowedFrom: s.now, Allowance: time.Hour}
+	learn := func(work activity.Work) {
+		s.Learn(s.now, s.policy, s.Serving(s.now, s.policy)[0], activity.Claim{Task: "job", Token: 1, Work: work})
+	}
+	learn(declared)
+	s.pass(50 * time.Minute)
+	learn(declared.Shifted(-8 * time.Hour)) // the store's clock has run on, and the tracker's has not
+	s.pass(10 * time.Minute)
+	assert.Equal(t, "working", s.state())
+	s.pass(16 * time.Minute)
+	assert.Equal(t, "aborted", s.state())
+}
+
 func TestAChildMayBeSentAgainBeforeItsParent(t *testing.T) {
 	s := newScene()
 	s.tell(report{Turn: "child", Event: "wait", Parent: "r"}, report{Event: "start"})
@@ -248,6 +276,7 @@ func TestTurnsOfHooks(t *testing.T) {
 func TestTurnsThatNeverEndAreBounded(t *testing.T) {
 	s := newScene()
 	s.tell(report{Agent: "b", Event: "start"}, report{Turn: "serves", Event: "start", Task: "job"})
+	s.Learn(s.now, s.policy, s.Serving(s.now, s.policy)[0], activity.Claim{Task: "job"})
 	for i := range 2000 {
 		s.tell(report{Turn: fmt.Sprint(i), Event: "start"})
 	}

@@ -14,7 +14,8 @@ type Turn struct {
 	Work
 	ID        string    `json:"id"`
 	Agent     string    `json:"agent"`
-	Task      string    `json:"task,omitzero"` // whose claim it serves
+	Task      string    `json:"task,omitzero"`  // whose claim it serves
+	Token     int64     `json:"token,omitzero"` // of that claim, once it is known
 	StartedAt time.Time `json:"started_at"`
 	// Serial tells it from an earlier turn of the same id.
 	Serial int64 `json:"serial,omitzero"`

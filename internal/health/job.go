@@ -105,7 +105,8 @@ func (m *Member) addTurn(turn *activity.Turn, instance string) {
 	served := -1
 	if turn.Task != "" {
 		served = slices.IndexFunc(m.Jobs, func(j *Job) bool {
-			return j.Turn == nil && j.Task.ID == turn.Task && cmp.Or(j.Instance, instance) == instance && !j.Foreign()
+			return j.Turn == nil && j.Task.ID == turn.Task && cmp.Or(j.Instance, instance) == instance &&
+				j.Task.HeldWith(cmp.Or(turn.Token, j.Task.Token)) // a turn can outlive its claim, beside the next one
 		})
 	}
 	if served < 0 {

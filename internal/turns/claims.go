@@ -54,6 +54,8 @@ func (r *reading) claimOf(turn activity.Serving, p *policy.Policy) activity.Clai
 		claim.Lost = fmt.Sprintf("task %s is held by %s, and not by this process", task.ID, task.ClaimedBy)
 	case task.Status == fleet.Completed && task.Token == claim.Token, task.EndedByOwner(claim.Token):
 		claim.Over = true
+	case task.ClaimedBy == turn.Agent && (task.IsRun || task.Status == fleet.InProgress && !task.ClaimedHere()):
+		claim.Over = true // a direct run and another program's claim take no reports
 	default:
 		claim.Lost = task.LostWith(claim.Token).Error()
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -102,5 +103,66 @@ func TestATurnThatIsGoneReleasesOnlyItsOwnClaim(t *testing.T) {
 		assert.EqualValues(t, 2, g.Member("a").Turns)
 		assert.Equal(t, fleet.InProgress, g.Task("job").Status)
 		assert.Equal(t, fleet.InProgress, g.Task("theirs").Status)
+	})
+}
+
+func TestATurnThatIsSentAgainIsNotJudgedBeforeItsClaimIsRead(t *testing.T) {
+	onFakeTime(t, func(g *gateway) {
+		g.Apply(brisk)
+		claim := g.serve("job")
+		g.OK(claim.Progress(g.Ctx, heartbeat.Progress{Expect: time.Hour}))
+		g.stop()
+		after(20 * time.Minute)
+		g.startKeeper()
+		after(time.Second)
+		g.tell("job", report{Event: "start", Task: "job", Token: claim.Token, AgeSeconds: 1200})
+		after(3 * time.Second)
+		assert.Empty(t, g.aborts())
+	})
+}
+
+func TestALoopThatLostItsClaimCostsTheNextClaimNothing(t *testing.T) {
+	onFakeTime(t, func(g *gateway) {
+		g.Apply(brisk)
+		first := g.serve("job")
+		for range 40 {
+			g.tell("job", report{Event: "tool", Tool: "bash", Digest: "same"}, report{Event: "result"})
+			after(3 * time.Second)
+		}
+		require.Len(t, g.aborts(), 1, "which the turn ignores")
+		g.OK(first.Release(g.Ctx))
+		second := g.Claim("a", heartbeat.WithInstance("i"))
+		g.OK(g.Writer([]string{"a", "b"}, heartbeat.WithInstance("i")).Beat(g.Ctx))
+		g.Pass()
+		assert.True(t, g.Task("job").HeldWith(second.Token))
+	})
+}
+
+func TestATurnInADirectRunHasItsOwnClocks(t *testing.T) {
+	onFakeTime(t, func(g *gateway) {
+		run := fleettest.Must(g.Agent("a", heartbeat.WithInstance("i")).StartRun(g.Ctx, "project", 1))
+		g.tell("r", report{Event: "start", Task: run.ID})
+		after(100 * time.Second)
+		assert.Empty(t, g.aborts(), "it has lost no claim")
+		assert.Equal(t, failover.Stuck, g.Health("a").State)
+	})
+}
+
+func TestAnAgentThatHeedsAnAbortIsAlive(t *testing.T) {
+	onFakeTime(t, func(g *gateway) {
+		g.Apply(brisk)
+		writer := g.Writer([]string{"a", "b"}, heartbeat.WithInstance("i"))
+		watch := func(d time.Duration) {
+			for end := time.Now().Add(d); time.Now().Before(end); after(10 * time.Second) {
+				g.OK(writer.Beat(g.Ctx))
+				g.Pass()
+			}
+		}
+		g.tell("chat", report{Event: "start"})
+		watch(130 * time.Second)
+		require.Len(t, g.aborts(), 1)
+		g.tell("chat", report{Event: "end", Outcome: "aborted"})
+		watch(3 * time.Minute)
+		assert.Equal(t, failover.Quiet, g.Health("a").State)
 	})
 }

@@ -109,7 +109,9 @@ func (r *Reporter) noteCall(next stamped) {
 			return c.Call == next.Call && c.Event != activity.EventRefused
 		})
 	case activity.EventModel, activity.EventTool, activity.EventWait, activity.EventRefused:
-		r.calls = slices.DeleteFunc(r.calls, func(c stamped) bool { return c.Call == "" || c.Event == activity.EventWait })
+		r.calls = slices.DeleteFunc(r.calls, func(c stamped) bool {
+			return c.Call == "" || c.Event == activity.EventWait && next.Event != activity.EventWait
+		})
 		r.calls = append(r.calls[max(len(r.calls)+1-maxQueued, 0):], next)
 	}
 }
