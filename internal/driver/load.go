@@ -35,7 +35,7 @@ const ClipLength = 1<<10 + 8
 // View is a selection of tasks that conditions cannot express.
 type View int
 
-// The views. Where and OrderBy apply only to Plain.
+// The views. OrderBy applies only to Plain, and Where also to Unfiled.
 const (
 	Plain View = iota
 	// Heads is the first ready task of each Rank, in each of the queues named by Keys.
@@ -43,6 +43,7 @@ const (
 	// Unfiled is the pending tasks that are in no queue and wait out no delay,
 	// or whose AssignedTo or Priority is no longer what they were queued under.
 	// It leaves out a task with neither a Description nor an AssignedTo, which is not meant for agents.
+	// Under a bound on CreatedAt it may also return tasks whose time is written in a way that it cannot compare.
 	Unfiled
 	// Depths is one record for each queue that has pending tasks, with their number as Depth.
 	Depths
@@ -62,7 +63,8 @@ type Op int
 const (
 	Equal Op = iota
 	Unequal
-	OneOf // Value is a []string
+	OneOf    // Value is a []string
+	HasOneOf // the property is a list, and Value a []string
 	AtMost
 	AtLeast
 	Due // at or before the store's time

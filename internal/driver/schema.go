@@ -118,6 +118,7 @@ type Index struct {
 func Indexes() []Index {
 	return []Index{
 		{Name: "task_claim", Kind: Task, Fields: []string{ClaimID}, Unique: true},
+		{Name: "task_assigned", Kind: Task, Fields: []string{Status, AssignedTo, CreatedAt}, Since: 1},
 		{Name: "task_list_status", Kind: Task, Fields: []string{Status, CreatedAt}, Since: 1},
 		{Name: "task_list_project", Kind: Task, Fields: []string{Project, CreatedAt}, Since: 1},
 		{Name: "task_list_agent", Kind: Task, Fields: []string{ClaimedBy, CreatedAt}, Since: 1},

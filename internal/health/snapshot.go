@@ -1,6 +1,9 @@
 package health
 
-import "github.com/lubdub-go/lubdub/internal/records"
+import (
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/records"
+)
 
 // Snapshot is the fleet as one read found it.
 type Snapshot struct {
@@ -25,6 +28,18 @@ func (s *Snapshot) Parts() []records.Part {
 		records.Heads(&s.Heads, nil),
 		records.AgentsForJudging(&s.Agents, nil),
 		records.OpenInstances(&s.Instances),
+	}
+}
+
+// PartsFor is Parts for a verdict on some agents alone.
+func (s *Snapshot) PartsFor(agents []string) []records.Part {
+	return []records.Part{
+		records.One(&s.Watch, records.WatchKey),
+		records.Where(&s.Roles),
+		records.HeldTasks(&s.Held, driver.Cond{Field: driver.ClaimedBy, Op: driver.OneOf, Value: agents}),
+		records.Heads(&s.Heads, agents),
+		records.AgentsForJudging(&s.Agents, agents),
+		records.OpenInstances(&s.Instances, driver.Cond{Field: "agents", Op: driver.HasOneOf, Value: agents}),
 	}
 }
 

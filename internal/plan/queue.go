@@ -75,3 +75,17 @@ func queueLabel(name string) string {
 	}
 	return "the queue of " + name
 }
+
+// UnusedQueues lists the queues that have been empty and untouched for the retention. Filing a task makes its queue again.
+func UnusedQueues(s *Snapshot) (unused []records.Queue) {
+	busy := make(map[string]bool, len(s.Heads))
+	for i := range s.Heads {
+		busy[s.Heads[i].Queue] = true
+	}
+	for _, queue := range s.Queues {
+		if !busy[queue.Name] && s.Now.Sub(records.Latest(queue.TakenAt, queue.FiledAt)) > s.Policy.Retention && len(unused) < Batch {
+			unused = append(unused, queue)
+		}
+	}
+	return unused
+}

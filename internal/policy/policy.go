@@ -117,7 +117,7 @@ func (p *Policy) Agent(name string) Agent {
 		agent.Standby = []string{OpsAgent}
 	}
 	if agent.Keywords == nil {
-		agent.Keywords = defaultKeywords(name)
+		agent.Keywords = slices.Clone(defaultKeywords[name])
 	}
 	return agent
 }
@@ -144,18 +144,22 @@ func (a Agent) AllModels() []string {
 	return slices.Compact(models)
 }
 
-func defaultKeywords(agent string) []string {
-	switch agent {
-	case "researcher":
-		return []string{"research", "investigate", "find", "search", "sources", "study"}
-	case "writer":
-		return []string{"write", "draft", "edit", "rewrite", "summarize", "summarise", "article", "blog"}
-	case "developer":
-		return []string{"code", "implement", "fix", "bug", "debug", "refactor", "develop"}
-	case "analyst":
-		return []string{"analyze", "analyse", "analysis", "metrics", "statistics", "forecast", "trend"}
-	case OpsAgent:
-		return []string{"deploy", "restart", "monitor", "incident", "outage", "backup", "infrastructure"}
+// WithKeywords lists, sorted, the agents that may have keywords: their own, or those of their name.
+func (p *Policy) WithKeywords() []string {
+	names := slices.Collect(maps.Keys(defaultKeywords))
+	for name, agent := range p.Agents {
+		if len(agent.Keywords) > 0 {
+			names = append(names, name)
+		}
 	}
-	return nil
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+var defaultKeywords = map[string][]string{
+	"researcher": {"research", "investigate", "find", "search", "sources", "study"},
+	"writer":     {"write", "draft", "edit", "rewrite", "summarize", "summarise", "article", "blog"},
+	"developer":  {"code", "implement", "fix", "bug", "debug", "refactor", "develop"},
+	"analyst":    {"analyze", "analyse", "analysis", "metrics", "statistics", "forecast", "trend"},
+	OpsAgent:     {"deploy", "restart", "monitor", "incident", "outage", "backup", "infrastructure"},
 }

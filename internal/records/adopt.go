@@ -10,9 +10,17 @@ import (
 	"github.com/lubdub-go/lubdub/internal/driver"
 )
 
-// scanEvery keeps another program's task claimable within 5 s. A scan reads
-// every pending task, so the whole fleet shares one schedule.
+// scanEvery keeps another program's task claimable within 5 s. The whole fleet shares one schedule.
 const scanEvery = 4 * time.Second
+
+// A sweep is a scan of every pending task. No index of Neo4j's finds what a node lacks, so with
+// a long backlog the sweeps are spaced out, and the scans between them read only what is new.
+const (
+	sweptEachScan = 10_000 // pending tasks
+	restPerSweep  = 200    // times what it took
+	longestRest   = 5 * time.Minute
+	clockSlack    = time.Minute // how far behind another program's clock may be
+)
 
 const (
 	refileBatch = 500
@@ -30,8 +38,8 @@ func DueTasks(into *[]Task) Part {
 }
 
 // UnfiledTasks reads up to limit pending tasks that another program wrote or changed; 0 is all.
-func UnfiledTasks(into *[]Task, limit int) Part {
-	return Some(into, driver.Select{View: driver.Unfiled, Limit: limit, Omit: BulkyProps()})
+func UnfiledTasks(into *[]Task, limit int, conds ...driver.Cond) Part {
+	return Some(into, driver.Select{View: driver.Unfiled, Where: conds, Limit: limit, Omit: BulkyProps()})
 }
 
 // BlankTasks reads some of the pending tasks that have neither a text nor an assignee. No scan adopts those.
@@ -78,17 +86,44 @@ func (s Store) Ready(ctx context.Context, view View, due []Task) (changed bool, 
 	} else if err != nil {
 		return false, err
 	}
-	start := time.Now()
-	adopted, err := s.Adopt(ctx, func(adopted int) bool { return adopted < adoptAtOnce && time.Since(start) < adoptFor })
+	adopted, err := s.scan(ctx, view)
 	return len(due)+adopted > 0, err
+}
+
+func (s Store) scan(ctx context.Context, view View) (adopted int, err error) {
+	start := time.Now()
+	more := func(adopted int) bool { return adopted < adoptAtOnce && time.Since(start) < adoptFor }
+	if rest := view.Dispatch.SweepAt.Sub(view.Now); rest > 0 && rest <= longestRest {
+		return s.Adopt(ctx, more, driver.Cond{Field: driver.CreatedAt, Op: driver.AtLeast, Value: view.Now.Add(-clockSlack)})
+	}
+	adopted, err = s.Adopt(ctx, more)
+	rest := min(restPerSweep*time.Since(start), longestRest)
+	if err != nil || adopted >= refileBatch || rest <= scanEvery {
+		return adopted, err
+	}
+	var depths map[string]int
+	if view, err = s.Read(ctx, Depths(&depths)); err != nil {
+		return adopted, err
+	}
+	pending := 0
+	for _, depth := range depths {
+		pending += depth
+	}
+	if pending <= sweptEachScan { // the store was only slow
+		return adopted, nil
+	}
+	tx := NewTx(view)
+	tx.Dispatch.SweepAt = view.Now.Add(min(rest, scanEvery*time.Duration(pending)/sweptEachScan))
+	tx.Put(&tx.Dispatch)
+	return adopted, s.Commit(ctx, tx)
 }
 
 // Adopt files every pending task that another program wrote or changed, in
 // batches, for as long as more says so, given how many so far.
-func (s Store) Adopt(ctx context.Context, more func(adopted int) bool) (adopted int, err error) {
+func (s Store) Adopt(ctx context.Context, more func(adopted int) bool, conds ...driver.Cond) (adopted int, err error) {
 	for {
 		var tasks []Task
-		view, err := s.Read(ctx, UnfiledTasks(&tasks, refileBatch))
+		view, err := s.Read(ctx, UnfiledTasks(&tasks, refileBatch, conds...))
 		if err != nil {
 			return adopted, err
 		}

@@ -47,6 +47,8 @@ type Dispatch struct {
 	Key       string
 	Revision  string    `stored:"revision,omitzero"`
 	ScannedAt time.Time `stored:"scanned_at,omitzero"` // the last look for other programs' tasks
+	// SweepAt is when that look is next at every pending task. Until then it is only at new ones.
+	SweepAt time.Time `stored:"sweep_at,omitzero"`
 	// TokenFloor is the highest token of any pruned task. New tasks start there, so that no token of an id is used twice.
 	TokenFloor int64 `stored:"token_floor,omitzero"`
 

@@ -139,6 +139,7 @@ type Queue struct {
 	stored
 	Name    string
 	TakenAt time.Time `stored:"taken_at,omitzero"`
+	FiledAt time.Time `stored:"filed_at,omitzero"` // when a task last joined it
 	// Heads are the first tasks as the monitor saw them at NotedAt. When one
 	// has gone, the queue moved, even if another program took it.
 	Heads   []string  `stored:"heads,omitzero"`
@@ -193,7 +194,7 @@ func (tx *Tx) file(t *Task, delay time.Duration) {
 		t.Rank, t.NotBefore, t.ReadyAt = nil, tx.Now.Add(delay), tx.Now.Add(delay)
 	}
 	t.FiledTo, t.FiledPriority = t.asStored(driver.AssignedTo, t.AssignedTo), t.asStored(driver.Priority, string(t.Priority))
-	tx.Put(&Queue{Name: t.Queue})
+	tx.Put(&Queue{Name: t.Queue, FiledAt: tx.Now})
 	tx.saveTask(t)
 }
 

@@ -2,17 +2,19 @@ package delegation
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/health"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/internal/survey"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -47,24 +49,73 @@ func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error)
 	if err != nil {
 		return Decision{}, err
 	}
-	report, err := failover.Check(ctx, db, failover.CheckOptions{})
-	if err != nil && len(report.Agents) == 0 && !errors.Is(err, failover.ErrNoAgents) {
+	store := records.From(db)
+	named, err := maybeMentioned(ctx, store, task)
+	if err != nil {
 		return Decision{}, err
 	}
-	return route(task, report.Agents, records.From(db).Policy().Policy), nil
+	f, err := survey.Agents(ctx, store, func(s *health.Snapshot) []string { return shortlist(task, named, s) })
+	if err != nil {
+		return Decision{}, err
+	}
+	return route(task, f, store.Policy().Policy), nil
 }
 
-func route(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) Decision {
-	first, reason := firstChoice(task, agents, p)
+// maybeMentioned lists the agents whose names follow an @ in a task that names none.
+func maybeMentioned(ctx context.Context, store records.Store, task fleet.Task) (names []string, _ error) {
+	pieces := splitAtMentions(task.Description)[1:]
+	if task.AssignedTo != "" || len(pieces) == 0 {
+		return nil, nil
+	}
+	var agents []records.Agent
+	view, err := store.Read(ctx, records.Some(&agents, driver.Select{Only: []string{"name"}}))
+	if err != nil {
+		return nil, err
+	}
+	names = slices.Collect(maps.Keys(view.Policy.Agents))
+	for i := range agents {
+		names = append(names, agents[i].Name)
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		lower := strings.ToLower(name)
+		return !slices.ContainsFunc(pieces, func(piece string) bool { return strings.HasPrefix(piece, lower) })
+	}), nil
+}
+
+// shortlist names every agent that can be the first choice, and all who would stand in for those.
+func shortlist(task fleet.Task, named []string, s *health.Snapshot) []string {
+	firsts := []string{task.AssignedTo}
+	if task.AssignedTo == "" {
+		text := wordsOf(task.Description)
+		matching := slices.DeleteFunc(s.Policy.WithKeywords(), func(name string) bool { return len(keywordsIn(text, name, s.Policy)) == 0 })
+		firsts = slices.Concat(named, matching, []string{policy.MainAgent})
+	}
+	all := slices.Clone(firsts)
+	for _, name := range firsts {
+		all = append(all, s.Policy.Agent(name).Standby...)
+	}
+	for _, role := range s.Roles {
+		if slices.Contains(firsts, role.Primary) {
+			all = append(all, role.Current().Holder)
+		}
+	}
+	return all
+}
+
+func route(task fleet.Task, f *health.Fleet, p *policy.Policy) Decision {
+	first, reason := firstChoice(task, f.Names(), p)
 	decision := Decision{Agent: first, Queue: first, Reason: reason, Skipped: []Skip{}}
-	holder := reportOn(first, agents).ServedBy
+	holder := first
+	if m := member(f, first); m != nil && m.Role != nil {
+		holder = m.Role.Current().Holder
+	}
 	tried := map[string]bool{}
 	for _, name := range append([]string{first, holder}, p.Agent(first).Standby...) {
 		if tried[name] {
 			continue
 		}
 		tried[name] = true
-		if why := reportOn(name, agents).Unavailable; why != "" {
+		if why := member(f, name).Unavailable(); why != "" {
 			decision.Skipped = append(decision.Skipped, Skip{name, name + " " + why})
 			continue
 		}
@@ -80,14 +131,15 @@ func route(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) Dec
 	return decision
 }
 
-func reportOn(name string, agents []failover.AgentReport) failover.AgentReport {
-	if i := slices.IndexFunc(agents, func(a failover.AgentReport) bool { return a.Name == name }); i >= 0 {
-		return agents[i]
+// member returns nil for an agent that is not in the fleet, as one that has retired is not.
+func member(f *health.Fleet, name string) *health.Member {
+	if m := f.ByName[name]; m != nil && m.InFleet {
+		return m
 	}
-	return failover.AgentReport{Name: name, ServedBy: name, Unavailable: "is not in the fleet"}
+	return nil
 }
 
-func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Policy) (agent, reason string) {
+func firstChoice(task fleet.Task, agents []string, p *policy.Policy) (agent, reason string) {
 	if task.AssignedTo != "" {
 		return task.AssignedTo, "the request names it"
 	}
@@ -97,17 +149,21 @@ func firstChoice(task fleet.Task, agents []failover.AgentReport, p *policy.Polic
 	text := wordsOf(task.Description)
 	var best []string
 	for _, candidate := range agents {
-		matched := slices.DeleteFunc(slices.Clone(p.Agent(candidate.Name).Keywords), func(keyword string) bool {
-			return !strings.Contains(text, wordsOf(keyword))
-		})
+		matched := keywordsIn(text, candidate, p)
 		if len(matched) > len(best) {
-			agent, best = candidate.Name, matched
+			agent, best = candidate, matched
 		}
 	}
 	if agent != "" {
 		return agent, "its keywords match: " + human.Join(best)
 	}
 	return policy.MainAgent, "it is the default agent"
+}
+
+func keywordsIn(words, agent string, p *policy.Policy) []string {
+	return slices.DeleteFunc(slices.Clone(p.Agent(agent).Keywords), func(keyword string) bool {
+		return !strings.Contains(words, wordsOf(keyword))
+	})
 }
 
 // word keeps the ends of "c++" and "c#", but not the start of a "#tag".
@@ -122,20 +178,24 @@ func inWord(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r) || r == '_'
 }
 
-// mentioned returns the first agent named as @name. An e-mail address is no mention, and the longest name wins.
-func mentioned(text string, agents []failover.AgentReport) string {
+func splitAtMentions(text string) []string {
 	const maxMentions = 100
-	pieces := strings.SplitN(strings.ToLower(text), "@", maxMentions+2)
+	return strings.SplitN(strings.ToLower(text), "@", maxMentions+2)
+}
+
+// mentioned returns the first agent named as @name. An e-mail address is no mention, and the longest name wins.
+func mentioned(text string, agents []string) string {
+	pieces := splitAtMentions(text)
 	for i := 1; i < len(pieces); i++ {
 		if before := pieces[i-1]; strings.TrimRightFunc(before, inWord) != before {
 			continue
 		}
 		found := ""
 		for _, agent := range agents {
-			rest, ok := strings.CutPrefix(pieces[i], strings.ToLower(agent.Name))
+			rest, ok := strings.CutPrefix(pieces[i], strings.ToLower(agent))
 			rest = strings.TrimPrefix(rest, "-")
-			if ok && strings.TrimLeftFunc(rest, inWord) == rest && len(agent.Name) > len(found) {
-				found = agent.Name
+			if ok && strings.TrimLeftFunc(rest, inWord) == rest && len(agent) > len(found) {
+				found = agent
 			}
 		}
 		if found != "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/survey"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -86,15 +87,13 @@ func check(ctx context.Context, store records.Store, s *health.Snapshot, o Check
 		return Report{}, errs.New(ErrNoAgents, "there is no fleet in %s: nothing has written to it", store).
 			WithHint("Start heartbeat-writer, or name the store with LUBDUB_DB or NEO4J_URI.")
 	}
-	report, anyIdle := reportOn(s, s.Clock(), o)
-	if anyIdle { // an agent is idle only if no other program's task waits for it either
-		known := len(s.Heads)
-		if err := loadUnfiled(ctx, store, s); err != nil {
-			return Report{}, err
-		}
-		if len(s.Heads) > known {
-			report, _ = reportOn(s, s.Clock(), o)
-		}
+	report, idle := reportOn(s, s.Clock(), o)
+	awaited, err := survey.AddUnfiled(ctx, store, s, idle) // an agent is idle only if no other program's task waits for it either
+	if err != nil {
+		return Report{}, err
+	}
+	if awaited {
+		report, _ = reportOn(s, s.Clock(), o)
 	}
 	if len(report.Agents) == 0 {
 		return Report{}, errs.New(ErrNoAgents, "there are no agents to judge in %s", store).
@@ -103,7 +102,7 @@ func check(ctx context.Context, store records.Store, s *health.Snapshot, o Check
 	return report, nil
 }
 
-func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report, anyIdle bool) {
+func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report, idle []*health.Member) {
 	f := health.Gather(s)
 	chosen := f.Choose(o.Agents)
 	report = Report{
@@ -113,7 +112,10 @@ func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report
 	for i, m := range chosen {
 		report.Agents[i] = reportOnAgent(m, c, o)
 		report.raise(report.Agents[i].Severity)
-		anyIdle = anyIdle || m.Unattended(c)
+		// In the infra tier, a waiting task counts only against an agent that may have no process.
+		if m.Unattended(c) && (o.Tier != InfraTier || m.Settings.InstancesWanted() == 0) {
+			idle = append(idle, m)
+		}
 	}
 	d := f.DegradationOf(chosen)
 	if report.DegradedCount = len(d.Members); report.DegradedCount > 0 {
@@ -128,7 +130,7 @@ func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report
 		report.Notes = append(report.Notes, note)
 		report.raise(fleet.Critical)
 	}
-	return report, anyIdle
+	return report, idle
 }
 
 // problemsOf lists the open problems, less those of agents that were not named.

@@ -1,10 +1,14 @@
 package failover
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/plan"
+	"github.com/lubdub-go/lubdub/internal/records"
 )
 
 // tidy does the chores that can wait for the verdicts.
@@ -29,5 +33,29 @@ func (m *Monitor) tidy(ctx context.Context, s *plan.Snapshot, report *PassReport
 	if !more {
 		m.tidiedAt = s.Now
 	}
-	return m.commitAll(ctx, steps, report)
+	return cmp.Or(m.commitAll(ctx, steps, report), m.pruneQueues(ctx, view, plan.UnusedQueues(s)))
+}
+
+// pruneQueues looks again afterwards, since an earlier release files a task without leaving a mark on its queue.
+func (m *Monitor) pruneQueues(ctx context.Context, view records.View, unused []records.Queue) error {
+	if len(unused) == 0 {
+		return nil
+	}
+	tx, names := records.NewTx(view), make([]string, len(unused))
+	for i := range unused {
+		queue := &unused[i]
+		tx.Delete(queue, &queue.TakenAt, &queue.FiledAt)
+		names[i] = queue.Name
+	}
+	err := m.store.Commit(ctx, tx)
+	if errors.Is(err, driver.ErrConflict) {
+		return nil
+	}
+	var heads []records.Task
+	return cmp.Or(err, m.store.Update(ctx, func(tx *records.Tx) error {
+		for i := range heads {
+			tx.Put(&records.Queue{Name: heads[i].Queue, FiledAt: tx.Now})
+		}
+		return nil
+	}, records.Heads(&heads, names)))
 }

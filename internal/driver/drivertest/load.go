@@ -179,7 +179,16 @@ func loadUnfiled(f *fixture) {
 	)
 	unfiled := driver.Select{Kind: driver.Task, View: driver.Unfiled}
 	assert.ElementsMatch(f, []string{"foreign", "only assigned", "reset", "reassigned", "unassigned", "raised"}, f.keys(unfiled))
-	unfiled.Limit = 2
+	unfiled.Where = []driver.Cond{{Field: driver.AssignedTo, Op: driver.OneOf, Value: []string{"p", "nobody"}}}
+	assert.ElementsMatch(f, []string{"only assigned", "reassigned"}, f.keys(unfiled))
+	for key, at := range map[string]any{"timed": noon, "text": "2020-01-01 10:00:00", "number": int64(1_600_000_000)} {
+		f.commit(put(driver.Task, key, driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "p", driver.CreatedAt: at}))
+	}
+	unfiled.Where = append(unfiled.Where, driver.Cond{Field: driver.CreatedAt, Op: driver.AtMost, Value: noon})
+	assert.Subset(f, f.keys(unfiled), []string{"timed", "text", "number"})
+	unfiled.Where = []driver.Cond{{Field: driver.CreatedAt, Op: driver.AtLeast, Value: noon}}
+	assert.Contains(f, f.keys(unfiled), "timed")
+	unfiled.Limit, unfiled.Where = 2, nil
 	assert.Len(f, f.keys(unfiled), 2)
 
 	depths := map[string]any{}

@@ -58,7 +58,12 @@ func (s *Store) view(sel driver.Select, now time.Time) []driver.Record {
 	case driver.Heads:
 		return s.heads(sel.Keys)
 	case driver.Unfiled:
-		return s.filter(driver.Task, unfiled)
+		return s.filter(driver.Task, func(r driver.Record) bool {
+			return unfiled(r) && !slices.ContainsFunc(sel.Where, func(c driver.Cond) bool {
+				_, dated := r.Props[c.Field].(time.Time)
+				return (dated || c.Field != driver.CreatedAt) && !holds(c, r.Props[c.Field], now)
+			})
+		})
 	case driver.Depths:
 		return s.depths()
 	}
@@ -142,6 +147,9 @@ func holds(c driver.Cond, value any, now time.Time) bool {
 		return equal(value, c.Value) == (c.Op == driver.Equal)
 	case driver.OneOf:
 		return slices.ContainsFunc(c.Value.([]string), func(one string) bool { return value == one })
+	case driver.HasOneOf:
+		list, _ := value.([]string)
+		return slices.ContainsFunc(list, func(one string) bool { return slices.Contains(c.Value.([]string), one) })
 	case driver.Due:
 		return holds(driver.Cond{Op: driver.AtMost, Value: now}, value, now)
 	case driver.AtMost, driver.AtLeast:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -79,7 +80,7 @@ func selectClauses(sel driver.Select, schema int64, prefix string, args params) 
   CALL { WITH queue, rank %s %s RETURN found LIMIT 1 } WITH found`,
 			seekReady("t", ">= 0"), driver.LastRank, seekReady("n", "= rank"), read("queue, rank, ", inRank)) + limit
 	case driver.Unfiled:
-		return "MATCH (n:Task) USING INDEX SEEK n:Task(status) WHERE " + isUnfiled("n") + read("", isUnfiled) + limit
+		return matchUnfiled(sel, schema, param) + read("", isUnfiled) + limit
 	}
 	meets := func(variable string) string { return conditions(variable, sel, param) }
 	match := "MATCH (n:" + nodeOf(sel.Kind).label + ")" + indexHint(sel, schema) + " WHERE " + meets("n")
@@ -95,6 +96,25 @@ func selectClauses(sel driver.Select, schema int64, prefix string, args params) 
 	}
 	match += " WITH n ORDER BY n." + strings.Join(order, direction+", n.") + direction
 	return match + limit + read("", meets) // a limit that came later would have the server sort every node
+}
+
+// matchUnfiled binds n to the unfiled tasks. An index has each type of value in a range of its own,
+// so a bound on the time of creation is one seek for each type: for texts and numbers, of them all.
+func matchUnfiled(sel driver.Select, schema int64, param func(name string, value any) string) string {
+	hinted := sel
+	hinted.Where = append([]driver.Cond{driver.Is(driver.Status, driver.Pending)}, sel.Where...)
+	var bounds, bounded string
+	if i := slices.IndexFunc(sel.Where, func(c driver.Cond) bool { return c.Field == driver.CreatedAt }); i >= 0 {
+		cond, every := sel.Where[i], `'', 0`
+		if cond.Op == driver.AtMost {
+			every = `'\uFFFF', 1e308`
+		}
+		bounds = fmt.Sprintf("UNWIND [%[1]s, localdatetime({datetime: %[1]s}), %[2]s] AS bound\n  ", param("bound", cond.Value), every)
+		bounded = "n.created_at " + operator(cond.Op) + " bound AND "
+		sel.Where = slices.Delete(slices.Clone(sel.Where), i, i+1)
+	}
+	tests := bounded + conditions("n", sel, param) + " AND " + isUnfiled("n")
+	return bounds + "MATCH (n:Task)" + indexHint(hinted, schema) + " WHERE " + tests
 }
 
 // isUnfiled runs on every pending task. The CASE keeps the planner from reading each id first, which costs a third more.
@@ -131,6 +151,9 @@ func conditions(variable string, sel driver.Select, param func(name string, valu
 		test := variable + "." + cond.Field + " " + operator(cond.Op)
 		if cond.Value != nil {
 			test += " " + param(fmt.Sprintf("v%d", i), cond.Value)
+		}
+		if cond.Op == driver.HasOneOf {
+			test = fmt.Sprintf("any(one IN %s.%s WHERE one IN %s)", variable, cond.Field, param(fmt.Sprintf("v%d", i), cond.Value))
 		}
 		tests = append(tests, test)
 	}

@@ -83,6 +83,11 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 	case driver.Unfiled:
 		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled +
 			fmt.Sprintf(" AND (%s <> '' OR %s <> '')", field(driver.AssignedTo), field(driver.Description))
+		// Only lubdub writes here, so few tasks are unfiled, and a bound on their time would save nothing.
+		tests, values := conditions(slices.DeleteFunc(slices.Clone(sel.Where), func(c driver.Cond) bool {
+			return c.Field == driver.CreatedAt
+		}), now)
+		query, args = strings.Join(append([]string{query}, tests...), " AND "), values
 	default:
 		query, args = plainSelect(sel, schema, now)
 		query = "SELECT key, " + props + query
@@ -94,36 +99,14 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 }
 
 func plainSelect(sel driver.Select, schema int64, now any) (query string, args []any) {
-	const inList = " IN (SELECT value FROM json_each(?))"
 	query = " FROM " + table(sel.Kind)
 	undated := slices.ContainsFunc(sel.Where, func(c driver.Cond) bool { return c.Op == driver.Undated })
 	if index, ok := driver.IndexFor(sel, schema); ok && !undated { // which the planner finds in an index of times
 		query += " INDEXED BY " + index.Name
 	}
-	var tests []string
-	test := func(sql string, values ...any) { tests, args = append(tests, sql), append(args, values...) }
+	tests, args := conditions(sel.Where, now)
 	if sel.Keys != nil {
-		test("key"+inList, toJSON(sel.Keys))
-	}
-	for _, cond := range sel.Where {
-		switch property := field(cond.Field); cond.Op {
-		case driver.Equal:
-			test(property+" = ?", storable(cond.Value))
-		case driver.Unequal:
-			test(property+" <> ?", storable(cond.Value))
-		case driver.OneOf:
-			test(property+" IS NOT NULL AND "+property+inList, toJSON(cond.Value))
-		case driver.AtMost:
-			test(property+" <= ?", storable(cond.Value))
-		case driver.AtLeast:
-			test(property+" >= ?", storable(cond.Value))
-		case driver.Due:
-			test(property+" <= ?", now)
-		case driver.Present:
-			test(property + " IS NOT NULL")
-		case driver.Absent, driver.Undated:
-			test(property + " IS NULL")
-		}
+		tests, args = append(tests, "key"+inList), append(args, toJSON(sel.Keys))
 	}
 	if len(tests) > 0 {
 		query += " WHERE " + strings.Join(tests, " AND ")
@@ -136,4 +119,33 @@ func plainSelect(sel driver.Select, schema int64, now any) (query string, args [
 		query += " ORDER BY " + field(sel.OrderBy) + direction + ", rowid" + direction // which every index ends with
 	}
 	return query, args
+}
+
+const inList = " IN (SELECT value FROM json_each(?))"
+
+func conditions(where []driver.Cond, now any) (tests []string, args []any) {
+	test := func(sql string, values ...any) { tests, args = append(tests, sql), append(args, values...) }
+	for _, cond := range where {
+		switch property := field(cond.Field); cond.Op {
+		case driver.Equal:
+			test(property+" = ?", storable(cond.Value))
+		case driver.Unequal:
+			test(property+" <> ?", storable(cond.Value))
+		case driver.OneOf:
+			test(property+" IS NOT NULL AND "+property+inList, toJSON(cond.Value))
+		case driver.HasOneOf:
+			test("EXISTS (SELECT 1 FROM json_each(props, '$."+cond.Field+"') WHERE value"+inList+")", toJSON(cond.Value))
+		case driver.AtMost:
+			test(property+" <= ?", storable(cond.Value))
+		case driver.AtLeast:
+			test(property+" >= ?", storable(cond.Value))
+		case driver.Due:
+			test(property+" <= ?", now)
+		case driver.Present:
+			test(property + " IS NOT NULL")
+		case driver.Absent, driver.Undated:
+			test(property + " IS NULL")
+		}
+	}
+	return tests, args
 }
