@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -81,7 +82,7 @@ func (l *lab) asynqDrain(ctx context.Context, synced bool) side {
 
 func (l *lab) asynqRecovery(ctx context.Context) []row {
 	hire := func() *process {
-		p := start(exec.Command(filepath.Join(l.folder, "bench"), "-as", "asynq", l.redis.Options().Addr))
+		p := start(exec.Command(filepath.Join(l.folder, "bench"), "-asynq", l.redis.Options().Addr))
 		p.line()
 		return p
 	}
@@ -95,4 +96,15 @@ func (l *lab) asynqRecovery(ctx context.Context) []row {
 		survivor.line()
 	})()
 	return []row{{work: "`kill -9` to resumed work, Asynq's defaults", beside: "Asynq " + show(took) + " (one trial)"}}
+}
+
+// runAsynqWorker is a worker on Asynq's defaults. It prints its pid, and a line when its endless handler starts.
+func runAsynqWorker(address string) {
+	fmt.Println(os.Getpid())
+	server := asynq.NewServer(asynq.RedisClientOpt{Addr: address}, asynq.Config{})
+	check(server.Run(asynq.HandlerFunc(func(ctx context.Context, _ *asynq.Task) error {
+		fmt.Println("handling")
+		<-ctx.Done()
+		return ctx.Err()
+	})))
 }

@@ -2,11 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
+	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -38,9 +37,6 @@ RETURN t.id`
 	bareSeed = `
 MERGE (:BareQueue {name: 'any'}) WITH 1 AS one UNWIND range(1, $n) AS i
 CREATE (:BareTask {id: randomUUID(), description: $description, status: 'pending', queue: 'any', rank: 2, created_at: $now + duration({nanoseconds: i})})`
-	plainSeed = `
-UNWIND range(1, $n) AS i
-CREATE (:Task {id: randomUUID(), description: $description, status: 'pending', priority: 'normal', created_at: $now + duration({nanoseconds: i})})`
 )
 
 func (g *graph) createBareSchema(ctx context.Context) {
@@ -52,50 +48,8 @@ func (g *graph) createBareSchema(ctx context.Context) {
 
 const pendingTasks = 3000
 
-// worker claims and completes one task, and returns its id, or "" if there was none.
-type worker func() string
-
-// drain runs a worker for each agent until the queue is empty or the time is up,
-// and returns the time for each distinct task, and how many were claimed more than once.
-func drain(agents int, limit time.Duration, hire func(agent string) worker) (each time.Duration, repeats int) {
-	var mu sync.Mutex
-	var running sync.WaitGroup
-	won, start := map[string]int{}, time.Now()
-	for _, name := range agentNames(agents) {
-		work := hire(name)
-		running.Go(func() {
-			for id := work(); id != ""; id = work() {
-				mu.Lock()
-				if won[id]++; won[id] == 2 {
-					repeats++
-				}
-				mu.Unlock()
-				if time.Since(start) > limit {
-					return
-				}
-			}
-		})
-	}
-	running.Wait()
-	return time.Since(start) / time.Duration(len(won)), repeats
-}
-
-func lubdubWorker(ctx context.Context, s site) func(string) worker {
-	return func(name string) worker {
-		agent := heartbeat.NewAgent(s.db(), name)
-		return func() string {
-			claim, err := agent.Claim(ctx)
-			if errors.Is(err, fleet.ErrNoTask) {
-				return ""
-			}
-			check(must(claim, err).Complete(ctx, "done"))
-			return claim.ID
-		}
-	}
-}
-
-func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(string) worker {
-	return func(name string) worker {
+func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(string) load.Worker {
+	return func(name string) load.Worker {
 		return func() string {
 			rows := g.run(ctx, claim, params{"agent": name, "queue": "any"})
 			if len(rows) == 0 {
@@ -110,59 +64,63 @@ func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(s
 
 func rate(each time.Duration) string { return count(int(time.Second/each)) + "/s" }
 
-func (l *lab) claims(ctx context.Context) []row {
-	g := l.graph
-	g.createBareSchema(ctx)
-	once := func(each time.Duration, repeats int) time.Duration {
-		if repeats > 0 {
-			check(fmt.Errorf("%d tasks were claimed twice", repeats))
-		}
-		return each
+// drains returns, for each build and for the bare statement, a side that gives the time for each task.
+func (l *lab) drains(ctx context.Context, workers int) (sides builds[side], bare side, stop func()) {
+	fresh := func(s site) {
+		s.wipe(ctx)
+		seedAgents(ctx, s, workers)
 	}
-	lubdub := func(s site, workers int, limit time.Duration) side {
-		return func() time.Duration {
-			s.wipe(ctx)
-			seedAgents(ctx, s, workers)
+	l.wipe(ctx)
+	l.graph.createBareSchema(ctx)
+	orders, stop := l.subjects("drain", workers)
+	for i, s := range slices.Repeat(l.sites(), 2) {
+		sides[i] = func() time.Duration {
+			fresh(s)
 			seedPending(ctx, s, pendingTasks)
-			return once(drain(workers, limit, lubdubWorker(ctx, s)))
+			return orders[i]()
 		}
 	}
-	seed := func(cypher string, workers int) {
-		g.wipe(ctx)
-		seedAgents(ctx, g, workers)
-		g.run(ctx, cypher, params{"n": pendingTasks, "description": description})
-	}
-	bare := func(workers int, limit time.Duration) side {
-		return func() time.Duration {
-			seed(bareSeed, workers)
-			return once(drain(workers, limit, g.cypherWorker(ctx, bareClaim, bareComplete)))
-		}
-	}
-	// Every side gets the same time, since the baseline speeds up as its queue empties.
-	const limit = 1500 * time.Millisecond
-	baseline := func() time.Duration {
-		seed(plainSeed, 6)
-		each, _ := drain(6, limit, g.cypherWorker(ctx, l.baseline["claim"], l.baseline["complete"]))
-		return each
-	}
+	return sides, func() time.Duration {
+		fresh(l.graph)
+		l.graph.run(ctx, bareSeed, params{"n": pendingTasks, "description": description})
+		return load.Drain(workers, 1500*time.Millisecond, l.graph.cypherWorker(ctx, bareClaim, bareComplete))
+	}, stop
+}
 
-	// On two cores, Java's compiler takes a quarter of the server's time for minutes, and every side speeds up severalfold.
-	for start := time.Now(); time.Since(start) < 4*time.Minute; {
-		interleave(0, 1, lubdub(g, 6, 3*limit), bare(6, 3*limit), baseline, lubdub(g, 32, limit), bare(32, limit))
+// warm runs sides while Java's compiler speeds each of them up severalfold.
+func warm(period time.Duration, sides ...side) {
+	for start := time.Now(); time.Since(start) < period; {
+		interleave(0, 1, sides...)
 	}
-	t := interleave(0, 9, lubdub(g, 6, limit), bare(6, limit), baseline, lubdub(g, 32, limit), bare(32, limit))
-	ours, locked, plain, ours32, locked32 := t[0], t[1], t[2], t[3], t[4]
-	t = interleave(0, 3, lubdub(l.file, 6, limit), lubdub(l.file, 32, limit), l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
-	onFile, onFile32, asynq, asynqSynced := t[0], t[1], t[2], t[3]
+}
 
+func (l *lab) claims(ctx context.Context) []row {
+	sides, bare, stop := l.drains(ctx, 6)
+	defer stop()
+	warm(70*time.Second, sides[0], sides[2], bare)
+	took, peers := alternate(0, 7, sides, bare)
+	asynq := interleave(0, 3, l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
 	const six = "Claim and complete, 6 workers"
-	faster, share, kept := ratio(plain, ours), ratio(locked, ours), min(ratio(ours, ours32), ratio(onFile, onFile32))
+	rates, share := each(took, rate), ratio(peers[0], took[0])
 	return []row{
-		{six, rate(ours), rate(onFile), "baseline " + rate(plain), "7× its rate", verdict(faster >= 7, "%.1f×", faster)},
-		{six, rate(ours), rate(onFile), "bare locked " + rate(locked), "60% of its rate", verdict(share >= 0.6, "%.0f%%", 100*share)},
-		{six, rate(ours), rate(onFile), "Asynq " + rate(asynq) + "; with fsync " + rate(asynqSynced), "", ""},
-		{"Claim and complete, 32 workers", rate(ours32), rate(onFile32), "bare locked " + rate(locked32), "no collapse (70% of 6 workers')", verdict(kept >= 0.7, "%.0f%%", 100*kept)},
+		beside(six, rates, "no worse", within(1, took)),
+		{six, rates[0], rates[1], "bare locked " + rate(peers[0]), "62% of its rate", verdict(share >= 0.62, "%.0f%%", 100*share)},
+		{six, rates[0], rates[1], "Asynq " + rate(asynq[0]) + "; with fsync " + rate(asynq[1]), "", ""},
 	}
+}
+
+func (l *lab) contention(ctx context.Context) []row {
+	six, _, stopSix := l.drains(ctx, 6)
+	defer stopSix()
+	more, bare, stop := l.drains(ctx, 32)
+	defer stop()
+	warm(45*time.Second, six[0], more[0], bare)
+	onGraph, onFile := interleave(0, 5, six[0], more[0], bare), interleave(0, 3, six[1], more[1])
+	kept := min(ratio(onGraph[0], onGraph[1]), ratio(onFile[0], onFile[1]))
+	return []row{{
+		"Claim and complete, 32 workers", rate(onGraph[1]), rate(onFile[1]), "bare locked " + rate(onGraph[2]),
+		"no collapse (70% of 6 workers')", verdict(kept >= 0.7, "%.0f%%", 100*kept),
+	}}
 }
 
 // claimCosts times one worker's claims, and keeps its queue near the length that it has.
@@ -181,8 +139,8 @@ func claimCosts(ctx context.Context, s site, period time.Duration) (samples []ti
 }
 
 func (l *lab) backlogs(ctx context.Context) (rows []row) {
-	// A period that takes in three of lubdub's scans for other programs' tasks.
-	const period = 12 * time.Second
+	// A period that takes in two of lubdub's scans for other programs' tasks.
+	const period = 8 * time.Second
 	measure := func(warmUp time.Duration) (samples [][]time.Duration) {
 		for _, s := range l.sites() {
 			claimCosts(ctx, s, warmUp)
@@ -200,8 +158,8 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 	l.onBoth(func(s site) {
 		s.drop(ctx, fleet.Pending)
 		seedPending(ctx, s, 1000)
-		template := lubdubWorker(ctx, s)(agentNames(1)[0])()
-		s.clone(ctx, template, 1, 1_000_000, "done-", map[string]string{driver.ClaimID: "done-"})
+		template := load.Lubdub(ctx, s.db())(agentNames(1)[0])()
+		s.clone(ctx, template, 1, 250_000, "done-", map[string]string{driver.ClaimID: "done-"})
 	})
 	manyFinished := measure(period / 2)
 
@@ -216,6 +174,6 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 	return []row{
 		{work: "One claim, 1,000 pending", neo4j: cell(few[0]), sqlite: cell(few[1])},
 		compare("One claim, 100,000 pending", manyPending),
-		compare("One claim, 1,000,000 finished", manyFinished),
+		compare("One claim, 250,000 finished", manyFinished),
 	}
 }

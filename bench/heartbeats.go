@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -15,18 +16,15 @@ import (
 func (l *lab) beats(ctx context.Context) (rows []row) {
 	for _, size := range []struct{ agents, warmUps, rounds int }{{6, 2500, 501}, {1000, 40, 61}, {10_000, 4, 15}} {
 		l.wipe(ctx)
-		writers := fromBoth(l, func(s site) *heartbeat.Writer { return seedAgents(ctx, s, size.agents) })
+		l.onBoth(func(s site) { seedAgents(ctx, s, size.agents) })
 		names := slices.Sorted(slices.Values(agentNames(size.agents)))
-		took := interleave(size.warmUps, size.rounds,
-			timed(func() { check(writers[0].Beat(ctx)) }),
-			timed(func() { l.graph.run(ctx, l.baseline["beat"], params{"names": names}) }))
-		// By itself, or whichever side followed it would find the server's threads asleep.
-		onFile := interleave(2, min(size.rounds, 101), timed(func() { check(writers[1].Beat(ctx)) }))
-		times := ratio(took[0], took[1])
-		rows = append(rows, row{
-			"One beat, " + count(size.agents) + " agents", show(took[0]), show(onFile[0]),
-			"bare UNWIND " + show(took[1]), "within 1.3×", verdict(times <= 1.3, "%.2f×", times),
-		})
+		sides, stop := l.subjects("beat", size.agents)
+		bare := timed(func() { l.graph.run(ctx, l.baseline["beat"], params{"names": names}) })
+		took, peers := alternate(size.warmUps, size.rounds, sides, bare)
+		stop()
+		work, times := "One beat, "+count(size.agents)+" agents", ratio(took[0], peers[0])
+		rows = append(rows, noWorse(work, took),
+			row{work, show(took[0]), show(took[1]), "bare UNWIND " + show(peers[0]), "within 1.3×", verdict(times <= 1.3, "%.2f×", times)})
 	}
 	return rows
 }
@@ -37,21 +35,21 @@ func (l *lab) checks(ctx context.Context) (rows []row) {
 	for _, size := range []struct {
 		agents, warmUps, rounds int
 		target                  float64
-	}{{6, 1000, 15, 15}, {10_000, 10, 7, 5}} {
+	}{{6, 1000, 101, 15}, {10_000, 10, 11, 5}} {
 		l.wipe(ctx)
 		l.onBoth(func(s site) { seedAgents(ctx, s, size.agents) })
 		for range size.warmUps { // the server compiles its hot code only after many calls
 			must(failover.Check(ctx, l.graph.db(), failover.CheckOptions{}))
 			l.graph.run(ctx, l.baseline["read"], params{})
 		}
-		took := interleave(2, size.rounds,
-			whole(func() *exec.Cmd { return l.program(l.graph, "failover-check") }),
-			whole(func() *exec.Cmd { return l.program(l.file, "failover-check") }),
-			whole(func() *exec.Cmd { return l.python("check") }))
-		faster := ratio(took[2], took[0])
-		rows = append(rows, row{
-			"`failover-check`, " + count(size.agents) + " agents", show(took[0]), show(took[1]),
-			"baseline " + show(took[2]), fmt.Sprintf("%g× faster", size.target), verdict(faster >= size.target, "%.1f×", faster),
+		took, _ := alternate(size.warmUps/10, size.rounds, inTurn(l, func(s site) side {
+			return whole(func() *exec.Cmd { return l.program(s, "failover-check") })
+		}))
+		baseline := interleave(1, 5, whole(func() *exec.Cmd { return l.python("check") }))[0]
+		work, faster := "`failover-check`, "+count(size.agents)+" agents", ratio(baseline, took[0])
+		rows = append(rows, noWorse(work, took), row{
+			work, show(took[0]), show(took[1]),
+			"baseline " + show(baseline), fmt.Sprintf("%g× faster", size.target), verdict(faster >= size.target, "%.1f×", faster),
 		})
 	}
 	return rows
@@ -89,19 +87,11 @@ func seedBusyAgents(ctx context.Context, s site, n int) {
 	enqueue(ctx, s.db(), "")
 	template := must(heartbeat.NewAgent(s.db(), agentNames(1)[0]).Claim(ctx)).ID
 	s.clone(ctx, template, 2, n, template+"-", map[string]string{
-		driver.ClaimID: template + "-", "claimed_by": agentPrefix, "lubdub_claimant": agentPrefix,
+		driver.ClaimID: template + "-", "claimed_by": load.AgentPrefix, "lubdub_claimant": load.AgentPrefix,
 	})
 }
 
 func (l *lab) passes(ctx context.Context) (rows []row) {
-	pass := func(s site) side {
-		monitor := must(failover.NewMonitor(s.db(), failover.MonitorOptions{}))
-		return afterGC(timed(func() {
-			if report := must(monitor.Pass(ctx)); len(report.Events) > 0 {
-				check(fmt.Errorf("the seeded fleet is not healthy: %s", report.Events[0].Detail))
-			}
-		}))
-	}
 	bareRead := afterGC(timed(func() {
 		// As one row each, which the driver reads faster than a row for each record.
 		l.graph.run(ctx, "MATCH (a:Agent) RETURN collect(properties(a))", nil)
@@ -111,10 +101,13 @@ func (l *lab) passes(ctx context.Context) (rows []row) {
 	for _, size := range []struct{ agents, warmUps, rounds int }{{1000, 15, 21}, {10_000, 2, 7}} {
 		l.wipe(ctx)
 		l.onBoth(func(s site) { seedBusyAgents(ctx, s, size.agents) })
-		t := interleave(size.warmUps, size.rounds, pass(l.graph), pass(l.file), bareRead)
+		sides, stop := l.subjects("pass", 0)
+		passes, peers := alternate(size.warmUps, size.rounds, sides, bareRead)
+		stop()
+		t, work := []time.Duration{passes[0], passes[1], peers[0]}, "Monitor pass, "+count(size.agents)+" agents and tasks"
 		times := ratio(t[0], t[2])
-		took, rows = append(took, t), append(rows, row{
-			"Monitor pass, " + count(size.agents) + " agents and tasks", show(t[0]), show(t[1]),
+		took, rows = append(took, t), append(rows, noWorse(work, passes), row{
+			work, show(t[0]), show(t[1]),
 			"bare read " + show(t[2]), "within 3×", verdict(times <= 3, "%.2f×", times),
 		})
 	}

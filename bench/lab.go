@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -38,6 +38,7 @@ type site interface {
 	drop(ctx context.Context, status fleet.TaskStatus)
 	// stampAgents gives every agent a functional heartbeat.
 	stampAgents(ctx context.Context)
+	serverCPU() time.Duration
 }
 
 func newLab(ctx context.Context) *lab {
@@ -73,15 +74,7 @@ func fromBoth[T any](l *lab, do func(site) T) []T {
 	return results
 }
 
-const agentPrefix = "agent-"
-
-func agentNames(n int) []string {
-	names := make([]string, n)
-	for i := range names {
-		names[i] = fmt.Sprint(agentPrefix, i+1)
-	}
-	return names
-}
+var agentNames = load.AgentNames
 
 // seedAgents registers n healthy agents under one instance, and returns its Writer.
 func seedAgents(ctx context.Context, s site, n int) *heartbeat.Writer {

@@ -25,24 +25,35 @@ type benchmark struct {
 	waits bool
 }
 
-// benchmarks are in the order in which they run. The last leaves a million tasks behind.
+// benchmarks are in the order in which they run. Each takes under three minutes by itself.
 func benchmarks() []benchmark {
+	const ms = time.Millisecond
 	return []benchmark{
 		{name: "beat", about: "one beat for 6, 1,000 and 10,000 agents", run: (*lab).beats},
 		{name: "check", about: "failover-check as a process, on 6 and 10,000 agents", run: (*lab).checks},
-		{name: "claim", about: "claim and complete, with 6 and 32 workers (6 min)", run: (*lab).claims},
+		{name: "claim", about: "claim and complete, with 6 workers", run: (*lab).claims},
+		{name: "contend", about: "the same with 32", run: (*lab).contention},
 		{name: "pass", about: "a monitor pass over 1,000 and 10,000 busy agents", run: (*lab).passes},
 		{name: "hook", about: "one hook of Claude Code's, as a process", run: (*lab).hooks},
 		{name: "latency", about: "each operation with 30 ms added", run: (*lab).roundTrips},
 		{name: "report", about: "1,000 reports of turns a second, over the socket", run: (*lab).reports},
 		{name: "pages", about: "the data of each page, with 10,000 and 100,000 tasks and events", run: (*lab).pages},
-		{name: "recovery", about: "kill -9, and a lost host with a 2 s threshold", run: (*lab).recoveries},
+		{name: "start", about: "from adding a task to its start on an idle worker", run: (*lab).starts},
+		{name: "idle", about: "the CPU of six idle workers", run: (*lab).idlers},
+		{name: "crowd", about: "the CPU of 200 idle workers, and their pool's latency", run: (*lab).crowds},
+		{name: "kill", about: "kill -9 to resumed work, in the pool", run: kills("", "in the pool", 150*ms, 100*ms)},
+		{name: "standby", about: "the same through a standby", run: kills("main", "through a standby", 250*ms, 250*ms)},
+		{name: "restart", about: "a restarted host, and a lost one with a 2 s threshold", run: (*lab).restarts},
+		{name: "foreign", about: "the check, with 10,000 and 100,000 tasks of other programs", run: (*lab).foreignBacklogs},
+		{name: "history", about: "a list, stats and a run's completion, with as many ended tasks", run: (*lab).histories},
+		{name: "monitor", about: "an idle monitor's CPU, with as many pending", run: (*lab).idleMonitors},
+		{name: "bulk", about: "tasks with texts of 1 MiB", run: (*lab).bulk},
 		{name: "openclaw", about: "a warm turn of a real gateway, with and without the plugin (4 min)", run: (*lab).gateways},
 		{name: "sidecar", about: "the sidecar's memory and idle CPU (2 min)", run: (*lab).sidecars, waits: true},
 		{name: "listen", about: "the same, listening (2 min)", run: (*lab).listeners, waits: true},
 		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},
 		{name: "asynq", about: "Asynq's recovery from kill -9 on its defaults (2 to 3 min)", run: (*lab).asynqRecovery, waits: true},
-		{name: "backlog", about: "a claim with 100,000 pending, and with a million finished", run: (*lab).backlogs},
+		{name: "backlog", about: "a claim with 100,000 pending, and with 250,000 finished", run: (*lab).backlogs},
 	}
 }
 
@@ -50,12 +61,12 @@ func main() {
 	log.SetFlags(log.Ltime)
 	validate := flag.Bool("validate", false, "only check the arguments")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to `file`")
-	role := flag.String("as", "", "be a `worker` that the recovery rows kill")
+	redis := flag.String("asynq", "", "be a worker of Asynq's, on the Redis at `address`")
 	flag.Usage = usage
 	flag.Parse()
 	ctx := context.Background()
-	if *role != "" {
-		runWorker(ctx, *role, flag.Arg(0))
+	if *redis != "" {
+		runAsynqWorker(*redis)
 		return
 	}
 	chosen := choose(flag.Args())

@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -51,25 +48,9 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 
 // timePages starts a monitor, and returns the median time of each page's requests.
 func (l *lab) timePages(ctx context.Context, s site, pages [][]string) []time.Duration {
-	free := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	check(free.Close())
-	monitor := start(l.program(s, "lubdub", "monitor", "--listen", free.Addr().String()))
-	defer func() { check(monitor.Process.Kill()); _ = monitor.Wait() }()
-	get := func(route string) error {
-		url := fmt.Sprintf("http://%s/api/v1/%s", free.Addr(), route)
-		reply, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
-		if err != nil {
-			return err
-		}
-		body := must(io.ReadAll(reply.Body))
-		if reply.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s: %s", route, body)
-		}
-		return reply.Body.Close()
-	}
-	for giveUp := time.Now().Add(time.Minute); get("stats") != nil && time.Now().Before(giveUp); {
-		time.Sleep(100 * time.Millisecond) // the first answer waits for the tallies, which a monitor would have kept all along
-	}
+	monitor, get := l.serveAPI(ctx, s)
+	defer monitor.kill()
+	eventually(func() error { return get("stats") }) // the first answer waits for the tallies, which a monitor would have kept
 	var sides []side
 	for i, page := range pages {
 		ask := timed(func() {

@@ -13,9 +13,16 @@ import (
 
 // program prepares one of the programs in the scratch folder, for a site.
 func (l *lab) program(s site, name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(l.folder, name), args...)
-	cmd.Env = s.env()
+	cmd := exec.Command(l.path(s, name), args...)
+	cmd.Env = append(s.env(), "LUBDUB_LOCK_DIR="+filepath.Join(l.folder, "locks"))
 	return cmd
+}
+
+func (l *lab) path(s site, name string) string {
+	if _, old := s.(released); old {
+		return filepath.Join(l.folder, "release", name)
+	}
+	return filepath.Join(l.folder, name)
 }
 
 // python prepares the baseline.
@@ -58,6 +65,21 @@ func (p *process) line() string {
 		return line
 	case <-time.After(patience):
 		panic(fmt.Sprintf("%s printed nothing for %s", p, patience))
+	}
+}
+
+// forward signals each further line, until the process ends.
+func (p *process) forward(to chan<- struct{}) {
+	for range p.lines {
+		to <- struct{}{}
+	}
+}
+
+func awaitOne(signals <-chan struct{}) {
+	select {
+	case <-signals:
+	case <-time.After(time.Minute):
+		panic("no handler has started for a minute")
 	}
 }
 

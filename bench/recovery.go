@@ -11,31 +11,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hibiken/asynq"
-
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/pkg/failover"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
-	"github.com/lubdub-go/lubdub/pkg/store"
 )
-
-// runWorker is a worker on its library's defaults. It prints its pid, and then
-// a line when its handler starts. The handler never finishes.
-func runWorker(ctx context.Context, library, argument string) {
-	fmt.Println(os.Getpid())
-	handle := func(ctx context.Context) error {
-		fmt.Println("handling")
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	if library == "asynq" {
-		server := asynq.NewServer(asynq.RedisClientOpt{Addr: argument}, asynq.Config{})
-		check(server.Run(asynq.HandlerFunc(func(ctx context.Context, _ *asynq.Task) error { return handle(ctx) })))
-		return
-	}
-	agent := heartbeat.NewAgent(must(store.FromEnv(ctx)), argument)
-	check(agent.Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) { return "", handle(ctx) }))
-}
 
 // host is a worker under its sidecar.
 type host struct {
@@ -45,7 +23,7 @@ type host struct {
 
 // startHost gives each agent a host of its own, as far as a successor can tell.
 func (l *lab) startHost(s site, agent string) host {
-	cmd := l.program(s, "heartbeat-writer", "--agents", agent, "--", filepath.Join(l.folder, "bench"), "-as", "lubdub", agent)
+	cmd := l.program(s, "heartbeat-writer", "--agents", agent, "--", l.path(s, "subject"), agent)
 	cmd.Env = append(cmd.Env, "LUBDUB_LOCK_DIR="+filepath.Join(l.folder, "locks", agent))
 	sidecar := start(cmd)
 	return host{sidecar, must(os.FindProcess(must(strconv.Atoi(sidecar.line()))))}
@@ -63,7 +41,7 @@ func (h host) lose() {
 // anyMoment waits until the monitor's passes and the workers' polls could be anywhere in their cycles.
 func anyMoment() { time.Sleep(200*time.Millisecond + rand.N(time.Second)) }
 
-// killWorker returns the time from kill -9 of main's worker to the start of its task's handler in ops.
+// killWorker returns the time from kill -9 of main's worker to the start of its task's handler on one of five others.
 func (l *lab) killWorker(ctx context.Context, s site, taskFor string) time.Duration {
 	s.wipe(ctx)
 	enqueue(ctx, s.db(), taskFor)
@@ -71,12 +49,17 @@ func (l *lab) killWorker(ctx context.Context, s site, taskFor string) time.Durat
 	victim := l.startHost(s, policy.MainAgent)
 	defer victim.lose()
 	victim.awaitHandler()
-	survivor := l.startHost(s, policy.OpsAgent)
-	defer survivor.lose()
+	resumed := make(chan struct{}, 1)
+	for _, name := range append(agentNames(4), policy.OpsAgent) {
+		survivor := l.startHost(s, name)
+		defer survivor.lose()
+		go survivor.sidecar.forward(resumed)
+	}
+	time.Sleep(300 * time.Millisecond) // for the last of them to start
 	anyMoment()
 	return timed(func() {
 		check(victim.worker.Kill())
-		survivor.awaitHandler()
+		awaitOne(resumed)
 	})()
 }
 
@@ -130,21 +113,28 @@ func spread(samples []time.Duration) string {
 	return show(median(samples)) + " (worst " + show(slices.Max(samples)) + ")"
 }
 
-func (l *lab) recoveries(ctx context.Context) []row {
-	quickly := func(work string, trial func(site) time.Duration) row {
-		const target = time.Second
-		took := l.trials(9, trial)
-		met := max(median(took[0]), median(took[1])) <= target
-		return row{work, spread(took[0]), spread(took[1]), "", "median " + target.String(), verdict(met, "")}
+// kills makes the benchmark of a task that is for an agent, or with "" in the pool.
+func kills(taskFor, label string, onGraph, onFile time.Duration) func(*lab, context.Context) []row {
+	return func(l *lab, ctx context.Context) []row {
+		l.warmIdle(ctx)
+		took := inTurn(l, func(s site) (samples []time.Duration) {
+			for range 14 {
+				samples = append(samples, l.killWorker(ctx, s, taskFor))
+			}
+			return samples[3:] // the first have the server plan each statement
+		})
+		return []row{beside("`kill -9` to resumed work, six agents, "+label, each(took, spread),
+			fmt.Sprintf("median %s; %s", show(onGraph), show(onFile)), verdict(median(took[0]) <= onGraph && median(took[1]) <= onFile, ""))}
 	}
-	killed := func(taskFor string) func(site) time.Duration {
-		return func(s site) time.Duration { return l.killWorker(ctx, s, taskFor) }
-	}
+}
+
+func (l *lab) restarts(ctx context.Context) []row {
+	took := l.trials(9, func(s site) time.Duration { return l.restartHost(ctx, s) })
 	return []row{
-		quickly("`kill -9` to resumed work, pool task", killed("")),
-		quickly("`kill -9` to resumed work, through a standby", killed(policy.MainAgent)),
-		quickly("`kill -9` of sidecar and worker, started again, to resumed work",
-			func(s site) time.Duration { return l.restartHost(ctx, s) }),
+		{
+			"`kill -9` of sidecar and worker, started again, to resumed work", spread(took[0]), spread(took[1]),
+			"", "median 1 s", verdict(max(median(took[0]), median(took[1])) <= time.Second, ""),
+		},
 		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(3, func(s site) time.Duration {
 			s.wipe(ctx)
 			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))

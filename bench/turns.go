@@ -30,12 +30,10 @@ func (l *lab) serve(ctx context.Context, s site, prefix string) served {
 		process: start(l.program(s, "heartbeat-writer", "--agents", agents, "--socket", path)),
 		client:  socket.NewClient(path), folder: folder,
 	}
-	var err error
-	loop.Poll(ctx, time.Minute, func() bool {
+	eventually(func() (err error) {
 		sidecar.Binding, err = sidecar.client.Binding(ctx)
-		return err == nil
+		return err
 	})
-	check(err)
 	return sidecar
 }
 
