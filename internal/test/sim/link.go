@@ -168,7 +168,7 @@ func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snaps
 	l.locked(func() {
 		if full {
 			l.looksSince = time.Time{}
-		} else if look && l.owner != nil {
+		} else if look && l.owner != nil && l.owner.kind != monitor {
 			l.sawLook(l)
 		}
 	})
