@@ -166,3 +166,22 @@ func TestAnAgentThatHeedsAnAbortIsAlive(t *testing.T) {
 		assert.Equal(t, failover.Quiet, g.Health("a").State)
 	})
 }
+
+func TestAWaitThatIsNotSentAgainEndsWithItsSidecar(t *testing.T) {
+	onFakeTime(t, func(g *gateway) {
+		for _, id := range []string{"gone", "kept"} {
+			g.serve(id)
+			g.tell(id, report{Event: "wait", For: "a person"})
+		}
+		after(6 * time.Second)
+		g.stop()
+		after(time.Hour)
+		g.startKeeper()
+		after(time.Minute)
+		assert.False(t, g.claimVerdict("kept").Overdue, "its runtime has time to send it again")
+		g.tell("kept", report{Event: "start", Task: "kept", AgeSeconds: 3666}, report{Event: "wait", AgeSeconds: 3666})
+		after(time.Minute)
+		assert.False(t, g.claimVerdict("kept").Overdue)
+		assert.True(t, g.claimVerdict("gone").Overdue)
+	})
+}
