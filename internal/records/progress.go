@@ -104,3 +104,13 @@ func (t *Task) Work(p *policy.Policy) activity.Work {
 	work = longest(work, t.ExpectFrom, declared)
 	return longest(work, t.ActiveAt, cmp.Or(human.FromSeconds(t.StandingSeconds), p.Agents[t.ClaimedBy].Expect))
 }
+
+// OwnersWork is Work without the allowances that a turn has passed on.
+func (t *Task) OwnersWork(p *policy.Policy) activity.Work {
+	own := *t
+	own.ExpectFrom, own.ExpectSeconds = t.DeclaredAt, t.DeclaredSeconds
+	if t.DeclaredAt.IsZero() {
+		own.ExpectSeconds = 0
+	}
+	return own.Work(p)
+}

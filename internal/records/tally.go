@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -92,14 +91,4 @@ func withoutVendors(rungs Rungs) Rungs {
 	rungs = maps.Clone(rungs)
 	maps.DeleteFunc(rungs, func(reason fleet.Reason, _ int) bool { return isVendors(reason) })
 	return rungs
-}
-
-// OwnersWork is Work without the allowances that a turn has passed on.
-func (t *Task) OwnersWork(p *policy.Policy) activity.Work {
-	own := *t
-	own.ExpectFrom, own.ExpectSeconds = t.DeclaredAt, t.DeclaredSeconds
-	if t.DeclaredAt.IsZero() {
-		own.ExpectSeconds = 0
-	}
-	return own.Work(p)
 }

@@ -12,10 +12,11 @@ import (
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // Never is the age of what has not happened.
-const Never time.Duration = -1
+const Never = turns.Never
 
 // Signs says how long ago things happened in a process.
 type Signs struct {
