@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os/exec"
@@ -28,7 +29,8 @@ type Cmd struct {
 	*exec.Cmd
 	ctx           context.Context
 	lockFile, key string
-	// wait returns when the whole tree is gone, and says whether ctx ended it.
+	interrupted   bool
+	// wait returns when the whole tree is gone, and says whether the command was told to stop.
 	wait func() (interrupted bool, err error)
 }
 
@@ -58,23 +60,26 @@ func (c *Cmd) Start() error {
 	return err
 }
 
-// Wait waits for the command. Its error is as [exec.Cmd.Wait]'s, and is the
-// context's if the command was told to stop and then exited with 0.
+// Wait waits for the command. Its error is as [exec.Cmd.Wait]'s. A command that was
+// told to stop has not succeeded: if it exits with 0, the error is the context's, or says that it was superseded.
 func (c *Cmd) Wait() error {
 	if c.wait == nil {
 		return errors.New("the command is not running")
 	}
 	interrupted, err := c.wait()
-	c.wait = nil
+	c.wait, c.interrupted = nil, interrupted
 	switch {
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // a stranger that was handed a pipe is no failure
 		return err
 	case interrupted:
-		return c.ctx.Err()
+		return cmp.Or(c.ctx.Err(), errors.New("a later command has taken its place"))
 	default:
 		return nil
 	}
 }
+
+// Interrupted reports, after Wait, whether the command was told to stop before it had exited by itself.
+func (c *Cmd) Interrupted() bool { return c.interrupted }
 
 // CPUTime returns what the command's whole tree has used so far. Any goroutine may
 // call it once Start has returned. It falls to 0 when the command has ended.

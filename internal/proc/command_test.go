@@ -113,6 +113,21 @@ func TestALaterCommandWithTheSameKeyEndsTheEarlierFirst(t *testing.T) {
 	assert.Equal(t, 9, StatusOf(first.Wait()))
 }
 
+func TestASupersededCommandHasNotSucceeded(t *testing.T) {
+	lockFile := filepath.Join(t.TempDir(), "lock")
+	output, stdout := pipe(t)
+	first := Command(t.Context(), shell(`trap 'exit 0' TERM; echo ready; while :; do sleep 0.05; done`))
+	second := Command(t.Context(), shell(":"))
+	first.Stdout = stdout
+	first.Supersede(lockFile, "task")
+	second.Supersede(lockFile, "task")
+	require.NoError(t, first.Start())
+	output.expect("ready")
+	require.NoError(t, second.Run())
+	assert.ErrorContains(t, first.Wait(), "a later command")
+	assert.Equal(t, []bool{true, false}, []bool{first.Interrupted(), second.Interrupted()})
+}
+
 func TestAKilledKeeperTakesItsGroupWithIt(t *testing.T) {
 	cmd, output, _ := startScript(t, `sleep 600 & echo ready; wait`)
 	require.NoError(t, cmd.Process.Kill())

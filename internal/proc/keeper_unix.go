@@ -108,7 +108,9 @@ func keep(args []string) (status int) {
 	}()
 	adoptOrphans()
 	supersede(lockFile, key)
+	report := os.NewFile(reportFD, "report")
 	if len(ending) > 0 {
+		_, _ = fmt.Fprintln(report, 0, 0, true)
 		return statusSignalBase + int(unix.SIGTERM)
 	}
 
@@ -116,7 +118,6 @@ func keep(args []string) (status int) {
 	signalOnParentsDeath(attr, unix.SIGKILL)
 	leader, err := syscall.ForkExec(path, argv, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attr})
 	failure, _ := errors.AsType[syscall.Errno](err)
-	report := os.NewFile(reportFD, "report")
 	_, _ = fmt.Fprintln(report, leader, int(failure))
 	if err != nil {
 		return StartFailureStatus(err)

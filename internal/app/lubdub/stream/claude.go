@@ -62,6 +62,8 @@ func readClaude(run *Run, line []byte) {
 	case event.Type == "stream_event",
 		event.Subtype == "thinking_tokens", event.Subtype == "task_progress", event.Subtype == "compact_boundary":
 		run.alive()
+	case event.Subtype == "init": // of a later run too
+		run.goesOn()
 	case event.Type == "rate_limit_event":
 		run.resetAt = time.Time{}
 		if event.Limit.Status == "rejected" {

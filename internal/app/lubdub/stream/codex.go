@@ -36,6 +36,8 @@ type codexItem struct {
 
 func readCodex(run *Run, line []byte) {
 	switch event, _ := decode[codexEvent](line); event.Type {
+	case "thread.started", "turn.started": // of a later run too
+		run.goesOn()
 	case "item.started", "item.updated", "item.completed":
 		event.Item.read(run, event.Type == "item.completed")
 	case "error":

@@ -22,7 +22,7 @@ const (
 	maxDenied = 16
 )
 
-// Run is one run of a CLI, as far as its stream has come. Only Excused is safe beside its other methods.
+// Run is one run of a CLI, as far as its stream has come. Only Excused and Finished are safe beside its other methods.
 type Run struct {
 	format     *Format
 	report     func(activity.Report)
@@ -35,6 +35,7 @@ type Run struct {
 	// quietUntil is for how long the stream is known to have nothing to say, in Unix nanoseconds.
 	quietUntil atomic.Int64
 	inTool     atomic.Bool
+	finished   atomic.Bool
 
 	message string    // whose tokens were counted last
 	counted int64     // tokens, since the CLI last gave a sum
@@ -67,8 +68,12 @@ func (f *Format) Start(report func(activity.Report), transcript io.Writer) *Run 
 // End reads what is left, and sums the stream up.
 func (r *Run) End() Outcome {
 	r.endLine()
+	r.outcome.Finished = r.Finished()
 	return r.outcome
 }
+
+// Finished reports whether the stream has said how the run ended, and has not gone on since.
+func (r *Run) Finished() bool { return r.finished.Load() }
 
 // Excused reports whether the run is in a tool call, or waits to ask its vendor again.
 func (r *Run) Excused() bool { return r.inTool.Load() || time.Now().UnixNano() < r.quietUntil.Load() }
@@ -153,7 +158,8 @@ func (r *Run) skipped() {
 
 // goesOn forgets the trouble that the run has come through.
 func (r *Run) goesOn() {
-	r.outcome.Finished, r.outcome.Error, r.outcome.Refusal = false, "", Refusal{}
+	r.outcome.Error, r.outcome.Refusal = "", Refusal{}
+	r.finished.Store(false)
 	r.quietUntil.Store(0)
 }
 
@@ -189,14 +195,15 @@ func (r *Run) retrying(why string, refusal Refusal, pause time.Duration) {
 
 func (r *Run) succeeded() {
 	r.goesOn()
-	r.outcome.Finished = true
+	r.finished.Store(true)
 }
 
 func (r *Run) failed(why string, refusal Refusal) {
 	if why != r.outcome.Error {
 		r.note(why)
 	}
-	r.outcome.Finished, r.outcome.Error, r.outcome.Refusal = true, cmp.Or(why, "it gave no reason"), refusal
+	r.outcome.Error, r.outcome.Refusal = cmp.Or(why, "it gave no reason"), refusal
+	r.finished.Store(true)
 	if refusal.Reason != "" {
 		r.report(refusal.report())
 	}

@@ -3,7 +3,9 @@ package work
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -31,10 +33,14 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 		w.printed.Store(true)
 		turn.Send(report)
 	}, out.transcript)
-	w.excused = run.Excused
+	w.excused, w.finished = run.Excused, run.Finished
 
 	exit, stopped := c.run(running, claim, w, run, out.stderr)
 	told := run.End()
+	if told.Finished && stopped != nil && !errors.Is(stopped, errStopping) {
+		_, _ = io.WriteString(out.transcript, "[the run was over, but the command had not exited, and was ended]\n")
+		exit, stopped = nil, nil
+	}
 	out.close()
 	result, err := "", stopped
 	if stopped == nil {

@@ -28,12 +28,14 @@ type watch struct {
 	out   *output
 	// silence, if not zero, is how long the command may show no life.
 	silence time.Duration
+	// expect is what the claim declared.
+	expect time.Duration
 	// allowance, if not zero, is still to be declared as the claim's standing one.
 	allowance time.Duration
 	// cpu returns the processor time that the command has used. It is nil where that is no sign of life.
 	cpu func() time.Duration
-	// excused, which only a stream has, reports whether that is known to have nothing to say.
-	excused func() bool
+	// Only a stream has these: whether it is known to have nothing to say, and whether it has told how the run ended.
+	excused, finished func() bool
 
 	printed atomic.Bool // since the last look
 
@@ -64,7 +66,8 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 			w.allowance = 0
 		}
 		policy := w.store.Policy()
-		period := min(5*time.Second, policy.Agent(w.claim.ClaimedBy).FunctionalThreshold/5)
+		agent := policy.Agent(w.claim.ClaimedBy)
+		period := min(5*time.Second, agent.FunctionalThreshold/5)
 		pause := min(period, loop.Tick)
 		if w.silence > 0 {
 			pause = min(pause, max(w.silence/4, 10*time.Millisecond))
@@ -72,11 +75,14 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		if !loop.Sleep(ctx, pause) {
 			return false
 		}
-		now := w.clock.Now()
+		now, limit := w.clock.Now(), w.silence
+		if limit == 0 && w.hasFinished() { // end it here: a monitor would call it hung, and have the work done again
+			limit = max(agent.ModelExpect, agent.Expect, w.expect)
+		}
 		if w.printed.Swap(false) {
 			w.aliveAt, w.unreported = now, true
 			w.claim.SetOutput(w.out.both.last(limits.MaxOutput))
-		} else if w.silence > 0 && w.silent(ctx, now) {
+		} else if limit > 0 && w.silent(ctx, now, limit) {
 			return true
 		}
 		if now.Sub(w.reportedAt) >= period { // a chatty command cannot raise the rate
@@ -85,13 +91,15 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 	}
 }
 
+func (w *watch) hasFinished() bool { return w.finished != nil && w.finished() }
+
 // report counts a busy processor only for a while: a program that spins is hung too.
 func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Duration) {
 	busy := false
 	if w.cpu != nil {
 		used := w.cpu()
 		share := float64(used-w.used) / float64(now.Sub(w.reportedAt))
-		inModel := w.excused != nil && !w.excused()
+		inModel := w.excused != nil && !w.excused() && !w.hasFinished()
 		busy, w.used = share > busyShare && !inModel && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
 	}
 	w.reportedAt = now
@@ -117,8 +125,8 @@ func (w *watch) tell(err error) bool {
 
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
-func (w *watch) silent(ctx context.Context, now time.Time) bool {
-	if w.excused != nil && w.excused() {
+func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
+	if w.excused != nil && w.excused() && !w.hasFinished() {
 		w.aliveAt = now
 		return false
 	}
@@ -137,7 +145,7 @@ func (w *watch) silent(ctx context.Context, now time.Time) bool {
 		left := task.DeclaredAt.Add(human.FromSeconds(task.DeclaredSeconds)).Sub(view.Now)
 		w.declaredAt, w.declaredUntil = task.DeclaredAt, time.Now().Add(left) // a freeze so far only makes it longer
 	}
-	if now.Sub(w.aliveAt) <= w.silence || now.Before(w.declaredUntil) {
+	if now.Sub(w.aliveAt) <= limit || now.Before(w.declaredUntil) || w.shownBusy {
 		return false
 	}
 	if !w.tell(w.claim.Progress(ctx, heartbeat.Progress{})) { // a store can be read, and yet refuse writes

@@ -46,15 +46,19 @@ type Command struct {
 // Handle is a heartbeat.Handler. Users' text reaches the program on stdin and in its environment, never as an argument.
 func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, error) {
 	out := newOutput(os.Environ(), c.Stderr)
-	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence}
+	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence, expect: c.Expect}
 	handle := c.handlePlain
 	if c.Stream != nil {
 		handle = c.handleStream
 	}
 	result, err := handle(ctx, claim, out, w)
 	claim.SetOutput(out.both.last(limits.MaxOutput))
-	if errors.Is(err, errStopping) {
+	switch {
+	case errors.Is(err, errStopping):
 		return "", claim.Release(ctx)
+	case err == nil && errors.Is(context.Cause(ctx), fleet.ErrTimeout):
+		// The work was done in time, and only its processes outlasted the timeout. Work would count that as a failure.
+		err = claim.Complete(context.WithoutCancel(ctx), result)
 	}
 	return result, err
 }
@@ -109,7 +113,7 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	switch {
 	case exit == nil:
 		return nil, nil
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && cmd.Interrupted():
 		return exit, context.Cause(ctx)
 	case proc.StopFollows(proc.StatusOf(exit), c.Stopping): // the stop may have signalled the command too
 		return exit, errStopping
