@@ -151,6 +151,21 @@ asyncio.run(lubdub.work_async("a", handle, concurrency=2))`)
 	assert.Equal(t, "with a part", r.await("whole", fleet.Completed).Results)
 }
 
+func TestAWaitThroughAMonitorOutlastsTheStepClock(t *testing.T) {
+	r := newRig(t)
+	r.OK("lubdub", "apply", r.Write("fleet.yaml", "policy: {step_warn: 3s, step_release: 4s, max_attempts: 1}"))
+	r.add("whole")
+	r.With("LUBDUB_URL="+r.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()).Start("python3", r.script(`
+def handle(claim):
+    client = lubdub.Client()
+    try:
+        client.wait(client.add("a part", to="other").id, timeout=7)
+    except TimeoutError:
+        return "gave up"
+lubdub.work("a", handle)`))
+	assert.Equal(t, "gave up", r.await("whole", fleet.Completed).Results)
+}
+
 func TestTurnsThatLoopOrHangAreAborted(t *testing.T) {
 	r := newRig(t)
 	agent := r.underSidecar(`

@@ -69,18 +69,18 @@ class Client:
 
     def wait(self, id: str, timeout: float = math.inf) -> str:
         """Returns a task's result, or raises TaskFailed or TimeoutError. In a handler or a turn, it counts as a wait."""
-        deadline = time.monotonic() + timeout
+        began = time.monotonic()
         with _waiting_for(id):
-            while (result := self._look(id, deadline)) is None:
-                _go_on(id)
+            while (result := self._look(id, began + timeout)) is None:
+                _go_on(id, began)
             return result
 
     async def wait_async(self, id: str, timeout: float = math.inf) -> str:
         """`wait` for asyncio."""
-        deadline = time.monotonic() + timeout
+        began = time.monotonic()
         with _waiting_for(id):
-            while (result := await awaiting(lambda: self._look(id, deadline))) is None:
-                _go_on(id)
+            while (result := await awaiting(lambda: self._look(id, began + timeout))) is None:
+                _go_on(id, began)
             return result
 
     def _look(self, id: str, deadline: float) -> str | None:
@@ -114,9 +114,9 @@ def _waiting_for(id: str) -> Iterator[None]:
         yield
 
 
-def _go_on(id: str) -> None:
+def _go_on(id: str, began: float) -> None:
     if turn := current_turn.get():
         turn.check()
     claim = current_claim.get()
-    if claim and not claim._server.socket:  # a monitor takes no turns
-        claim.progress(step=f"waiting for task {id}")
+    if claim and not claim._server.socket:  # a monitor takes no turns, and would release a step that never changed
+        claim.progress(step=f"waiting for task {id}, for {time.monotonic() - began:.0f}s")

@@ -103,7 +103,7 @@ def _second_tries(refused: list[Timed]) -> list[list[Timed]]:
     if half := len(refused) // 2:
         return [refused[:half], refused[half:]]
     for at, report in refused:
-        bare = {key: report[key] for key in ("agent", "turn", "event", "call", "outcome") if key in report}
+        bare = {key: value for key, value in report.items() if key in ("agent", "turn", "event", "call", "outcome")}
         if bare["event"] == "refused":  # with no reason it would mean a rate limit
             bare["event"] = "output"
         if bare != report:
