@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -98,4 +99,17 @@ func (t *Tally) succeeded(model string, beganAt time.Time) {
 		return
 	}
 	t.Successes = appendLatest(t.Successes, maxWords, Success{model, beganAt})
+}
+
+// CutShort tallies those of an instance's stored turns that are an agent's, when the instance has exited.
+func CutShort(stored []Turn, agent string, at time.Time, outcome, why string) (tally Tally) {
+	for _, turn := range stored {
+		if turn.Agent == agent {
+			tally.ended(Ended{
+				ID: turn.ID, Task: turn.Task, StartedAt: turn.StartedAt, EndedAt: at,
+				Outcome: outcome, Error: cmp.Or(turn.Aborted, why),
+			})
+		}
+	}
+	return tally
 }

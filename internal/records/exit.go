@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -44,9 +45,14 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 	instance.ExitPlanned, instance.ExitUnasked, instance.ExitDetail = exit.Planned, exit.Unasked, exit.Detail
 	tx.Save(instance, &instance.LastSeen)
 	tx.Redispatch() // a claim of its that is still on the way must not land
+	outcome := activity.OutcomeLost
+	if exit.Planned && !exit.Unasked {
+		outcome = activity.OutcomeAborted
+	}
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitUnasked, agent.ExitDetail = tx.Now, exit.Planned, exit.Unasked, exit.Detail
 		tx.passRestsOn(&agent, instance)
+		tx.Tally(&agent, instance.ID, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
 		if !exit.Planned {
 			tx.Count(&agent, Counts{Crashes: 1})
 			tx.noteCrash(&agent, instance)

@@ -16,6 +16,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 func TestTurnsAreStoredOnEachStore(t *testing.T) {
@@ -234,4 +235,22 @@ func TestVendorsCooldowns(t *testing.T) {
 		assert.Equal(t, []string{"n"}, cooling())
 		assert.NotContains(t, g.Member("a").ModelLadders, "m")
 	})
+}
+
+func TestTurnsThatAreOpenAtAnExitAreCountedOnce(t *testing.T) {
+	for outcome, exit := range map[string]heartbeat.Exit{"lost": {Detail: "crashed"}, "aborted": {Planned: true}} {
+		onFakeTime(t, func(g *gateway) {
+			g.tell("r", report{Event: "start"})
+			g.stop()
+			for range 2 {
+				g.OK(g.Writer([]string{"a", "b"}, heartbeat.WithInstance("i")).ReportExit(g.Ctx, exit))
+			}
+			a := g.Member("a")
+			require.Len(t, a.LatestTurns, 1)
+			assert.Equal(t, outcome, a.LatestTurns[0].Outcome)
+			assert.EqualValues(t, 1, a.Turns)
+			assert.Equal(t, outcome == "lost", a.TurnErrors == 1)
+			assert.Zero(t, g.Member("b").Turns)
+		})
+	}
 }
