@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -28,7 +29,9 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 	for size, n := range []int{short, long} {
 		l.onBoth(func(s site) { seedPast(ctx, s, n) })
 		for i, s := range l.sites() {
+			log.Printf("timing the pages of %s, with %s tasks", s.db(), count(n))
 			took[i][size] = l.timePages(ctx, s, pages)
+			log.Print("  ", took[i][size])
 		}
 	}
 	for i, page := range pages {
@@ -65,7 +68,7 @@ func (l *lab) timePages(ctx context.Context, s site, pages [][]string) []time.Du
 			return ask()
 		})
 	}
-	return interleave(3, 11, sides...)
+	return interleave(2, 7, sides...)
 }
 
 // pastSpan is how far back a history goes: within the day that statistics sum up.
