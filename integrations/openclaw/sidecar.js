@@ -55,11 +55,11 @@ export class Sidecar {
 }
 
 /**
- * Half of a surrogate pair, which a cut leaves behind, is no UTF-8.
- * @param {string} _key
+ * Half of a surrogate pair, which a cut leaves behind, is no UTF-8. A result is never mended: the sidecar refuses it.
+ * @param {string} key
  * @param {unknown} value
  */
-const wellFormed = (_key, value) => (typeof value === "string" ? value.toWellFormed() : value);
+const wellFormed = (key, value) => (typeof value === "string" && key !== "result" ? value.toWellFormed() : value);
 
 /**
  * Escapes a name as one segment of a path. A router would resolve "." and "..".

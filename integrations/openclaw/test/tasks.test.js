@@ -42,6 +42,12 @@ describe("a task", { concurrency: true }, () => {
     assert.equal((await stored("complete")).result, "42");
   });
 
+  test("has its result sent as it is, even if that is no text", async (t) => {
+    const { emit, run, stored } = await startTask(t);
+    emit(run, started, answered("half \ud83d"));
+    assert.equal((await stored("complete")).result, "half \ud83d");
+  });
+
   test("fails for good if its result is refused", async (t) => {
     const { sidecar, emit, run, stored } = await startTask(t);
     sidecar.canned["/tasks/a/b/complete"] = [[400, { code: "invalid", message: "too long" }]];
