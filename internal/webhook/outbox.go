@@ -16,8 +16,12 @@ import (
 // codeAlertRefused is only ever sent: it stands for alerts that a receiver does not take.
 const codeAlertRefused fleet.Code = "ALERT_REFUSED"
 
-// suspectAfter is how many failures that may be the receiver's own it takes to suspect the message.
-const suspectAfter = 5
+const (
+	// suspectAfter is how many failures that may be the receiver's own it takes to suspect the message.
+	suspectAfter = 5
+	// convictAfter is how many notices in a row then have to get through: a receiver that comes and goes may take one.
+	convictAfter = 3
+)
 
 // outbox is a message on its way. Its JSON is what a receiver's record keeps.
 //
@@ -30,7 +34,7 @@ type outbox struct {
 	Brief    bool `json:"brief,omitempty"`
 	Part     int  `json:"part,omitempty"` // how many of the events to try; 0 is all
 	Notice   bool `json:"notice,omitempty"`
-	Noticed  bool `json:"noticed,omitempty"`
+	Noticed  int  `json:"noticed,omitempty"` // how many notices were taken since one was not
 }
 
 func (o *outbox) empty() bool { return len(o.Events) == 0 }
@@ -81,16 +85,18 @@ func (o *outbox) advance(failure error) outcome {
 	blames := []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
 	switch {
 	case failure == nil && o.Notice:
-		o.Notice, o.Noticed = false, true
+		o.Notice, o.Noticed = false, o.Noticed+1
 	case failure == nil:
 		o.remove(len(o.part()))
 	case reply.retryAfter > 0 || reply.status == http.StatusTooManyRequests:
 		return outcome{wait: true, rest: reply.retryAfter} // it has said that the trouble is its own
 	case o.Notice:
-		o.Notice, o.Brief, o.Part = false, false, 0
+		o.Notice, o.Noticed, o.Brief, o.Part = false, 0, false, 0
 		return outcome{wait: true}
-	case slices.Contains(blames, reply.status) || o.Noticed:
-		return o.shrink()
+	case slices.Contains(blames, reply.status):
+		return o.shrink(1)
+	case o.Noticed > 0:
+		return o.shrink(convictAfter)
 	default:
 		o.Failures++
 		o.Notice = o.Failures >= suspectAfter
@@ -99,13 +105,14 @@ func (o *outbox) advance(failure error) outcome {
 	return outcome{}
 }
 
-func (o *outbox) shrink() outcome {
+// shrink gives the smallest form up once the receiver has taken that many notices.
+func (o *outbox) shrink(notices int) outcome {
 	switch size := len(o.part()); {
 	case !o.Brief:
 		o.Brief = true
 	case size > 1:
 		o.Part = size / 2
-	case !o.Noticed:
+	case o.Noticed < notices:
 		o.Notice = true
 	default:
 		dropped := o.Events[0]

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,6 +84,24 @@ func TestAReceiverThatRefusedEverythingLosesNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAReceiverThatIsBackForOneRequestLosesNothing(t *testing.T) {
+	onFakeTime(t, func(s scene) {
+		var wasBack atomic.Bool
+		s.answerBy(func(r request, _ http.ResponseWriter) int {
+			if bytes.Contains(r.body, []byte(codeAlertRefused)) && !wasBack.Swap(true) {
+				return http.StatusOK
+			}
+			return http.StatusServiceUnavailable
+		})
+		s.run(s.sender(Options{}).Run)
+		want := s.act("a", "b")
+		elapse(10 * time.Minute)
+		s.answer(http.StatusOK)
+		elapse(2 * time.Minute)
+		assert.Equal(t, append([]string{noticeHeard}, want...), s.heard())
+	})
 }
 
 func TestEveryMonitorHonoursRetryAfter(t *testing.T) {
