@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
 	"github.com/lubdub-go/lubdub/internal/secret"
 )
 
@@ -49,29 +47,12 @@ func ChildEnv(dbFlag string, more ...string) []string {
 	return append(env, "LUBDUB_DB="+dbFlag, "LUBDUB_PARENT_DB="+dbFlag)
 }
 
-// NewLogger returns a logger in the format of --log-format, else of LUBDUB_LOG_FORMAT, else text.
-func NewLogger(w io.Writer, format string) (*slog.Logger, error) {
-	masker := secret.New(os.Environ())
-	options := &slog.HandlerOptions{ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
-		if len(groups) == 0 && attr.Key == slog.MessageKey {
-			attr.Key = "message"
-		}
-		return masked(masker, attr)
-	}}
-	var handler func(io.Writer) slog.Handler
-	switch format = human.Tidy(cmp.Or(format, Getenv("LUBDUB_LOG_FORMAT"), "text")); format {
-	case "text":
-		handler = func(w io.Writer) slog.Handler { return slog.NewTextHandler(w, options) }
-	case "json":
-		handler = func(w io.Writer) slog.Handler { return slog.NewJSONHandler(w, options) }
-	default:
-		return nil, errs.Invalidf("%.64q is not a log format", format).
-			WithHint("Set --log-format or LUBDUB_LOG_FORMAT to text or json.")
+// Conceal is for a program that runs users' commands. Where the system refuses, the program goes on with a warning.
+func Conceal(log *slog.Logger) {
+	if err := secret.Conceal(); err != nil {
+		log.Warn("commands may be able to read this process's secrets in /proc",
+			"error", err, "next", "Run them as another user.")
 	}
-	if stream, ok := w.(*LogStream); ok {
-		stream.setFormat(handler)
-	}
-	return slog.New(handler(w)), nil
 }
 
 // UntilStopped returns a context that SIGTERM or SIGINT ends. A later signal ends the program at once, but not one within

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lubdub-go/lubdub/internal/config/roster"
-	"github.com/lubdub-go/lubdub/internal/errs"
 	"github.com/lubdub-go/lubdub/internal/human"
 )
 
@@ -36,21 +35,8 @@ func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, value t
 
 // DBVar defines --db.
 func DBVar(flags *pflag.FlagSet, into *string) {
-	flags.Var((*pathValue)(into), "db", "use the embedded store in this `file`, whatever NEO4J_* says (or LUBDUB_DB)")
+	flags.StringVar(into, "db", "", "use the embedded store in this `file`, whatever NEO4J_* says (or LUBDUB_DB)")
 }
-
-// pathValue refuses an empty path, which an unset shell variable leaves: it would silently choose another store.
-type pathValue string
-
-func (p *pathValue) Set(text string) error {
-	if *p = pathValue(text); text == "" {
-		return errs.Invalidf("the path is empty")
-	}
-	return nil
-}
-
-func (p *pathValue) String() string { return string(*p) }
-func (*pathValue) Type() string     { return "file" }
 
 // LogFormatVar defines --log-format.
 func LogFormatVar(flags *pflag.FlagSet, into *string) {

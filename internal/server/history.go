@@ -94,11 +94,7 @@ func (s *Server) stats(ctx context.Context, in *statsQuery) ([]failover.AgentSta
 	return s.operator.Stats(ctx, in.Since.duration())
 }
 
-type agentQuery struct {
-	Agent string `path:"agent"`
-}
-
-func (s *Server) agentStory(ctx context.Context, in *agentQuery) (page.AgentStory, error) {
+func (s *Server) agentStory(ctx context.Context, in *agentPath) (page.AgentStory, error) {
 	return page.ReadAgent(ctx, s.db, in.Agent)
 }
 

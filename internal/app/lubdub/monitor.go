@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/internal/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -86,14 +84,11 @@ func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 	if err != nil && len(report.Events) == 0 {
 		return err
 	}
-	var text strings.Builder
-	for _, event := range report.Events {
-		text.WriteString(render.Event(event))
-	}
+	text := eventLines(report.Events)
 	if f.dryRun {
-		text.WriteString("dry run: nothing was written\n")
+		text += "dry run: nothing was written\n"
 	}
-	return cmp.Or(a.print(report.Events, text.String()), err)
+	return cmp.Or(a.print(report.Events, text), err)
 }
 
 // withoutEvents keeps out of the log the events that a single pass prints anyway.

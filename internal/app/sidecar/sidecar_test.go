@@ -201,7 +201,7 @@ func TestBadUsageGetsOneClearMessage(t *testing.T) {
 		"needs an http://":           {"--probe", "localhost:80"},
 		"needs an HTTP --probe":      {"--probe-text", "ok"},
 		"is not a log format":        {"--log-format", "xml"},
-		"the path is empty":          {"--db", ""},
+		"--db is empty":              {"--db", ""},
 		"both name the agents":       {"--agents", "a", "--openclaw-config", "x"},
 		"stands for the shared pool": {"--agents", "any"},
 	} {

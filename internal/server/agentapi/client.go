@@ -58,11 +58,6 @@ func (c Client) Progress(ctx context.Context, task string, request ProgressReque
 	return c.post(ctx, at("tasks", task, "/progress"), request, nil)
 }
 
-// Watch returns [fleet.ErrClaimLost] as soon as the claim is lost, or nil if it still holds after wait.
-func (c Client) Watch(ctx context.Context, task string, token int64, wait time.Duration) error {
-	return c.Call(ctx, http.MethodPost, at("tasks", task, "/watch"), watchRequest{token, Seconds(wait.Seconds())}, nil)
-}
-
 // Complete finishes a task.
 func (c Client) Complete(ctx context.Context, task string, request CompleteRequest) error {
 	return c.post(ctx, at("tasks", task, "/complete"), request, nil)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,10 +72,14 @@ func TestASocketServesOnlyItsOwn(t *testing.T) {
 		claim := fleettest.Must(client.Claim(f.Ctx, "a", agentapi.ClaimRequest{}))
 		assert.InDelta(t, 90, claim.Timeout, 0)
 		assert.Equal(t, "i", f.Task(id).Instance)
-		f.OK(client.Watch(f.Ctx, id, claim.Task.Token, 0))
+		watch := func(wait time.Duration) error {
+			request := map[string]any{"token": claim.Task.Token, "wait_seconds": wait.Seconds()}
+			return client.Call(f.Ctx, http.MethodPost, "/tasks/"+url.PathEscape(id)+"/watch", request, nil)
+		}
+		f.OK(watch(0))
 
 		lost := make(chan error)
-		go func() { lost <- client.Watch(f.Ctx, id, claim.Task.Token, agentapi.MaxWait) }()
+		go func() { lost <- watch(agentapi.MaxWait) }()
 		fleettest.Must(f.Op.ChangeTask(f.Ctx, "cancel", id))
 		assert.ErrorIs(t, <-lost, fleet.ErrClaimLost)
 	})
