@@ -73,7 +73,7 @@ describe("a task", { concurrency: true }, () => {
   });
 
   test("ends at its timeout", async (t) => {
-    const { gateway, emit, run, stored } = await startTask(t, { timeout_seconds: 1 });
+    const { gateway, emit, run, stored } = await startTask(t, { timeout_seconds: 5 }); // its run has to start first
     emit(run, started);
     await until(() => gateway.aborts.length);
     emit(run, aborted);
