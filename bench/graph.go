@@ -27,7 +27,8 @@ func openGraph(ctx context.Context, uri, password string) *graph {
 		c.TelemetryDisabled, c.NotificationsMinSeverity = true, notifications.DisabledLevel
 	}))
 	check(driver.VerifyConnectivity(ctx))
-	return &graph{uri: uri, password: password, driver: driver, handle: must(neo4jstore.Open(neo4jstore.Config{URI: uri, Password: password}))}
+	return &graph{uri: uri, password: password, driver: driver,
+		handle: must(neo4jstore.Open(neo4jstore.Config{URI: uri, Password: password}))}
 }
 
 func (g *graph) db() *fleet.DB { return g.handle }
@@ -73,7 +74,8 @@ func (g *graph) clone(ctx context.Context, template string, first, last int, id 
 }
 
 func (g *graph) drop(ctx context.Context, status fleet.TaskStatus) {
-	g.run(ctx, "MATCH (t:Task {status: $status}) CALL (t) { DETACH DELETE t } IN TRANSACTIONS OF 10000 ROWS", params{"status": string(status)})
+	g.run(ctx, "MATCH (t:Task {status: $status}) CALL (t) { DETACH DELETE t } IN TRANSACTIONS OF 10000 ROWS",
+		params{"status": string(status)})
 }
 
 func (g *graph) stampAgents(ctx context.Context) {

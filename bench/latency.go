@@ -39,7 +39,8 @@ func (l *lab) roundTrips(ctx context.Context) (rows []row) {
 	}
 	for _, name := range names {
 		slices.Sort(trips[name])
-		rows = append(rows, row{work: "30 ms away: " + name, neo4j: fmt.Sprintf("%s; round trips: %d", show(median(took[name])), trips[name][rounds/2])})
+		rows = append(rows, row{work: "30 ms away: " + name,
+			neo4j: fmt.Sprintf("%s; round trips: %d", show(median(took[name])), trips[name][rounds/2])})
 	}
 	return rows
 }

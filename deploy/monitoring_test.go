@@ -111,7 +111,8 @@ func TestMonitoringFilesMatchARealMonitor(t *testing.T) {
 		rule := monitoringFile(t, "loki/alerts.yml")
 		filter := captures(t, `\|= "([^"]+)"`, rule)[0]
 		var line map[string]any
-		require.NoError(t, json.Unmarshal([]byte(captures(t, `(?m)^(.*`+regexp.QuoteMeta(filter)+`.*)$`, monitor.Stderr())[0]), &line))
+		require.NoError(t,
+			json.Unmarshal([]byte(captures(t, `(?m)^(.*`+regexp.QuoteMeta(filter)+`.*)$`, monitor.Stderr())[0]), &line))
 		assert.Equal(t, filter, line["message"])
 		assert.Equal(t, captures(t, `\| log_level="(\w+)"`, rule)[0], line[captures(t, `json log_level="(\w+)"`, rule)[0]])
 		assert.EqualValues(t, 3, line[captures(t, `, degraded="(\w+)"`, rule)[0]])

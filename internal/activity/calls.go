@@ -132,7 +132,9 @@ func (t *Tracker) noteAnswer(turn *openTurn) {
 
 // foldResults takes calls that overlapped in the order in which they began, which a loop keeps, not that of their results.
 func (turn *openTurn) foldResults(settings policy.Agent) {
-	slices.SortStableFunc(turn.results, func(a, b call) int { return cmp.Or(a.began.Compare(b.began), cmp.Compare(a.args, b.args)) })
+	slices.SortStableFunc(turn.results, func(a, b call) int {
+		return cmp.Or(a.began.Compare(b.began), cmp.Compare(a.args, b.args))
+	})
 	for _, done := range turn.results {
 		if turn.cycles.finish(done, settings.LoopPoll) {
 			turn.stepAt = latest(turn.stepAt, done.ended)

@@ -18,11 +18,13 @@ func TestEachClockRunsOutJustPastItsLimit(t *testing.T) {
 		work                 activity.Work
 		stalls, warns, ended time.Duration
 	}{
-		"silent":                 {activity.Work{AliveAt: t0, StepAt: t0}, 90 * s, 5 * m, 15 * m},
-		"allowed an hour":        {activity.Work{AliveAt: t0, StepAt: t0, AllowedFrom: t0, Allowance: h}, h + 90*s, 65 * m, 75 * m},
-		"allowance spent":        {activity.Work{AliveAt: t0, AllowedFrom: t0.Add(-2 * h), Allowance: h}, 90 * s, 5 * m, 15 * m},
-		"on one step":            {activity.Work{AliveAt: lively, StepAt: t0}, never, h, 2 * h},
-		"and one silence":        {activity.Work{AliveAt: lively, StepAt: t0, AllowedFrom: lively, Allowance: h}, never, 2 * h, 3 * h},
+		"silent": {activity.Work{AliveAt: t0, StepAt: t0}, 90 * s, 5 * m, 15 * m},
+		"allowed an hour": {activity.Work{AliveAt: t0, StepAt: t0, AllowedFrom: t0, Allowance: h},
+			h + 90*s, 65 * m, 75 * m},
+		"allowance spent": {activity.Work{AliveAt: t0, AllowedFrom: t0.Add(-2 * h), Allowance: h}, 90 * s, 5 * m, 15 * m},
+		"on one step":     {activity.Work{AliveAt: lively, StepAt: t0}, never, h, 2 * h},
+		"and one silence": {activity.Work{AliveAt: lively, StepAt: t0, AllowedFrom: lively, Allowance: h},
+			never, 2 * h, 3 * h},
 		"with a timeout":         {activity.Work{AliveAt: lively, StepAt: t0, HasTimeout: true}, never, h, never},
 		"waiting":                {activity.Work{AliveAt: t0, StepAt: t0, Waiting: true}, never, h, never},
 		"a direct run":           {activity.Work{StepAt: t0}, never, h, 2 * h},

@@ -54,7 +54,8 @@ func TestParseStampRefuses(t *testing.T) {
 }
 
 func FuzzParseStamp(f *testing.F) {
-	for _, seed := range []string{"2026-03-01T10:00:00Z", "2026-03-01 10:00:00.5", "2026-03-01T19:00+09:00[Asia/Tokyo]", "1772359200.5"} {
+	for _, seed := range []string{"2026-03-01T10:00:00Z", "2026-03-01 10:00:00.5", "2026-03-01T19:00+09:00[Asia/Tokyo]",
+		"1772359200.5"} {
 		f.Add(seed, 1772359200123.0)
 	}
 	f.Fuzz(func(t *testing.T, text string, number float64) {

@@ -31,7 +31,9 @@ func (m *Member) workVerdict(c Clock, jobs []*Job) (v Verdict, decided bool) {
 
 // busy describes the oldest of the jobs that are well, and owns up to any that are not.
 func busy(c Clock, well, all []*Job) Verdict {
-	v := judged(functional, Healthy, "%s", slices.MinFunc(well, func(a, b *Job) int { return a.Work.StepAt.Compare(b.Work.StepAt) }).Doing(c))
+	v := judged(functional, Healthy, "%s", slices.MinFunc(well, func(a, b *Job) int {
+		return a.Work.StepAt.Compare(b.Work.StepAt)
+	}).Doing(c))
 	stalled := slices.IndexFunc(all, (*Job).Stalled)
 	switch {
 	case stalled >= 0:
@@ -92,7 +94,8 @@ func (m *Member) heartbeatVerdict(c Clock) Verdict {
 	case duty != "":
 		return m.neglect(c, judged(functional, Stuck, "%s; %s", duty, silent), active, dutySince)
 	case m.Agent.FoundHung():
-		return m.neglect(c, judged(functional, Stuck, "has not acted since it was found %s; %s", m.Agent.Verdict, silent), active, dutySince)
+		return m.neglect(c, judged(functional, Stuck, "has not acted since it was found %s; %s", m.Agent.Verdict, silent),
+			active, dutySince)
 	case m.Settings.OnDemand:
 		return judged(functional, Healthy, "idle, and runs on demand")
 	default:

@@ -66,24 +66,31 @@ func TestAnAgentIsJudgedByItsWork(t *testing.T) {
 		want string
 	}{
 		"a claim within its limit": {func(s *scene) { s.claim("one", 90*time.Second) }, "healthy working: on task t0 for 1m30s"},
-		"polls hide no silence":    {func(s *scene) { s.claim("one", 2*minute) }, "stuck hung: on task t0 for 2m; no activity for 2m"},
-		"nor of an unowned claim":  {func(s *scene) { s.claim("", 2*minute) }, "stuck hung"},
-		"but they show life":       {func(s *scene) { s.claim("one", 16*minute) }, "stuck hung"},
-		"silent and not polling":   {func(s *scene) { s.Agents[0].Functional = s.claim("one", 16*minute).ActiveAt }, "dead hung"},
+		"polls hide no silence": {func(s *scene) {
+			s.claim("one", 2*minute)
+		}, "stuck hung: on task t0 for 2m; no activity for 2m"},
+		"nor of an unowned claim": {func(s *scene) { s.claim("", 2*minute) }, "stuck hung"},
+		"but they show life":      {func(s *scene) { s.claim("one", 16*minute) }, "stuck hung"},
+		"silent and not polling":  {func(s *scene) { s.Agents[0].Functional = s.claim("one", 16*minute).ActiveAt }, "dead hung"},
 		"one of two claims moves": {
 			func(s *scene) { s.claim("one", 2*minute); s.claim("one", 0) },
 			"healthy working: on task t1 for 0s; other work has stalled: on task t0",
 		},
 		"a predecessor's claim": {func(s *scene) { s.claim("", 5*minute); s.Agents[0].UpSince = ago(3 * minute) }, "healthy"},
 		"a standing expect": {
-			func(s *scene) { s.claim("one", 11*minute); s.Policy.Agents["a"] = policy.Agent{Expect: 10 * minute} }, "healthy working",
+			func(s *scene) {
+				s.claim("one", 11*minute)
+				s.Policy.Agents["a"] = policy.Agent{Expect: 10 * minute}
+			}, "healthy working",
 		},
 		"a wait": {func(s *scene) { s.claim("one", 99*minute).ExpectSeconds = records.Wait.Seconds() }, "healthy waiting"},
 		"a wait hides no hang": {
 			func(s *scene) { s.claim("one", 0).ExpectSeconds = records.Wait.Seconds(); s.claim("one", 2*minute) }, "stuck hung",
 		},
 		"a direct run": {
-			func(s *scene) { s.claim("", 30*minute).IsRun, s.Agents[0].Functional = true, time.Time{} }, "healthy working: in a run",
+			func(s *scene) {
+				s.claim("", 30*minute).IsRun, s.Agents[0].Functional = true, time.Time{}
+			}, "healthy working: in a run",
 		},
 		"a blind gap": {
 			func(s *scene) {
@@ -91,12 +98,17 @@ func TestAnAgentIsJudgedByItsWork(t *testing.T) {
 				s.Watch.Gaps = records.Gaps{{Start: ago(5 * minute), End: now}}
 			}, "unknown",
 		},
-		"a quiet tool":   {func(s *scene) { s.inTool(31 * minute) }, "healthy working: in the tool bash for 31m"},
-		"a hung tool":    {func(s *scene) { s.inTool(32 * minute) }, "stuck hung: in the tool bash for 32m"},
-		"slow polling":   {func(s *scene) { s.inTool(0).Phase = activity.Polling }, "healthy waiting: polling with bash"},
-		"only listening": {func(s *scene) { s.inTool(0).Agent, s.Agents[0].Functional = "b", time.Time{} }, "healthy idle: idle, and listening"},
+		"a quiet tool": {func(s *scene) { s.inTool(31 * minute) }, "healthy working: in the tool bash for 31m"},
+		"a hung tool":  {func(s *scene) { s.inTool(32 * minute) }, "stuck hung: in the tool bash for 32m"},
+		"slow polling": {func(s *scene) { s.inTool(0).Phase = activity.Polling }, "healthy waiting: polling with bash"},
+		"only listening": {func(s *scene) {
+			s.inTool(0).Agent, s.Agents[0].Functional = "b", time.Time{}
+		}, "healthy idle: idle, and listening"},
 		"a loop": {
-			func(s *scene) { turn := s.inTool(0); turn.Repeats, turn.RepeatingSince = 10, ago(2*minute) }, "stuck looping: looping for 2m",
+			func(s *scene) {
+				turn := s.inTool(0)
+				turn.Repeats, turn.RepeatingSince = 10, ago(2*minute)
+			}, "stuck looping: looping for 2m",
 		},
 		"a loop that feeds its claim": {
 			func(s *scene) {

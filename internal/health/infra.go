@@ -15,7 +15,9 @@ func (m *Member) infraVerdict(c Clock) Verdict {
 	convicted := a.VerdictTier == tier && a.VerdictBeat.Equal(a.InfraBeat())
 	exitedLast := !a.ExitAt.IsZero() && !a.ExitAt.Before(beat.At)
 	switch {
-	case exitedLast && (convicted || !slices.ContainsFunc(m.Instances, func(i Instance) bool { return m.vouchesFor(c, i.Instance) })):
+	case exitedLast && (convicted || !slices.ContainsFunc(m.Instances, func(i Instance) bool {
+		return m.vouchesFor(c, i.Instance)
+	})):
 		v := judged(tier, Dead, "%s, %s ago%s", a.ExitDetail, c.ago(a.ExitAt), m.probeFailure(c))
 		v.Exited = true
 		return v
@@ -43,7 +45,8 @@ func (m *Member) neverBeaten(c Clock) Verdict {
 	}
 	v := judged(records.InfraTier, Dead, "no sidecar has ever beaten for it%s", m.probeFailure(c))
 	if c.Now.Sub(expectedSince) < m.Settings.InfraThreshold {
-		v = judged(records.InfraTier, Unknown, "%s %s ago; no sidecar has beaten for it yet%s", since, c.ago(expectedSince), m.probeFailure(c))
+		v = judged(records.InfraTier, Unknown, "%s %s ago; no sidecar has beaten for it yet%s", since,
+			c.ago(expectedSince), m.probeFailure(c))
 	}
 	v.Unproven = true
 	return v
@@ -85,7 +88,8 @@ func (m *Member) instanceInfra(c Clock, i *records.Instance) Verdict {
 	case c.Withholding(i, limit):
 		return judged(tier, state, "no beat for %s: %s", c.ago(records.Latest(i.LastSeen, i.StartedAt)), i.Withheld)
 	case c.Now.Sub(i.LastSeen) > limit:
-		return judged(tier, state, "no beat for %s (limit %s)", c.ago(records.Latest(i.LastSeen, i.StartedAt)), human.Duration(limit))
+		return judged(tier, state, "no beat for %s (limit %s)", c.ago(records.Latest(i.LastSeen, i.StartedAt)),
+			human.Duration(limit))
 	default:
 		return fresh
 	}

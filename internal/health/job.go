@@ -54,7 +54,8 @@ func (j *Job) Doing(c Clock) string {
 	t := j.Task
 	switch {
 	case j.Looping && !j.Overdue:
-		return fmt.Sprintf("looping for %s: %d repeats of the same calls with the same results", c.ago(j.Work.RepeatingSince), j.Work.Repeats)
+		return fmt.Sprintf("looping for %s: %d repeats of the same calls with the same results",
+			c.ago(j.Work.RepeatingSince), j.Work.Repeats)
 	case j.Turn != nil:
 		return j.Turn.Doing(c.Now)
 	case t.IsRun:

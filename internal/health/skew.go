@@ -49,5 +49,6 @@ func (r Reading) skewVerdict(tier string, limit time.Duration) Verdict {
 	if !r.sighted && r.Ahead > limit {
 		state = Unknown // it could have been written at any time
 	}
-	return judged(tier, state, "its %s heartbeat is stamped %s in the future; check its writer's clock", tier, human.Rough(r.Ahead))
+	return judged(tier, state, "its %s heartbeat is stamped %s in the future; check its writer's clock",
+		tier, human.Rough(r.Ahead))
 }

@@ -59,7 +59,8 @@ func AgentName(name string) error {
 // Text checks free text, which is stored as it is or not at all.
 func Text(what, text string, limit int) error {
 	if len(text) > limit {
-		return errs.Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference", what, len(text), limit)
+		return errs.Invalidf("the %s has %d bytes; the limit is %d: store it elsewhere and pass a reference",
+			what, len(text), limit)
 	}
 	if !utf8.ValidString(text) {
 		return errs.Invalidf("the %s is not UTF-8 text: encode it, for example in base64", what)

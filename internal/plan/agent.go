@@ -109,7 +109,9 @@ func (p *planner) noteSkew(tx *records.Tx, m *health.Member, a *records.Agent, p
 	if ahead > 0 && !paused {
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeClockSkew, Severity: fleet.Warning, Subject: a.Name,
-			Detail: fmt.Sprintf("a heartbeat is stamped %s in the future. Check the clock and the time zone of the program that writes it", human.Rough(ahead)),
+			Detail: fmt.Sprintf(
+				"a heartbeat is stamped %s in the future. Check the clock and the time zone of the program that writes it",
+				human.Rough(ahead)),
 		})
 	}
 }

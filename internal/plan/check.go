@@ -47,8 +47,10 @@ func Check(tx *records.Tx, name string, result CheckResult, found, failed *recor
 	if result.Err != nil {
 		if !failed.Exists() && !hasTask {
 			tx.AddTask(fleet.Task{
-				ID: random.ID(), Type: checkTaskType, AssignedTo: policy.OpsAgent, Priority: fleet.PriorityCritical, DelegatedBy: checkAuthor(name),
-				Description: limits.Cut(fmt.Sprintf("%s: the check %q is broken: %v", fleet.CodeHealthCheckFailed, name, result.Err), limits.MaxError),
+				ID: random.ID(), Type: checkTaskType, AssignedTo: policy.OpsAgent, Priority: fleet.PriorityCritical,
+				DelegatedBy: checkAuthor(name),
+				Description: limits.Cut(fmt.Sprintf("%s: the check %q is broken: %v", fleet.CodeHealthCheckFailed,
+					name, result.Err), limits.MaxError),
 			})
 		}
 		confirm(failed, fleet.CodeHealthCheckFailed, fleet.Critical, "the check is broken: "+result.Err.Error())

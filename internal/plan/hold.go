@@ -47,7 +47,8 @@ func (p *planner) nextHold(s silence) time.Time {
 	}
 	until := p.Hold.Until
 	// A hold that a blind gap interrupts must not run out before sidecars have had their grace.
-	if problem := p.problems.stored(fleet.CodeFleetSilent, records.FleetSubject); problem.Exists() && p.clock.Gaps.Since(problem.Since) {
+	if problem := p.problems.stored(fleet.CodeFleetSilent, records.FleetSubject); problem.Exists() &&
+		p.clock.Gaps.Since(problem.Since) {
 		until = records.Latest(until, p.clock.Deadline(problem.Since, p.Policy.MassFailureHold))
 	}
 	if s.late == 0 || !p.Now.Before(until) && !s.ofMost() {
@@ -68,8 +69,9 @@ func (p *planner) planHold(tx *records.Tx, until time.Time, s silence) {
 		tx.Guard(&hold, &hold.Until)
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject,
-			Detail: fmt.Sprintf("%d of %d instances are silent, which points to the network; releases and role moves wait for %s. "+
-				"If they are really gone: lubdub hold end", s.late, s.total, human.Rough(until.Sub(p.Now))),
+			Detail: fmt.Sprintf(
+				"%d of %d instances are silent, which points to the network; releases and role moves wait for %s. "+
+					"If they are really gone: lubdub hold end", s.late, s.total, human.Rough(until.Sub(p.Now))),
 		})
 	}
 }

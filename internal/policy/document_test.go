@@ -107,7 +107,8 @@ func TestSetTimeoutKeepsUnknownKeys(t *testing.T) {
 	const before = `{"agents":{"hal":{"colour":"red"}},"policy":{"seed":12345678901234567890}}`
 	set, err := policy.SetTimeout([]byte(before), "hal", 1500*time.Millisecond)
 	require.NoError(t, err)
-	assert.Equal(t, `{"agents":{"hal":{"colour":"red","timeout_seconds":1.5}},"policy":{"seed":12345678901234567890}}`, string(set))
+	assert.Equal(t, `{"agents":{"hal":{"colour":"red","timeout_seconds":1.5}},"policy":{"seed":12345678901234567890}}`,
+		string(set))
 
 	for _, agent := range []string{"hal", "stranger"} {
 		set, err = policy.SetTimeout(set, agent, 0)

@@ -63,7 +63,8 @@ func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	return View{Now: snapshot.Now, Policy: known.Policy, PolicyVersion: known.Version, Dispatch: dispatch, Missing: snapshot.Missing}, nil
+	return View{Now: snapshot.Now, Policy: known.Policy, PolicyVersion: known.Version, Dispatch: dispatch,
+		Missing: snapshot.Missing}, nil
 }
 
 // policyAt returns the policy of a revision, or of a later one, reading and parsing each only once.
@@ -95,7 +96,9 @@ func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) 
 	for _, part := range parts {
 		selects = append(selects, part.selects...)
 	}
-	snapshot, err := call(ctx, func(ctx context.Context) (driver.Snapshot, error) { return s.handle.Store().Load(ctx, selects...) })
+	snapshot, err := call(ctx, func(ctx context.Context) (driver.Snapshot, error) {
+		return s.handle.Store().Load(ctx, selects...)
+	})
 	if err != nil {
 		return driver.Snapshot{}, err
 	}

@@ -38,7 +38,8 @@ func (tx *Tx) change(kind driver.Kind, key string) *driver.Change {
 		}
 		i = len(tx.changes)
 		tx.index[address{kind, key}] = i
-		tx.changes = append(tx.changes, driver.Change{Kind: kind, Key: key, Expect: driver.IfExists, Facts: driver.Props{}, Set: driver.Props{}})
+		tx.changes = append(tx.changes,
+			driver.Change{Kind: kind, Key: key, Expect: driver.IfExists, Facts: driver.Props{}, Set: driver.Props{}})
 	}
 	return &tx.changes[i]
 }

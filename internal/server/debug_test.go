@@ -20,7 +20,8 @@ func TestTheOrchestratorsRoutesKeepTheirShapes(t *testing.T) {
 	const updated = `{"status":"success","message":"Project state updated for p","project_id":"p"}`
 	f.Apply("agents: {hal: {timeout_seconds: 30}}")
 
-	expect("GET", "execution/p", `{"project_id":"p","agent_executions":{},"current_status":{},"has_frozen_agents":false,"loop_alerts":[]}`)
+	expect("GET", "execution/p",
+		`{"project_id":"p","agent_executions":{},"current_status":{},"has_frozen_agents":false,"loop_alerts":[]}`)
 	expect("GET", "execution/p?agent=hal", `{"project_id":"p","agent":"hal","executions":[],"current_status":"never_run"}`)
 	expect("POST", "start/p/hal?loop=2&ignored=1", updated)
 	expect("POST", "start/p/nova", updated)

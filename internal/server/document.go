@@ -26,7 +26,8 @@ func newAPI(mux *http.ServeMux) huma.API {
 	api := humago.New(mux, huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			OpenAPI: "3.1.0",
-			Info:    &huma.Info{Title: "lubdub", Version: "1", Description: "Heartbeats, tasks and failover for a fleet of agents."},
+			Info: &huma.Info{Title: "lubdub", Version: "1",
+				Description: "Heartbeats, tasks and failover for a fleet of agents."},
 			Components: &huma.Components{
 				Schemas:         huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer),
 				SecuritySchemes: map[string]*huma.SecurityScheme{bearerScheme: {Type: "http", Scheme: "bearer"}},
@@ -67,7 +68,8 @@ func finishDocument(document *huma.OpenAPI) {
 		}
 	}
 	document.Paths[apiPrefix+"/status"].Get.Responses["503"] = &huma.Response{
-		Description: "The check cannot tell: the status is unknown", Content: jsonContent(registry, reflect.TypeFor[failover.Report]()),
+		Description: "The check cannot tell: the status is unknown",
+		Content:     jsonContent(registry, reflect.TypeFor[failover.Report]()),
 	}
 	schemas := registry.Map()
 	delete(schemas, "ErrorModel")

@@ -109,7 +109,8 @@ func TestFailuresCoolModelsAndAgents(t *testing.T) {
 	s.ok("POST tasks", `{"description":"x","id":"t"}`)
 	claim := s.object("POST agents/a/claim", `{"tier":"complex","instance":null}`)
 	assert.Equal(t, "opus", claim["model"])
-	s.ok("POST tasks/t/fail", withToken(claim["task"], `,"error":"429","reason":"rate_limit","model":"opus","retry_after_seconds":600`))
+	s.ok("POST tasks/t/fail",
+		withToken(claim["task"], `,"error":"429","reason":"rate_limit","model":"opus","retry_after_seconds":600`))
 	assert.Equal(t, 0.0, s.object("GET tasks/t", "")["attempts"])
 	assert.Equal(t, "sonnet", s.object("GET agents/a/model?tier=complex", "")["model"])
 

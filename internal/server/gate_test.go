@@ -45,7 +45,8 @@ func TestOnlyWhatHoldsNoFactsIsPublic(t *testing.T) {
 		assert.Equal(t, http.StatusOK, s.send("GET "+path, "", "Host", "lubdub:8000").Code, path)
 	}
 	refused(t, s.send("GET /assets/../api/v1/status", ""), http.StatusNotFound, "not_found")
-	assert.Contains(t, s.send("GET overview", "", "Authorization", "bearer writer", "Host", "lubdub:8000").Body.String(), `"can_write":true`)
+	assert.Contains(t, s.send("GET overview", "", "Authorization", "bearer writer", "Host", "lubdub:8000").Body.String(),
+		`"can_write":true`)
 	assert.Contains(t, s.send("GET overview", "", "Authorization", "Bearer reader").Body.String(), `"can_write":false`)
 }
 
@@ -53,7 +54,8 @@ func TestOtherSitesPagesCannotWrite(t *testing.T) {
 	s := openSite(t)
 	const task = `{"description":"x"}`
 	for _, headers := range [][]string{
-		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://127.0.0.1:9000"}, {"Origin", "null"},
+		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "http://127.0.0.1:9000"},
+		{"Origin", "null"},
 	} {
 		refused(t, s.send("POST tasks", task, headers...), http.StatusForbidden, "forbidden")
 	}
@@ -76,7 +78,8 @@ func TestWithNoTokenOnlyKnownHostNamesAreAnswered(t *testing.T) {
 
 func TestUnsafeSettingsAreRefused(t *testing.T) {
 	db := storetest.SQLite(t).Open(t)
-	for _, o := range []Options{{ReadToken: "s3cr3t"}, {Token: "s3cr3t", ReadToken: " s3cr3t"}, {Token: "s3cr3t\nx"}, {AllowHosts: []string{"*"}}, {AllowHosts: []string{""}}} {
+	for _, o := range []Options{{ReadToken: "s3cr3t"}, {Token: "s3cr3t", ReadToken: " s3cr3t"},
+		{Token: "s3cr3t\nx"}, {AllowHosts: []string{"*"}}, {AllowHosts: []string{""}}} {
 		_, err := New(db, o)
 		require.ErrorIs(t, err, fleet.ErrInvalid)
 		assert.NotContains(t, err.Error(), "s3cr3t")

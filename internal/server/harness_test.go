@@ -72,7 +72,8 @@ func (s site) ok(line, body string) (reply any) {
 			require.NotNil(s.t, reply, line)
 			var result huma.ValidateResult
 			schema := operation.Responses["200"].Content[jsonType].Schema
-			huma.Validate(s.api.OpenAPI().Components.Schemas, schema, huma.NewPathBuffer(nil, 0), huma.ModeReadFromServer, reply, &result)
+			huma.Validate(s.api.OpenAPI().Components.Schemas, schema, huma.NewPathBuffer(nil, 0),
+				huma.ModeReadFromServer, reply, &result)
 			require.Empty(s.t, result.Errors, line)
 		}
 	}

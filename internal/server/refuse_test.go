@@ -122,7 +122,8 @@ func TestBadRequestsGetAClearRefusalAndChangeNothing(t *testing.T) {
 }
 
 func TestABodyIsJSONWhateverItIsCalled(t *testing.T) {
-	response := openSite(t).send("POST tasks", `{"description":"x"}`, "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")
+	response := openSite(t).send("POST tasks", `{"description":"x"}`, "Content-Type", "application/x-www-form-urlencoded",
+		"Accept", "text/html")
 	assert.Equal(t, http.StatusOK, response.Code)
 	assert.Equal(t, jsonType, response.Header().Get("Content-Type"))
 	assert.NotContains(t, response.Body.String(), "$schema")

@@ -75,7 +75,8 @@ func (s *Server) addRoutes() {
 	route(g, "POST /start/{project_id}/{agent}", "debugStart", "Record the start of a run", s.debugStart)
 	route(g, "POST /complete/{project_id}/{agent}", "debugComplete", "Record the end of a run", s.debugComplete)
 	route(g, "GET /timeout/{project_id}", "debugTimeout", "List frozen runs", s.debugTimeout)
-	route(g, "GET /execution/{project_id}", "debugExecution", "Get the runs of a project, or of one agent in it", s.debugExecution)
+	route(g, "GET /execution/{project_id}", "debugExecution", "Get the runs of a project, or of one agent in it",
+		s.debugExecution)
 	route(g, "POST /reset/{project_id}", "debugReset", "Reset frozen runs", s.debugReset)
 
 	route(group{Server: s, tag: "Monitor"}, "GET "+healthPath, "getHealth", "Check that this monitor's passes succeed", s.health)

@@ -141,7 +141,8 @@ func TestShutdownAnswersLongPolls(t *testing.T) {
 		assert.Eventually(t, func() bool { return s.agents.Waiting() == 1 }, time.Minute, 5*time.Millisecond)
 		stop()
 	})
-	response, err := http.Post("http://"+listener.Addr().String()+"/api/v1/agents/a/claim", jsonType, strings.NewReader(`{"wait_seconds":60}`))
+	response, err := http.Post("http://"+listener.Addr().String()+"/api/v1/agents/a/claim", jsonType,
+		strings.NewReader(`{"wait_seconds":60}`))
 	require.NoError(t, err, "a poll that outlasted the grace would be cut off")
 	defer response.Body.Close()
 	assert.Contains(t, string(fleettest.Must(io.ReadAll(response.Body))), `"task":null`)

@@ -66,9 +66,11 @@ func TestEachAgentPassedOverSaysWhy(t *testing.T) {
 		f.OK(f.Op.SetMode(f.Ctx, "g", fleet.Retired))
 
 		decision := fleettest.Must(delegation.Delegate(f.Ctx, f.DB, delegation.Request{ID: "t", Description: "hello"}))
-		assert.Equal(f, []any{"ops", true, "ops"}, []any{decision.Agent, decision.Available, decision.Task.AssignedTo}, "quiet is available")
+		assert.Equal(f, []any{"ops", true, "ops"}, []any{decision.Agent, decision.Available, decision.Task.AssignedTo},
+			"quiet is available")
 		require.Len(f, decision.Skipped, 6)
-		for i, why := range []string{"^main .*dead", "^b .*stuck", "^c .*draining", "^d .*paused", "^e .*rate_limit", "^g is not in the fleet"} {
+		for i, why := range []string{"^main .*dead", "^b .*stuck", "^c .*draining", "^d .*paused",
+			"^e .*rate_limit", "^g is not in the fleet"} {
 			assert.Regexp(f, why, decision.Skipped[i].Reason)
 		}
 
@@ -97,17 +99,20 @@ func TestAnEmptyFleetStillTakesATask(t *testing.T) {
 func TestEnqueue(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		request := delegation.Request{
-			ID: "t", Description: "'); --\n\x00é", To: "mian", Priority: " High", Type: "draft", Project: "p", DelegatedBy: "ops", Timeout: 1500 * time.Millisecond,
+			ID: "t", Description: "'); --\n\x00é", To: "mian", Priority: " High", Type: "draft", Project: "p",
+			DelegatedBy: "ops", Timeout: 1500 * time.Millisecond,
 		}
 		f.Store.LoseNextReply()
 		_, err := delegation.Enqueue(f.Ctx, f.DB, request)
 		require.ErrorIs(f, err, fleet.ErrUnavailable)
 		want := fleet.Task{
-			ID: "t", Description: request.Description, AssignedTo: "mian", Priority: fleet.PriorityHigh, Type: "draft", Project: "p",
+			ID: "t", Description: request.Description, AssignedTo: "mian", Priority: fleet.PriorityHigh,
+			Type: "draft", Project: "p",
 			DelegatedBy: "ops", TimeoutSeconds: 1.5, Status: fleet.Pending, CreatedAt: f.Store.Now(),
 		}
 		request.Description = "something else"
-		assert.Equal(f, delegation.Queued{Task: want, UnknownAgent: true}, fleettest.Must(delegation.Enqueue(f.Ctx, f.DB, request)))
+		assert.Equal(f, delegation.Queued{Task: want, UnknownAgent: true},
+			fleettest.Must(delegation.Enqueue(f.Ctx, f.DB, request)))
 		assert.False(f, f.Member("mian").Exists(), "a typing mistake registers nobody")
 
 		var created atomic.Int64
@@ -148,8 +153,12 @@ func TestWait(t *testing.T) {
 		want error
 	}{
 		"completed": {func(f *fleettest.Fleet, c *heartbeat.Claim) error { return c.Complete(f.Ctx, "done") }, nil},
-		"failed":    {func(f *fleettest.Fleet, c *heartbeat.Claim) error { return c.Fail(f.Ctx, heartbeat.Permanent(boom)) }, fleet.ErrTaskFailed},
-		"pending":   {func(f *fleettest.Fleet, c *heartbeat.Claim) error { return c.Fail(f.Ctx, boom) }, context.DeadlineExceeded},
+		"failed": {func(f *fleettest.Fleet, c *heartbeat.Claim) error {
+			return c.Fail(f.Ctx, heartbeat.Permanent(boom))
+		}, fleet.ErrTaskFailed},
+		"pending": {func(f *fleettest.Fleet, c *heartbeat.Claim) error {
+			return c.Fail(f.Ctx, boom)
+		}, context.DeadlineExceeded},
 		"cancelled": {func(f *fleettest.Fleet, c *heartbeat.Claim) error {
 			_, err := f.Op.ChangeTask(f.Ctx, failover.Cancel, c.ID)
 			return err

@@ -31,16 +31,21 @@ func TestCheckOptions(t *testing.T) {
 		options failover.CheckOptions
 		want    failover.Status
 	}{
-		"the worst agent counts":        {failover.CheckOptions{}, failover.StatusCritical},
-		"only the named count":          {failover.CheckOptions{Agents: only("well", "well")}, failover.StatusOK},
-		"a name that is not there":      {failover.CheckOptions{Agents: only("well", "ghost"), Tier: failover.FunctionalTier}, failover.StatusCritical},
-		"idle":                          {failover.CheckOptions{Agents: only("idle")}, failover.StatusWarning},
-		"idle is ok":                    {failover.CheckOptions{Agents: only("idle"), IdleOK: true}, failover.StatusOK},
-		"hung is not idle":              {failover.CheckOptions{Agents: only("hung"), IdleOK: true}, failover.StatusWarning},
-		"infra alone":                   {failover.CheckOptions{Agents: only("hung"), Tier: failover.InfraTier}, failover.StatusOK},
-		"functional alone":              {failover.CheckOptions{Agents: only("unwatched"), Tier: failover.FunctionalTier}, failover.StatusOK},
-		"a longer infra threshold":      {failover.CheckOptions{Agents: only("unwatched"), InfraThreshold: 3 * time.Minute}, failover.StatusOK},
-		"a longer functional threshold": {failover.CheckOptions{Agents: only("hung"), FunctionalThreshold: 3 * time.Minute}, failover.StatusOK},
+		"the worst agent counts": {failover.CheckOptions{}, failover.StatusCritical},
+		"only the named count":   {failover.CheckOptions{Agents: only("well", "well")}, failover.StatusOK},
+		"a name that is not there": {failover.CheckOptions{Agents: only("well", "ghost"), Tier: failover.FunctionalTier},
+			failover.StatusCritical},
+		"idle":             {failover.CheckOptions{Agents: only("idle")}, failover.StatusWarning},
+		"idle is ok":       {failover.CheckOptions{Agents: only("idle"), IdleOK: true}, failover.StatusOK},
+		"hung is not idle": {failover.CheckOptions{Agents: only("hung"), IdleOK: true}, failover.StatusWarning},
+		"infra alone": {failover.CheckOptions{Agents: only("hung"), Tier: failover.InfraTier},
+			failover.StatusOK},
+		"functional alone": {failover.CheckOptions{Agents: only("unwatched"), Tier: failover.FunctionalTier},
+			failover.StatusOK},
+		"a longer infra threshold": {failover.CheckOptions{Agents: only("unwatched"), InfraThreshold: 3 * time.Minute},
+			failover.StatusOK},
+		"a longer functional threshold": {failover.CheckOptions{Agents: only("hung"), FunctionalThreshold: 3 * time.Minute},
+			failover.StatusOK},
 	} {
 		assert.Equal(t, c.want, f.Check(c.options).Status, name)
 		f.Pass() // the answer is the same once a monitor has stored its verdicts
@@ -54,7 +59,8 @@ func TestCheckRefusesBadOptions(t *testing.T) {
 	f := fleettest.InMemory(t)
 	f.Start("main")
 	for _, options := range []failover.CheckOptions{
-		{Tier: "middle"}, {Tier: failover.FunctionalTier, Release: "v2"}, {InfraThreshold: -1}, {FunctionalThreshold: -1}, {Agents: []string{""}},
+		{Tier: "middle"}, {Tier: failover.FunctionalTier, Release: "v2"}, {InfraThreshold: -1},
+		{FunctionalThreshold: -1}, {Agents: []string{""}},
 	} {
 		report, err := failover.Check(t.Context(), f.DB, options)
 		require.ErrorIs(t, err, fleet.ErrInvalid, "%+v", options)
@@ -102,7 +108,8 @@ func TestModesInTheCheck(t *testing.T) {
 	f.Start("main", "hal")
 	f.Wait(time.Hour, "main")
 	for mode, want := range map[fleet.Mode]failover.Status{
-		fleet.Active: failover.StatusCritical, fleet.Draining: failover.StatusCritical, fleet.Paused: failover.StatusOK, fleet.Retired: failover.StatusOK,
+		fleet.Active: failover.StatusCritical, fleet.Draining: failover.StatusCritical, fleet.Paused: failover.StatusOK,
+		fleet.Retired: failover.StatusOK,
 	} {
 		f.OK(f.Op.SetMode(t.Context(), "hal", mode))
 		report := f.Check(failover.CheckOptions{IdleOK: true})
@@ -120,7 +127,9 @@ func TestCheckAndDryRunWriteNothing(t *testing.T) {
 		before := f.Dump()
 
 		assert.Equal(f, failover.StatusCritical, f.Check(failover.CheckOptions{}).Status)
-		checks := []failover.CustomCheck{{Name: "disk", Run: func(context.Context) (fleet.Severity, string, error) { return "", "", assert.AnError }}}
+		checks := []failover.CustomCheck{{Name: "disk", Run: func(context.Context) (fleet.Severity, string, error) {
+			return "", "", assert.AnError
+		}}}
 		planned := f.PassWith(f.Monitor(f.DB, failover.MonitorOptions{DryRun: true, Checks: checks}))
 		assert.Equal(f, before, f.Dump())
 

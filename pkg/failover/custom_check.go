@@ -46,7 +46,8 @@ func newCheckRunners(checks []CustomCheck) (runners []*checkRunner, err error) {
 		case slices.ContainsFunc(checks[:i], func(c CustomCheck) bool { return c.Name == check.Name }):
 			return nil, errs.Invalidf("two checks are named %q; rename one", check.Name)
 		case check.Run == nil || check.Timeout < 0 || check.Interval < 0 || check.Interval > 30*time.Minute:
-			return nil, errs.Invalidf("the check %q needs something to run, a positive timeout, and an interval of at most 30m", check.Name)
+			return nil, errs.Invalidf("the check %q needs something to run, a positive timeout, and an interval of at most 30m",
+				check.Name)
 		}
 		check.Timeout = cmp.Or(check.Timeout, 10*time.Second)
 		runners = append(runners, &checkRunner{CustomCheck: check})
@@ -87,7 +88,8 @@ func (c *checkRunner) call(ctx context.Context) plan.CheckResult {
 }
 
 func (m *Monitor) repeatCheck(ctx context.Context, c *checkRunner, interval time.Duration) {
-	stored := loop.NewFailureLog(m.options.Logger.With("check", c.Name), "a check's result was not stored", "a check's results are stored again")
+	stored := loop.NewFailureLog(m.options.Logger.With("check", c.Name), "a check's result was not stored",
+		"a check's results are stored again")
 	for {
 		_, err := m.runCheck(ctx, c)
 		if stored.Note(ctx, err); !loop.Sleep(ctx, cmp.Or(c.Interval, interval)) {

@@ -41,7 +41,8 @@ func TestACustomCheckOpensChangesAndResolvesOneProblem(t *testing.T) {
 	for _, severity := range []fleet.Severity{fleet.OK, fleet.Warning, fleet.Warning, fleet.Critical, "nonsense", fleet.OK} {
 		f.PassWith(checking(f, func() (fleet.Severity, error) { return severity, nil }))
 	}
-	assert.Equal(t, []string{"CHECK disk opened warning", "CHECK disk changed critical", "CHECK disk resolved critical"}, f.EventLog())
+	assert.Equal(t, []string{"CHECK disk opened warning", "CHECK disk changed critical", "CHECK disk resolved critical"},
+		f.EventLog())
 }
 
 func TestACheckThatNobodyRunsIsForgotten(t *testing.T) {
@@ -74,8 +75,10 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 func TestACheckThatBreaksAgainHasOneOpenTask(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		breakAndMend := func() {
-			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk opened critical"}, f.PassWith(checking(f, func() (fleet.Severity, error) { return "", assert.AnError })))
-			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk resolved critical"}, f.PassWith(checking(f, func() (fleet.Severity, error) { return "", nil })))
+			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk opened critical"},
+				f.PassWith(checking(f, func() (fleet.Severity, error) { return "", assert.AnError })))
+			assert.Equal(f, []string{"HEALTH_CHECK_FAILED disk resolved critical"},
+				f.PassWith(checking(f, func() (fleet.Severity, error) { return "", nil })))
 		}
 		breakAndMend()
 		breakAndMend()

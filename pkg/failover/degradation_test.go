@@ -47,7 +47,8 @@ func TestDegradationBySeverity(t *testing.T) {
 			assert.Equal(f, step.agent == "d", strings.Contains(report.Problems[0].Detail, "nothing can be dispatched"))
 		}
 		if db := f.Place.Neo4j; db != nil {
-			assert.Len(f, db.Query(f, "MATCH (m:LubdubMetric {key: 'metrics:orch.agents_degraded.alert', value: '1'}) RETURN m.key", nil), 1)
+			assert.Len(f, db.Query(f,
+				"MATCH (m:LubdubMetric {key: 'metrics:orch.agents_degraded.alert', value: '1'}) RETURN m.key", nil), 1)
 		}
 		f.Wait(time.Minute)
 		f.Passes("FLEET_DEGRADED fleet resolved critical")
@@ -73,9 +74,11 @@ func TestTheSQLiteShellReadsTheMetrics(t *testing.T) {
 		f.Cool(agent, fleet.ReasonRateLimit, "")
 	}
 	f.Pass()
-	out, err := exec.CommandContext(t.Context(), "sqlite3", "-init", os.DevNull, f.Place.Path, "SELECT key, value, typeof(value) FROM kv ORDER BY key").Output()
+	out, err := exec.CommandContext(t.Context(), "sqlite3", "-init", os.DevNull, f.Place.Path,
+		"SELECT key, value, typeof(value) FROM kv ORDER BY key").Output()
 	require.NoError(t, err)
-	assert.Equal(t, []string{"metrics:orch.agents_degraded.alert|1|text", "metrics:orch.agents_degraded.count|3|text"}, strings.Fields(string(out)))
+	assert.Equal(t, []string{"metrics:orch.agents_degraded.alert|1|text", "metrics:orch.agents_degraded.count|3|text"},
+		strings.Fields(string(out)))
 }
 
 func TestTheDegradationLine(t *testing.T) {

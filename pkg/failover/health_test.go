@@ -29,7 +29,8 @@ func healthCases(now time.Time) (cases []healthCase) {
 	}
 	around := func(limit time.Duration) []beat {
 		at := now.Add(-limit)
-		return []beat{{"before", at.Add(fleettest.Instant), true}, {"at", at, true}, {"after", at.Add(-fleettest.Instant), false}, {"missing", time.Time{}, false}}
+		return []beat{{"before", at.Add(fleettest.Instant), true}, {"at", at, true},
+			{"after", at.Add(-fleettest.Instant), false}, {"missing", time.Time{}, false}}
 	}
 	duties := map[string]struct {
 		signals    failover.Signals
@@ -44,7 +45,8 @@ func healthCases(now time.Time) (cases []healthCase) {
 	for _, infra := range around(120 * time.Second) {
 		for _, functional := range around(90 * time.Second) {
 			for name, duty := range duties {
-				c := healthCase{fmt.Sprintf("infra-%s.functional-%s.%s", infra.name, functional.name, name), duty.signals, duty.whenSilent}
+				c := healthCase{fmt.Sprintf("infra-%s.functional-%s.%s", infra.name, functional.name, name),
+					duty.signals, duty.whenSilent}
 				c.signals.InfraHeartbeat, c.signals.FunctionalHeartbeat = infra.at, functional.at
 				if !infra.fresh {
 					c.want = failover.Dead
@@ -81,12 +83,15 @@ func TestCheckAroundBothLimits(t *testing.T) {
 			s := c.signals
 			file += fmt.Sprintf("  %s: {on_demand: %t}\n", c.name, s.OnDemand)
 			changes = append(changes, fleettest.Foreign(driver.Agent, c.name, driver.Props{
-				driver.InfraHeartbeat: orNone(s.InfraHeartbeat), driver.LastHeartbeat: orNone(s.FunctionalHeartbeat), "lubdub_declared_at": nil,
+				driver.InfraHeartbeat: orNone(s.InfraHeartbeat), driver.LastHeartbeat: orNone(s.FunctionalHeartbeat),
+				"lubdub_declared_at": nil,
 			}))
 			if s.HeldTasks > 0 {
-				changes = append(changes, fleettest.Foreign(driver.Task, c.name, driver.Props{driver.Status: driver.InProgress, "claimed_by": c.name}))
+				changes = append(changes,
+					fleettest.Foreign(driver.Task, c.name, driver.Props{driver.Status: driver.InProgress, "claimed_by": c.name}))
 			} else if !s.WaitingSince.IsZero() {
-				changes = append(changes, fleettest.Foreign(driver.Task, c.name, driver.Props{driver.Status: driver.Pending, driver.AssignedTo: c.name, "created_at": s.WaitingSince}))
+				changes = append(changes, fleettest.Foreign(driver.Task, c.name,
+					driver.Props{driver.Status: driver.Pending, driver.AssignedTo: c.name, "created_at": s.WaitingSince}))
 			}
 		}
 		f.Apply(file)
@@ -116,15 +121,21 @@ func TestEvaluateOtherSignals(t *testing.T) {
 		signals failover.Signals
 		want    failover.State
 	}{
-		"stuck for 15 min":     {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15 * time.Minute), HeldTasks: 1}, failover.Stuck},
-		"stuck for longer":     {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15*time.Minute + fleettest.Instant), HeldTasks: 1}, failover.Dead},
-		"idle for a day":       {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(24 * time.Hour)}, failover.Quiet},
-		"just restarted":       {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(time.Hour), UpSince: now, HeldTasks: 1}, failover.Healthy},
-		"own infra limit":      {failover.Signals{InfraHeartbeat: ago(time.Minute), FunctionalHeartbeat: now, InfraThreshold: time.Second}, failover.Dead},
-		"own functional limit": {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(time.Minute), FunctionalThreshold: time.Second}, failover.Quiet},
-		"slightly ahead":       {failover.Signals{InfraHeartbeat: ago(-time.Second), FunctionalHeartbeat: now}, failover.Healthy},
-		"hours ahead":          {failover.Signals{InfraHeartbeat: ago(-8 * time.Hour), FunctionalHeartbeat: now}, failover.Unknown},
-		"nothing at all":       {failover.Signals{HeldTasks: -1}, failover.Dead},
+		"stuck for 15 min": {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(15 * time.Minute), HeldTasks: 1},
+			failover.Stuck},
+		"stuck for longer": {failover.Signals{InfraHeartbeat: now,
+			FunctionalHeartbeat: ago(15*time.Minute + fleettest.Instant), HeldTasks: 1}, failover.Dead},
+		"idle for a day": {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(24 * time.Hour)}, failover.Quiet},
+		"just restarted": {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(time.Hour),
+			UpSince: now, HeldTasks: 1}, failover.Healthy},
+		"own infra limit": {failover.Signals{InfraHeartbeat: ago(time.Minute), FunctionalHeartbeat: now,
+			InfraThreshold: time.Second}, failover.Dead},
+		"own functional limit": {failover.Signals{InfraHeartbeat: now, FunctionalHeartbeat: ago(time.Minute),
+			FunctionalThreshold: time.Second}, failover.Quiet},
+		"slightly ahead": {failover.Signals{InfraHeartbeat: ago(-time.Second), FunctionalHeartbeat: now}, failover.Healthy},
+		"hours ahead": {failover.Signals{InfraHeartbeat: ago(-8 * time.Hour), FunctionalHeartbeat: now},
+			failover.Unknown},
+		"nothing at all": {failover.Signals{HeldTasks: -1}, failover.Dead},
 	} {
 		assert.Equal(t, c.want, failover.Evaluate(c.signals, now).State, name)
 	}
@@ -157,7 +168,8 @@ func TestAStampFromTheFutureCountsForOneThreshold(t *testing.T) {
 func TestAClaimDatedInTheFutureDoesNotStayWithADeadAgent(t *testing.T) {
 	f := fleettest.InMemory(t)
 	f.Start("hal")
-	f.Write(fleettest.Foreign(driver.Task, "t", driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": f.Store.Now().Add(8 * time.Hour)}))
+	f.Write(fleettest.Foreign(driver.Task, "t",
+		driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": f.Store.Now().Add(8 * time.Hour)}))
 	f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD hal opened critical", "TASK_ORPHAN t action critical")
 	assert.Equal(t, fleet.Pending, f.Task("t").Status)
 }

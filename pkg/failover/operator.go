@@ -32,7 +32,9 @@ func recordAction(tx *records.Tx, subject, format string, args ...any) {
 }
 
 // updateAgent is an update that needs an agent to exist.
-func (o *Operator) updateAgent(ctx context.Context, name string, decide func(*records.Tx, *records.Agent) error, more ...records.Part) error {
+func (o *Operator) updateAgent(
+	ctx context.Context, name string, decide func(*records.Tx, *records.Agent) error, more ...records.Part,
+) error {
 	if err := limits.AgentName(name); err != nil {
 		return err
 	}
@@ -84,7 +86,8 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
 		for _, task := range held {
 			if mode == fleet.Retired && !task.IsRun {
-				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"}, fleet.CodeOperator)
+				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"},
+					fleet.CodeOperator)
 			}
 		}
 		tx.SetMode(a, mode, "it was set to "+string(mode))
@@ -106,6 +109,7 @@ func (o *Operator) EndHold(ctx context.Context) (ended bool, err error) {
 			tx.Resolve(&problem, "an operator ended the hold")
 		}
 		return nil
-	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent, records.FleetSubject)), records.One(&hold, records.HoldKey))
+	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent,
+		records.FleetSubject)), records.One(&hold, records.HoldKey))
 	return ended, err
 }

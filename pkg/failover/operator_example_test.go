@@ -145,7 +145,8 @@ func ExampleOperator_Tasks() {
 	ctx, db, done := example.Fleet()
 	defer done()
 
-	for _, task := range example.Must(failover.NewOperator(db).Tasks(ctx, failover.TaskFilter{Status: fleet.Pending, Limit: 100})) {
+	for _, task := range example.Must(failover.NewOperator(db).Tasks(ctx,
+		failover.TaskFilter{Status: fleet.Pending, Limit: 100})) {
 		fmt.Println(task.ID, task.AssignedTo)
 	}
 	// Output: post-1 writer
@@ -175,7 +176,8 @@ func ExampleOperator_ChangeTasks() {
 	ctx, db, done := example.Fleet()
 	defer done()
 
-	fmt.Println(example.Must(failover.NewOperator(db).ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{AssignedTo: "writer"})))
+	fmt.Println(example.Must(failover.NewOperator(db).ChangeTasks(ctx, failover.Cancel,
+		failover.TaskFilter{AssignedTo: "writer"})))
 	// Output: [post-1]
 }
 

@@ -22,7 +22,8 @@ func (o *Operator) SwitchRole(ctx context.Context, primary, to string) (moved fl
 	var s health.Snapshot
 	var role records.Role
 	var problem records.Problem
-	parts := append(s.Parts(), records.One(&problem, records.ProblemKey(fleet.CodeFailover, primary)), records.One(&role, primary))
+	parts := append(s.Parts(), records.One(&problem, records.ProblemKey(fleet.CodeFailover, primary)),
+		records.One(&role, primary))
 	err = o.store.Update(ctx, func(tx *records.Tx) error {
 		if err := o.expected.ofRole(role.Current()); err != nil {
 			return err

@@ -28,7 +28,8 @@ type TaskFilter struct {
 }
 
 func (f TaskFilter) view() views.TaskFilter {
-	return views.TaskFilter{Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy, Project: f.Project, Limit: f.Limit}
+	return views.TaskFilter{Status: f.Status, AssignedTo: f.AssignedTo, ClaimedBy: f.ClaimedBy,
+		Project: f.Project, Limit: f.Limit}
 }
 
 func (f TaskFilter) selection() (driver.Select, error) {
@@ -123,7 +124,8 @@ func (o *Operator) changeTask(ctx context.Context, action TaskAction, id string,
 			return errs.New(fleet.ErrWrongState, "cannot %s task %s: it is %s", action, id, task.Status).
 				WithHint("That needs one of: %s.", human.Join(statuses))
 		case action == Release:
-			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"}, fleet.CodeOperator)
+			tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "an operator asked for it"},
+				fleet.CodeOperator)
 			return nil
 		case action == Retry:
 			tx.Retry(&task)
@@ -159,7 +161,8 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 	if filter.Status == "" && action != Release {
 		statuses = statuses[:len(statuses)-1]
 	}
-	sel.Where, sel.Omit = append(sel.Where, driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: statuses}), records.BulkyProps()
+	sel.Where, sel.Omit = append(sel.Where,
+		driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: statuses}), records.BulkyProps()
 	tasks, err := o.tasks(ctx, sel)
 	if err != nil {
 		return changed, err

@@ -100,7 +100,8 @@ func TestOperatorLeavesATaskThatNoLongerMatches(t *testing.T) {
 		defer f.Claim("main")
 		return cancelFirst()
 	})
-	assert.Equal(t, []string{"1"}, fleettest.Must(f.Op.ChangeTasks(f.Ctx, failover.Cancel, failover.TaskFilter{Status: fleet.Pending})))
+	assert.Equal(t, []string{"1"},
+		fleettest.Must(f.Op.ChangeTasks(f.Ctx, failover.Cancel, failover.TaskFilter{Status: fleet.Pending})))
 	assert.Equal(t, fleet.InProgress, f.Task("2").Status)
 }
 
@@ -111,7 +112,8 @@ func TestOperatorPagesThroughEvents(t *testing.T) {
 			fleettest.Must(f.Op.Mute(f.Ctx, fmt.Sprint(i+1), 0))
 		}
 		for filter, want := range map[failover.EventFilter]string{
-			{}: "12345", {Limit: 2}: "45", {From: 1, Limit: 2}: "12", {From: 3, Limit: 2}: "34", {From: 5, Limit: 2}: "5", {From: 6}: "",
+			{}: "12345", {Limit: 2}: "45", {From: 1, Limit: 2}: "12", {From: 3, Limit: 2}: "34",
+			{From: 5, Limit: 2}: "5", {From: 6}: "",
 			{Since: 2 * time.Minute}: "345", {Since: 2 * time.Minute, From: 1, Limit: 1}: "3",
 		} {
 			got := ""
@@ -146,7 +148,8 @@ func TestOperatorStats(t *testing.T) {
 		fleettest.Must(f.Agent("b").CompleteRun(f.Ctx, "p", fleet.Failed))
 
 		assert.Equal(f, []failover.AgentStats{
-			{Agent: "b", Runs: 4, Completed: 1, Failures: 2, Timeouts: 1, P50Seconds: 1, P95Seconds: 3, P99Seconds: 3, MaxSeconds: 3},
+			{Agent: "b", Runs: 4, Completed: 1, Failures: 2, Timeouts: 1, P50Seconds: 1, P95Seconds: 3,
+				P99Seconds: 3, MaxSeconds: 3},
 			{Agent: "a", Runs: 20, Completed: 20, P50Seconds: 10, P95Seconds: 19, P99Seconds: 20, MaxSeconds: 20},
 		}, fleettest.Must(f.Op.Stats(f.Ctx, time.Hour)))
 	})
@@ -163,13 +166,15 @@ func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 		f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 			for i := first; i < first+batch; i++ {
 				tx.Save(&records.Task{Own: true, EndedAt: tx.Now, Task: fleet.Task{
-					ID: fmt.Sprint(tx.Now.Second(), "/", i), Status: fleet.Completed, ClaimedBy: "a", ClaimedAt: tx.Now, CompletedAt: tx.Now,
+					ID: fmt.Sprint(tx.Now.Second(), "/", i), Status: fleet.Completed, ClaimedBy: "a",
+					ClaimedAt: tx.Now, CompletedAt: tx.Now,
 				}})
 			}
 			return nil
 		}))
 	}
-	assert.Equal(t, []failover.AgentStats{{Agent: "a", Runs: 2 * atOnce, Completed: 2 * atOnce}}, fleettest.Must(f.Op.Stats(f.Ctx, time.Hour)))
+	assert.Equal(t, []failover.AgentStats{{Agent: "a", Runs: 2 * atOnce, Completed: 2 * atOnce}},
+		fleettest.Must(f.Op.Stats(f.Ctx, time.Hour)))
 
 	pruned := failover.NewOperator(records.Wrap(&losesOneOfAFullPage{Store: records.Backend(f.DB)}))
 	assert.GreaterOrEqual(t, fleettest.Must(pruned.Stats(f.Ctx, time.Hour))[0].Runs, 2*atOnce-1)

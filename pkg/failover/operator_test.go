@@ -45,7 +45,8 @@ func TestOperatorApply(t *testing.T) {
 		assert.EqualValues(f, 90, fleettest.Must(f.Agent("ops").StartRun(f.Ctx, "p", 0)).TimeoutSeconds)
 		assert.Zero(f, fleettest.Must(f.Agent("main").StartRun(f.Ctx, "p", 0)).TimeoutSeconds)
 
-		f.Write(driver.Change{Kind: driver.Meta, Key: driver.PolicyKey, Set: driver.Props{driver.Revision: "by hand", "document": "{"}})
+		f.Write(driver.Change{Kind: driver.Meta, Key: driver.PolicyKey,
+			Set: driver.Props{driver.Revision: "by hand", "document": "{"}})
 		_, err := running.Policy(f.Ctx)
 		require.ErrorIs(f, err, fleet.ErrMisconfigured)
 		f.Apply(string(file))
@@ -73,14 +74,18 @@ func TestOperatorRefusalsChangeNothing(t *testing.T) {
 		fleet.ErrInvalid: {
 			of(op.Apply(ctx, []byte("policy: {max_atempts: 1}"))),
 			op.SetMode(ctx, "main", "asleep"), op.SetMode(ctx, "", fleet.Paused), op.SetTimeout(ctx, "main", -1),
-			cool("main", "tired", 0), cool("main", fleet.ReasonPersisted, 0), cool("main", fleet.ReasonModelError, 0), cool("main", fleet.ReasonRateLimit, -1),
+			cool("main", "tired", 0), cool("main", fleet.ReasonPersisted, 0), cool("main", fleet.ReasonModelError, 0),
+			cool("main", fleet.ReasonRateLimit, -1),
 			of(op.ClearCooldowns(ctx, "main", "")), of(op.Mute(ctx, "", time.Hour)),
 			of(op.ClearCooldowns(ctx, "main", "a\nb")),
 			of(op.SwitchRole(ctx, "any", "")), of(op.Mute(ctx, failover.All, -1)), of(op.Mute(ctx, " x", 0)),
 			of(op.Task(ctx, strings.Repeat("x", 201))), of(op.ChangeTask(ctx, "delete", "t")),
-			of(op.Tasks(ctx, failover.TaskFilter{Limit: -1})), of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Project: " "})),
-			of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Status: " "})), of(op.ChangeTasks(ctx, "", failover.TaskFilter{})),
-			of(op.Events(ctx, failover.EventFilter{Since: -1})), of(op.Events(ctx, failover.EventFilter{Limit: -1})), of(op.Stats(ctx, 0)),
+			of(op.Tasks(ctx, failover.TaskFilter{Limit: -1})),
+			of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Project: " "})),
+			of(op.ChangeTasks(ctx, failover.Cancel, failover.TaskFilter{Status: " "})),
+			of(op.ChangeTasks(ctx, "", failover.TaskFilter{})),
+			of(op.Events(ctx, failover.EventFilter{Since: -1})), of(op.Events(ctx, failover.EventFilter{Limit: -1})),
+			of(op.Stats(ctx, 0)),
 			of(op.Runs(ctx, "")), of(op.FrozenRuns(ctx, "")), of(op.ResetRuns(ctx, "")),
 		},
 		fleet.ErrWrongState: {of(op.SwitchRole(ctx, "main", "")), of(op.ChangeTask(ctx, failover.Retry, "t"))},
@@ -132,7 +137,8 @@ func TestOperatorSwitchRole(t *testing.T) {
 		var failovers []records.Failover
 		fleettest.Must(records.From(f.DB).Read(f.Ctx, records.Where(&failovers)))
 		require.Len(f, failovers, 1)
-		assert.Equal(f, []any{"resolved", false, "manual"}, []any{failovers[0].Status, failovers[0].IsActive, failovers[0].TriggeredBy})
+		assert.Equal(f, []any{"resolved", false, "manual"},
+			[]any{failovers[0].Status, failovers[0].IsActive, failovers[0].TriggeredBy})
 	})
 }
 
@@ -140,7 +146,8 @@ func TestOperatorCooldowns(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		f.Apply("agents: {main: {}, ops: {}}")
 		add := func(agent, model string) fleet.Cooldown {
-			return fleettest.Must(f.Op.AddCooldown(f.Ctx, failover.CooldownRequest{Agent: agent, Model: model, Reason: "Rate_Limit"}))
+			return fleettest.Must(f.Op.AddCooldown(f.Ctx,
+				failover.CooldownRequest{Agent: agent, Model: model, Reason: "Rate_Limit"}))
 		}
 		ops, opus, haiku, own := add("ops", ""), add("main", "opus"), add("main", "haiku"), add("main", "")
 		assert.Equal(f, []fleet.Cooldown{own, haiku, opus, ops}, fleettest.Must(f.Op.Cooldowns(f.Ctx)))
@@ -164,7 +171,8 @@ func TestOperatorEndHold(t *testing.T) {
 	assert.False(t, fleettest.Must(f.Op.EndHold(f.Ctx)))
 	f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 		tx.Save(&records.Hold{Key: records.HoldKey, Until: tx.Now.Add(time.Minute)})
-		tx.Raise(&records.Problem{}, records.Finding{Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject})
+		tx.Raise(&records.Problem{},
+			records.Finding{Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject})
 		return nil
 	}))
 	assert.True(t, fleettest.Must(f.Op.EndHold(f.Ctx)))

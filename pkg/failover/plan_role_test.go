@@ -95,7 +95,8 @@ func TestWhatMovesARole(t *testing.T) {
 func TestNoStandbyStaysOpenUntilOneAppears(t *testing.T) {
 	f := fleettest.InMemory(t)
 	f.Start("main", "ops")
-	f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD main opened critical", "AGENT_DEAD ops opened critical", "NO_STANDBY main opened critical")
+	f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD main opened critical", "AGENT_DEAD ops opened critical",
+		"NO_STANDBY main opened critical")
 	f.Passes()
 	f.Start("ops")
 	f.Passes("AGENT_DEAD ops resolved critical", "NO_STANDBY main resolved critical", "FAILOVER main opened warning")

@@ -54,7 +54,8 @@ func TestADeadAgentIsMarkedUnlinkedAndRestored(t *testing.T) {
 		f.Start("hal")
 		f.Hold("left-linked", "hal")
 		f.Hold("t", "hal")
-		f.Write(fleettest.Foreign(driver.Agent, "hal", driver.Props{driver.Status: "busy"}), fleettest.Foreign(driver.Task, "left-linked", driver.Props{driver.Status: "completed"}))
+		f.Write(fleettest.Foreign(driver.Agent, "hal", driver.Props{driver.Status: "busy"}),
+			fleettest.Foreign(driver.Task, "left-linked", driver.Props{driver.Status: "completed"}))
 		links(4)
 
 		f.PassesAfter(2*time.Minute, nil, "TASK_ORPHAN t action critical", "AGENT_DEAD hal opened critical")
@@ -94,7 +95,8 @@ func TestOneStepMayLastTwoHours(t *testing.T) {
 	f := fleettest.InMemory(t)
 	f.Start("hal")
 	claim := f.Hold("t", "hal")
-	for _, events := range [][]string{{"TASK_STUCK t opened warning"}, {"TASK_STUCK t resolved warning", "TASK_STUCK t action critical"}} {
+	for _, events := range [][]string{{"TASK_STUCK t opened warning"},
+		{"TASK_STUCK t resolved warning", "TASK_STUCK t action critical"}} {
 		f.Wait(time.Hour-f.Store.Now().Sub(claim.ClaimedAt)%time.Hour, "hal")
 		f.OK(claim.Progress(t.Context(), heartbeat.Progress{}))
 		f.PassesAfter(0, nil, events...)
@@ -123,7 +125,8 @@ func TestTheHold(t *testing.T) {
 	}
 	const opened = "FLEET_SILENT fleet opened critical"
 	t.Run("needs three instances and over 55%", func(t *testing.T) {
-		for counts, holds := range map[[2]int]bool{{2, 0}: false, {3, 0}: true, {3, 2}: true, {3, 3}: false, {11, 9}: false, {12, 8}: true} {
+		for counts, holds := range map[[2]int]bool{{2, 0}: false, {3, 0}: true, {3, 2}: true, {3, 3}: false,
+			{11, 9}: false, {12, 8}: true} {
 			if _, events := silence(t, counts[0], counts[1]); holds {
 				assert.Equal(t, []string{opened}, events, counts)
 			} else {
@@ -208,9 +211,11 @@ func TestUnreadableRecordsAreReportedAndTheRestJudged(t *testing.T) {
 		f.Start("garbled", "hal")
 		f.Hold("bad", "hal")
 		f.Hold("good", "hal")
-		f.Write(fleettest.Foreign(driver.Agent, "garbled", driver.Props{driver.InfraHeartbeat: "yesterday"}), fleettest.Foreign(driver.Task, "bad", driver.Props{"claimed_at": "soon"}))
+		f.Write(fleettest.Foreign(driver.Agent, "garbled", driver.Props{driver.InfraHeartbeat: "yesterday"}),
+			fleettest.Foreign(driver.Task, "bad", driver.Props{"claimed_at": "soon"}))
 		f.Wait(3 * time.Minute)
-		f.Passes("RECORD_UNREADABLE garbled opened warning", "RECORD_UNREADABLE bad opened warning", "TASK_ORPHAN good action critical", "AGENT_DEAD hal opened critical")
+		f.Passes("RECORD_UNREADABLE garbled opened warning", "RECORD_UNREADABLE bad opened warning",
+			"TASK_ORPHAN good action critical", "AGENT_DEAD hal opened critical")
 		assert.Equal(f, failover.Unknown, f.Health("garbled").State)
 		assert.Contains(f, f.Health("garbled").Reason, "infra_heartbeat")
 
@@ -233,7 +238,8 @@ func TestPruningIsInBatchesAndSparesOtherProgramsRecords(t *testing.T) {
 		}
 		var events []driver.Change
 		for i := range 500 {
-			events = append(events, driver.Change{Kind: driver.Event, Key: fmt.Sprint("e", i), Expect: driver.New, Set: driver.Props{driver.At: f.Store.Now()}})
+			events = append(events, driver.Change{Kind: driver.Event, Key: fmt.Sprint("e", i), Expect: driver.New,
+				Set: driver.Props{driver.At: f.Store.Now()}})
 		}
 		f.Write(events...)
 

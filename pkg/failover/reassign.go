@@ -19,13 +19,15 @@ func (m *Monitor) reassign(ctx context.Context, report *PassReport) error {
 		var lent, left []records.Task
 		pending := driver.Is(driver.Status, driver.Pending)
 		parts := []records.Part{records.Some(&lent, driver.Select{
-			Where: []driver.Cond{pending, driver.Is(driver.ReassignedFrom, role.Primary), {Field: driver.AssignedTo, Op: driver.Unequal, Value: holder}},
+			Where: []driver.Cond{pending, driver.Is(driver.ReassignedFrom, role.Primary),
+				{Field: driver.AssignedTo, Op: driver.Unequal, Value: holder}},
 			Limit: plan.Batch, Omit: records.BulkyProps(),
 		})}
 		if role.Away() {
 			parts = append(parts, records.Some(&left, driver.Select{
 				Where: []driver.Cond{
-					pending, driver.Is(driver.QueueName, role.Primary), {Field: driver.Rank, Op: driver.Present}, {Field: driver.Order, Op: driver.Present},
+					pending, driver.Is(driver.QueueName, role.Primary), {Field: driver.Rank, Op: driver.Present},
+					{Field: driver.Order, Op: driver.Present},
 					{Field: driver.ReassignedFrom, Op: driver.Absent}, // a task on loan follows its lender's role alone
 				},
 				Limit: plan.Batch, Omit: records.BulkyProps(),

@@ -98,7 +98,8 @@ type InstanceReport struct {
 
 // Unable returns the report of a check that failed with err.
 func Unable(err error) Report {
-	return Report{Status: StatusUnknown, Error: errs.Text(err), CheckedAt: time.Now().UTC(), Agents: []AgentReport{}, Problems: []fleet.Problem{}}
+	return Report{Status: StatusUnknown, Error: errs.Text(err), CheckedAt: time.Now().UTC(), Agents: []AgentReport{},
+		Problems: []fleet.Problem{}}
 }
 
 func (r *Report) raise(severity fleet.Severity) {

@@ -227,7 +227,8 @@ func TestOnlyAnActiveAgentClaimsButEveryPollCounts(t *testing.T) {
 func TestAnotherProgramsTaskIsClaimedWithinFiveSeconds(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		f.NothingFor("main")
-		f.Write(driver.Change{Kind: driver.Task, Key: "t", Set: driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "main", driver.Priority: "whenever"}})
+		f.Write(driver.Change{Kind: driver.Task, Key: "t",
+			Set: driver.Props{driver.Status: driver.Pending, driver.AssignedTo: "main", driver.Priority: "whenever"}})
 		c, err := f.Agent("main").Claim(f.Ctx, heartbeat.WithWait(5*time.Second))
 		require.NoError(f, err)
 		assert.Equal(f, "t", c.ID)
@@ -326,7 +327,8 @@ func TestBadInputIsRefusedBeforeTheStoreIsAsked(t *testing.T) {
 		errorOf(heartbeat.NewWriter(f.DB, []string{"main", "a,b"})),
 	}
 	for _, bad := range []*heartbeat.Agent{
-		f.Agent(""), f.Agent("any"), f.Agent(" main"), f.Agent("main", heartbeat.WithTier("huge")), f.Agent("main", heartbeat.WithExpect(-1)),
+		f.Agent(""), f.Agent("any"), f.Agent(" main"), f.Agent("main", heartbeat.WithTier("huge")),
+		f.Agent("main", heartbeat.WithExpect(-1)),
 	} {
 		_, _, noRole := bad.RoleContext(f.Ctx, "main")
 		errs = append(errs, noRole, bad.Beat(f.Ctx), bad.MarkRead(f.Ctx), bad.Work(f.Ctx, echo), bad.Run(f.Ctx, "p", 0, nil),

@@ -21,7 +21,8 @@ import (
 func cooling(f *fleettest.Fleet) string {
 	var list []string
 	for _, c := range f.Member("main").Cooling(f.Store.Now()) {
-		list = append(list, strings.Join(strings.Fields(fmt.Sprint(c.Reason, " ", c.Model, " ", c.Until.Sub(f.Store.Now()))), " "))
+		list = append(list,
+			strings.Join(strings.Fields(fmt.Sprint(c.Reason, " ", c.Model, " ", c.Until.Sub(f.Store.Now()))), " "))
 	}
 	return strings.Join(list, ", ")
 }
@@ -91,7 +92,8 @@ func TestWhatMovesTheEndOfARunningCooldown(t *testing.T) {
 			{0, heartbeat.Failure{Reason: fleet.ReasonAgentError}, "rate_limit 10m0s"}, // graver, but it would shorten it
 			{0, heartbeat.Failure{Reason: fleet.ReasonOutOfCredits}, "credit_exhaustion_out_of_credits 1h0m0s"},
 			{59 * time.Minute, heartbeat.Failure{Reason: fleet.ReasonRateLimit}, "credit_exhaustion_out_of_credits 1m0s"},
-			{time.Minute, heartbeat.Failure{Reason: fleet.ReasonRateLimit}, "rate_limit 5m0s"}, // the second step: none of the above climbed
+			// the second step: none of the above climbed
+			{time.Minute, heartbeat.Failure{Reason: fleet.ReasonRateLimit}, "rate_limit 5m0s"},
 		}
 		for i, c := range holding(f, len(rows)) {
 			f.Store.Advance(rows[i].after)
@@ -106,7 +108,8 @@ func TestASuccessResetsTheLadderButEndsNoCooldown(t *testing.T) {
 	claims := holding(f, 4)
 	fail := func(c *heartbeat.Claim) {
 		f.OK(c.Fail(f.Ctx, errors.Join(&heartbeat.Failure{Reason: fleet.ReasonRateLimit},
-			&heartbeat.Failure{Reason: fleet.ReasonRateLimit, Model: "opus"}, &heartbeat.Failure{Reason: fleet.ReasonRateLimit, Model: "sonnet"})))
+			&heartbeat.Failure{Reason: fleet.ReasonRateLimit, Model: "opus"}, &heartbeat.Failure{Reason: fleet.ReasonRateLimit,
+				Model: "sonnet"})))
 	}
 	fail(claims[0])
 	claims[1].Model = "sonnet"
@@ -114,7 +117,8 @@ func TestASuccessResetsTheLadderButEndsNoCooldown(t *testing.T) {
 	assert.Equal(t, "rate_limit 1m0s, rate_limit opus 1m0s, rate_limit sonnet 1m0s", cooling(f))
 	f.Store.Advance(time.Minute)
 	fail(claims[2])
-	assert.Equal(t, "rate_limit 1m0s, rate_limit opus 5m0s, rate_limit sonnet 1m0s", cooling(f), "sonnet's success says nothing of opus")
+	assert.Equal(t, "rate_limit 1m0s, rate_limit opus 5m0s, rate_limit sonnet 1m0s", cooling(f),
+		"sonnet's success says nothing of opus")
 	f.OK(claims[3].Complete(f.Ctx, ""))
 	assert.Empty(t, f.Member("main").ModelLadders, "a success that names no model resets them all")
 }
@@ -122,7 +126,8 @@ func TestASuccessResetsTheLadderButEndsNoCooldown(t *testing.T) {
 func TestThreeDifferentTasksFailingInARowCoolTheAgent(t *testing.T) {
 	f := fleettest.Stopped(t)
 	claims := holding(f, 8)
-	for i, end := range []error{errBoom, errBoom, nil, errBoom, heartbeat.Permanent(errBoom), heartbeat.Permanent(errBoom), errBoom, errBoom} {
+	for i, end := range []error{errBoom, errBoom, nil, errBoom, heartbeat.Permanent(errBoom),
+		heartbeat.Permanent(errBoom), errBoom, errBoom} {
 		assert.Empty(t, cooling(f), "before task %d", i)
 		if end == nil {
 			f.OK(claims[i].Complete(f.Ctx, ""))
@@ -152,7 +157,8 @@ func TestTwoCrashesWithNoCompletionBetweenAreALoop(t *testing.T) {
 }
 
 func TestANewReleaseForgivesOnlyTheOldCodesFaults(t *testing.T) {
-	for reason, forgiven := range map[fleet.Reason]bool{fleet.ReasonAgentError: true, fleet.ReasonCrashLoop: true, fleet.ReasonRateLimit: false} {
+	for reason, forgiven := range map[fleet.Reason]bool{fleet.ReasonAgentError: true, fleet.ReasonCrashLoop: true,
+		fleet.ReasonRateLimit: false} {
 		f := fleettest.Stopped(t)
 		f.Up("main", heartbeat.WithRelease("v1"))
 		f.OK(holding(f, 1)[0].Fail(f.Ctx, &heartbeat.Failure{Reason: reason}))
@@ -212,7 +218,8 @@ func TestAFreeFailureCannotSpin(t *testing.T) {
 func TestOneChargedReasonAmongSeveralUsesTheAttempt(t *testing.T) {
 	f := fleettest.Stopped(t)
 	c := holding(f, 1)[0]
-	f.OK(c.Fail(f.Ctx, errors.Join(&heartbeat.Failure{Reason: fleet.ReasonAgentSilence}, &heartbeat.Failure{Reason: fleet.ReasonRateLimit, Model: "opus"})))
+	f.OK(c.Fail(f.Ctx, errors.Join(&heartbeat.Failure{Reason: fleet.ReasonAgentSilence},
+		&heartbeat.Failure{Reason: fleet.ReasonRateLimit, Model: "opus"})))
 	assert.Equal(t, "silence_agent_cooldown 2m0s, rate_limit opus 1m0s", cooling(f))
 	assert.Equal(t, 1, f.Task(c.ID).Attempts)
 }

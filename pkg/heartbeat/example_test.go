@@ -47,7 +47,8 @@ func ExampleAgent_Beat() {
 	defer done()
 
 	example.Check(heartbeat.NewAgent(db, "main").Beat(ctx)) // after answering a message, say
-	report := example.Must(failover.Check(ctx, db, failover.CheckOptions{Agents: []string{"main"}, Tier: failover.FunctionalTier}))
+	report := example.Must(failover.Check(ctx, db,
+		failover.CheckOptions{Agents: []string{"main"}, Tier: failover.FunctionalTier}))
 	fmt.Println(report.Agents[0].State)
 	// Output: healthy
 }

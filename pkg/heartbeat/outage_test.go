@@ -22,7 +22,8 @@ import (
 func behindProxy(t *testing.T) (proxied, direct *fleettest.Fleet, _ *faultproxy.Proxy) {
 	s := storetest.Neo4j(t)
 	proxy := faultproxy.Start(t, fleettest.Must(url.Parse(s.Neo4j.URI)).Host)
-	db := fleettest.Must(neo4jstore.Open(neo4jstore.Config{URI: "bolt://" + proxy.Addr(), User: s.Neo4j.User, Password: s.Neo4j.Password}))
+	db := fleettest.Must(
+		neo4jstore.Open(neo4jstore.Config{URI: "bolt://" + proxy.Addr(), User: s.Neo4j.User, Password: s.Neo4j.Password}))
 	t.Cleanup(func() { _ = db.Close() })
 	return fleettest.New(t, db), fleettest.New(t, s.Open(t)), proxy
 }

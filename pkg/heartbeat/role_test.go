@@ -23,7 +23,8 @@ func TestAStandbyServesARoleOnlyWhileItHoldsIt(t *testing.T) {
 			fleettest.Must(f.Op.SwitchRole(f.Ctx, "main", holder))
 			role, holds, err := ops.HoldsRole(f.Ctx, "main")
 			f.OK(err)
-			assert.Equal(f, []any{"main", holder, int64(epoch), holder == "ops"}, []any{role.Primary, role.Holder, role.Epoch, holds})
+			assert.Equal(f, []any{"main", holder, int64(epoch), holder == "ops"},
+				[]any{role.Primary, role.Holder, role.Epoch, holds})
 			if _, err = ops.Claim(f.Ctx); holds {
 				assert.NoError(f, err)
 			} else {

@@ -53,7 +53,8 @@ func TestWorkRunsAsManyAtOnceAsAsked(t *testing.T) {
 		for second, want := range [][2]int{{3, 0}, {3, 3}, {1, 6}, {0, 7}} {
 			line.until(second)
 			for i, status := range []fleet.TaskStatus{fleet.InProgress, fleet.Completed} {
-				assert.Len(f, fleettest.Must(f.Op.Tasks(f.Ctx, failover.TaskFilter{Status: status})), want[i], "%s at %d s", status, second)
+				assert.Len(f, fleettest.Must(f.Op.Tasks(f.Ctx, failover.TaskFilter{Status: status})),
+					want[i], "%s at %d s", status, second)
 			}
 		}
 		assert.Equal(f, "done", f.Task("7").Results)
@@ -72,17 +73,22 @@ func TestWorkReportsHowAHandlerEnded(t *testing.T) {
 		attempts int
 		message  string
 	}{
-		"error":        {returning("", errBoom), fleet.Pending, 1, "^boom$"},
-		"permanent":    {returning("", heartbeat.Permanent(errBoom)), fleet.Failed, 1, "^boom$"},
-		"panic":        {func(context.Context, *heartbeat.Claim) (string, error) { panic("oh no") }, fleet.Pending, 1, `(?s)^panic: oh no.*work_test\.go`},
-		"Goexit":       {func(context.Context, *heartbeat.Claim) (string, error) { runtime.Goexit(); return "", nil }, fleet.Pending, 1, "without returning"},
+		"error":     {returning("", errBoom), fleet.Pending, 1, "^boom$"},
+		"permanent": {returning("", heartbeat.Permanent(errBoom)), fleet.Failed, 1, "^boom$"},
+		"panic": {func(context.Context, *heartbeat.Claim) (string, error) { panic("oh no") },
+			fleet.Pending, 1, `(?s)^panic: oh no.*work_test\.go`},
+		"Goexit": {func(context.Context, *heartbeat.Claim) (string, error) {
+			runtime.Goexit()
+			return "", nil
+		}, fleet.Pending, 1, "without returning"},
 		"nil Failure":  {returning("", (*heartbeat.Failure)(nil)), fleet.Pending, 1, "^panic"},
 		"broken error": {returning("", (*time.ParseError)(nil)), fleet.Pending, 1, "^panic"},
 		"too large":    {returning(strings.Repeat("x", limits.MaxText+1), nil), fleet.Failed, 1, "the result has"},
-		"bad reason":   {returning("", &heartbeat.Failure{Err: errBoom, Reason: "tired"}), fleet.Pending, 1, "(?s)not a cooldown reason.*boom"},
-		"rate limit":   {returning("", &heartbeat.Failure{Reason: fleet.ReasonRateLimit}), fleet.Pending, 0, "^rate_limit$"},
-		"no model":     {returning("", fmt.Errorf("picking: %w", fleet.ErrNoModel)), fleet.Pending, 0, "^$"},
-		"store away":   {returning("", fleettest.ErrAway), fleet.Pending, 0, "^$"},
+		"bad reason": {returning("", &heartbeat.Failure{Err: errBoom, Reason: "tired"}), fleet.Pending,
+			1, "(?s)not a cooldown reason.*boom"},
+		"rate limit": {returning("", &heartbeat.Failure{Reason: fleet.ReasonRateLimit}), fleet.Pending, 0, "^rate_limit$"},
+		"no model":   {returning("", fmt.Errorf("picking: %w", fleet.ErrNoModel)), fleet.Pending, 0, "^$"},
+		"store away": {returning("", fleettest.ErrAway), fleet.Pending, 0, "^$"},
 		"by itself": {func(ctx context.Context, c *heartbeat.Claim) (string, error) {
 			return "ignored", c.Fail(ctx, errBoom)
 		}, fleet.Pending, 1, "^boom$"},
@@ -231,7 +237,8 @@ func TestAResultIsHeldThroughAnOutage(t *testing.T) {
 		line.until(202)
 		assert.Equal(f, "done", f.Task("t").Results)
 		assert.EqualValues(f, 1, runs.Load())
-		assert.Regexp(f, `^5 WARN holding a task's outcome until the store is back\|20\d INFO outcome delivered$`, strings.Join(line.logged(), "|"))
+		assert.Regexp(f, `^5 WARN holding a task's outcome until the store is back\|20\d INFO outcome delivered$`,
+			strings.Join(line.logged(), "|"))
 	})
 }
 
@@ -263,7 +270,8 @@ func TestShutdownDoesNotWaitForASilentStore(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		line := newTimeline()
 		f.Add("t")
-		stop := work(f, f.Agent("main", line.option()), taking(2*time.Second, nil), heartbeat.WithConcurrency(2), heartbeat.WithDrain(0))
+		stop := work(f, f.Agent("main", line.option()), taking(2*time.Second, nil), heartbeat.WithConcurrency(2),
+			heartbeat.WithDrain(0))
 		line.until(0)
 		f.Store.FallSilent()
 		line.until(3)

@@ -153,7 +153,8 @@ func TestAWriterFollowsThePolicyAndMendsItsRecords(t *testing.T) {
 		line.until(30)
 		assert.EqualValues(f, 5, f.Instances()[0].IntervalSeconds)
 
-		for i, lost := range []driver.Change{{Kind: driver.Agent, Key: "main", Delete: true}, {Kind: driver.Instance, Key: writer.Instance(), Delete: true}} {
+		for i, lost := range []driver.Change{{Kind: driver.Agent, Key: "main", Delete: true},
+			{Kind: driver.Instance, Key: writer.Instance(), Delete: true}} {
 			f.Write(lost)
 			line.until(35 + 5*i)
 			assert.Equal(f, 35+5*i, line.second(f.Member("main").Infra))

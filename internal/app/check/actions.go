@@ -44,7 +44,8 @@ func tellActions(commands io.Writer, summaryPath string, r failover.Report) erro
 		}
 		data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 		property := strings.NewReplacer(":", "%3A", ",", "%2C")
-		_, _ = fmt.Fprintf(commands, "::%s title=%s::%s\n", level, property.Replace(data.Replace(human.Line(title))), data.Replace(human.Lines(message)))
+		_, _ = fmt.Fprintf(commands, "::%s title=%s::%s\n", level, property.Replace(data.Replace(human.Line(title))),
+			data.Replace(human.Lines(message)))
 	}
 	const maxOfALevel = 10 // GitHub shows no more
 	annotated := map[fleet.Severity]int{}
@@ -89,7 +90,8 @@ func summary(r failover.Report) string {
 		for _, agent := range r.Agents {
 			if troubled == (agent.Severity != fleet.OK) && rows < maxRows {
 				rows++
-				fmt.Fprintf(&text, "| %s | %s | %s |\n", markdown(agent.Name), markdown(string(agent.State)), markdown(render.Remarks(agent)))
+				fmt.Fprintf(&text, "| %s | %s | %s |\n", markdown(agent.Name), markdown(string(agent.State)),
+					markdown(render.Remarks(agent)))
 			}
 		}
 	}

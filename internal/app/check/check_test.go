@@ -68,12 +68,14 @@ func TestTheJSONHasItsPromisedNames(t *testing.T) {
 	sh := programtest.New(t)
 	sh.OK("heartbeat-writer", "--once", "--agents", "main")
 	report := programtest.JSON[map[string]any](sh, check)
-	assert.Subset(t, report, map[string]any{"status": "ok", "degraded_count": 0.0, "monitor_age_seconds": nil, "problems": []any{}})
+	assert.Subset(t, report,
+		map[string]any{"status": "ok", "degraded_count": 0.0, "monitor_age_seconds": nil, "problems": []any{}})
 	_, err := time.Parse(time.RFC3339, report["checked_at"].(string))
 	require.NoError(t, err)
 	agent := report["agents"].([]any)[0].(map[string]any)
 	assert.Subset(t, agent, map[string]any{
-		"name": "main", "state": "healthy", "functional_age_seconds": nil, "mode": "active", "degraded": false, "served_by": "main",
+		"name": "main", "state": "healthy", "functional_age_seconds": nil, "mode": "active", "degraded": false,
+		"served_by": "main",
 	})
 	assert.IsType(t, 0.0, agent["infra_age_seconds"])
 	assert.NotEmpty(t, agent["reason"])
@@ -153,7 +155,8 @@ func TestUnderGitHubActionsNamesStayText(t *testing.T) {
 			commands = append(commands, line)
 		}
 	}
-	assert.Equal(t, []string{"::error title=%3A%3Anotice%3A%3A50%25|<b>##[group]x is dead::no such agent has ever had a heartbeat\n"}, commands)
+	assert.Equal(t,
+		[]string{"::error title=%3A%3Anotice%3A%3A50%25|<b>##[group]x is dead::no such agent has ever had a heartbeat\n"}, commands)
 	written, err := os.ReadFile(summary)
 	require.NoError(t, err)
 	assert.Contains(t, string(written), "earlier\n### Fleet critical: 1 healthy, 1 dead")

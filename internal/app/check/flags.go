@@ -54,13 +54,15 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.failOn, "fail-on", "warning", "the mildest `status` that fails: warning or critical")
 	flags.BoolVar(&c.json, "json", false, "print the report as JSON")
 	cli.DurationVar(flags, &o.InfraThreshold, "infra-threshold", 0, "replace the policy's limit on the infra heartbeat")
-	cli.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0, "replace the policy's limit on the functional heartbeat")
+	cli.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0,
+		"replace the policy's limit on the functional heartbeat")
 	cli.DurationVar(flags, &c.timeout, "timeout", records.CallTimeout, "give up on an answer after this long")
 	flags.BoolVar(&o.RequireMonitor, "require-monitor", false, "be critical unless a monitor is running")
 	cli.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
 	flags.StringVar(&o.Release, "release", "", "count only instances of this `version`")
 	cli.DurationVar(flags, &c.stableFor, "stable-for", 0, "pass only after passing for this long without a break")
-	flags.StringVar(&c.url, "url", "", "ask the monitor at this `url` instead of the store (with LUBDUB_READ_TOKEN or LUBDUB_TOKEN)")
+	flags.StringVar(&c.url, "url", "",
+		"ask the monitor at this `url` instead of the store (with LUBDUB_READ_TOKEN or LUBDUB_TOKEN)")
 	cli.DBVar(flags, &c.db)
 	showVersion := flags.Bool("version", false, "print the version")
 	showHelp := flags.BoolP("help", "h", false, "print this help")

@@ -62,7 +62,8 @@ func (a *app) claim() *cobra.Command {
 
 func claimText(claim *heartbeat.Claim, shell bool) string {
 	if shell {
-		return fmt.Sprintf("LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
+		return fmt.Sprintf(
+			"LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
 			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description),
 			human.Quote(claim.Checkpoint), human.Quote(claim.Model))
 	}

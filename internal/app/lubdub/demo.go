@@ -16,7 +16,8 @@ func (a *app) demo() *cobra.Command {
 	var options demo.Options
 	var serving servingFlags
 	command := a.bareVerb("demo", "Watch real workers crash, hang and loop, and their work finish anyway",
-		examples("lubdub demo", "lubdub demo --listen 127.0.0.1:8000", "NEO4J_URI=bolt://localhost:7687 NEO4J_PASSWORD=... lubdub demo --neo4j"),
+		examples("lubdub demo", "lubdub demo --listen 127.0.0.1:8000",
+			"NEO4J_URI=bolt://localhost:7687 NEO4J_PASSWORD=... lubdub demo --neo4j"),
 		func(ctx context.Context, _ []string) error {
 			if a.dbFlag != "" {
 				return cli.Usagef("lubdub demo", "the demo makes a throwaway store of its own, so it takes no --db")
@@ -41,7 +42,9 @@ func (a *app) demo() *cobra.Command {
 }
 
 // serveDemo gives the demo the server that a monitor has.
-func (a *app) serveDemo(f servingFlags, served *sync.WaitGroup) func(context.Context, *fleet.DB) (func(failover.PassReport, error), string, error) {
+func (a *app) serveDemo(
+	f servingFlags, served *sync.WaitGroup,
+) func(context.Context, *fleet.DB) (func(failover.PassReport, error), string, error) {
 	return func(ctx context.Context, db *fleet.DB) (func(failover.PassReport, error), string, error) {
 		server, err := a.newServer(db, f, 0)
 		if err != nil {

@@ -90,7 +90,8 @@ func (a *app) root() *cobra.Command {
 
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim lost.`,
-		Example: examples("lubdub demo", "lubdub monitor --listen 127.0.0.1:8000", `lubdub task add "Summarise the logs" --to writer`, "lubdub work writer -- ./summarise.sh"),
+		Example: examples("lubdub demo", "lubdub monitor --listen 127.0.0.1:8000",
+			`lubdub task add "Summarise the logs" --to writer`, "lubdub work writer -- ./summarise.sh"),
 	}
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.SetOut(a.stdout)
@@ -107,7 +108,8 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 			root.AddCommand(command)
 		}
 	}
-	section("Set up and run", a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(), a.backup(), a.restore())
+	section("Set up and run", a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(),
+		a.backup(), a.restore())
 	section("Look", a.status(), a.events(), a.stats())
 	section("Give work", a.task(), a.delegate())
 	section("Act as an agent", a.claim(), a.progress(), a.complete(), a.fail(), a.beat(), a.inbox(), a.run(), a.hook())

@@ -36,7 +36,8 @@ func (a *app) migrate() *cobra.Command {
 DateTimes, adopts waiting tasks and restores missing indexes. It loses no property, and can run
 beside live agents. On the embedded store it only adopts, and restores indexes.`
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would change, and write nothing")
-	command.Flags().BoolVar(&options.KeepLegacy, "keep-legacy", false, "leave AgentHeartbeat nodes, for an older monitor that still runs")
+	command.Flags().BoolVar(&options.KeepLegacy, "keep-legacy", false,
+		"leave AgentHeartbeat nodes, for an older monitor that still runs")
 	return command
 }
 

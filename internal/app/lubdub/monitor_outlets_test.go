@@ -62,7 +62,8 @@ func (o *outside) messages() []string {
 }
 
 func (o *outside) shell(t *testing.T) *programtest.Shell {
-	return programtest.New(t, storetest.SQLite(t).Env()...).With("LUBDUB_WEBHOOK_SECRET="+signingSecret, "LUBDUB_PING="+o.url+"/ping")
+	return programtest.New(t, storetest.SQLite(t).Env()...).With("LUBDUB_WEBHOOK_SECRET="+signingSecret,
+		"LUBDUB_PING="+o.url+"/ping")
 }
 
 func awaitURL(p *programtest.Process) string {

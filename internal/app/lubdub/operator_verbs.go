@@ -18,12 +18,13 @@ import (
 func (a *app) agent() *cobra.Command {
 	set := func(verb, short string, mode fleet.Mode) *cobra.Command {
 		var expected failover.Expected
-		command := a.verb(verb+" AGENT", short, examples("lubdub agent "+verb+" writer"), func(ctx context.Context, args []string) error {
-			if err := a.operator.If(expected).SetMode(ctx, args[0], mode); err != nil {
-				return err
-			}
-			return a.say(object{"agent": args[0], "mode": mode}, "%s is %s", args[0], mode)
-		})
+		command := a.verb(verb+" AGENT", short, examples("lubdub agent "+verb+" writer"),
+			func(ctx context.Context, args []string) error {
+				if err := a.operator.If(expected).SetMode(ctx, args[0], mode); err != nil {
+					return err
+				}
+				return a.say(object{"agent": args[0], "mode": mode}, "%s is %s", args[0], mode)
+			})
 		command.Flags().StringVar((*string)(&expected.Mode), "if-mode", "", "only if it is still in this `mode`")
 		return command
 	}
@@ -50,17 +51,18 @@ func (a *app) role() *cobra.Command {
 }
 
 func (a *app) hold() *cobra.Command {
-	return noun("hold", "End a FLEET_SILENT hold", a.verb("end", "Let the monitor act on the silent instances now", examples("lubdub hold end"),
-		func(ctx context.Context, _ []string) error {
-			ended, err := a.operator.EndHold(ctx)
-			switch {
-			case err != nil:
-				return err
-			case ended:
-				return a.say(object{"ended": true}, "the hold is over")
-			}
-			return a.say(object{"ended": false}, "there is no hold")
-		}))
+	return noun("hold", "End a FLEET_SILENT hold",
+		a.verb("end", "Let the monitor act on the silent instances now", examples("lubdub hold end"),
+			func(ctx context.Context, _ []string) error {
+				ended, err := a.operator.EndHold(ctx)
+				switch {
+				case err != nil:
+					return err
+				case ended:
+					return a.say(object{"ended": true}, "the hold is over")
+				}
+				return a.say(object{"ended": false}, "there is no hold")
+			}))
 }
 
 func (a *app) mute() *cobra.Command {
@@ -102,7 +104,8 @@ func (a *app) cooldown() *cobra.Command {
 		})
 	}
 	var request failover.CooldownRequest
-	add := a.verb("add AGENT", "Rest an agent or one of its models", examples("lubdub cooldown add writer --reason rate_limit --model opus"),
+	add := a.verb("add AGENT", "Rest an agent or one of its models",
+		examples("lubdub cooldown add writer --reason rate_limit --model opus"),
 		func(ctx context.Context, args []string) error {
 			request.Agent = args[0]
 			cooldown, err := a.operator.AddCooldown(ctx, request)
@@ -114,13 +117,14 @@ func (a *app) cooldown() *cobra.Command {
 	causeFlags(add, &request.Reason, &request.Model, &request.RetryAfter)
 	require(add, "reason")
 
-	list := a.verb("list", "List the cooldowns that are running", examples("lubdub cooldown list"), func(ctx context.Context, _ []string) error {
-		cooldowns, err := a.operator.Cooldowns(ctx)
-		if err != nil {
-			return err
-		}
-		return a.print(cooldowns, table(cooldowns...))
-	})
+	list := a.verb("list", "List the cooldowns that are running", examples("lubdub cooldown list"),
+		func(ctx context.Context, _ []string) error {
+			cooldowns, err := a.operator.Cooldowns(ctx)
+			if err != nil {
+				return err
+			}
+			return a.print(cooldowns, table(cooldowns...))
+		})
 
 	end := a.verb("clear AGENT", "End an agent's cooldowns, and reset their ladders", examples("lubdub cooldown clear writer"),
 		func(ctx context.Context, args []string) error {

@@ -19,7 +19,8 @@ import (
 
 func (a *app) status() *cobra.Command {
 	var watch bool
-	command := a.verb("status", "Show each agent's health, and the open problems", examples("lubdub status", "lubdub status --watch"),
+	command := a.verb("status", "Show each agent's health, and the open problems",
+		examples("lubdub status", "lubdub status --watch"),
 		func(ctx context.Context, _ []string) error {
 			if watch {
 				return a.watchStatus(ctx)

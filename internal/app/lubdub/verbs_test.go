@@ -28,7 +28,8 @@ func TestATaskFromAShell(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		assert.Equal(t, 3, sh.Run(lubdub("claim writer")...).Status)
-		assert.Equal(t, "job\n", sh.OK(lubdub("task add --id job --to writer --priority HIGH --project p --timeout 90", "draft it")...))
+		assert.Equal(t, "job\n",
+			sh.OK(lubdub("task add --id job --to writer --priority HIGH --project p --timeout 90", "draft it")...))
 		again := sh.Run(lubdub("task add --id job other")...)
 		assert.Zero(t, again.Status)
 		assert.Contains(t, again.Stderr, "exists already")
@@ -49,7 +50,8 @@ func TestATaskFromAShell(t *testing.T) {
 		}
 		shown := showTask(sh, "job")
 		require.Len(t, shown.History, 1)
-		assert.Equal(t, []string{"error", "boom", "outline"}, []string{shown.History[0].Outcome, shown.History[0].Error, shown.History[0].Step})
+		assert.Equal(t, []string{"error", "boom", "outline"},
+			[]string{shown.History[0].Outcome, shown.History[0].Error, shown.History[0].Step})
 		shown.History = nil
 		assert.Equal(t, second, shown, "a stale token changed nothing")
 
@@ -140,7 +142,8 @@ func TestTheOperatorsVerbs(t *testing.T) {
 		p.Signal(syscall.SIGINT)
 		assert.Zero(t, p.Wait().Status)
 	}
-	assert.Equal(t, len(programtest.JSON[[]fleet.Event](sh, lubdub("events")...)), strings.Count(events.Stdout(), "\n"), "each event once")
+	assert.Equal(t, len(programtest.JSON[[]fleet.Event](sh, lubdub("events")...)), strings.Count(events.Stdout(), "\n"),
+		"each event once")
 }
 
 func TestDirectRuns(t *testing.T) {
@@ -150,7 +153,9 @@ func TestDirectRuns(t *testing.T) {
 	sh.OK(lubdub("run start p quick")...)
 	assert.Contains(t, sh.OK(lubdub("run complete p quick")...), "completed")
 	sh.OK(lubdub("run start p slow --loop 2")...)
-	programtest.Until(t, "the run to overrun", func() bool { return len(programtest.JSON[[]fleet.Run](sh, lubdub("run frozen p")...)) == 1 })
+	programtest.Until(t, "the run to overrun", func() bool {
+		return len(programtest.JSON[[]fleet.Run](sh, lubdub("run frozen p")...)) == 1
+	})
 
 	assert.Contains(t, sh.OK(lubdub("monitor --dry-run")...), "TASK_TIMEOUT")
 	assert.NotContains(t, sh.OK(lubdub("events")...), "TASK_TIMEOUT")
@@ -179,7 +184,8 @@ func TestCheckCommands(t *testing.T) {
 	}, found)
 	assert.Empty(t, sh.OK(pass...), "nothing is new")
 	assert.Len(t, programtest.JSON[[]fleet.Task](sh, lubdub("task list --to ops")...), 1)
-	assert.Contains(t, sh.OK(lubdub("monitor --once --check-timeout 0.2", "--check", "slow=sleep 600")...), "did not finish within 200ms")
+	assert.Contains(t, sh.OK(lubdub("monitor --once --check-timeout 0.2", "--check", "slow=sleep 600")...),
+		"did not finish within 200ms")
 }
 
 func TestRefusals(t *testing.T) {

@@ -51,7 +51,8 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 		return status.Err == nil && !status.LastBeat.IsZero() && turning(status, time.Now())
 	})
 	const patience = 5 * time.Second
-	server := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: patience, MaxHeaderBytes: 8 << 10}
+	server := &http.Server{Handler: mux, ReadTimeout: patience, WriteTimeout: patience, IdleTimeout: patience,
+		MaxHeaderBytes: 8 << 10}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); ctx.Err() == nil {
 		return err

@@ -29,7 +29,9 @@ func rideOut(t *testing.T, sh *programtest.Shell, cut, restore func()) {
 	programtest.Until(t, "a stored beat", ready)
 
 	cut()
-	programtest.Until(t, "the breaker to open", func() bool { return !ready() && strings.Contains(p.Stderr(), "circuit breaker open") })
+	programtest.Until(t, "the breaker to open", func() bool {
+		return !ready() && strings.Contains(p.Stderr(), "circuit breaker open")
+	})
 	assert.Equal(t, http.StatusOK, statusOf(t, p, "/healthz"), "a restart would not end the outage")
 	restore()
 	p.Await("heartbeats are stored again")
@@ -94,7 +96,8 @@ func badSettings(t *testing.T, sh *programtest.Shell, cause string) {
 
 	p := sh.Start(sidecar, "--listen", ":0", "--", "sh", "-c", idleChild)
 	p.Await(cause)
-	assert.Equal(t, []int{http.StatusOK, http.StatusServiceUnavailable}, []int{statusOf(t, p, "/healthz"), statusOf(t, p, "/readyz")})
+	assert.Equal(t, []int{http.StatusOK, http.StatusServiceUnavailable},
+		[]int{statusOf(t, p, "/healthz"), statusOf(t, p, "/readyz")})
 	p.Await("running\n")
 	p.Signal(syscall.SIGTERM)
 	wrapped := p.Wait()

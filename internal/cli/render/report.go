@@ -97,17 +97,20 @@ func Event(e fleet.Event) string {
 
 // Tasks returns a table of tasks.
 func Tasks(tasks []fleet.Task) string {
-	return Table(tasks, "no tasks", []string{"ID", "STATUS", "PRIORITY", "FOR", "CLAIMED BY", "ATTEMPTS", "DESCRIPTION"}, func(t fleet.Task) []any {
-		return []any{t.ID, t.Status, t.Priority, t.AssignedTo, t.ClaimedBy, t.Attempts, limits.Cut(t.Description, 60)}
-	})
+	return Table(tasks, "no tasks", []string{"ID", "STATUS", "PRIORITY", "FOR", "CLAIMED BY", "ATTEMPTS", "DESCRIPTION"},
+		func(t fleet.Task) []any {
+			return []any{t.ID, t.Status, t.Priority, t.AssignedTo, t.ClaimedBy, t.Attempts, limits.Cut(t.Description, 60)}
+		})
 }
 
 // Task returns each property that a task has, one to a line, under its JSON name.
 func Task(t fleet.Task) string {
 	return Properties([][]any{
-		{"id", t.ID}, {"token", t.Token}, {"status", t.Status}, {"type", t.Type}, {"priority", t.Priority}, {"project", t.Project},
+		{"id", t.ID}, {"token", t.Token}, {"status", t.Status}, {"type", t.Type}, {"priority", t.Priority},
+		{"project", t.Project},
 		{"assigned_to", t.AssignedTo}, {"delegated_by", t.DelegatedBy}, {"claimed_by", t.ClaimedBy}, {"attempts", t.Attempts},
 		{"created_at", t.CreatedAt}, {"not_before", t.NotBefore}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
-		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results}, {"error_message", t.ErrorMessage},
+		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results},
+		{"error_message", t.ErrorMessage},
 	}...)
 }

@@ -114,7 +114,8 @@ func (l *loader) include(target *tree.Node) (*tree.Node, error) {
 		return nil, target.Errorf("the included %.200q is outside %s; move it there, or set OPENCLAW_INCLUDE_ROOTS",
 			target.Text, l.roots[0])
 	case statErr != nil || !info.Mode().IsRegular(): // opening a pipe could block for ever
-		return nil, target.Errorf("the included %.200q is not a file; check the path, which starts at this file's folder", target.Text)
+		return nil, target.Errorf("the included %.200q is not a file; check the path, which starts at this file's folder",
+			target.Text)
 	case slices.Contains(l.open, real):
 		return nil, target.Errorf("including %.200q makes a cycle; remove this $include", target.Text)
 	case len(l.open) > maxIncludeDepth:

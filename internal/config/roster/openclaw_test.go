@@ -72,17 +72,20 @@ func TestOpenClaw(t *testing.T) {
 		"spelt as the gateway does": {files{
 			config: `{agents: {list: [{id: 'Code Reviewer'}, {id: 'ops.v2'}, {id: 'a-'}, {id: '-b!'}, {id: '助手'}]}}`},
 			"code-reviewer ops-v2 a- b main"},
-		"Windows":    {files{config: "\uFEFF// note\r\n{agents: {entries: {a: {}}}}\r\n"}, "a"},
-		"UTF-16":     {files{config: "\xff\xfe" + strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") + "\x00"}, "a"},
+		"Windows": {files{config: "\uFEFF// note\r\n{agents: {entries: {a: {}}}}\r\n"}, "a"},
+		"UTF-16": {files{config: "\xff\xfe" + strings.Join(strings.Split("{agents:{entries:{a:{}}}}", ""), "\x00") +
+			"\x00"}, "a"},
 		"ten levels": {chain(10, 1), "deep"},
 		"relative to the includer": {files{
 			config: `{agents: {$include: './sub/${PART}'}}`, "sub/a": `{entries: {$include: '../b'}}`, "b": `{x: {}}`}, "x"},
 		"objects merge": {files{
-			config: `{agents: {entries: {own: {}}, $include: ['a', 'b', 'a']}}`, "a": `{entries: {x: {}}}`, "b": `{entries: {y: {}}}`}, "x y own"},
+			config: `{agents: {entries: {own: {}}, $include: ['a', 'b', 'a']}}`, "a": `{entries: {x: {}}}`,
+			"b": `{entries: {y: {}}}`}, "x y own"},
 		"lists join": {files{
 			config: `{agents: {$include: ['a', 'b']}}`, "a": `{list: [{id: 'x'}]}`, "b": `{list: [{id: 'y'}]}`}, "x y"},
 		"later files and own keys win": {files{
-			config: `{agents: {list: [{$include: ['a', 'b']}, {id: 'own', $include: 'a'}]}}`, "a": `{id: 'x'}`, "b": `{id: 'y'}`}, "y own"},
+			config: `{agents: {list: [{$include: ['a', 'b']}, {id: 'own', $include: 'a'}]}}`, "a": `{id: 'x'}`, "b": `{id: 'y'}`},
+			"y own"},
 		"an included list": {files{config: `{agents: {list: {$include: 'a'}}}`, "a": `[{id: 'x'}]`}, "x"},
 	} {
 		t.Run(name, func(t *testing.T) {

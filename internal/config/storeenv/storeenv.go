@@ -123,7 +123,8 @@ func expand(path string) (string, error) {
 
 func (env variables) openNeo4j() (*fleet.DB, error) {
 	cfg := neo4jstore.Config{
-		URI: string(env.URI), User: string(cmp.Or(env.User, env.Username)), Password: env.Password, Database: string(env.Database),
+		URI: string(env.URI), User: string(cmp.Or(env.User, env.Username)), Password: env.Password,
+		Database: string(env.Database),
 	}
 	if env.Withheld != "" && env.Password == "" && env.PasswordFile == "" {
 		return nil, misconfigured("this needs the database's password, which `lubdub work` keeps from its commands").

@@ -21,7 +21,8 @@ func setenv(t *testing.T, variables ...string) {
 	for _, name := range []string{"URI", "USER", "USERNAME", "PASSWORD", "PASSWORD_FILE", "DATABASE", "CA_FILE"} {
 		t.Setenv("NEO4J_"+name, "")
 	}
-	for _, variable := range append([]string{"LUBDUB_DB=", "LUBDUB_WITHHELD=", "XDG_STATE_HOME=", "HOME=/home/me"}, variables...) {
+	for _, variable := range append([]string{"LUBDUB_DB=", "LUBDUB_WITHHELD=", "XDG_STATE_HOME=", "HOME=/home/me"},
+		variables...) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
@@ -78,7 +79,8 @@ func TestLoginsAsPeopleSaveThem(t *testing.T) {
 	tls := strings.Replace(server.URI, "bolt", "bolt+s", 1)
 	for _, env := range [][]string{
 		{"NEO4J_URI=" + server.URI + "\r", "NEO4J_USERNAME=" + user + "\r", "NEO4J_PASSWORD=" + password + "\r"},
-		{"NEO4J_URI=" + tls, "NEO4J_USER=" + user, "NEO4J_PASSWORD_FILE=" + file, "NEO4J_CA_FILE=" + server.CA, "NEO4J_DATABASE=neo4j"},
+		{"NEO4J_URI=" + tls, "NEO4J_USER=" + user, "NEO4J_PASSWORD_FILE=" + file, "NEO4J_CA_FILE=" + server.CA,
+			"NEO4J_DATABASE=neo4j"},
 	} {
 		setenv(t, env...)
 		db, err := storeenv.Open("")

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	literal    = regexp.MustCompile(`^(true|false|[+-]?(Infinity|NaN|0[xX][[:xdigit:]]+|((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?))$`)
+	literal = regexp.MustCompile(
+		`^(true|false|[+-]?(Infinity|NaN|0[xX][[:xdigit:]]+|((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?))$`)
 	identifier = regexp.MustCompile(`^[\pL\p{Nl}$_][\pL\p{Nl}$_\p{Mn}\p{Mc}\p{Nd}\p{Pc}\x{200C}\x{200D}]*$`)
 )
 

@@ -101,7 +101,8 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		root, err := tree.ParseJSON5("", text)
-		if !json.Valid([]byte(text)) || !utf8.ValidString(text) || strings.Count(text, "[")+strings.Count(text, "{") > tree.MaxDepth {
+		if !json.Valid([]byte(text)) || !utf8.ValidString(text) ||
+			strings.Count(text, "[")+strings.Count(text, "{") > tree.MaxDepth {
 			return
 		}
 		require.NoError(t, err)

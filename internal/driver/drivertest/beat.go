@@ -23,7 +23,8 @@ func instance(id string) driver.Change {
 func beatStamps(f *fixture) {
 	f = f.at(noon)
 	assert.Equal(f, driver.Beaten{}, f.beat("i", "a"), "as the first write to a store")
-	f.commit(instance("i"), agent("a"), agent("b"), agent("other"), put(driver.Meta, driver.PolicyKey, driver.Props{driver.Revision: "v1"}))
+	f.commit(instance("i"), agent("a"), agent("b"), agent("other"),
+		put(driver.Meta, driver.PolicyKey, driver.Props{driver.Revision: "v1"}))
 
 	assert.Equal(f, driver.Beaten{Stamped: 2, PolicyVersion: "v1"}, f.beat("i", "a", "b", "unknown"))
 	a := f.get(driver.Agent, "a")
@@ -33,7 +34,8 @@ func beatStamps(f *fixture) {
 	assert.Equal(f, noon, f.time(f.get(driver.Instance, "i")[driver.LastSeen]))
 	assert.Nil(f, f.get(driver.Agent, "other")[driver.InfraHeartbeat])
 	assert.Nil(f, f.get(driver.Agent, "unknown"))
-	assert.NoError(f, f.try(driver.Change{Kind: driver.Agent, Key: "a", Expect: driver.Exists, Facts: driver.Props{driver.InfraHeartbeat: noon}}))
+	assert.NoError(f, f.try(driver.Change{Kind: driver.Agent, Key: "a", Expect: driver.Exists,
+		Facts: driver.Props{driver.InfraHeartbeat: noon}}))
 }
 
 func beatInstanceStates(f *fixture) {
@@ -49,7 +51,8 @@ func beatInstanceStates(f *fixture) {
 
 	assert.Equal(f, 1, f.beat("lost", "a").Stamped)
 	assert.Nil(f, f.get(driver.Instance, "lost")[driver.ClosedAt])
-	assert.Equal(f, []string{"lost"}, f.keys(driver.Select{Kind: driver.Instance, Where: []driver.Cond{driver.Is(driver.Open, true)}}))
+	assert.Equal(f, []string{"lost"},
+		f.keys(driver.Select{Kind: driver.Instance, Where: []driver.Cond{driver.Is(driver.Open, true)}}))
 }
 
 func beatFutureStamp(f *fixture) {

@@ -63,11 +63,13 @@ func commitPatches(f *fixture) {
 	assert.Equal(f, []any{"k", "new", nil, nil}, []any{got["kept"], got["changed"], got["removed"], got["never"]})
 	assert.Equal(f, []time.Time{noon, noon}, []time.Time{f.time(got["one"]), f.time(got["two"])})
 
-	now, err = f.store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{{Kind: driver.Task, Key: "t", Expect: driver.Exists, Stamp: []string{"one"}}}})
+	now, err = f.store.Commit(f.ctx,
+		driver.Commit{Changes: []driver.Change{{Kind: driver.Task, Key: "t", Expect: driver.Exists, Stamp: []string{"one"}}}})
 	require.NoError(f, err)
 	assert.Equal(f, now, f.time(f.get(driver.Task, "t")["one"]), "on its own clock too, it returns the time that it stamped")
 
-	remove := driver.Change{Kind: driver.Task, Key: "t", Expect: driver.IfExists, Delete: true, Facts: driver.Props{"kept": "other"}}
+	remove := driver.Change{Kind: driver.Task, Key: "t", Expect: driver.IfExists, Delete: true,
+		Facts: driver.Props{"kept": "other"}}
 	require.ErrorIs(f, f.try(remove), driver.ErrConflict)
 	remove.Facts = driver.Props{"kept": "k"}
 	f.commit(remove)
@@ -91,11 +93,13 @@ func commitGuards(f *fixture) {
 		assert.NoError(f, holds(driver.Props{"time": noon.In(time.FixedZone("", -7200))}), "one instant in another zone")
 		for name, others := range map[string][]any{
 			"text": {"2", int64(1), nil, noon}, "blank": {nil, false}, "int": {int64(1<<60 + 1), nil}, "fraction": {0.1000001},
-			"no": {true, nil}, "list": {[]string{"b", "a"}, []string{"a"}, nil}, "time": {noon.Add(time.Nanosecond), noon.Add(time.Second), nil},
+			"no": {true, nil}, "list": {[]string{"b", "a"}, []string{"a"}, nil},
+			"time":   {noon.Add(time.Nanosecond), noon.Add(time.Second), nil},
 			"absent": {"", int64(0), false, noon},
 		} {
 			for _, other := range others {
-				assert.ErrorIs(f, holds(driver.Props{"whole": 30.0, name: other}), driver.ErrConflict, "%s %s is not %#v", kind, name, other)
+				assert.ErrorIs(f, holds(driver.Props{"whole": 30.0, name: other}), driver.ErrConflict,
+					"%s %s is not %#v", kind, name, other)
 			}
 		}
 	}
@@ -105,14 +109,16 @@ func commitGuards(f *fixture) {
 }
 
 func commitAllOrNothing(f *fixture) {
-	f.commit(agent("a"), put(driver.Task, "t", driver.Props{"value": "old"}), put(driver.Problem, "p", driver.Props{"value": "old"}), event("first"))
+	f.commit(agent("a"), put(driver.Task, "t", driver.Props{"value": "old"}),
+		put(driver.Problem, "p", driver.Props{"value": "old"}), event("first"))
 	changes := []driver.Change{
 		event("second"), queue("q"), put(driver.Task, "t", driver.Props{"value": "new"}), agent("b"),
 		{Kind: driver.Agent, Key: "a", Expect: driver.Exists, Stamp: []string{driver.LastHeartbeat}},
 		{Kind: driver.Problem, Key: "p", Expect: driver.Exists, Delete: true},
 	}
 	// One that is locked before the others, and one after.
-	for _, spoiler := range []driver.Change{{Kind: driver.Queue, Key: "a", Expect: driver.Exists}, {Kind: driver.Event, Key: "z", Expect: driver.Exists}} {
+	for _, spoiler := range []driver.Change{{Kind: driver.Queue, Key: "a", Expect: driver.Exists},
+		{Kind: driver.Event, Key: "z", Expect: driver.Exists}} {
 		require.ErrorIs(f, f.try(append(slices.Clip(changes), spoiler)...), driver.ErrConflict)
 		assert.Equal(f, "old", f.get(driver.Task, "t")["value"])
 		assert.Nil(f, f.get(driver.Agent, "a")[driver.LastHeartbeat])
@@ -170,12 +176,14 @@ func commitOneWinner(f *fixture) {
 
 func commitEventNumbers(f *fixture) {
 	const writers, rounds = 4, 6
-	log := driver.Select{Kind: driver.Event, Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}}, OrderBy: driver.Seq}
+	log := driver.Select{Kind: driver.Event, Where: []driver.Cond{{Field: driver.Seq, Op: driver.AtLeast, Value: int64(0)}},
+		OrderBy: driver.Seq}
 	f.commit(agent("a"))
 	f.together(writers, func(i int, store driver.Store) error {
 		for n := range rounds {
 			// The keys sort the other way round.
-			if _, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{event(fmt.Sprint("z", i, n)), event(fmt.Sprint("a", i, n))}}); err != nil {
+			if _, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{event(fmt.Sprint("z", i, n)),
+				event(fmt.Sprint("a", i, n))}}); err != nil {
 				return err
 			}
 			snapshot, err := store.Load(f.ctx, log)
@@ -207,10 +215,12 @@ func commitFirstUse(f *fixture) {
 	var wins atomic.Int64
 	f.together(4, func(_ int, store driver.Store) error {
 		for _, kind := range kinds {
-			if _, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{put(kind, "either", driver.Props{"n": int64(1)})}}); err != nil {
+			if _, err := store.Commit(f.ctx,
+				driver.Commit{Changes: []driver.Change{put(kind, "either", driver.Props{"n": int64(1)})}}); err != nil {
 				return err
 			}
-			_, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{{Kind: kind, Key: "new", Expect: driver.New, Set: driver.Props{"n": int64(1)}}}})
+			_, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{{Kind: kind, Key: "new",
+				Expect: driver.New, Set: driver.Props{"n": int64(1)}}}})
 			if counted(&wins, err) != nil {
 				return err
 			}
@@ -219,6 +229,7 @@ func commitFirstUse(f *fixture) {
 	})
 	assert.EqualValues(f, len(kinds), wins.Load())
 	for _, kind := range kinds {
-		assert.ElementsMatch(f, []string{"either", "new"}, f.keys(driver.Select{Kind: kind, Keys: []string{"either", "new"}}), kind)
+		assert.ElementsMatch(f, []string{"either", "new"},
+			f.keys(driver.Select{Kind: kind, Keys: []string{"either", "new"}}), kind)
 	}
 }

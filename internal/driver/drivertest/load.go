@@ -38,7 +38,8 @@ func loadEveryKind(f *fixture) {
 	for _, kind := range driver.Kinds() {
 		selects = append(selects, byKey(kind, "same"))
 		if kind != driver.LegacyBeat {
-			changes = append(changes, driver.Change{Kind: kind, Key: "same", Expect: driver.New, Set: driver.Props{"kind": string(kind)}})
+			changes = append(changes,
+				driver.Change{Kind: kind, Key: "same", Expect: driver.New, Set: driver.Props{"kind": string(kind)}})
 		}
 	}
 	f.commit(changes...)
@@ -59,7 +60,8 @@ func loadValues(f *fixture) {
 		"most": int64(math.MaxInt64), "least": int64(math.MinInt64), "fraction": 0.1, "long": strings.Repeat("é", 1<<19),
 	}
 	f.commit(put(driver.Task, "t", plain))
-	f.commit(put(driver.Task, "t", driver.Props{"time": noon.In(time.FixedZone("", 5*3600)), "list": []string{"b", "a", ""}, "whole": 2.0}))
+	f.commit(put(driver.Task, "t",
+		driver.Props{"time": noon.In(time.FixedZone("", 5*3600)), "list": []string{"b", "a", ""}, "whole": 2.0}))
 	got := f.get(driver.Task, "t")
 	for name, want := range plain {
 		assert.Equal(f, want, got[name], name)
@@ -80,7 +82,8 @@ func loadKeys(f *fixture) {
 
 func loadConditions(f *fixture) {
 	f.commit(
-		put(driver.Task, "a", driver.Props{driver.Status: "x", "n": int64(9), "on": true, driver.NotBefore: noon.Add(-time.Nanosecond)}),
+		put(driver.Task, "a",
+			driver.Props{driver.Status: "x", "n": int64(9), "on": true, driver.NotBefore: noon.Add(-time.Nanosecond)}),
 		put(driver.Task, "b", driver.Props{driver.Status: "x", "n": int64(10), "on": false, driver.NotBefore: noon}),
 		put(driver.Task, "c", driver.Props{driver.Status: "y", "n": int64(11), driver.NotBefore: noon.Add(time.Nanosecond)}),
 		put(driver.Task, "d", driver.Props{"other": "x"}),
@@ -130,7 +133,8 @@ func loadOrder(f *fixture) {
 		put(driver.Task, "c", driver.Props{"n": int64(20), "when": whole, "big": "x"}),
 	)
 	assert.Equal(f, []string{"b", "c", "a"}, f.keys(driver.Select{Kind: driver.Task, OrderBy: "n"}))
-	latest := f.load(driver.Select{Kind: driver.Task, OrderBy: "when", Descending: true, Limit: 2, Omit: []string{"big", "never"}})
+	latest := f.load(driver.Select{Kind: driver.Task, OrderBy: "when", Descending: true, Limit: 2,
+		Omit: []string{"big", "never"}})
 	require.Equal(f, []string{"b", "a"}, keysOf(latest))
 	assert.Nil(f, latest[0].Props["big"])
 	assert.Equal(f, int64(9), latest[0].Props["n"])
@@ -143,7 +147,8 @@ func loadOrder(f *fixture) {
 	})
 	require.Equal(f, []string{"d"}, keysOf(undated))
 	brief := undated[0].Props
-	assert.Equal(f, []any{true, int64(1), nil, "é", nil}, []any{brief["yes"], brief["n"], brief["never"], brief["short"], brief["none"]})
+	assert.Equal(f, []any{true, int64(1), nil, "é", nil},
+		[]any{brief["yes"], brief["n"], brief["never"], brief["short"], brief["none"]})
 	assert.True(f, strings.HasPrefix(brief["long"].(string), long[:driver.ClipLength]))
 }
 
@@ -215,7 +220,8 @@ func loadWhileChanging(f *fixture) {
 	}
 	selects := []driver.Select{
 		{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.Status, driver.Pending)}},
-		{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.Own, true), {Field: driver.EndedAt, Op: driver.AtMost, Value: noon}}},
+		{Kind: driver.Task,
+			Where: []driver.Cond{driver.Is(driver.Own, true), {Field: driver.EndedAt, Op: driver.AtMost, Value: noon}}},
 		{Kind: driver.Task, View: driver.Heads, Keys: queues},
 		{Kind: driver.Task, View: driver.Unfiled},
 	}
@@ -258,9 +264,11 @@ func hostileText(f *fixture) {
 		`'); DROP TABLE tasks; --`, "`}) DETACH DELETE n //", `"\"\\u0041\`, `$now ? %s %_ $.status`, `<b>&</b>`,
 		`{"a":[1]}`, "null", "12", "1e3", "true", "2026-03-01T12:00:00Z", "é漢\u2028🫀", "a\nb\tc",
 	} {
-		f.commit(agent(text), queue(text), ready(text, text, 0, 1, driver.Props{"text": text + "\x00."}), put(driver.Instance, text, driver.Props{driver.Open: true}))
+		f.commit(agent(text), queue(text), ready(text, text, 0, 1, driver.Props{"text": text + "\x00."}),
+			put(driver.Instance, text, driver.Props{driver.Open: true}))
 		assert.Equal(f, 1, f.beat(text, text).Stamped, text)
-		assert.Equal(f, []string{text}, f.keys(driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.AssignedTo, text)}}))
+		assert.Equal(f, []string{text},
+			f.keys(driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.AssignedTo, text)}}))
 		assert.Equal(f, []string{text}, f.keys(driver.Select{Kind: driver.Task, View: driver.Heads, Keys: []string{text}}))
 		assert.Equal(f, text, f.take(claim(text, text, text)).Task.Key)
 		assert.Equal(f, text+"\x00.", f.get(driver.Task, text)["text"])

@@ -13,19 +13,23 @@ import (
 // asOwner is the shape of a progress report or a completion, for which a store may have a faster path.
 func asOwner(task, agent string, facts, set driver.Props) []driver.Change {
 	return []driver.Change{
-		{Kind: driver.Task, Key: task, Expect: driver.Exists, Facts: facts, Set: set, Stamp: []string{"one", "two"}, Unlink: true},
-		{Kind: driver.Agent, Key: agent, Expect: driver.IfExists, Set: driver.Props{"ladder": nil}, Stamp: []string{driver.LastHeartbeat}},
+		{Kind: driver.Task, Key: task, Expect: driver.Exists, Facts: facts, Set: set, Stamp: []string{"one", "two"},
+			Unlink: true},
+		{Kind: driver.Agent, Key: agent, Expect: driver.IfExists, Set: driver.Props{"ladder": nil},
+			Stamp: []string{driver.LastHeartbeat}},
 	}
 }
 
 func commitAsOwner(f *fixture) {
 	f = f.at(noon)
 	earlier := noon.Add(-time.Hour)
-	f.commit(put(driver.Agent, "a", driver.Props{"ladder": "high"}), put(driver.Task, "t", driver.Props{"n": int64(1), "at": earlier, "old": "o"}))
+	f.commit(put(driver.Agent, "a", driver.Props{"ladder": "high"}),
+		put(driver.Task, "t", driver.Props{"n": int64(1), "at": earlier, "old": "o"}))
 	task, agent := f.get(driver.Task, "t"), f.get(driver.Agent, "a")
 	set := driver.Props{"n": int64(2), "old": nil}
 
-	for _, stale := range []driver.Props{{"n": int64(0)}, {"n": nil}, {"n": int64(1), "at": earlier.Add(time.Nanosecond)}, {"absent": ""}} {
+	for _, stale := range []driver.Props{{"n": int64(0)}, {"n": nil}, {"n": int64(1), "at": earlier.Add(time.Nanosecond)},
+		{"absent": ""}} {
 		assert.ErrorIs(f, f.try(asOwner("t", "a", stale, set)...), driver.ErrConflict, "%v", stale)
 	}
 	assert.ErrorIs(f, f.try(asOwner("missing", "a", nil, set)...), driver.ErrConflict)
@@ -40,7 +44,8 @@ func commitAsOwner(f *fixture) {
 	f.commit(asOwner("t", "a", driver.Props{"n": int64(1), "at": earlier.In(time.FixedZone("", 3600)), "absent": nil}, set)...)
 	task, agent = f.get(driver.Task, "t"), f.get(driver.Agent, "a")
 	assert.Equal(f, []any{int64(2), nil, nil}, []any{task["n"], task["old"], agent["ladder"]})
-	assert.Equal(f, []time.Time{noon, noon, noon}, []time.Time{f.time(task["one"]), f.time(task["two"]), f.time(agent[driver.LastHeartbeat])})
+	assert.Equal(f, []time.Time{noon, noon, noon},
+		[]time.Time{f.time(task["one"]), f.time(task["two"]), f.time(agent[driver.LastHeartbeat])})
 
 	require.NoError(f, f.try(asOwner("t", "gone", nil, driver.Props{"n": int64(3)})...), "its agent may be missing")
 	assert.Equal(f, int64(3), f.get(driver.Task, "t")["n"])

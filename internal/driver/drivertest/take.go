@@ -40,14 +40,16 @@ func (f *fixture) drain(store driver.Store, agent string, queues ...string) (ids
 func takeWrites(f *fixture) {
 	assert.Equal(f, driver.LookAgain, f.take(claim("a", "c0", "q")).Outcome, "as the first write to a store")
 	f.commit(agent("a"), queue("q"), queue("idle"),
-		ready("t", "q", 2, 1, driver.Props{driver.Token: int64(6), "description": "text"}), ready("no token", "q", 2, 2, driver.Props{driver.Token: nil}))
+		ready("t", "q", 2, 1, driver.Props{driver.Token: int64(6), "description": "text"}), ready("no token",
+			"q", 2, 2, driver.Props{driver.Token: nil}))
 
 	taken := f.at(noon).take(claim("a", "c1", "idle", "q"))
 	require.Equal(f, driver.Took, taken.Outcome)
 	assert.Equal(f, "t", taken.Task.Key)
 	for _, task := range []driver.Props{taken.Task.Props, f.get(driver.Task, "t")} {
 		assert.Equal(f, []any{int64(7), "c1", driver.InProgress, "a", nil, "text"},
-			[]any{task[driver.Token], task[driver.ClaimID], task[driver.Status], task["claimed_by"], task[driver.Rank], task["description"]})
+			[]any{task[driver.Token], task[driver.ClaimID], task[driver.Status], task["claimed_by"],
+				task[driver.Rank], task["description"]})
 		assert.Equal(f, noon, f.time(task["claimed_at"]))
 	}
 	assert.Equal(f, noon, f.time(f.get(driver.Agent, "a")[driver.LastHeartbeat]))
@@ -65,7 +67,8 @@ func takeWrites(f *fixture) {
 func takeOrder(f *fixture) {
 	const late = 1 << 60 // as large as a time in nanoseconds, where a float cannot tell neighbours apart
 	f.commit(agent("a"), queue("p"), queue("q"), queue("other"),
-		ready("6", "p", driver.LastRank, -5), ready("5", "p", 2, late+2), ready("4", "q", 2, late+1), ready("3", "p", 2, 10), ready("2", "q", 2, 9),
+		ready("6", "p", driver.LastRank, -5), ready("5", "p", 2, late+2), ready("4", "q", 2, late+1),
+		ready("3", "p", 2, 10), ready("2", "q", 2, 9),
 		ready("1", "q", 0, late), ready("elsewhere", "other", 0, 1),
 		ready("delayed", "p", 0, 1, driver.Props{driver.Rank: nil, driver.NotBefore: noon}),
 		ready("cancelled", "p", 0, 1, driver.Props{driver.Status: "cancelled"}),
@@ -113,12 +116,14 @@ func takeReplayAtOnce(f *fixture) {
 	for i := range got {
 		assert.Equal(f, got[0], got[i])
 	}
-	assert.ElementsMatch(f, got[0], f.keys(driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.Status, driver.InProgress)}}))
+	assert.ElementsMatch(f, got[0],
+		f.keys(driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(driver.Status, driver.InProgress)}}))
 }
 
 func takeStaleDecision(f *fixture) {
 	f = f.at(noon)
-	f.commit(agent("a"), queue("q"), ready("t", "q", 2, 1), put(driver.Meta, driver.DispatchKey, driver.Props{driver.Revision: "r2"}))
+	f.commit(agent("a"), queue("q"), ready("t", "q", 2, 1),
+		put(driver.Meta, driver.DispatchKey, driver.Props{driver.Revision: "r2"}))
 	decided := func(agent, revision string, deadline time.Time) driver.Outcome {
 		take := claim(agent, "c", "q")
 		take.Revision, take.Deadline = revision, deadline
@@ -134,7 +139,8 @@ func takeStaleDecision(f *fixture) {
 }
 
 func takeSoloHead(f *fixture) {
-	f.commit(agent("a"), queue("p"), queue("q"), ready("1", "q", 2, 1), ready("2", "q", 2, 2, driver.Props{driver.Solo: true}), ready("3", "p", 2, 3))
+	f.commit(agent("a"), queue("p"), queue("q"), ready("1", "q", 2, 1), ready("2", "q", 2, 2, driver.Props{driver.Solo: true}),
+		ready("3", "p", 2, 3))
 	assert.Equal(f, "1", f.take(claim("a", "c1", "p", "q")).Task.Key)
 	assert.Equal(f, driver.LookAgain, f.take(claim("a", "c2", "p", "q")).Outcome)
 	assert.Equal(f, driver.Pending, f.get(driver.Task, "2")[driver.Status])

@@ -68,7 +68,9 @@ func (s *Store) view(sel driver.Select, now time.Time) []driver.Record {
 		return s.depths()
 	}
 	found := s.filter(sel.Kind, func(r driver.Record) bool {
-		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, func(c driver.Cond) bool { return !holds(c, r.Props[c.Field], now) })
+		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, func(c driver.Cond) bool {
+			return !holds(c, r.Props[c.Field], now)
+		})
 	})
 	if sel.OrderBy != "" {
 		slices.SortStableFunc(found, func(a, b driver.Record) int {
@@ -101,7 +103,8 @@ func (s *Store) ready(queues []string) []driver.Record {
 func (s *Store) heads(queues []string) (heads []driver.Record) {
 	for _, task := range s.ready(queues) {
 		ahead := func(head driver.Record) bool {
-			return head.Props[driver.QueueName] == task.Props[driver.QueueName] && head.Props[driver.Rank] == task.Props[driver.Rank]
+			return head.Props[driver.QueueName] == task.Props[driver.QueueName] &&
+				head.Props[driver.Rank] == task.Props[driver.Rank]
 		}
 		if !slices.ContainsFunc(heads, ahead) {
 			heads = append(heads, task)

@@ -45,7 +45,9 @@ func (s *Store) begin(ctx context.Context) (time.Time, error) {
 }
 
 func (s *Store) find(kind driver.Kind, key string) (position int, found bool) {
-	return slices.BinarySearchFunc(s.tables[kind], key, func(r driver.Record, key string) int { return strings.Compare(r.Key, key) })
+	return slices.BinarySearchFunc(s.tables[kind], key, func(r driver.Record, key string) int {
+		return strings.Compare(r.Key, key)
+	})
 }
 
 // get returns a record's properties, or nil.
@@ -107,7 +109,8 @@ func (s *Store) Take(ctx context.Context, take driver.Take) (driver.Taken, error
 		return driver.Taken{}, err
 	}
 	defer s.mu.Unlock()
-	admitted := s.revision(driver.DispatchKey) == take.Revision && !driver.Passed(take.Deadline, now) && s.get(driver.Agent, take.Agent) != nil
+	admitted := s.revision(driver.DispatchKey) == take.Revision && !driver.Passed(take.Deadline, now) &&
+		s.get(driver.Agent, take.Agent) != nil
 	if admitted {
 		s.patch(driver.Agent, take.Agent, nil, now, driver.LastHeartbeat)
 	}

@@ -25,7 +25,8 @@ var (
 // and leave it to the caller to name the file.
 func Parse(data []byte) (*policy.Policy, error) {
 	if len(data) > MaxSize {
-		return nil, errs.Invalidf("the fleet file has %d bytes; the limit is %d: check that it is the right file", len(data), MaxSize)
+		return nil, errs.Invalidf("the fleet file has %d bytes; the limit is %d: check that it is the right file",
+			len(data), MaxSize)
 	}
 	text, err := textfile.Decode(data)
 	if err != nil {

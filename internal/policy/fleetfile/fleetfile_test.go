@@ -50,7 +50,8 @@ func TestParseAsEditorsSave(t *testing.T) {
 			Timeout: 1500 * time.Millisecond, Expect: 3 * time.Minute,
 			InfraThreshold: time.Minute, FunctionalThreshold: 2 * time.Minute,
 			Models: map[string][]string{"simple": {"Haiku"}, "complex": {"opus", "vendor/sonnet"}},
-			Role:   "Operations: day, night", Dependencies: []string{"main"}, Produces: []string{"report.md"}, Unlocks: []string{},
+			Role:   "Operations: day, night", Dependencies: []string{"main"}, Produces: []string{"report.md"},
+			Unlocks: []string{},
 		},
 	}
 	for _, path := range []string{"testdata/fleet.yaml", "testdata/fleet.json"} {

@@ -112,7 +112,8 @@ func agentEntries(node *tree.Node) ([]*tree.Node, error) {
 		switch {
 		case isBlank(item):
 		case item.Kind == tree.Object || item.Kind == tree.List:
-			return nil, item.Errorf("agents: a list holds only names; for settings, drop the list and write `NAME: {standby: [ops]}`")
+			return nil, item.Errorf(
+				"agents: a list holds only names; for settings, drop the list and write `NAME: {standby: [ops]}`")
 		default:
 			entries = append(entries, &tree.Node{Position: item.Position, Key: item.Text})
 		}

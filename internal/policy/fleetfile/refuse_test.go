@@ -27,8 +27,10 @@ func assertRefused(t *testing.T, cases []refusal) {
 func TestRefusesKeys(t *testing.T) {
 	assertRefused(t, []refusal{
 		{"policy:\n  beat_intreval: 1s", `line 2: unknown key "beat_intreval" in policy; did you mean "beat_interval"?`},
-		{"{\n\"agents\": {\"a\": {\n\"timeout\": 3}}}", `line 3: unknown key "timeout" in agents.a; did you mean "timeout_seconds"?`},
-		{"agents:\n  main: {standby: [spare, Ops]}\n  ops: {}", `line 2: agents.main.standby: "Ops" is not declared; did you mean "ops"?`},
+		{"{\n\"agents\": {\"a\": {\n\"timeout\": 3}}}",
+			`line 3: unknown key "timeout" in agents.a; did you mean "timeout_seconds"?`},
+		{"agents:\n  main: {standby: [spare, Ops]}\n  ops: {}",
+			`line 2: agents.main.standby: "Ops" is not declared; did you mean "ops"?`},
 		{"agnets:", `line 1: unknown key "agnets" in the fleet file; did you mean "agents"?`},
 		{"policy:\nstuck_warn: 1m", "it belongs under `policy:`"},
 		{"policy:\n  standby: ops", "it belongs under an agent's name"},

@@ -75,9 +75,11 @@ func flag(on bool) float64 {
 
 func (p page) fleet(r failover.Report, degradedAlert int) {
 	statuses := []failover.Status{failover.StatusOK, failover.StatusWarning, failover.StatusCritical, failover.StatusUnknown}
-	p.gauge("fleet_status", "The check's result: 0 ok, 1 warning, 2 critical, 3 no agents to judge.", float64(slices.Index(statuses, r.Status)))
+	p.gauge("fleet_status", "The check's result: 0 ok, 1 warning, 2 critical, 3 no agents to judge.",
+		float64(slices.Index(statuses, r.Status)))
 	p.gauge("agents_degraded", "Agents that cooldowns keep from working.", float64(r.DegradedCount))
-	p.gauge("agents_degraded_alert", "Whether the degraded agents have reached the policy's degraded_alert.", flag(r.DegradedCount >= degradedAlert))
+	p.gauge("agents_degraded_alert", "Whether the degraded agents have reached the policy's degraded_alert.",
+		flag(r.DegradedCount >= degradedAlert))
 	if r.Status != failover.StatusUnknown {
 		p.gauge("monitor_running", "Whether any monitor is making passes.", flag(r.MonitorRunning))
 	}
@@ -132,7 +134,8 @@ func (p page) queues(depths map[string]int) {
 
 func (p page) agents(all []failover.AgentReport) {
 	gravity := func(a failover.AgentReport) float64 {
-		return 4*flag(a.Severity.AtLeast(fleet.Critical)) + 2*flag(a.Severity != fleet.OK && a.State != failover.Quiet) + flag(a.Degraded)
+		return 4*flag(a.Severity.AtLeast(fleet.Critical)) + 2*flag(a.Severity != fleet.OK && a.State != failover.Quiet) +
+			flag(a.Degraded)
 	}
 	slices.SortStableFunc(all, func(a, b failover.AgentReport) int { return cmp.Compare(gravity(b), gravity(a)) })
 	shown := all[:min(len(all), maxNames)]
@@ -166,8 +169,10 @@ func (p page) turnsAndInstances(a failover.AgentReport) {
 }
 
 func (p page) heartbeat(agent string, tier failover.Tier, age *float64, threshold float64) {
-	p.gauge("agent_heartbeat_threshold_seconds", "The age past which a heartbeat is stale.", threshold, "agent", agent, "tier", string(tier))
+	p.gauge("agent_heartbeat_threshold_seconds", "The age past which a heartbeat is stale.", threshold,
+		"agent", agent, "tier", string(tier))
 	if age != nil {
-		p.gauge("agent_heartbeat_age_seconds", "Time since an agent's last heartbeat.", *age, "agent", agent, "tier", string(tier))
+		p.gauge("agent_heartbeat_age_seconds", "Time since an agent's last heartbeat.", *age, "agent",
+			agent, "tier", string(tier))
 	}
 }

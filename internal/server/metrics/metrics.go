@@ -31,7 +31,8 @@ func New(db *fleet.DB) *Metrics {
 			Name: "lubdub_events_total", Help: "Events that this monitor's passes stored.",
 		}, []string{"code", "change"}),
 		lastPass: prometheus.NewGauge(prometheus.GaugeOpts{
-			Name: "lubdub_monitor_last_pass_timestamp_seconds", Help: "When this monitor's last good pass ended; 0 if there has been none.",
+			Name: "lubdub_monitor_last_pass_timestamp_seconds",
+			Help: "When this monitor's last good pass ended; 0 if there has been none.",
 		}),
 	}
 	registry := prometheus.NewRegistry()

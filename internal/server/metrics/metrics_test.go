@@ -52,7 +52,8 @@ func troubled(t *testing.T) (*fleettest.Fleet, *Metrics) {
 	f.OK(f.Op.SetMode(f.Ctx, "resting", fleet.Paused))
 	fleettest.Must(f.Op.AddCooldown(f.Ctx, failover.CooldownRequest{Agent: `odd"\name`, Reason: fleet.ReasonRateLimit}))
 	f.Store.Advance(5 * time.Second)
-	m.NotePass(fleettest.Must(failover.NewMonitor(f.DB, failover.MonitorOptions{Logger: slog.New(slog.DiscardHandler)})).Pass(f.Ctx))
+	m.NotePass(fleettest.Must(failover.NewMonitor(f.DB,
+		failover.MonitorOptions{Logger: slog.New(slog.DiscardHandler)})).Pass(f.Ctx))
 	m.NoteDelivery(errors.New("refused"))
 	return f, m
 }
@@ -83,7 +84,8 @@ func TestAStoreThatIsDownLeavesNoStaleSeries(t *testing.T) {
 }
 
 func TestAnEmptyFleetIsNeitherOKNorALostStore(t *testing.T) {
-	assert.Subset(t, strings.Split(scrape(t, New(fleettest.Stopped(t).DB)), "\n"), []string{"lubdub_store_up 1", "lubdub_fleet_status 3"})
+	assert.Subset(t, strings.Split(scrape(t, New(fleettest.Stopped(t).DB)), "\n"),
+		[]string{"lubdub_store_up 1", "lubdub_fleet_status 3"})
 }
 
 func TestTheCapKeepsTheGravestAgents(t *testing.T) {
@@ -104,7 +106,8 @@ func TestTheCapKeepsTheGravestAgents(t *testing.T) {
 	assert.Equal(t, maxNames, strings.Count(page, "\nlubdub_agent_state{"))
 	assert.Equal(t, maxNames, strings.Count(page, "\nlubdub_queue_pending_tasks{"))
 	assert.Subset(t, strings.Split(page, "\n"), []string{
-		`lubdub_agent_state{agent="zed",state="dead"} 1`, `lubdub_agents_omitted 10`, `lubdub_agents{state="healthy"} 509`, `lubdub_tasks_pending 509`,
+		`lubdub_agent_state{agent="zed",state="dead"} 1`, `lubdub_agents_omitted 10`, `lubdub_agents{state="healthy"} 509`,
+		`lubdub_tasks_pending 509`,
 	})
 }
 

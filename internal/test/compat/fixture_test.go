@@ -55,7 +55,8 @@ func save(t *testing.T, s storetest.Store, name string) {
 		}
 	}
 	position := map[any]int{}
-	for i, row := range s.Neo4j.Query(t, "MATCH (n) RETURN elementId(n) AS id, labels(n)[0] AS label, properties(n) AS props ORDER BY label", nil) {
+	for i, row := range s.Neo4j.Query(t,
+		"MATCH (n) RETURN elementId(n) AS id, labels(n)[0] AS label, properties(n) AS props ORDER BY label", nil) {
 		n := node{row["label"].(string), map[string]time.Time{}, map[string]int64{}, map[string]any{}}
 		for key, value := range row["props"].(map[string]any) {
 			switch value := value.(type) {
@@ -96,10 +97,12 @@ func restore(t *testing.T, s storetest.Store, name string) {
 		for key, value := range n.Integers {
 			n.Others[key] = value
 		}
-		ids[i] = s.Neo4j.Query(t, fmt.Sprintf("CREATE (n:%s $props) RETURN elementId(n) AS id", n.Label), map[string]any{"props": n.Others})[0]["id"]
+		ids[i] = s.Neo4j.Query(t, fmt.Sprintf("CREATE (n:%s $props) RETURN elementId(n) AS id", n.Label),
+			map[string]any{"props": n.Others})[0]["id"]
 	}
 	for _, l := range g.Links {
-		s.Neo4j.Query(t, fmt.Sprintf("MATCH (a), (b) WHERE elementId(a) = $a AND elementId(b) = $b CREATE (a)-[:%s]->(b)", l.Type), map[string]any{"a": ids[l.From], "b": ids[l.To]})
+		s.Neo4j.Query(t, fmt.Sprintf("MATCH (a), (b) WHERE elementId(a) = $a AND elementId(b) = $b CREATE (a)-[:%s]->(b)",
+			l.Type), map[string]any{"a": ids[l.From], "b": ids[l.To]})
 	}
 }
 

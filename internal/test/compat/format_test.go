@@ -58,32 +58,39 @@ func recordFixture(t *testing.T, s storetest.Store, name string) {
 }
 
 func pass(ctx context.Context, db *fleet.DB) failover.PassReport {
-	return fleettest.Must(fleettest.Must(failover.NewMonitor(db, failover.MonitorOptions{Interval: time.Second, Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
+	return fleettest.Must(fleettest.Must(failover.NewMonitor(db,
+		failover.MonitorOptions{Interval: time.Second, Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
 }
 
 // populate stores every kind of record, and a task in each state.
 func populate(t *testing.T, db *fleet.DB) {
 	operator := failover.NewOperator(db)
-	fleettest.Must(operator.Apply(at(t, 0), []byte(`{policy: {max_attempts: 2}, agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
+	fleettest.Must(operator.Apply(at(t, 0),
+		[]byte(`{policy: {max_attempts: 2}, agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
 	pass(at(t, 0), db)
 	writers := map[string]*heartbeat.Writer{}
 	for _, name := range []string{"main", "ops", "writer"} {
-		writers[name] = fleettest.Must(heartbeat.NewWriter(db, []string{name}, heartbeat.WithInstance(name+"-1"), heartbeat.WithProcess("web-1", 12), heartbeat.WithRelease("v1")))
+		writers[name] = fleettest.Must(heartbeat.NewWriter(db, []string{name}, heartbeat.WithInstance(name+"-1"),
+			heartbeat.WithProcess("web-1", 12), heartbeat.WithRelease("v1")))
 		require.NoError(t, writers[name].Beat(at(t, 40)))
 	}
 	clock := 40
 	next := func() context.Context { clock++; return at(t, clock) }
 	claim := func(agent, id string) *heartbeat.Claim {
-		fleettest.Must(delegation.Enqueue(next(), db, delegation.Request{ID: id, To: agent, Description: "Möngke's " + id, Project: "p", Priority: fleet.PriorityCritical}))
-		return fleettest.Must(heartbeat.NewAgent(db, agent, heartbeat.WithInstance(agent+"-1")).Claim(next(), heartbeat.WithClaimID("claim-"+id)))
+		fleettest.Must(delegation.Enqueue(next(), db, delegation.Request{ID: id, To: agent,
+			Description: "Möngke's " + id, Project: "p", Priority: fleet.PriorityCritical}))
+		return fleettest.Must(heartbeat.NewAgent(db, agent, heartbeat.WithInstance(agent+"-1")).Claim(next(),
+			heartbeat.WithClaimID("claim-"+id)))
 	}
 	require.NoError(t, claim("writer", "completed").Complete(next(), "done"))
 	require.NoError(t, claim("writer", "failed").Fail(next(), heartbeat.Permanent(errors.New("no such file"))))
-	require.NoError(t, claim("writer", "held").Progress(next(), heartbeat.Progress{Step: "outline", Checkpoint: "page 3", Expect: time.Hour}))
+	require.NoError(t,
+		claim("writer", "held").Progress(next(), heartbeat.Progress{Step: "outline", Checkpoint: "page 3", Expect: time.Hour}))
 	require.NoError(t, claim("main", "crashed").Progress(next(), heartbeat.Progress{Checkpoint: "half"}))
 	require.NoError(t, writers["main"].ReportExit(next(), heartbeat.Exit{Detail: "exited with status 3"}))
 	fleettest.Must(heartbeat.NewAgent(db, "hal").StartRun(next(), "p", 2))
-	fleettest.Must(operator.AddCooldown(next(), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
+	fleettest.Must(operator.AddCooldown(next(),
+		failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
 	fleettest.Must(operator.Mute(next(), "main", time.Hour))
 	require.NoError(t, operator.SetMode(next(), "hal", fleet.Paused))
 	pass(next(), db)
@@ -99,9 +106,12 @@ func everythingIn(t *testing.T, db *fleet.DB) (everything any) {
 	role, _, err := heartbeat.NewAgent(db, "ops").HoldsRole(ctx, "main")
 	require.NoError(t, err)
 	text := fleettest.Must(json.Marshal(map[string]any{
-		"report": report, "role": role, "policy": fleettest.Must(operator.Policy(ctx)), "queues": fleettest.Must(operator.Queues(ctx)),
-		"tasks": fleettest.Must(operator.Tasks(ctx, failover.TaskFilter{})), "events": fleettest.Must(operator.Events(ctx, failover.EventFilter{})),
-		"runs": fleettest.Must(operator.Runs(ctx, "p")), "stats": fleettest.Must(operator.Stats(ctx, time.Hour)), "inbox": fleettest.Must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
+		"report": report, "role": role, "policy": fleettest.Must(operator.Policy(ctx)),
+		"queues": fleettest.Must(operator.Queues(ctx)),
+		"tasks":  fleettest.Must(operator.Tasks(ctx, failover.TaskFilter{})),
+		"events": fleettest.Must(operator.Events(ctx, failover.EventFilter{})),
+		"runs":   fleettest.Must(operator.Runs(ctx, "p")), "stats": fleettest.Must(operator.Stats(ctx, time.Hour)),
+		"inbox": fleettest.Must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
 	}))
 	require.NoError(t, json.Unmarshal(text, &everything))
 	return everything
@@ -130,7 +140,8 @@ func assertHas(t *testing.T, path string, want, got any) {
 func goOnWith(t *testing.T, db *fleet.DB) {
 	ctx, operator := at(t, 61), failover.NewOperator(db)
 	assert.Empty(t, pass(ctx, db).Events, "the monitor had already acted")
-	cooldown := fleettest.Must(operator.AddCooldown(at(t, 600), failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
+	cooldown := fleettest.Must(operator.AddCooldown(at(t, 600),
+		failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
 	assert.Equal(t, "10:15:00", cooldown.Until.UTC().Format(time.TimeOnly), "the second rung")
 
 	held := fleettest.Must(heartbeat.NewAgent(db, "writer").Claim(ctx, heartbeat.WithClaimID("claim-held")))

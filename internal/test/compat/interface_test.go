@@ -64,7 +64,9 @@ func goInterface(t *testing.T) (lines []string) {
 		path, file, _ := strings.Cut(line, " ")
 		compiled[path] = file
 	}
-	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
+	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(compiled[path])
+	})
 	for path := range compiled {
 		pkg, err := from.Import(path)
 		require.NoError(t, err)
@@ -96,7 +98,8 @@ func typeFeatures(named *types.Named) (found []string) {
 		found = append(found, " type struct")
 		for i := range fields.NumFields() {
 			if field := fields.Field(i); field.Exported() {
-				found = append(found, strings.TrimSpace(fmt.Sprintf(".%s field %s %s", field.Name(), typeName(field.Type()), jsonTag.FindString(fields.Tag(i)))))
+				found = append(found, strings.TrimSpace(fmt.Sprintf(".%s field %s %s", field.Name(),
+					typeName(field.Type()), jsonTag.FindString(fields.Tag(i)))))
 			}
 		}
 	} else {
@@ -104,7 +107,8 @@ func typeFeatures(named *types.Named) (found []string) {
 	}
 	for method := range named.Methods() {
 		if method.Exported() {
-			found = append(found, fmt.Sprintf(".%s method of %s %s", method.Name(), typeName(method.Signature().Recv().Type()), typeName(method.Type())))
+			found = append(found, fmt.Sprintf(".%s method of %s %s", method.Name(),
+				typeName(method.Signature().Recv().Type()), typeName(method.Type())))
 		}
 	}
 	return found

@@ -45,16 +45,20 @@ func TestTheModelOfATask(t *testing.T) {
 	}{
 		"a handover": {true, inTurn(added, claimed, do(progress, 1, "a", stored), released, do(claim, 3, "a", stored),
 			do(complete, 1, "late", refused), do(complete, 3, "r", stored))},
-		"a claim that reached nobody":   {true, inTurn(added, released, do(claim, 3, "", stored))},
-		"an unknown write that landed":  {true, inTurn(added, claimed, do(complete, 1, "r", unknown), found(fleet.Completed, 1, "r"))},
-		"an unknown write that did not": {true, inTurn(added, claimed, do(complete, 1, "r", unknown), found(fleet.InProgress, 1, ""))},
+		"a claim that reached nobody": {true, inTurn(added, released, do(claim, 3, "", stored))},
+		"an unknown write that landed": {true,
+			inTurn(added, claimed, do(complete, 1, "r", unknown), found(fleet.Completed, 1, "r"))},
+		"an unknown write that did not": {true,
+			inTurn(added, claimed, do(complete, 1, "r", unknown), found(fleet.InProgress, 1, ""))},
 
-		"one token given twice":      {false, inTurn(added, claimed, claimed)},
-		"a claim with no release":    {false, inTurn(added, claimed, do(claim, 3, "", stored))},
-		"an owner refused":           {false, inTurn(added, claimed, do(progress, 1, "a", refused))},
-		"a stale token accepted":     {false, inTurn(added, claimed, released, do(claim, 3, "", stored), do(complete, 1, "late", stored))},
-		"a stale token, with no ack": {false, inTurn(added, claimed, released, do(complete, 1, "r", unknown), do(claim, 3, "", stored), found(fleet.Completed, 3, "r"))},
-		"two completions":            {false, inTurn(added, claimed, do(complete, 1, "r", stored), do(complete, 1, "s", stored))},
+		"one token given twice":   {false, inTurn(added, claimed, claimed)},
+		"a claim with no release": {false, inTurn(added, claimed, do(claim, 3, "", stored))},
+		"an owner refused":        {false, inTurn(added, claimed, do(progress, 1, "a", refused))},
+		"a stale token accepted": {false,
+			inTurn(added, claimed, released, do(claim, 3, "", stored), do(complete, 1, "late", stored))},
+		"a stale token, with no ack": {false, inTurn(added, claimed, released, do(complete, 1, "r", unknown),
+			do(claim, 3, "", stored), found(fleet.Completed, 3, "r"))},
+		"two completions": {false, inTurn(added, claimed, do(complete, 1, "r", stored), do(complete, 1, "s", stored))},
 		"a checkpoint that goes back": {false, inTurn(added, claimed, do(progress, 1, "a", stored), do(progress, 1, "b", stored),
 			released, do(claim, 3, "a", stored))},
 		"a lost result": {false, inTurn(added, claimed, do(complete, 1, "r", stored), found(fleet.InProgress, 1, ""))},
@@ -70,8 +74,10 @@ func TestTheOtherChecks(t *testing.T) {
 	killed := []death{{primary, span{second(0), second(100)}}}
 	undeclared := func(state failover.State, from, to int) (reports []failover.Report) {
 		for n := from; n <= to; n++ {
-			agent := failover.AgentReport{Name: primary, Verdict: failover.Verdict{State: state}, InfraAgeSeconds: new(float64(n))}
-			reports = append(reports, failover.Report{CheckedAt: second(n), MonitorAgeSeconds: new(0.0), Agents: []failover.AgentReport{agent}})
+			agent := failover.AgentReport{Name: primary, Verdict: failover.Verdict{State: state},
+				InfraAgeSeconds: new(float64(n))}
+			reports = append(reports,
+				failover.Report{CheckedAt: second(n), MonitorAgeSeconds: new(0.0), Agents: []failover.AgentReport{agent}})
 		}
 		return reports
 	}
@@ -93,8 +99,9 @@ func TestTheOtherChecks(t *testing.T) {
 			events: []fleet.Event{{At: second(4), Code: fleet.CodeBlindGap}}}},
 		"two holders in one epoch": {false, evidence{events: moved, ops: inTurn(role(1, primary))}},
 		"an epoch that goes back":  {false, evidence{ops: inTurn(role(1, standby), role(0, primary))}},
-		"a reply while cut off":    {false, evidence{ops: inTurn(role(0, primary)), cuts: []cut{{span: span{second(-1), second(2)}}}}},
-		"a task that never ends":   {false, evidence{tasks: []fleet.Task{{Status: fleet.Pending}}}},
+		"a reply while cut off": {false,
+			evidence{ops: inTurn(role(0, primary)), cuts: []cut{{span: span{second(-1), second(2)}}}}},
+		"a task that never ends": {false, evidence{tasks: []fleet.Task{{Status: fleet.Pending}}}},
 	} {
 		assert.Equal(t, c.kept, len(c.brokenPromises()) == 0, name)
 	}

@@ -124,7 +124,8 @@ func (r *rig) collect() {
 	r.ops, err = readHistory(r.history.file.Name())
 	require.NoError(r.t, err)
 
-	for name, value := range map[string]any{"events": r.events, "tasks": r.tasks, "faults": r.timeline, "slow": r.slow, "reports": r.reports} {
+	for name, value := range map[string]any{"events": r.events, "tasks": r.tasks, "faults": r.timeline,
+		"slow": r.slow, "reports": r.reports} {
 		data, err := json.Marshal(value)
 		require.NoError(r.t, err)
 		require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, name+".json"), data, 0o600))

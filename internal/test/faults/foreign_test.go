@@ -41,7 +41,8 @@ func blockedClaim(t *testing.T, store storetest.Store, db *fleet.DB, set string)
 	claimed := make(chan error, 1)
 	go func() { claimed <- whileUnavailable(func() error { return errorOf(agent.Claim(ctx)) }) }()
 	programtest.Until(t, "the claim to wait for the task", func() bool {
-		return len(store.Neo4j.Query(t, "SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status", nil)) > 0
+		return len(store.Neo4j.Query(t, "SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status",
+			nil)) > 0
 	})
 	return func() error {
 		require.NoError(t, other.Commit(ctx))
@@ -55,7 +56,8 @@ func TestAClaimLosesToAnotherProgramThatIsAboutToCommit(t *testing.T) {
 	store := storetest.Neo4j(t)
 	commit := blockedClaim(t, store, store.Open(t), "t.status = 'in_progress', t.claimed_by = 'other'")
 	assert.ErrorIs(t, commit(), fleet.ErrNoTask)
-	assert.Equal(t, "other", store.Neo4j.Query(t, "MATCH (t:Task {id: 'contested'}) RETURN t.claimed_by AS holder", nil)[0]["holder"])
+	assert.Equal(t, "other",
+		store.Neo4j.Query(t, "MATCH (t:Task {id: 'contested'}) RETURN t.claimed_by AS holder", nil)[0]["holder"])
 }
 
 func TestAClaimThatWaitsForALockDoesNotLandAfterAPause(t *testing.T) {

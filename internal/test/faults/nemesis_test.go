@@ -94,7 +94,9 @@ func (r *rig) workerLane(m *member, opening ...int) lane {
 		hang:   {name: "SIGSTOP of a worker", inject: freeze(worker)},
 		crash: {name: "SIGKILL of a worker", longest: beatInterval, inject: always(func(hold func()) {
 			worker(syscall.SIGKILL)
-			assert.True(r.t, within(programtest.Patience, func() bool { return !m.top.running() }), "the sidecar of %s outlived it", m.name)
+			assert.True(r.t, within(programtest.Patience, func() bool {
+				return !m.top.running()
+			}), "the sidecar of %s outlived it", m.name)
 			m.kill()
 			hold()
 			m.start()
@@ -109,10 +111,11 @@ func (r *rig) workerLane(m *member, opening ...int) lane {
 			fault{name: "SIGSTOP of a worker whose probe fails, until it is restarted", inject: m.hangUntilRestarted},
 			fault{name: "a failing probe of a working worker", longest: 4 * infraThreshold, inject: always(m.failProbe)},
 			fault{name: "SIGSTOP of a sidecar", inject: freeze(sidecar)},
-			fault{name: "SIGSTOP of a worker and its sidecar", longest: 4 * infraThreshold, inject: freeze(func(signal syscall.Signal) {
-				sidecar(signal)
-				worker(signal)
-			})},
+			fault{name: "SIGSTOP of a worker and its sidecar", longest: 4 * infraThreshold,
+				inject: freeze(func(signal syscall.Signal) {
+					sidecar(signal)
+					worker(signal)
+				})},
 			fault{name: "SIGKILL of a sidecar", inject: always(func(hold func()) {
 				m.top.kill()
 				hold()
@@ -127,7 +130,8 @@ func (r *rig) workerLane(m *member, opening ...int) lane {
 				hold()
 				link.Pass()
 			})},
-			dropReply(link, "a claim", "replayed:Task"), dropReply(link, "a checkpoint", checkpointText), dropReply(link, "a completion", resultText))
+			dropReply(link, "a claim", "replayed:Task"), dropReply(link, "a checkpoint", checkpointText), dropReply(link,
+				"a completion", resultText))
 	}
 	return lane{faults, 6 * time.Second, m.mustBeUp, opening}
 }
@@ -146,7 +150,9 @@ func (r *rig) killUntilDead(m *member) {
 }
 
 func hasProblem(problems []fleet.Problem, code fleet.Code, subject string) bool {
-	return slices.ContainsFunc(problems, func(p fleet.Problem) bool { return p.Code == code && (subject == "" || p.Subject == subject) })
+	return slices.ContainsFunc(problems, func(p fleet.Problem) bool {
+		return p.Code == code && (subject == "" || p.Subject == subject)
+	})
 }
 
 // monitorLane is one monitor's. Now and then both are down.

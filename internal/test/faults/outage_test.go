@@ -129,7 +129,9 @@ func (r *rig) sqliteLane(mayFill bool) lane {
 	}
 
 	faults := []fault{r.outage("SQLite's write lock held", func(hold func()) {
-		if assert.True(r.t, within(programtest.Patience, func() bool { return run("BEGIN IMMEDIATE") == nil }), "the write lock is never free") {
+		if assert.True(r.t, within(programtest.Patience, func() bool {
+			return run("BEGIN IMMEDIATE") == nil
+		}), "the write lock is never free") {
 			r.cutOff(true, hold)
 			assert.NoError(r.t, run("ROLLBACK"))
 		}

@@ -124,10 +124,13 @@ func (e *evidence) checkUntouched() (broken []string, excused int) {
 			continue
 		}
 		silence := span{event.At.Add(-infraThreshold), event.At}
-		if slices.ContainsFunc(e.slow, func(s span) bool { return s.overlaps(silence) && !slices.ContainsFunc(e.outages, s.overlaps) }) {
+		if slices.ContainsFunc(e.slow, func(s span) bool {
+			return s.overlaps(silence) && !slices.ContainsFunc(e.outages, s.overlaps)
+		}) {
 			excused++
 		} else {
-			broken = append(broken, fmt.Sprintf("%s was well, yet at %s: %s %s: %s", untouched, stamp(event.At), event.Code, event.Subject, event.Detail))
+			broken = append(broken, fmt.Sprintf("%s was well, yet at %s: %s %s: %s", untouched, stamp(event.At),
+				event.Code, event.Subject, event.Detail))
 		}
 	}
 	return broken, excused
@@ -152,15 +155,18 @@ func (e *evidence) checkDeaths() (broken []string) {
 			}
 			stale := beat.Add(infraThreshold + 2*time.Millisecond) // ages are rounded
 			if agent.State == failover.Healthy && report.CheckedAt.After(stale) {
-				broken = append(broken, fmt.Sprintf("%s was killed at %s, and healthy at %s", d.agent, stamp(d.From), stamp(report.CheckedAt)))
+				broken = append(broken,
+					fmt.Sprintf("%s was killed at %s, and healthy at %s", d.agent, stamp(d.From), stamp(report.CheckedAt)))
 			}
 			pass := before(report.CheckedAt, report.MonitorAgeSeconds)
-			if pass.After(stale) && pass.Sub(lastPass) > 2*time.Millisecond && !e.inGrace(pass) && !hasProblem(report.Problems, fleet.CodeFleetSilent, "") {
+			if pass.After(stale) && pass.Sub(lastPass) > 2*time.Millisecond && !e.inGrace(pass) &&
+				!hasProblem(report.Problems, fleet.CodeFleetSilent, "") {
 				late, lastPass = late+1, pass
 			}
 		}
 		if late > passesAllowed {
-			broken = append(broken, fmt.Sprintf("%s was killed at %s, and %d passes after its time did not declare it dead", d.agent, stamp(d.From), late))
+			broken = append(broken, fmt.Sprintf("%s was killed at %s, and %d passes after its time did not declare it dead",
+				d.agent, stamp(d.From), late))
 		}
 	}
 	return broken
@@ -207,7 +213,8 @@ func (e *evidence) checkRoles() (broken []string) {
 	for _, read := range reads {
 		for epoch, seen := range firstSeen {
 			if epoch > read.Token && seen.Before(read.Call) {
-				broken = append(broken, fmt.Sprintf("the role went back from epoch %d to %d at %s", epoch, read.Token, stamp(read.Call)))
+				broken = append(broken,
+					fmt.Sprintf("the role went back from epoch %d to %d at %s", epoch, read.Token, stamp(read.Call)))
 			}
 		}
 	}

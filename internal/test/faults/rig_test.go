@@ -86,7 +86,8 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	for _, name := range []string{primary, standby, scripted, untouched} {
-		m := &member{launcher: r.launcher, name: name, wrapped: name != standby, argv: []string{self, asWorker, r.history.file.Name(), name}}
+		m := &member{launcher: r.launcher, name: name, wrapped: name != standby,
+			argv: []string{self, asWorker, r.history.file.Name(), name}}
 		if name == scripted {
 			m.argv = []string{"lubdub", "work", name, "--", self, asCommand, r.history.file.Name(), name}
 		}
@@ -100,7 +101,8 @@ func newRig(t *testing.T, store storetest.Store, dir string) *rig {
 		r.workers[name] = m
 	}
 	for _, name := range []string{"monitor-1", "monitor-2"} {
-		r.monitors = append(r.monitors, &member{launcher: r.launcher, name: name, argv: []string{"lubdub", "monitor", "--interval", "500ms"}})
+		r.monitors = append(r.monitors,
+			&member{launcher: r.launcher, name: name, argv: []string{"lubdub", "monitor", "--interval", "500ms"}})
 	}
 	for _, m := range r.members() {
 		t.Cleanup(m.kill)
@@ -217,10 +219,13 @@ func (r *rig) awaitHealth(when string) {
 	since := time.Now()
 	well := within(longestOutage, func() bool {
 		report := r.latest()
-		unwell := slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool { return a.State != failover.Healthy || a.Degraded })
+		unwell := slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool {
+			return a.State != failover.Healthy || a.Degraded
+		})
 		// Some tasks ask to be failed for good.
 		troubled := slices.ContainsFunc(report.Problems, func(p fleet.Problem) bool { return p.Code != fleet.CodeTaskExhausted })
-		return report.CheckedAt.After(since) && len(report.Agents) == len(r.workers) && report.MonitorRunning && !unwell && !troubled
+		return report.CheckedAt.After(since) && len(report.Agents) == len(r.workers) && report.MonitorRunning &&
+			!unwell && !troubled
 	})
 	assert.True(r.t, well, "the fleet is not well %s: %+v", when, r.latest())
 }
@@ -237,7 +242,8 @@ func (r *rig) awaitLastTask() {
 		return n, nil
 	}
 	// Twice, since a task can move between the two reads.
-	for fewest, fell, empty := -1, time.Now(), 0; empty < 2 && time.Since(fell) < programtest.Patience; time.Sleep(250 * time.Millisecond) {
+	for fewest, fell, empty := -1, time.Now(), 0; empty < 2 &&
+		time.Since(fell) < programtest.Patience; time.Sleep(250 * time.Millisecond) {
 		n, err := open()
 		if err == nil && (fewest < 0 || n < fewest) {
 			fewest, fell = n, time.Now()

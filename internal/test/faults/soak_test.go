@@ -81,7 +81,8 @@ func newSoak(t *testing.T, store storetest.Store, gaugeEvery time.Duration) *soa
 		"sidecar": {"heartbeat-writer", "--agents", "ops,writer,analyst", "--listen", "127.0.0.1:0"},
 		"monitor": {"lubdub", "monitor", "--interval", "200ms", "--listen", "127.0.0.1:0", "--check", "true=true"},
 	} {
-		m := &member{launcher: s.launcher, name: name, argv: append([]string{self, asGauged, s.gaugeFile(name), gaugeEvery.String()}, argv...)}
+		m := &member{launcher: s.launcher, name: name,
+			argv: append([]string{self, asGauged, s.gaugeFile(name), gaugeEvery.String()}, argv...)}
 		t.Cleanup(m.kill)
 		m.start()
 		s.programs = append(s.programs, m)
@@ -203,8 +204,10 @@ func (s *soak) count(f *footprint) (prunable int) {
 		}
 	}
 	require.NoError(s.t, file.QueryRow(`SELECT `+rows+`, max(`+largest+`),
-		(SELECT count(*) FROM tasks) + (SELECT count(*) FROM notifications) + (SELECT count(*) FROM events WHERE props->>'code' <> 'BLIND_GAP')
-		+ (SELECT count(*) FROM instances WHERE props->>'closed_at' IS NOT NULL) + (SELECT count(*) FROM failovers WHERE props->>'status' = 'resolved'),
+		(SELECT count(*) FROM tasks) + (SELECT count(*) FROM notifications) +
+			(SELECT count(*) FROM events WHERE props->>'code' <> 'BLIND_GAP')
+		+ (SELECT count(*) FROM instances WHERE props->>'closed_at' IS NOT NULL) +
+			(SELECT count(*) FROM failovers WHERE props->>'status' = 'resolved'),
 		page_count * page_size / 1024 FROM pragma_page_count, pragma_page_size`).Scan(&f.records, &f.largestRecord, &prunable, &f.fileKiB))
 	return prunable
 }

@@ -76,7 +76,9 @@ func (w owner) advance(inherited string, save func(ctx context.Context, checkpoi
 	for step := range 2 {
 		time.Sleep(rand.N(time.Second))
 		checkpoint := fmt.Sprintf("%stoken %d, step %d", checkpointText, w.token, step)
-		if !w.write(op{Verb: progress, Checkpoint: checkpoint}, func(ctx context.Context) error { return save(ctx, checkpoint) }) {
+		if !w.write(op{Verb: progress, Checkpoint: checkpoint}, func(ctx context.Context) error {
+			return save(ctx, checkpoint)
+		}) {
 			return false
 		}
 	}

@@ -132,7 +132,9 @@ func (s *Spy) Take(ctx context.Context, take driver.Take) (driver.Taken, error) 
 
 // Load implements [driver.Store].
 func (s *Spy) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
-	return spied(ctx, s, &s.calls.Loads, func(ctx context.Context) (driver.Snapshot, error) { return s.Store.Load(ctx, selects...) })
+	return spied(ctx, s, &s.calls.Loads, func(ctx context.Context) (driver.Snapshot, error) {
+		return s.Store.Load(ctx, selects...)
+	})
 }
 
 // Commit implements [driver.Store].

@@ -15,7 +15,8 @@ func lockFile(path string) (release func(), err error) {
 		return nil, err
 	}
 	for {
-		handle, err := syscall.CreateFile(name, syscall.GENERIC_WRITE, 0, nil, syscall.OPEN_ALWAYS, syscall.FILE_ATTRIBUTE_NORMAL, 0)
+		handle, err := syscall.CreateFile(name, syscall.GENERIC_WRITE, 0, nil, syscall.OPEN_ALWAYS,
+			syscall.FILE_ATTRIBUTE_NORMAL, 0)
 		if err == nil {
 			return func() { _ = syscall.CloseHandle(handle) }, nil
 		}

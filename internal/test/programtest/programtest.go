@@ -79,9 +79,12 @@ func New(t testing.TB, env ...string) *Shell {
 	t.Helper()
 	dir := t.TempDir()
 	clean := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc([]string{"NEO4J_", "LUBDUB_", "GITHUB_", "OPENCLAW_"}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+		return slices.ContainsFunc([]string{"NEO4J_", "LUBDUB_", "GITHUB_", "OPENCLAW_"}, func(prefix string) bool {
+			return strings.HasPrefix(variable, prefix)
+		})
 	})
-	own := []string{"PATH=" + Bin(t) + string(os.PathListSeparator) + os.Getenv("PATH"), "XDG_STATE_HOME=" + filepath.Join(dir, "state")}
+	own := []string{"PATH=" + Bin(t) + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"XDG_STATE_HOME=" + filepath.Join(dir, "state")}
 	own = append(own, "LUBDUB_LOCK_DIR="+t.TempDir())
 	return &Shell{t, dir, slices.Concat(clean, own, env)}
 }

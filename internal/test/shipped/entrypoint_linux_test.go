@@ -161,12 +161,13 @@ func TestTheGatewayStartsWhateverIsWrong(t *testing.T) {
 		said    string
 		root    bool
 	}{
-		"no password":      {both, []string{"NEO4J_PASSWORD="}, noBeats + "neither", false},
-		"no sidecar":       {both, []string{"PATH=/usr/bin:/bin"}, noBeats + "heartbeat-writer is not on PATH", false},
-		"Neo4j down":       {both, nil, "heartbeat not stored", false},
-		"Neo4j silent":     {both, []string{silentStore(t)}, "heartbeat-writer started", false},
-		"bad URI":          {both, []string{"NEO4J_URI=nonsense://"}, "NEO4J_URI", false},
-		"no password file": {both, []string{"NEO4J_PASSWORD=", "NEO4J_PASSWORD_FILE=/dev/null/absent"}, "cannot use NEO4J_PASSWORD_FILE", false},
+		"no password":  {both, []string{"NEO4J_PASSWORD="}, noBeats + "neither", false},
+		"no sidecar":   {both, []string{"PATH=/usr/bin:/bin"}, noBeats + "heartbeat-writer is not on PATH", false},
+		"Neo4j down":   {both, nil, "heartbeat not stored", false},
+		"Neo4j silent": {both, []string{silentStore(t)}, "heartbeat-writer started", false},
+		"bad URI":      {both, []string{"NEO4J_URI=nonsense://"}, "NEO4J_URI", false},
+		"no password file": {both, []string{"NEO4J_PASSWORD=", "NEO4J_PASSWORD_FILE=/dev/null/absent"},
+			"cannot use NEO4J_PASSWORD_FILE", false},
 		"bad flag":         {onlyBackground, []string{"SIDECAR_ARGS=--nonsense"}, "starts again in 2 s", false},
 		"unknown user":     {onlyBackground, []string{"SIDECAR_USER=no-such-user"}, noBeats + "SIDECAR_USER names no user", true},
 		"root as the user": {onlyBackground, []string{"SIDECAR_USER=root"}, noBeats + "SIDECAR_USER is root", true},
@@ -193,7 +194,8 @@ func TestAHungLookupOfTheUserDoesNotHoldTheGatewayUp(t *testing.T) {
 	needRoot(t)
 	i := newImage(t, closedStore(t), "NEO4J_PASSWORD=secret")
 	answer := i.path("answer")
-	i.OK("cp", i.Write("getent", "#!/bin/sh\necho looking >&2\nwhile [ -d "+i.bin+" ] && [ ! -e "+answer+" ]; do sleep 0.05; done\n"), i.bin)
+	i.OK("cp", i.Write("getent",
+		"#!/bin/sh\necho looking >&2\nwhile [ -d "+i.bin+" ] && [ ! -e "+answer+" ]; do sleep 0.05; done\n"), i.bin)
 	gateway := i.start(background)
 	gateway.Await("looking")
 	assert.NotContains(t, gateway.Stderr(), "heartbeat-writer started")

@@ -130,8 +130,9 @@ func TestAReleaseRefusesBadInput(t *testing.T) {
 	need(t, "bash")
 	sh := programtest.New(t, "RELEASE_DIR=out")
 	for said, result := range map[string]programtest.Result{
-		"'v1/../2' is not a version":  sh.Run(inCheckout("scripts/release.sh"), "v1/../2"),
-		"'plan9/386' is not a target": sh.With("RELEASE_TARGETS=linux/amd64 plan9/386").Run(inCheckout("scripts/release.sh"), "v1"),
+		"'v1/../2' is not a version": sh.Run(inCheckout("scripts/release.sh"), "v1/../2"),
+		"'plan9/386' is not a target": sh.With("RELEASE_TARGETS=linux/amd64 plan9/386").Run(
+			inCheckout("scripts/release.sh"), "v1"),
 	} {
 		assert.Equal(t, 2, result.Status)
 		assert.Contains(t, result.Stderr, said)

@@ -109,7 +109,8 @@ func TestTheBuildContextHasEverySource(t *testing.T) {
 	needed := strings.Fields(programtest.New(t).OK("go", "-C", programtest.Root(), "list", "-deps",
 		"-f", "{{if and .Module .Module.Main}}{{slice .ImportPath (len .Module.Path)}}{{end}}", "./cmd/..."))
 	for line := range strings.Lines(read(t, inCheckout("deploy/Dockerfile"))) {
-		if words := strings.Fields(line); len(words) > 2 && words[0] == "COPY" && words[1] != "." && !strings.HasPrefix(words[1], "--from") {
+		if words := strings.Fields(line); len(words) > 2 && words[0] == "COPY" && words[1] != "." &&
+			!strings.HasPrefix(words[1], "--from") {
 			for _, source := range words[1 : len(words)-1] {
 				assert.Len(t, glob(t, source), 1)
 				needed = append(needed, "/"+source)

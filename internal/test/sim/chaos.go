@@ -99,7 +99,8 @@ func (c *chaos) populate() {
 	}
 	if c.oneIn(3) {
 		c.programs = append(c.programs, program{
-			name: "gateway", kind: gateway, agents: chatAgents, respawn: 20 * time.Second, restartHung: c.oneIn(2), sameHost: true,
+			name: "gateway", kind: gateway, agents: chatAgents, respawn: 20 * time.Second, restartHung: c.oneIn(2),
+			sameHost: true,
 		})
 	}
 	for _, prog := range c.programs {
@@ -111,7 +112,8 @@ func (c *chaos) populate() {
 func (c *chaos) storm() {
 	// Each run leaves some kinds of fault out, so that the others get to pile up.
 	faults := slices.DeleteFunc([]func(){
-		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy, c.sleepHost, c.operate, c.operate,
+		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy,
+		c.sleepHost, c.operate, c.operate,
 		c.pinAtFailback, c.startRun,
 	}, func(func()) bool { return c.oneIn(2) })
 	for left, n := stormLength, 0; left > 0; n++ {

@@ -14,7 +14,9 @@ import (
 func (c *chaos) live(monitors bool) []*process {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.everyone), func(p *process) bool { return p.isGone() || (p.kind == monitor) != monitors })
+	return slices.DeleteFunc(slices.Clone(c.everyone), func(p *process) bool {
+		return p.isGone() || (p.kind == monitor) != monitors
+	})
 }
 
 // replace kills what is left of a process and starts another, unless one has taken its place already.

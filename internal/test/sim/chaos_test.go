@@ -40,7 +40,8 @@ func TestChaos(t *testing.T) {
 		for _, kind := range slices.Sorted(maps.Keys(faults)) {
 			fmt.Printf("%9d  %s\n", faults[kind], kind)
 		}
-		fmt.Printf("%d runs from seed %d: %d injected faults, %d store calls, %d runs broke a promise\n", played, *firstSeed, injected, calls, failed)
+		fmt.Printf("%d runs from seed %d: %d injected faults, %d store calls, %d runs broke a promise\n",
+			played, *firstSeed, injected, calls, failed)
 	}
 }
 

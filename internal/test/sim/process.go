@@ -69,7 +69,8 @@ func (w *world) start(prog program) {
 	working, p.stop = context.WithCancel(w.ctx)
 	p.living = working
 	beating, p.stopBeats = context.WithCancel(w.ctx)
-	options := []heartbeat.Option{heartbeat.WithLogger(quiet), heartbeat.WithProcess(p.name, len(w.everyone)), heartbeat.WithRelease("")}
+	options := []heartbeat.Option{heartbeat.WithLogger(quiet), heartbeat.WithProcess(p.name, len(w.everyone)),
+		heartbeat.WithRelease("")}
 	switch p.kind {
 	case monitor:
 		w.running.Go(func() { w.watch(working, p) })
@@ -85,7 +86,8 @@ func (w *world) start(prog program) {
 	} else if p.kind != sidecar {
 		agent := heartbeat.NewAgent(p.main.db(), p.agents[0], options...)
 		w.running.Go(func() {
-			err := agent.Work(working, w.handler(p), heartbeat.WithPollInterval(w.pace), heartbeat.WithConcurrency(max(p.concurrency, 1)))
+			err := agent.Work(working, w.handler(p), heartbeat.WithPollInterval(w.pace),
+				heartbeat.WithConcurrency(max(p.concurrency, 1)))
 			if errors.Is(err, heartbeat.ErrWedged) { // its main would exit with that error
 				w.hit(p, crash)
 				return

@@ -26,7 +26,9 @@ func since(times []time.Time, t time.Time) []time.Time {
 // innocent reports whether promise 4 covers a process that was last heard at a
 // time: nothing but the store and the monitors has failed since, and within the bound.
 func (w *world) innocent(p *process, heard time.Time) bool {
-	witnessed := slices.ContainsFunc(w.everyone, func(m *process) bool { return m.kind == monitor && !m.unwell && m.wellFrom.Before(heard) })
+	witnessed := slices.ContainsFunc(w.everyone, func(m *process) bool {
+		return m.kind == monitor && !m.unwell && m.wellFrom.Before(heard)
+	})
 	withinBound := len(since(w.gaps, heard)) <= maxGraces && (witnessed || len(since(w.outages, heard)) <= 1)
 	return !p.unwell && heard.After(p.wellFrom) && withinBound
 }
@@ -78,7 +80,8 @@ func (w *world) sawPass(at time.Time) {
 	for _, name := range slices.Sorted(maps.Keys(w.agents)) {
 		a := w.agents[name]
 		judged := !a.beatAt.IsZero() && (a.mode == fleet.Active || a.mode == fleet.Draining)
-		if !judged || a.dead || w.policy.Agent(name).InstancesWanted() == 0 || !at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
+		if !judged || a.dead || w.policy.Agent(name).InstancesWanted() == 0 ||
+			!at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
 			continue
 		}
 		// One pass may lose to another write, such as an operator's.
@@ -124,7 +127,8 @@ func (w *world) toldRole(role fleet.Role) {
 		holders = []string{role.Primary}
 	}
 	if role.Epoch >= int64(len(holders)) || holders[role.Epoch] != role.Holder {
-		w.broke(6, "an agent was told that %s holds the role of %s in epoch %d; its holders are %v", role.Holder, role.Primary, role.Epoch, holders)
+		w.broke(6, "an agent was told that %s holds the role of %s in epoch %d; its holders are %v",
+			role.Holder, role.Primary, role.Epoch, holders)
 	}
 }
 
@@ -162,8 +166,10 @@ func (w *world) audit() {
 		w.broke(2, "%d tasks were stored, and %d are there", len(w.ledger), len(tasks))
 	}
 	for _, task := range tasks {
-		if e := w.ledger[task.ID]; e != nil && (string(task.Status) != e.status || task.Results != e.result || parseMark(task.Checkpoint) != e.checkpoint) {
-			w.broke(2, "%s is %s with %q and %q, and should be %s with %q and %q", task.ID, task.Status, task.Checkpoint, task.Results, e.status, e.checkpoint, e.result)
+		if e := w.ledger[task.ID]; e != nil &&
+			(string(task.Status) != e.status || task.Results != e.result || parseMark(task.Checkpoint) != e.checkpoint) {
+			w.broke(2, "%s is %s with %q and %q, and should be %s with %q and %q", task.ID, task.Status,
+				task.Checkpoint, task.Results, e.status, e.checkpoint, e.result)
 		}
 	}
 }

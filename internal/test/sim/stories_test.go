@@ -58,7 +58,8 @@ func TestFaultsOnSQLite(t *testing.T) {
 }
 
 func TestFaultsOnNeo4j(t *testing.T) {
-	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent", "verdict", "instance", "turn"} {
+	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent", "verdict",
+		"instance", "turn"} {
 		t.Run(family, func(t *testing.T) {
 			s := storetest.Neo4j(t) // one turn on the server for each family
 			eachStory(t, family, func(t *testing.T, story *sim.Story) {
@@ -72,7 +73,8 @@ func TestFaultsOnNeo4j(t *testing.T) {
 // Each key has a story that passes with the key, and fails without it.
 func TestEveryKeyHasAnEffect(t *testing.T) {
 	notes := map[string]bool{"role": true, "dependencies": true, "produces": true, "unlocks": true}
-	for section, settings := range map[string][]policy.Setting{"policy": policy.Default().Settings(), "agent": new(policy.Agent).Settings()} {
+	for section, settings := range map[string][]policy.Setting{"policy": policy.Default().Settings(),
+		"agent": new(policy.Agent).Settings()} {
 		for _, setting := range settings {
 			t.Run(section+"."+setting.Key, func(t *testing.T) {
 				if notes[setting.Key] {

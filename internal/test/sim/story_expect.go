@@ -69,7 +69,8 @@ func (w *world) list(s *sentence, noun string) (all things) {
 		}
 	case "task":
 		for _, t := range w.tasks() {
-			all.add(t.ErrorMessage, "%s %s to=%s by=%s attempts=%d token=%d", t.ID, t.Status, t.AssignedTo, t.ClaimedBy, t.Attempts, t.Token)
+			all.add(t.ErrorMessage, "%s %s to=%s by=%s attempts=%d token=%d", t.ID, t.Status, t.AssignedTo,
+				t.ClaimedBy, t.Attempts, t.Token)
 		}
 	case "run":
 		w.locked(func() {

@@ -57,7 +57,8 @@ func (w *world) examineClaims(a failover.AgentReport) {
 	settings, now := w.policy.Agent(a.Name), time.Now()
 	// A process counts until its instance can no longer be taken for alive.
 	processes := slices.DeleteFunc(slices.Clone(w.everyone), func(p *process) bool {
-		return !slices.Contains(p.agents, a.Name) || p.isGone() && now.After(w.graceEnd(p.beatAt, settings.InfraThreshold+time.Minute))
+		return !slices.Contains(p.agents, a.Name) ||
+			p.isGone() && now.After(w.graceEnd(p.beatAt, settings.InfraThreshold+time.Minute))
 	})
 	held, hung := 0, 0
 	for _, id := range slices.Sorted(maps.Keys(w.ledger)) {

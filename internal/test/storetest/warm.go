@@ -20,7 +20,8 @@ import (
 // that makes one call, or has thresholds of seconds, cannot.
 func Warm(db *fleet.DB) {
 	ctx, store, past := context.Background(), patient{records.Backend(db)}, time.Unix(1, 0)
-	_, _ = store.Commit(ctx, driver.Commit{Deadline: past, Changes: []driver.Change{{Kind: driver.Mute, Key: "none", Expect: driver.Exists}}})
+	_, _ = store.Commit(ctx,
+		driver.Commit{Deadline: past, Changes: []driver.Change{{Kind: driver.Mute, Key: "none", Expect: driver.Exists}}})
 	_, _ = store.Beat(ctx, driver.Beat{Instance: "none", Agents: []string{"none"}})
 
 	if prober, ok := store.Store.(driver.Prober); ok {

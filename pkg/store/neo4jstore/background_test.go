@@ -27,7 +27,8 @@ func TestCallsTooShortToPlanInSucceedInTheEnd(t *testing.T) {
 	// No server has seen this statement, and it is long.
 	var selects []driver.Select
 	for i := range 10 {
-		selects = append(selects, driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(fmt.Sprint("p", i, random.ID()), 1)}})
+		selects = append(selects,
+			driver.Select{Kind: driver.Task, Where: []driver.Cond{driver.Is(fmt.Sprint("p", i, random.ID()), 1)}})
 	}
 	const tooShort = 100 * time.Millisecond
 	require.Eventually(t, func() bool { return load(tooShort, selects...) == nil }, planTimeout, 500*time.Millisecond)

@@ -128,7 +128,8 @@ func factsParam(facts driver.Props) []any {
 
 func changeParam(change driver.Change) params {
 	row := params{
-		"key": change.Key, "facts": factsParam(change.Facts), "set": toParams(change.Set), "stamp": change.Stamp, "unlink": change.Unlink,
+		"key": change.Key, "facts": factsParam(change.Facts), "set": toParams(change.Set), "stamp": change.Stamp,
+		"unlink":  change.Unlink,
 		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == driver.Agent,
 	}
 	if n := nodeOf(change.Kind); change.Expect.Creates() {

@@ -13,7 +13,8 @@ var _ driver.Maintained = (*store)(nil)
 // Inspect uses only Cypher that old servers accept too, so that it can name their version.
 func (s *store) Inspect(ctx context.Context) (driver.Inspection, error) {
 	found := driver.Inspection{Product: "Neo4j"}
-	rows, err := s.query(ctx, reads, "CALL dbms.components() YIELD name, versions WHERE name = 'Neo4j Kernel' RETURN versions[0]", nil)
+	rows, err := s.query(ctx, reads,
+		"CALL dbms.components() YIELD name, versions WHERE name = 'Neo4j Kernel' RETURN versions[0]", nil)
 	if err != nil {
 		return found, err
 	}

@@ -13,7 +13,8 @@ var _ driver.Graph = (*store)(nil)
 
 // printOf is Cypher for a value's type and contents as one text, or null for no value.
 func printOf(value string) string {
-	return fmt.Sprintf("reduce(text = valueType(%[1]s), item IN [] + %[1]s | text + ' ' + toString(size(toString(item))) + ':' + toString(item))", value)
+	return fmt.Sprintf(
+		"reduce(text = valueType(%[1]s), item IN [] + %[1]s | text + ' ' + toString(size(toString(item))) + ':' + toString(item))", value)
 }
 
 // nodeColumns is Cypher that returns n, with the properties that a list names, for readNodes.
@@ -26,7 +27,8 @@ func (s *store) readNodes(ctx context.Context, cypher string, args params) ([]dr
 	rows, err := s.query(ctx, reads, cypher, args)
 	nodes := make([]driver.Node, len(rows))
 	for i, row := range rows {
-		n := driver.Node{Record: driver.Record{Props: driver.Props{}}, Labels: toTexts(row.Values[2]), Prints: map[string]string{}}
+		n := driver.Node{Record: driver.Record{Props: driver.Props{}}, Labels: toTexts(row.Values[2]),
+			Prints: map[string]string{}}
 		n.ID, _ = row.Values[0].(string)
 		n.Key, _ = row.Values[1].(string)
 		props, _ := row.Values[3].([]any)

@@ -45,7 +45,8 @@ func TestConnecting(t *testing.T) {
 				cfg.RootCAs = ca
 			}
 			require.NoError(t, beatWith(t, cfg))
-			assert.Len(t, server.Query(t, "MATCH (a:Agent) WHERE a.last_heartbeat IS :: ZONED DATETIME NOT NULL RETURN a", nil), 1)
+			assert.Len(t, server.Query(t, "MATCH (a:Agent) WHERE a.last_heartbeat IS :: ZONED DATETIME NOT NULL RETURN a",
+				nil), 1)
 		})
 	}
 	for _, scheme := range []string{"bolt+s", "neo4j+s"} {
@@ -141,7 +142,9 @@ func TestManyHandlesFinishTheSchemaAtOnce(t *testing.T) {
 	}
 	starts.Wait()
 	assert.Len(t, s.Neo4j.Query(t, "MATCH (a:Agent) RETURN a", nil), 1)
-	assert.Equal(t, []map[string]any{{"format": int64(1)}}, s.Neo4j.Query(t, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format AS format", nil))
-	assert.Len(t, s.Neo4j.Query(t, "SHOW CONSTRAINTS YIELD name WHERE name IN ['lubdub_task_key', 'lubdub_task_claim', 'lubdub_meta_key'] RETURN name", nil), 3)
+	assert.Equal(t, []map[string]any{{"format": int64(1)}},
+		s.Neo4j.Query(t, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format AS format", nil))
+	assert.Len(t, s.Neo4j.Query(t,
+		"SHOW CONSTRAINTS YIELD name WHERE name IN ['lubdub_task_key', 'lubdub_task_claim', 'lubdub_meta_key'] RETURN name", nil), 3)
 	assert.Empty(t, s.Neo4j.Query(t, "SHOW INDEXES YIELD name, state WHERE state <> 'ONLINE' RETURN name", nil))
 }

@@ -135,7 +135,8 @@ func (s *store) createSchema(ctx context.Context, first int64) error {
 func schemaRefusal(err error) bool { return strings.Contains(serverCode(err), ".Schema.") }
 
 func (s *store) createIndex(ctx context.Context, item schemaItem) error {
-	cypher := fmt.Sprintf("CREATE INDEX %s IF NOT EXISTS FOR (n:%s) ON (n.%s)", item.name, item.label, strings.Join(item.fields, ", n."))
+	cypher := fmt.Sprintf("CREATE INDEX %s IF NOT EXISTS FOR (n:%s) ON (n.%s)", item.name, item.label,
+		strings.Join(item.fields, ", n."))
 	_, err := s.retry(ctx, repeatable, cypher, nil)
 	if schemaRefusal(err) { // it collided with another process's
 		_, err = s.retry(ctx, repeatable, cypher, nil)
@@ -144,7 +145,8 @@ func (s *store) createIndex(ctx context.Context, item schemaItem) error {
 }
 
 func (s *store) createConstraint(ctx context.Context, item schemaItem) error {
-	cypher := fmt.Sprintf("CREATE CONSTRAINT %s IF NOT EXISTS FOR (n:%s) REQUIRE n.%s IS UNIQUE", item.name, item.label, item.fields[0])
+	cypher := fmt.Sprintf("CREATE CONSTRAINT %s IF NOT EXISTS FOR (n:%s) REQUIRE n.%s IS UNIQUE", item.name,
+		item.label, item.fields[0])
 	for refusals := 0; ; {
 		_, refusal := s.retry(ctx, repeatable, cypher, nil)
 		if !schemaRefusal(refusal) {

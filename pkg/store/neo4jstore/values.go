@@ -12,7 +12,8 @@ import (
 // zoned is Cypher for a value, with a LocalDateTime placed in UTC. The driver
 // would place it in the process's zone, where some times of day do not exist.
 func zoned(value string) string {
-	return fmt.Sprintf("CASE WHEN %[1]s IS :: LOCAL DATETIME NOT NULL THEN datetime({datetime: %[1]s, timezone: 'UTC'}) ELSE %[1]s END", value)
+	return fmt.Sprintf(
+		"CASE WHEN %[1]s IS :: LOCAL DATETIME NOT NULL THEN datetime({datetime: %[1]s, timezone: 'UTC'}) ELSE %[1]s END", value)
 }
 
 // projection is Cypher for the properties of the node in a variable.

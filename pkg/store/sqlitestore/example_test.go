@@ -17,7 +17,8 @@ func ExampleOpen() {
 
 	db := example.Must(sqlitestore.Open(filepath.Join(folder, "fleet.db")))
 	defer db.Close()
-	queued := example.Must(delegation.Enqueue(context.Background(), db, delegation.Request{Description: "the first write creates the file"}))
+	queued := example.Must(delegation.Enqueue(context.Background(), db,
+		delegation.Request{Description: "the first write creates the file"}))
 	fmt.Println(queued.Task.Status)
 	// Output: pending
 }

@@ -85,7 +85,8 @@ func TestAFileThatCannotBeUsedIsNamedAndLeftAlone(t *testing.T) {
 func TestAPathThatCannotHoldAFileIsRefused(t *testing.T) {
 	folder := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "file"), nil, 0o600))
-	for path, cause := range map[string]string{folder: "it is a folder", filepath.Join(folder, "file", "fleet.db"): "not a directory"} {
+	for path, cause := range map[string]string{folder: "it is a folder",
+		filepath.Join(folder, "file", "fleet.db"): "not a directory"} {
 		err := beat(t.Context(), storetest.Store{Path: path}.Open(t))
 		require.ErrorIs(t, err, fleet.ErrMisconfigured)
 		assert.ErrorContains(t, err, cause)

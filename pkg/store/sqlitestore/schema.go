@@ -49,7 +49,8 @@ func createIndex(index driver.Index) string {
 	if index.Unique {
 		create = "CREATE UNIQUE INDEX"
 	}
-	return fmt.Sprintf("%s IF NOT EXISTS %s ON %s (%s)%s", create, index.Name, table(index.Kind), strings.Join(columns, ", "), where)
+	return fmt.Sprintf("%s IF NOT EXISTS %s ON %s (%s)%s", create, index.Name, table(index.Kind),
+		strings.Join(columns, ", "), where)
 }
 
 // steps ends with the one that records the schema's number, so that the number proves the rest.

@@ -51,7 +51,8 @@ func (t *tx) take(take driver.Take) (driver.Outcome, driver.Record, error) {
 	}
 	var stamped int64
 	if revision == take.Revision && !driver.Passed(take.Deadline, t.now) {
-		stamped, err = t.exec("UPDATE agents SET props = json_set(props, '$.last_heartbeat', ?) WHERE key = ?", storable(t.now), take.Agent)
+		stamped, err = t.exec("UPDATE agents SET props = json_set(props, '$.last_heartbeat', ?) WHERE key = ?",
+			storable(t.now), take.Agent)
 		if err != nil {
 			return "", none, err
 		}
@@ -71,7 +72,8 @@ func (t *tx) take(take driver.Take) (driver.Outcome, driver.Record, error) {
 		return driver.LookAgain, none, nil
 	}
 	queue, _ := head.Props[driver.QueueName].(string)
-	if _, err := t.exec("UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?", storable(t.now), queue); err != nil {
+	if _, err := t.exec("UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?",
+		storable(t.now), queue); err != nil {
 		return "", none, err
 	}
 	set := driver.Props{driver.Token: whole(head.Props[driver.Token]) + 1, driver.ClaimID: take.ClaimID}

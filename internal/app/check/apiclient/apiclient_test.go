@@ -88,7 +88,8 @@ func TestOnlyARealReportIsBelieved(t *testing.T) {
 
 func TestNoAnswerIsUnavailable(t *testing.T) {
 	hangsUp := serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
-	requireUnable(t, fleet.ErrUnavailable, strings.Replace(hangsUp, "//", "//s3cr3t:s3cr3t@", 1)+"/s3cr3t?s3cr3t", "", failover.CheckOptions{})
+	requireUnable(t, fleet.ErrUnavailable, strings.Replace(hangsUp, "//", "//s3cr3t:s3cr3t@", 1)+"/s3cr3t?s3cr3t",
+		"", failover.CheckOptions{})
 
 	ctx, giveUp := context.WithCancel(t.Context())
 	defer giveUp()
@@ -101,7 +102,8 @@ func TestNoAnswerIsUnavailable(t *testing.T) {
 }
 
 func TestABadURLIsInvalid(t *testing.T) {
-	for _, url := range []string{"", "localhost:8000", "bolt://user:s3cr3t@localhost", "http://user:s3cr3t@", "http://user:s3cr3t%@localhost"} {
+	for _, url := range []string{"", "localhost:8000", "bolt://user:s3cr3t@localhost", "http://user:s3cr3t@",
+		"http://user:s3cr3t%@localhost"} {
 		requireUnable(t, fleet.ErrInvalid, url, "", failover.CheckOptions{})
 	}
 }

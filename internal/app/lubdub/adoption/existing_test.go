@@ -18,7 +18,8 @@ func lookingChangesNothing(g graph) {
 	g.loadSample()
 	before := g.dump()
 
-	report := decode[failover.Report](g, g.ok("failover-check", "--json", "--infra-threshold", "1h", "--functional-threshold", "1h"))
+	report := decode[failover.Report](g,
+		g.ok("failover-check", "--json", "--infra-threshold", "1h", "--functional-threshold", "1h"))
 	var names []string
 	for _, agent := range report.Agents {
 		names = append(names, agent.Name)
@@ -163,7 +164,8 @@ func pythonsClaims(g graph) {
 	g.run(`MATCH (a:Agent {name: 'dying'}), (t:Task {id: 'dying'}) WITH a, t, datetime() - duration('PT35M') AS then
 		SET a.status = 'busy', a.infra_heartbeat = then, t.claimed_at = then`)
 	status := func(agent string) any {
-		return g.value("MATCH (a:Agent {name: '" + agent + "'}), (t:Task {id: a.name}) RETURN coalesce(a.status, '-') + ' ' + t.status AS v")
+		return g.value("MATCH (a:Agent {name: '" + agent +
+			"'}), (t:Task {id: a.name}) RETURN coalesce(a.status, '-') + ' ' + t.status AS v")
 	}
 	programtest.Until(g, "the release", func() bool {
 		g.ok("lubdub", "monitor", "--once")
@@ -205,8 +207,10 @@ func doctorOnMuddle(g graph) {
 	result := g.answered(g.sh, "lubdub", "doctor")
 	assert.Equal(g, 1, result.Status)
 	for _, want := range []string{
-		"do not count for the agent: Chagatai (id writer)\n", "AgentHeartbeat: ghost, ops\n", `agent developer (last_heartbeat: "yesterday"`,
-		"the AgentHeartbeat of ghost (last_seen:", `task lost (created_at: "soon"`, "future: the infra heartbeat of main (by ", "is retired: wrtier\n",
+		"do not count for the agent: Chagatai (id writer)\n", "AgentHeartbeat: ghost, ops\n",
+		`agent developer (last_heartbeat: "yesterday"`,
+		"the AgentHeartbeat of ghost (last_seen:", `task lost (created_at: "soon"`,
+		"future: the infra heartbeat of main (by ", "is retired: wrtier\n",
 	} {
 		assert.Contains(g, result.Stdout, want)
 	}

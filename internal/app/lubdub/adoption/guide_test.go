@@ -28,7 +28,8 @@ func (g graph) goWorkers(agents ...string) (stop func() []string) {
 			for agent := heartbeat.NewAgent(db, name); ctx.Err() == nil; {
 				claim, err := agent.Claim(g.Context(), heartbeat.WithWait(10*time.Millisecond))
 				if err != nil {
-					assert.True(g, errors.Is(err, fleet.ErrNoTask) || errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil, "%v", err)
+					assert.True(g, errors.Is(err, fleet.ErrNoTask) || errors.Is(err, context.DeadlineExceeded) ||
+						ctx.Err() != nil, "%v", err)
 					continue
 				}
 				mu.Lock()
@@ -75,7 +76,8 @@ func guidesClaim(g graph) {
 				all = append(all, row["id"].(string))
 			}
 		}
-		return g.value(`RETURN all(side IN ['py', 'go'] WHERE COUNT { (t:Task) WHERE t.results STARTS WITH side } >= 20) AS v`) == true
+		return g.value(
+			`RETURN all(side IN ['py', 'go'] WHERE COUNT { (t:Task) WHERE t.results STARTS WITH side } >= 20) AS v`) == true
 	})
 	g.run("MATCH (t:Task {id: 'delayed'}) DELETE t")
 
@@ -91,7 +93,8 @@ func guidesClaim(g graph) {
 func guidesFailure(g graph) {
 	g.run("CREATE (:Agent {name: 'py'}), (:Task {id: 't', assigned_to: 'py', status: 'pending'})")
 	g.ok(append(g.pythonCommand(), "fail", "py", g.sh.Write("safe.py", g.guideBlocks("python")[0]))...)
-	assert.Equal(g, []any{"failed", int64(3), "failure 3"}, g.value("MATCH (t:Task) RETURN [t.status, t.attempts, t.error_message] AS v"))
+	assert.Equal(g, []any{"failed", int64(3), "failure 3"},
+		g.value("MATCH (t:Task) RETURN [t.status, t.attempts, t.error_message] AS v"))
 }
 
 func wayOut(g graph) {
@@ -104,7 +107,8 @@ func wayOut(g graph) {
 	g.bePatient(", reassign_on_failover: true")
 	programtest.Until(g, "main's task to be reassigned", func() bool {
 		g.ok("lubdub", "monitor", "--once")
-		return g.value("MATCH (t:Task {id: 'for-main'}), (a:Agent {name: 'main'}) RETURN t.assigned_to + ' ' + a.status AS v") == "ops dead"
+		return g.value(
+			"MATCH (t:Task {id: 'for-main'}), (a:Agent {name: 'main'}) RETURN t.assigned_to + ' ' + a.status AS v") == "ops dead"
 	})
 	g.claim("writer")
 

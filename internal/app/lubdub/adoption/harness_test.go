@@ -137,7 +137,8 @@ func (g graph) python() func(args ...string) string {
 // A node is its labels and key, and its element id to tell twins apart.
 func (g graph) dump() (lines []string) {
 	name := func(n string) string {
-		return fmt.Sprintf("labels(%[1]s)[0] + ' ' + coalesce(%[1]s.name, toString(%[1]s.id), '-') + ' #' + split(elementId(%[1]s), ':')[-1]", n)
+		return fmt.Sprintf(
+			"labels(%[1]s)[0] + ' ' + coalesce(%[1]s.name, toString(%[1]s.id), '-') + ' #' + split(elementId(%[1]s), ':')[-1]", n)
 	}
 	for _, row := range g.run(`
 		MATCH (n) UNWIND labels(n) AS label RETURN ` + name("n") + ` AS node, ':' + label AS part, '' AS value;

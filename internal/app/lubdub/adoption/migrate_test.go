@@ -58,7 +58,8 @@ func migrateSample(g graph) {
 	assert.Contains(g, report.Warnings[0].Detail, "an older monitor may still need it")
 
 	assert.Equal(g, before, without(g.dump(), changes))
-	assert.Equal(g, []any{seen, "hb-1", nil}, g.value("MATCH (a:Agent {name: 'ops'}) RETURN [a.infra_heartbeat, a.merged_heartbeat_id, a.id] AS v"))
+	assert.Equal(g, []any{seen, "hb-1", nil},
+		g.value("MATCH (a:Agent {name: 'ops'}) RETURN [a.infra_heartbeat, a.merged_heartbeat_id, a.id] AS v"))
 	g.ok("failover-check")
 	g.ok("lubdub", "doctor")
 }
@@ -81,14 +82,18 @@ func migrateLosesNothing(g graph) {
 	}
 	assert.ElementsMatch(g, []string{
 		"a :Agent", "a :Veteran", "a :Odd `label", "a .name [STRING a]", "a .id [STRING a-1]", "a .same [INTEGER 1]",
-		"a .status [STRING idle]", "a .merged_status [STRING taken]", "a .merged_status_2 [STRING busy]", "a .merged_status_3 [STRING failover]",
+		"a .status [STRING idle]", "a .merged_status [STRING taken]", "a .merged_status_2 [STRING busy]",
+		"a .merged_status_3 [STRING failover]",
 		"a .number [INTEGER 1]", "a .merged_number [FLOAT 1.0]", "a .odd `key [LIST<INTEGER> 1 2]", "a .none [LIST<NOTHING>]",
-		"a .gap [LOCAL DATETIME 2024-03-10T02:30:00]", "a .place [POINT point({x: 1.0, y: 2.0, crs: 'cartesian'})]", "a .span [DURATION P1M]", "a .nan [FLOAT NaN]",
-		"a .infra_heartbeat [ZONED DATETIME 2027-01-15T08:00:00Z]", "a .merged_infra_heartbeat [INTEGER 1700000000]", "a .merged_infra_heartbeat_2 [STRING never]",
+		"a .gap [LOCAL DATETIME 2024-03-10T02:30:00]", "a .place [POINT point({x: 1.0, y: 2.0, crs: 'cartesian'})]",
+		"a .span [DURATION P1M]", "a .nan [FLOAT NaN]",
+		"a .infra_heartbeat [ZONED DATETIME 2027-01-15T08:00:00Z]", "a .merged_infra_heartbeat [INTEGER 1700000000]",
+		"a .merged_infra_heartbeat_2 [STRING never]",
 		"a .merged_heartbeat_last_seen [INTEGER 1750000000]", "a .merged_heartbeat_status [STRING up]",
 		"a -OUT [Thing x map[weight:2]]", "a -OUT [Thing x map[weight:2]]", "Thing x -odd `type [a map[at:2020-01-02]]",
 		"a -SELF [a map[]]", "a -TWIN [a map[]]", "a -HAS [a map[]]",
-		"nodeless :Agent", "nodeless .name [STRING nodeless]", "nodeless .status [STRING active]", "nodeless .infra_heartbeat [ZONED DATETIME 2025-06-15T15:06:40Z]",
+		"nodeless :Agent", "nodeless .name [STRING nodeless]", "nodeless .status [STRING active]",
+		"nodeless .infra_heartbeat [ZONED DATETIME 2025-06-15T15:06:40Z]",
 	}, got)
 }
 
@@ -107,7 +112,8 @@ func migrateLeaves(g graph) {
 
 	assert.Equal(g, before, without(g.dump(), lubdubs))
 	assert.Equal(g, 7, report.LeftCount)
-	for _, why := range []string{"different ids", "both an Agent and", "names no agent", `"lately"`, `"last week"`, "a time in 1970", "101 AgentHeartbeat nodes"} {
+	for _, why := range []string{"different ids", "both an Agent and", "names no agent", `"lately"`,
+		`"last week"`, "a time in 1970", "101 AgentHeartbeat nodes"} {
 		assert.Contains(g, fmt.Sprint(report.Left), why)
 	}
 }

@@ -90,11 +90,13 @@ func timeOf(n driver.Node, name string) time.Time {
 // notDuplicates says why nodes of one name must stay apart, or "".
 func notDuplicates(agents []driver.Node) string {
 	if len(agents) > maxNodes {
-		return fmt.Sprintf("%d nodes have this name, and a merge takes %d at most; delete those that you do not need", len(agents), maxNodes)
+		return fmt.Sprintf("%d nodes have this name, and a merge takes %d at most; delete those that you do not need",
+			len(agents), maxNodes)
 	}
 	for _, other := range agents[1:] {
 		if id := other.Prints[idProp]; id != "" && id != agents[0].Prints[idProp] {
-			return fmt.Sprintf("its nodes have different ids (%.64q and %.64q), and a program may look for either; rename one node, or remove its id",
+			return fmt.Sprintf(
+				"its nodes have different ids (%.64q and %.64q), and a program may look for either; rename one node, or remove its id",
 				fmt.Sprint(agents[0].Props[idProp]), fmt.Sprint(other.Props[idProp]))
 		}
 	}
@@ -104,7 +106,8 @@ func notDuplicates(agents []driver.Node) string {
 // foldable returns the AgentHeartbeat nodes that can go, and why the others cannot.
 func foldable(legacy []driver.Node) (nodes []driver.Node, left []string) {
 	if len(legacy) > maxNodes {
-		return nil, []string{fmt.Sprintf("it has %d AgentHeartbeat nodes, and a merge takes %d at most; delete the old ones", len(legacy), maxNodes)}
+		return nil, []string{fmt.Sprintf("it has %d AgentHeartbeat nodes, and a merge takes %d at most; delete the old ones",
+			len(legacy), maxNodes)}
 	}
 	for _, n := range legacy {
 		switch at, err := driver.ParseStamp(n.Props[driver.LastSeen]); {

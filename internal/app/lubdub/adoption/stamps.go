@@ -25,7 +25,9 @@ func (m *migration) normalise(ctx context.Context) error {
 	}
 	for _, kind := range kinds {
 		for after, more := "", true; more; {
-			page, err := bounded(ctx, func(ctx context.Context) ([]driver.Node, error) { return m.graph.Unzoned(ctx, kind, after, stampPage) })
+			page, err := bounded(ctx, func(ctx context.Context) ([]driver.Node, error) {
+				return m.graph.Unzoned(ctx, kind, after, stampPage)
+			})
 			if err != nil {
 				return err
 			}
@@ -56,7 +58,9 @@ func (m *migration) normaliseBatch(ctx context.Context, kind driver.Kind, nodes 
 	}
 	if count > 0 && !m.DryRun {
 		// A stamp that was written since the read is newer, and stays.
-		if count, err = bounded(ctx, func(ctx context.Context) (int, error) { return m.graph.Replace(ctx, kind, nodes) }); err != nil {
+		if count, err = bounded(ctx, func(ctx context.Context) (int, error) {
+			return m.graph.Replace(ctx, kind, nodes)
+		}); err != nil {
 			return err
 		}
 	}

@@ -98,6 +98,7 @@ func TestTheDemoOnNeo4j(t *testing.T) {
 	narration := sh.OK("lubdub", "demo", "--neo4j")
 	assert.True(t, strings.Contains(narration, "Neo4j at"), narration)
 	assertTheWholeStory(t, narration)
-	left := s.Neo4j.Query(t, "MATCH (n) WHERE NOT n:LubdubLock AND coalesce(n.key, '') <> 'format' RETURN labels(n)[0] AS label", nil)
+	left := s.Neo4j.Query(t,
+		"MATCH (n) WHERE NOT n:LubdubLock AND coalesce(n.key, '') <> 'format' RETURN labels(n)[0] AS label", nil)
 	assert.Equal(t, []map[string]any{{"label": "Research"}}, left)
 }

@@ -41,7 +41,9 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 		return nil, err
 	}
 	found, err := s.contents(ctx, 10)
-	if i := slices.IndexFunc(found, func(c driver.Change) bool { return c.Kind != driver.Meta || c.Key == driver.PolicyKey }); i >= 0 {
+	if i := slices.IndexFunc(found, func(c driver.Change) bool {
+		return c.Kind != driver.Meta || c.Key == driver.PolicyKey
+	}); i >= 0 {
 		err = errs.Errorf("%s already holds a fleet (%s %q), which the demo would disturb", s.db, found[i].Kind, found[i].Key).
 			WithHint("Use an empty database, or leave out --neo4j.")
 	}
@@ -64,7 +66,8 @@ func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Cha
 	for i, found := range snapshot.Records {
 		for _, record := range found {
 			if kinds[i] != driver.Meta || record.Key != driver.SchemaKey {
-				deletions = append(deletions, driver.Change{Kind: kinds[i], Key: record.Key, Expect: driver.IfExists, Delete: true})
+				deletions = append(deletions,
+					driver.Change{Kind: kinds[i], Key: record.Key, Expect: driver.IfExists, Delete: true})
 			}
 		}
 	}

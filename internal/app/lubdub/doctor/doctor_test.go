@@ -75,7 +75,8 @@ func TestWiring(t *testing.T) {
 		{name: "all is well", script: apart + working + watched},
 		{name: "no monitor", script: apart + working, want: []string{"^advice monitor: no monitor has ever run.*no grace"}},
 		{name: "everything has stopped", script: apart + working + watched, later: time.Hour, want: []string{
-			`^problem heartbeats: the infra heartbeat is no longer written: main \(for .*, ops \(for `, "^problem monitor: no monitor has run for",
+			`^problem heartbeats: the infra heartbeat is no longer written: main \(for .*, ops \(for `,
+			"^problem monitor: no monitor has run for",
 		}},
 		{name: "no sidecar", script: working + watched, roster: []string{"absent"}, want: []string{
 			"^problem heartbeats: nothing writes the infra heartbeat.*: absent, main, ops$",
@@ -89,21 +90,26 @@ func TestWiring(t *testing.T) {
 			roster: []string{"main", "ops"}, openClaw: true, later: 2 * time.Minute, want: []string{
 				"^problem hangs: .*nothing can show a hang: ops$", "^advice hangs: OpenClaw does not report their turns.*: main$",
 			}},
-		{name: "paused and retired agents", script: apart + working + "lubdub beat a; lubdub beat b; lubdub agent pause a; lubdub agent retire b; " + watched},
+		{name: "paused and retired agents",
+			script: apart + working + "lubdub beat a; lubdub beat b; lubdub agent pause a; lubdub agent retire b; " + watched},
 		{name: "one process", script: "heartbeat-writer --once --agents main,ops; " + working + watched, want: []string{
 			"^advice standbys: a primary and its standby are behind one process: main and ops ",
 		}},
-		{name: "no default standby", script: "heartbeat-writer --once --agents main; lubdub beat main; " + watched, want: []string{
-			"^advice standbys: the default standby does not exist: ops for main$",
-		}},
-		{name: "a missing standby", agents: "main: {standby: [ops, spare]}, spare: {on_demand: true}", script: apart + working + watched, want: []string{
-			"^problem heartbeats: .*: spare$", "^advice hangs: on demand.*: spare$",
-			"^problem standbys: a standby does not exist.*: spare for main$",
-		}},
-		{name: "a task for nobody", script: apart + working + watched + "lubdub task add x --to wrtier; lubdub task add x --to ops; lubdub task add x", want: []string{
+		{name: "no default standby", script: "heartbeat-writer --once --agents main; lubdub beat main; " + watched,
+			want: []string{
+				"^advice standbys: the default standby does not exist: ops for main$",
+			}},
+		{name: "a missing standby", agents: "main: {standby: [ops, spare]}, spare: {on_demand: true}",
+			script: apart + working + watched, want: []string{
+				"^problem heartbeats: .*: spare$", "^advice hangs: on demand.*: spare$",
+				"^problem standbys: a standby does not exist.*: spare for main$",
+			}},
+		{name: "a task for nobody", script: apart + working + watched +
+			"lubdub task add x --to wrtier; lubdub task add x --to ops; lubdub task add x", want: []string{
 			"^problem tasks: tasks wait for an agent that does not exist.*: wrtier$",
 		}},
-		{name: "a retired agent's queue that a standby serves", script: apart + working + "lubdub agent retire main; lubdub task add x --to main; " + watched},
+		{name: "a retired agent's queue that a standby serves",
+			script: apart + working + "lubdub agent retire main; lubdub task add x --to main; " + watched},
 		{name: "stamps from the future", script: apart + working + watched, later: -time.Hour, want: []string{
 			`^problem timestamps: stamped in the future: the functional heartbeat of main \(by .*the infra heartbeat of ops`,
 		}},
@@ -134,7 +140,8 @@ func TestWiring(t *testing.T) {
 func TestEmptyStoreIsNotCreated(t *testing.T) {
 	store := storetest.SQLite(t)
 	sh := programtest.New(t, store.Env()...).With("NEO4J_URL=" + secret)
-	assertMatch(t, []string{"^advice settings: .*NEO4J_URL$", "^advice schema: lubdub has not written", "^advice agents", "^advice monitor"}, run(t, sh))
+	assertMatch(t, []string{"^advice settings: .*NEO4J_URL$", "^advice schema: lubdub has not written",
+		"^advice agents", "^advice monitor"}, run(t, sh))
 	assert.NoFileExists(t, store.Path)
 }
 
@@ -154,8 +161,9 @@ func TestBadSettings(t *testing.T) {
 	address := listener.Addr().String()
 
 	for want, env := range map[string][]string{
-		"^problem settings: .*it has a login in it":     {"NEO4J_URI=bolt://neo4j:" + secret + "@" + address},
-		"^problem settings: both LUBDUB_DB and":         {"NEO4J_URI=bolt://" + address, "NEO4J_PASSWORD=" + secret, "LUBDUB_DB=fleet.db"},
+		"^problem settings: .*it has a login in it": {"NEO4J_URI=bolt://neo4j:" + secret + "@" + address},
+		"^problem settings: both LUBDUB_DB and": {"NEO4J_URI=bolt://" + address, "NEO4J_PASSWORD=" + secret,
+			"LUBDUB_DB=fleet.db"},
 		"^problem settings: .*NEO4J_PASSWORD_FILE":      {"NEO4J_URI=bolt://" + address, "NEO4J_PASSWORD_FILE=" + secret},
 		"^problem connection: cannot reach.*" + address: {"NEO4J_URI=bolt://" + address, "NEO4J_PASSWORD=" + secret},
 	} {
@@ -169,7 +177,8 @@ func TestRefusedLogin(t *testing.T) {
 	server := neo4jtest.Open(t)
 	user, password := server.NewUser(t)
 	lines := run(t, sh.With(server.Env()...).With("NEO4J_USER="+user, `NEO4J_PASSWORD="`+password+`"`))
-	assertMatch(t, []string{"^problem connection: .*refused the login", "^advice settings: NEO4J_PASSWORD has spaces or quotes"}, lines)
+	assertMatch(t,
+		[]string{"^problem connection: .*refused the login", "^advice settings: NEO4J_PASSWORD has spaces or quotes"}, lines)
 	assert.NotContains(t, fmt.Sprint(lines), password)
 }
 

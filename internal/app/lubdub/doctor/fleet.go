@@ -99,7 +99,8 @@ func (f *facts) heartbeats(s *section) {
 // processesOf lists the instances that are beating for an agent.
 func (f *facts) processesOf(agent string) (live []*records.Instance) {
 	for i := range f.instances {
-		if instance := &f.instances[i]; instance.Covers(agent) && f.Now.Sub(instance.LastSeen) <= f.Policy.Agent(agent).InfraThreshold {
+		if instance := &f.instances[i]; instance.Covers(agent) &&
+			f.Now.Sub(instance.LastSeen) <= f.Policy.Agent(agent).InfraThreshold {
 			live = append(live, instance)
 		}
 	}
@@ -128,8 +129,10 @@ func (f *facts) standbys(s *section) {
 			together = append(together, fmt.Sprintf("%s and %s (%s)", a.Name, strings.Join(present, " and "), own[0].Label()))
 		}
 	}
-	s.list(Problem, "a standby does not exist, or has never had a heartbeat", missing, "Start it, or correct `standby` in the fleet file and run `lubdub apply`.")
-	s.list(Advice, "the default standby does not exist", noDefault, "Name another under `standby` in the fleet file, or none with `standby: []`.")
+	s.list(Problem, "a standby does not exist, or has never had a heartbeat", missing,
+		"Start it, or correct `standby` in the fleet file and run `lubdub apply`.")
+	s.list(Advice, "the default standby does not exist", noDefault,
+		"Name another under `standby` in the fleet file, or none with `standby: []`.")
 	s.list(Advice, "a primary and its standby are behind one process", together,
 		"The standby can cover a hang, but a crash takes both. To survive that, run it in another process, with its own heartbeat-writer.")
 }
@@ -167,10 +170,12 @@ func (f *facts) timestamps(s *section) {
 
 func (f *facts) queues(s *section) {
 	if f.unusableIDs > 0 {
-		s.say(Problem, "no usable id on "+human.Count(f.unusableIDs, "unfinished task")+", which lubdub can neither hand out nor release",
+		s.say(Problem,
+			"no usable id on "+human.Count(f.unusableIDs, "unfinished task")+", which lubdub can neither hand out nor release",
 			"Give each a text id, such as SET t.id = coalesce(toString(t.id), randomUUID()), and have their writer do the same.")
 	}
-	s.list(Problem, "several tasks share an id", f.sharedIDs, "Give each an id of its own: lubdub tells tasks apart by nothing else.")
+	s.list(Problem, "several tasks share an id", f.sharedIDs,
+		"Give each an id of its own: lubdub tells tasks apart by nothing else.")
 
 	var blank []string
 	for _, t := range f.blank {
@@ -209,7 +214,8 @@ func (f *facts) monitor(s *section) {
 	case !f.watch.Exists():
 		s.say(Advice, "no monitor has ever run"+cost, remedy)
 	case f.watch.Overdue(f.Now, f.Policy) && f.doubt.Why != "":
-		s.say(Advice, "cannot tell whether a monitor runs, since the store may have kept its passes out", "See the finding on writes.")
+		s.say(Advice, "cannot tell whether a monitor runs, since the store may have kept its passes out",
+			"See the finding on writes.")
 	case f.watch.Overdue(f.Now, f.Policy):
 		s.say(Problem, "no monitor has run for "+human.Rough(f.Now.Sub(f.watch.PassedAt))+cost, remedy)
 	}

@@ -37,13 +37,16 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	defer cancel()
 	found, err := backend.(driver.Maintained).Inspect(ctx)
 	if found.Version != "" && isGraph && !supported(found.Version) {
-		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version, "Upgrade it: lubdub needs Neo4j 5.26 or later."})
+		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version,
+			"Upgrade it: lubdub needs Neo4j 5.26 or later."})
 		return false
 	}
 	if err != nil {
 		r.fail("connection", err)
-		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) && textfile.Setting(password) != strings.TrimRight(password, "\r\n") {
-			r.add(Finding{"settings", Advice, "NEO4J_PASSWORD has spaces or quotes around it, which count as part of it", "Remove them, if an env file put them there."})
+		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) &&
+			textfile.Setting(password) != strings.TrimRight(password, "\r\n") {
+			r.add(Finding{"settings", Advice, "NEO4J_PASSWORD has spaces or quotes around it, which count as part of it",
+				"Remove them, if an env file put them there."})
 		}
 		return false
 	}
@@ -59,9 +62,11 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 }
 
 func strayVariables(s *section, getenv func(string) string) {
-	set := slices.DeleteFunc([]string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE", "NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"},
+	set := slices.DeleteFunc([]string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE",
+		"NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"},
 		func(name string) bool { return textfile.Setting(getenv(name)) == "" })
-	s.list(Advice, "the store is "+s.report.Store+", although these are set", set, "To use Neo4j, set NEO4J_URI and NEO4J_PASSWORD, and leave out --db.")
+	s.list(Advice, "the store is "+s.report.Store+", although these are set", set,
+		"To use Neo4j, set NEO4J_URI and NEO4J_PASSWORD, and leave out --db.")
 }
 
 // supported takes "5.26.3", "5.27-aura" and "2025.01.0". A version that it cannot read gets the benefit of the doubt.
@@ -75,7 +80,8 @@ func supported(version string) bool {
 
 func schema(s *section, found driver.Inspection) {
 	if !found.SetUp {
-		s.say(Advice, "lubdub has not written to this store yet", "If it is the right store, start heartbeat-writer: the first write sets it up.")
+		s.say(Advice, "lubdub has not written to this store yet",
+			"If it is the right store, start heartbeat-writer: the first write sets it up.")
 	}
 	if found.SetUp && found.Schema < driver.Schema {
 		s.say(Advice, fmt.Sprintf("the store has schema %d of %d, so some lists are slower", found.Schema, driver.Schema),
@@ -84,6 +90,7 @@ func schema(s *section, found driver.Inspection) {
 	const restore = "Run `lubdub restore` with a backup. With none, stop every program and move the file away, with its -wal and -shm."
 	s.list(Problem, "the file is damaged", found.Damage, restore)
 	s.list(Problem, "indexes are missing", found.Missing, "Run `lubdub migrate`, which creates them.")
-	s.list(Problem, "indexes have failed", found.Failed, "See the server's log for the cause. Drop each one, or its constraint, and run `lubdub migrate`.")
+	s.list(Problem, "indexes have failed", found.Failed,
+		"See the server's log for the cause. Drop each one, or its constraint, and run `lubdub migrate`.")
 	s.list(Advice, "indexes are still being built", found.Building, "Wait; SHOW INDEXES shows how far they are.")
 }
