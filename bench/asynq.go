@@ -25,7 +25,8 @@ func startRedis(ctx context.Context, folder string) *redisServer {
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().(*net.TCPAddr)
 	check(free.Close())
-	r := &redisServer{process: start(exec.Command("redis-server", "--bind", "127.0.0.1", "--port", fmt.Sprint(address.Port), "--dir", folder))}
+	server := exec.Command("redis-server", "--bind", "127.0.0.1", "--port", fmt.Sprint(address.Port), "--dir", folder)
+	r := &redisServer{process: start(server)}
 	for !strings.Contains(r.process.line(), "Ready to accept connections") {
 	}
 	r.Client = redis.NewClient(&redis.Options{Addr: address.String()})

@@ -36,7 +36,8 @@ WITH t MATCH (a:Agent {name: t.claimed_by}) USING INDEX SEEK a:Agent(name) SET a
 RETURN t.id`
 	bareSeed = `
 MERGE (:BareQueue {name: 'any'}) WITH 1 AS one UNWIND range(1, $n) AS i
-CREATE (:BareTask {id: randomUUID(), description: $description, status: 'pending', queue: 'any', rank: 2, created_at: $now + duration({nanoseconds: i})})`
+CREATE (:BareTask {id: randomUUID(), description: $description, status: 'pending', queue: 'any', rank: 2,
+  created_at: $now + duration({nanoseconds: i})})`
 )
 
 func (g *graph) createBareSchema(ctx context.Context) {
@@ -104,7 +105,10 @@ func (l *lab) claims(ctx context.Context) []row {
 	rates, share := each(took, rate), ratio(peers[0], took[0])
 	return []row{
 		beside(six, rates, "no worse", within(1, took)),
-		{six, rates[0], rates[1], "bare locked " + rate(peers[0]), "62% of its rate", verdict(share >= 0.62, "%.0f%%", 100*share)},
+		{
+			six, rates[0], rates[1], "bare locked " + rate(peers[0]),
+			"62% of its rate", verdict(share >= 0.62, "%.0f%%", 100*share),
+		},
 		{six, rates[0], rates[1], "Asynq " + rate(asynq[0]) + "; with fsync " + rate(asynq[1]), "", ""},
 	}
 }
@@ -169,7 +173,8 @@ func (l *lab) backlogs(ctx context.Context) (rows []row) {
 	compare := func(work string, many [][]time.Duration) row {
 		// The mean takes in the scan, which the median hides.
 		onGraph, onFile := ratio(mean(many[0]), mean(few[0])), ratio(mean(many[1]), mean(few[1]))
-		return row{work, cell(many[0]), cell(many[1]), "", "mean within 1.5× of 1,000's", verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)}
+		judged := verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)
+		return row{work, cell(many[0]), cell(many[1]), "", "mean within 1.5× of 1,000's", judged}
 	}
 	return []row{
 		{work: "One claim, 1,000 pending", neo4j: cell(few[0]), sqlite: cell(few[1])},

@@ -57,7 +57,8 @@ func (l *lab) foreignBacklogs(ctx context.Context) []row {
 			hourAgo := time.Now().Add(-time.Hour)
 			write(ctx, s, driver.Agent, agentNames(1)[0], driver.Props{driver.LastHeartbeat: hourAgo, "lubdub_up_since": hourAgo})
 			write(ctx, s, driver.Task, "foreign", driver.Props{
-				"id": "foreign", "status": "pending", "description": description, "assigned_to": "elsewhere", "created_at": hourAgo,
+				"id": "foreign", "status": "pending", "description": description,
+				"assigned_to": "elsewhere", "created_at": hourAgo,
 			})
 			s.clone(ctx, "foreign", 1, n-1, "foreign-", nil)
 			if report := must(failover.Check(ctx, s.db(), failover.CheckOptions{})); report.Agents[0].State != failover.Quiet {

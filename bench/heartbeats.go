@@ -23,8 +23,10 @@ func (l *lab) beats(ctx context.Context) (rows []row) {
 		took, peers := alternate(size.warmUps, size.rounds, sides, bare)
 		stop()
 		work, times := "One beat, "+count(size.agents)+" agents", ratio(took[0], peers[0])
-		rows = append(rows, noWorse(work, took),
-			row{work, show(took[0]), show(took[1]), "bare UNWIND " + show(peers[0]), "within 1.3×", verdict(times <= 1.3, "%.2f×", times)})
+		rows = append(rows, noWorse(work, took), row{
+			work, show(took[0]), show(took[1]), "bare UNWIND " + show(peers[0]),
+			"within 1.3×", verdict(times <= 1.3, "%.2f×", times),
+		})
 	}
 	return rows
 }
@@ -48,8 +50,8 @@ func (l *lab) checks(ctx context.Context) (rows []row) {
 		baseline := interleave(1, 5, whole(func() *exec.Cmd { return l.python("check") }))[0]
 		work, faster := "`failover-check`, "+count(size.agents)+" agents", ratio(baseline, took[0])
 		rows = append(rows, noWorse(work, took), row{
-			work, show(took[0]), show(took[1]),
-			"baseline " + show(baseline), fmt.Sprintf("%g× faster", size.target), verdict(faster >= size.target, "%.1f×", faster),
+			work, show(took[0]), show(took[1]), "baseline " + show(baseline),
+			fmt.Sprintf("%g× faster", size.target), verdict(faster >= size.target, "%.1f×", faster),
 		})
 	}
 	return rows
@@ -58,7 +60,9 @@ func (l *lab) checks(ctx context.Context) (rows []row) {
 func (l *lab) sidecars(context.Context) []row {
 	const settle, watch = 2 * time.Second, 2 * time.Minute // four beats
 	var sidecars []*process
-	for _, cmd := range []*exec.Cmd{l.program(l.graph, "heartbeat-writer"), l.program(l.file, "heartbeat-writer"), l.python("sidecar")} {
+	for _, cmd := range []*exec.Cmd{
+		l.program(l.graph, "heartbeat-writer"), l.program(l.file, "heartbeat-writer"), l.python("sidecar"),
+	} {
 		sidecars = append(sidecars, start(cmd))
 		time.Sleep(settle) // in turn, since the baseline would make twins of agents that are being registered
 	}
@@ -76,8 +80,14 @@ func (l *lab) sidecars(context.Context) []row {
 	share := float64(resident[0]) / float64(resident[2])
 	percent := func(i int) string { return fmt.Sprintf("%.3f%%", busy[i]) }
 	return []row{
-		{"Sidecar, resident memory", megabytes(resident[0]), megabytes(resident[1]), "baseline " + megabytes(resident[2]), "25% of it", verdict(share <= 0.25, "%.1f%%", 100*share)},
-		{"Sidecar, idle CPU", percent(0), percent(1), "baseline " + percent(2), "under 0.1%", verdict(max(busy[0], busy[1]) < 0.1, "")},
+		{
+			"Sidecar, resident memory", megabytes(resident[0]), megabytes(resident[1]),
+			"baseline " + megabytes(resident[2]), "25% of it", verdict(share <= 0.25, "%.1f%%", 100*share),
+		},
+		{
+			"Sidecar, idle CPU", percent(0), percent(1), "baseline " + percent(2),
+			"under 0.1%", verdict(max(busy[0], busy[1]) < 0.1, ""),
+		},
 	}
 }
 
@@ -120,6 +130,12 @@ func (l *lab) passes(ctx context.Context) (rows []row) {
 		return monitor.memory("VmHWM")
 	})
 	return append(rows,
-		row{"Monitor pass, growth from 1,000 to 10,000", times(0), times(1), "bare read " + times(2), "linear (at most 12×)", verdict(max(growth(0), growth(1)) <= 12, "")},
-		row{"`lubdub monitor` on those 10,000, peak memory", megabytes(peak[0]), megabytes(peak[1]), "", "under 200 MB", verdict(slices.Max(peak) < 200e6, "")})
+		row{
+			"Monitor pass, growth from 1,000 to 10,000", times(0), times(1), "bare read " + times(2),
+			"linear (at most 12×)", verdict(max(growth(0), growth(1)) <= 12, ""),
+		},
+		row{
+			"`lubdub monitor` on those 10,000, peak memory", megabytes(peak[0]), megabytes(peak[1]),
+			"", "under 200 MB", verdict(slices.Max(peak) < 200e6, ""),
+		})
 }

@@ -112,7 +112,9 @@ func (l *lab) idlers(ctx context.Context) []row {
 		time.Sleep(3 * time.Second)
 		return percentBusy(s, beatInterval, c.processes...)
 	})
-	return []row{beside("CPU of six idle workers, with the server", each(busy, percent), "within 1.5× of the release", within(1.5, busy))}
+	return []row{
+		beside("CPU of six idle workers, with the server", each(busy, percent), "within 1.5× of the release", within(1.5, busy)),
+	}
 }
 
 func (l *lab) crowds(ctx context.Context) []row {
@@ -126,7 +128,8 @@ func (l *lab) crowds(ctx context.Context) []row {
 		time.Sleep(5 * time.Second)
 		return cost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 21, 100*time.Millisecond)}
 	})
-	busy, starts := each(costs, func(c cost) float64 { return c.busy }), each(costs, func(c cost) time.Duration { return c.start })
+	busy := each(costs, func(c cost) float64 { return c.busy })
+	starts := each(costs, func(c cost) time.Duration { return c.start })
 	return []row{
 		beside("CPU of 200 idle workers, with the server", each(busy, percent), "a quarter of the release's", within(0.25, busy)),
 		beside("Adding a task to its start, in the pool of those 200", each(starts, show), "no worse", within(1, starts)),

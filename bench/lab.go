@@ -51,6 +51,8 @@ func newLab(ctx context.Context) *lab {
 	l.file = &file{folder: filepath.Join(l.folder, "sqlite")}
 	l.redis = startRedis(ctx, l.folder)
 	check(json.Unmarshal(must(l.python("statements").Output()), &l.baseline))
+	// A server that has just started can need longer than one call to set itself up.
+	eventually(func() error { return must(heartbeat.NewWriter(l.graph.db(), agentNames(1))).Beat(ctx) })
 	return l
 }
 

@@ -52,7 +52,7 @@ func benchmarks() []benchmark {
 		{name: "sidecar", about: "the sidecar's memory and idle CPU (2 min)", run: (*lab).sidecars, waits: true},
 		{name: "listen", about: "the same, listening (2 min)", run: (*lab).listeners, waits: true},
 		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},
-		{name: "asynq", about: "Asynq's recovery from kill -9 on its defaults (2 to 3 min)", run: (*lab).asynqRecovery, waits: true},
+		{name: "asynq", about: "Asynq's recovery from kill -9 (2 to 3 min)", run: (*lab).asynqRecovery, waits: true},
 		{name: "backlog", about: "a claim with 100,000 pending, and with 250,000 finished", run: (*lab).backlogs},
 	}
 }

@@ -123,8 +123,9 @@ func kills(taskFor, label string, onGraph, onFile time.Duration) func(*lab, cont
 			}
 			return samples[3:] // the first have the server plan each statement
 		})
+		met := median(took[0]) <= onGraph && median(took[1]) <= onFile
 		return []row{beside("`kill -9` to resumed work, six agents, "+label, each(took, spread),
-			fmt.Sprintf("median %s; %s", show(onGraph), show(onFile)), verdict(median(took[0]) <= onGraph && median(took[1]) <= onFile, ""))}
+			fmt.Sprintf("median %s; %s", show(onGraph), show(onFile)), verdict(met, ""))}
 	}
 }
 

@@ -150,6 +150,9 @@ func Indexes() []Index {
 // IndexFor returns the first index of a stored schema that s has a condition on every field of.
 // Stores pin it, because a planner's statistics lag behind a growing queue.
 func IndexFor(s Select, schema int64) (Index, bool) {
+	if s.View == Unfiled {
+		s.Where = append([]Cond{Is(Status, Pending)}, s.Where...)
+	}
 	for _, index := range Indexes() {
 		unconstrained := func(field string) bool {
 			return !slices.ContainsFunc(s.Where, func(c Cond) bool {

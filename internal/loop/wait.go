@@ -4,8 +4,6 @@ package loop
 import (
 	"context"
 	"time"
-
-	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 // Interval is the usual pause between two looks at the store.
@@ -20,14 +18,5 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// Poll calls done about every Interval, until it says so, patience has passed or ctx has ended. It calls it at least once.
-func Poll(ctx context.Context, patience time.Duration, done func() bool) {
-	for giveUp := time.Now().Add(patience); !done(); {
-		if left := time.Until(giveUp); left <= 0 || !Sleep(ctx, min(left, random.Around(Interval))) {
-			return
-		}
 	}
 }

@@ -83,7 +83,8 @@ func UnusedQueues(s *Snapshot) (unused []records.Queue) {
 		busy[s.Heads[i].Queue] = true
 	}
 	for _, queue := range s.Queues {
-		if !busy[queue.Name] && s.Now.Sub(records.Latest(queue.TakenAt, queue.FiledAt)) > s.Policy.Retention && len(unused) < Batch {
+		untouched := s.Now.Sub(records.Latest(queue.TakenAt, queue.FiledAt))
+		if !busy[queue.Name] && untouched > s.Policy.Retention && len(unused) < Batch {
 			unused = append(unused, queue)
 		}
 	}

@@ -87,7 +87,9 @@ func shortlist(task fleet.Task, named []string, s *health.Snapshot) []string {
 	firsts := []string{task.AssignedTo}
 	if task.AssignedTo == "" {
 		text := wordsOf(task.Description)
-		matching := slices.DeleteFunc(s.Policy.WithKeywords(), func(name string) bool { return len(keywordsIn(text, name, s.Policy)) == 0 })
+		matching := slices.DeleteFunc(s.Policy.WithKeywords(), func(name string) bool {
+			return len(keywordsIn(text, name, s.Policy)) == 0
+		})
 		firsts = slices.Concat(named, matching, []string{policy.MainAgent})
 	}
 	all := slices.Clone(firsts)

@@ -36,7 +36,8 @@ func TestAWaitEndsWithWhateverMakesATaskClaimable(t *testing.T) {
 			from:    1500 * time.Millisecond, within: soon,
 		},
 		"another program's task": {within: 5 * time.Second, happens: func(f *fleettest.Fleet) {
-			f.Write(driver.Change{Kind: driver.Task, Key: "t", Set: driver.Props{"id": "t", "status": "pending", "description": "x"}})
+			task := driver.Props{"id": "t", "status": "pending", "description": "x"}
+			f.Write(driver.Change{Kind: driver.Task, Key: "t", Set: task})
 		}},
 		"a role": {within: soon,
 			before:  func(f *fleettest.Fleet) { f.Enqueue(delegation.Request{ID: "t", To: "main"}) },
@@ -95,8 +96,8 @@ func TestAWaitIsWokenOnEachStore(t *testing.T) {
 	})
 }
 
-// idleFleet runs waiting claims for as many agents, each on the handle that open gives it, and counts the reads of a minute.
-func idleFleet(t *testing.T, agents int, open func(*fleettest.Fleet) *fleet.DB, then func(f *fleettest.Fleet, claimed <-chan string)) {
+// idleFleet runs waiting claims for as many agents, each on the handle that open gives it, and lets them settle.
+func idleFleet(t *testing.T, agents int, open func(*fleettest.Fleet) *fleet.DB, then func(*fleettest.Fleet, <-chan string)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := fleettest.New(t, records.Wrap(memdriver.New()))
 		ctx, cancel := context.WithCancel(f.Ctx)
@@ -106,7 +107,8 @@ func idleFleet(t *testing.T, agents int, open func(*fleettest.Fleet) *fleet.DB, 
 		claimed := make(chan string, agents)
 		for i := range agents {
 			waiting.Go(func() {
-				if claim, err := heartbeat.NewAgent(open(f), fmt.Sprint("agent-", i)).Claim(ctx, heartbeat.WithWait(time.Hour)); err == nil {
+				claim, err := heartbeat.NewAgent(open(f), fmt.Sprint("agent-", i)).Claim(ctx, heartbeat.WithWait(time.Hour))
+				if err == nil {
 					claimed <- claim.ID
 				}
 			})

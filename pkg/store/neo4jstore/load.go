@@ -101,20 +101,20 @@ func selectClauses(sel driver.Select, schema int64, prefix string, args params) 
 // matchUnfiled binds n to the unfiled tasks. An index has each type of value in a range of its own,
 // so a bound on the time of creation is one seek for each type: for texts and numbers, of them all.
 func matchUnfiled(sel driver.Select, schema int64, param func(name string, value any) string) string {
-	hinted := sel
-	hinted.Where = append([]driver.Cond{driver.Is(driver.Status, driver.Pending)}, sel.Where...)
+	hint := indexHint(sel, schema)
 	var bounds, bounded string
 	if i := slices.IndexFunc(sel.Where, func(c driver.Cond) bool { return c.Field == driver.CreatedAt }); i >= 0 {
 		cond, every := sel.Where[i], `'', 0`
 		if cond.Op == driver.AtMost {
 			every = `'\uFFFF', 1e308`
 		}
-		bounds = fmt.Sprintf("UNWIND [%[1]s, localdatetime({datetime: %[1]s}), %[2]s] AS bound\n  ", param("bound", cond.Value), every)
+		bounds = fmt.Sprintf("UNWIND [%[1]s, localdatetime({datetime: %[1]s}), %[2]s] AS bound\n  ",
+			param("bound", cond.Value), every)
 		bounded = "n.created_at " + operator(cond.Op) + " bound AND "
 		sel.Where = slices.Delete(slices.Clone(sel.Where), i, i+1)
 	}
 	tests := bounded + conditions("n", sel, param) + " AND " + isUnfiled("n")
-	return bounds + "MATCH (n:Task)" + indexHint(hinted, schema) + " WHERE " + tests
+	return bounds + "MATCH (n:Task)" + hint + " WHERE " + tests
 }
 
 // isUnfiled runs on every pending task. The CASE keeps the planner from reading each id first, which costs a third more.
@@ -153,7 +153,7 @@ func conditions(variable string, sel driver.Select, param func(name string, valu
 			test += " " + param(fmt.Sprintf("v%d", i), cond.Value)
 		}
 		if cond.Op == driver.HasOneOf {
-			test = fmt.Sprintf("any(one IN %s.%s WHERE one IN %s)", variable, cond.Field, param(fmt.Sprintf("v%d", i), cond.Value))
+			test = "any(one IN " + test + ")"
 		}
 		tests = append(tests, test)
 	}
@@ -162,7 +162,8 @@ func conditions(variable string, sel driver.Select, param func(name string, valu
 
 func operator(op driver.Op) string {
 	return [...]string{
-		driver.Equal: "=", driver.Unequal: "<>", driver.OneOf: "IN", driver.AtMost: "<=", driver.AtLeast: ">=",
+		driver.Equal: "=", driver.Unequal: "<>", driver.OneOf: "IN", driver.HasOneOf: "WHERE one IN",
+		driver.AtMost: "<=", driver.AtLeast: ">=",
 		driver.Due: "<= now", driver.Present: "IS NOT NULL", driver.Absent: "IS NULL",
 		driver.Undated: "IS NOT :: ZONED DATETIME NOT NULL",
 	}[op]

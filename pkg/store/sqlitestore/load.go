@@ -81,13 +81,8 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 			SELECT key, %s FROM tasks WHERE rowid IN (SELECT (%s) FROM busy, ranks)`,
 			driver.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder), props, seekHead("rowid", "+name", "= +n", field(driver.Order)))
 	case driver.Unfiled:
-		query = "SELECT key, " + props + " FROM tasks INDEXED BY task_unfiled WHERE " + unfiled +
-			fmt.Sprintf(" AND (%s <> '' OR %s <> '')", field(driver.AssignedTo), field(driver.Description))
-		// Only lubdub writes here, so few tasks are unfiled, and a bound on their time would save nothing.
-		tests, values := conditions(slices.DeleteFunc(slices.Clone(sel.Where), func(c driver.Cond) bool {
-			return c.Field == driver.CreatedAt
-		}), now)
-		query, args = strings.Join(append([]string{query}, tests...), " AND "), values
+		query, args = unfiledSelect(sel, schema, now)
+		query = "SELECT key, " + props + query
 	default:
 		query, args = plainSelect(sel, schema, now)
 		query = "SELECT key, " + props + query
@@ -96,6 +91,18 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 		query, args = query+" LIMIT ?", append(args, sel.Limit)
 	}
 	return query, args
+}
+
+// unfiledSelect leaves out a bound on the time of creation, which texts in other forms would not meet.
+func unfiledSelect(sel driver.Select, schema int64, now any) (query string, args []any) {
+	index := "task_unfiled"
+	if found, _ := driver.IndexFor(sel, schema); slices.Contains(found.Fields, driver.AssignedTo) {
+		index = found.Name
+	}
+	where := slices.DeleteFunc(slices.Clone(sel.Where), func(c driver.Cond) bool { return c.Field == driver.CreatedAt })
+	tests, args := conditions(where, now)
+	tests = append(tests, unfiled, fmt.Sprintf("(%s <> '' OR %s <> '')", field(driver.AssignedTo), field(driver.Description)))
+	return " FROM tasks INDEXED BY " + index + " WHERE " + strings.Join(tests, " AND "), args
 }
 
 func plainSelect(sel driver.Select, schema int64, now any) (query string, args []any) {
