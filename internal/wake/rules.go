@@ -82,7 +82,7 @@ type pace struct {
 }
 
 const (
-	quickestVersioned = 60 * time.Millisecond
+	quickestVersioned = 80 * time.Millisecond
 	quickest          = 140 * time.Millisecond
 	slowest           = 2 * time.Second
 	// perProcess holds a fleet to 100 looks a second, so some process soon sees a task in the pool.

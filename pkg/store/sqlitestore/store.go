@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -19,6 +20,8 @@ type store struct {
 
 	upgrade     loop.Background
 	broughtUpAt time.Time // guarded by turn
+
+	lastVersion atomic.Pointer[lastVersion]
 
 	mu      sync.Mutex
 	readers *pool
