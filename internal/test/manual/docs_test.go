@@ -20,7 +20,7 @@ import (
 func pages(t *testing.T) []string {
 	t.Helper()
 	found := []string{"README.md", "CHANGELOG.md", "examples/README.md"}
-	for _, pattern := range []string{"docs/[^d]*.md", "docs/development.md", "docs/reference/*.md"} {
+	for _, pattern := range []string{"docs/*.md", "docs/guides/*.md", "docs/reference/*.md"} {
 		matches, err := fs.Glob(os.DirFS(programtest.Root()), pattern)
 		require.NoError(t, err)
 		require.NotEmpty(t, matches)
