@@ -30,13 +30,15 @@ func grown[T time.Duration | float64](work string, costs [2]builds[T], format fu
 	return beside(work+", "+count(many), cells, "at most 2× of "+count(few)+"'s", verdict(max(growth[0], growth[1]) <= 2, ""))
 }
 
-// commands times a program as a whole process. Its exit status says what it found, which these rows do not judge.
-func (l *lab) commands(rounds int, name string, args ...string) builds[time.Duration] {
+// commands times a program as a whole process, which has to exit with a status. The release may give up
+// instead, as it does on a read that takes over 10 s. Its figure is then the time until it did.
+func (l *lab) commands(rounds, status int, name string, args ...string) builds[time.Duration] {
 	took, _ := alternate(1, rounds, inTurn(l, func(s site) side {
 		return timed(func() {
 			cmd := l.program(s, name, args...)
-			if err := cmd.Run(); name != "failover-check" || cmd.ProcessState.ExitCode() > 2 {
-				check(err)
+			output, err := cmd.CombinedOutput()
+			if _, old := s.(released); cmd.ProcessState == nil || !old && cmd.ProcessState.ExitCode() != status {
+				check(fmt.Errorf("%s: %w: %s", cmd, err, output))
 			}
 		})
 	}))
@@ -65,7 +67,7 @@ func (l *lab) foreignBacklogs(ctx context.Context) []row {
 				check(fmt.Errorf("the idle agent is %s", report.Agents[0].State))
 			}
 		})
-		took[size] = l.commands(5, "failover-check")
+		took[size] = l.commands(3, 0, "failover-check", "--idle-ok", "--infra-threshold", "1h")
 	}
 	return []row{grown("`failover-check` with an idle agent, by pending tasks of other programs", took, show)}
 }
@@ -77,8 +79,8 @@ func (l *lab) histories(ctx context.Context) []row {
 			seedPast(ctx, s, n)
 			must(failover.NewOperator(s.db()).Stats(ctx, 24*time.Hour)) // for the tallies, which a monitor would have kept
 		})
-		list[size] = l.commands(3, "lubdub", "task", "list", "--limit", "50")
-		stats[size] = l.commands(3, "lubdub", "stats")
+		list[size] = l.commands(3, 0, "lubdub", "task", "list", "--limit", "50")
+		stats[size] = l.commands(3, 0, "lubdub", "stats")
 	}
 	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) {
