@@ -60,7 +60,8 @@ func (g *graph) run(ctx context.Context, cypher string, args params) []*neo4j.Re
 
 // wipe keeps the schema, and the record that says it is there.
 func (g *graph) wipe(ctx context.Context) {
-	g.run(ctx, "MATCH (n) WHERE NOT (n:LubdubMeta AND n.key = 'format') CALL (n) { DETACH DELETE n } IN TRANSACTIONS OF 10000 ROWS", nil)
+	g.run(ctx, "MATCH (n) WHERE NOT (n:LubdubMeta AND n.key = 'format') "+
+		"CALL (n) { DETACH DELETE n } IN TRANSACTIONS OF 10000 ROWS", nil)
 }
 
 func (g *graph) clone(ctx context.Context, template string, first, last int, id string, numbered map[string]string) {

@@ -53,7 +53,8 @@ type Roster struct {
 func RosterFlags(flags *pflag.FlagSet, usage string) *Roster {
 	r := &Roster{flags: flags}
 	flags.StringVar(&r.list, "agents", "", usage)
-	flags.StringVar(&r.openClaw, "openclaw-config", "", "take the agents from this OpenClaw `file`; \"auto\" looks where OpenClaw does")
+	flags.StringVar(&r.openClaw, "openclaw-config", "",
+		"take the agents from this OpenClaw `file`; \"auto\" looks where OpenClaw does")
 	return r
 }
 

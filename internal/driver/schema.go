@@ -42,7 +42,9 @@ const (
 
 // Kinds lists every kind, in the one order in which locks are taken.
 func Kinds() []Kind {
-	return []Kind{Queue, Task, Instance, Agent, LegacyBeat, Role, Failover, Problem, Notification, Mute, Receiver, Metric, Meta, Event}
+	return []Kind{
+		Queue, Task, Instance, Agent, LegacyBeat, Role, Failover, Problem, Notification, Mute, Receiver, Metric, Meta, Event,
+	}
 }
 
 // addedIn has the Schema that added each kind, unless every store has it.

@@ -31,9 +31,8 @@ func (m *Member) workVerdict(c Clock, jobs []*Job) (v Verdict, decided bool) {
 
 // busy describes the oldest of the jobs that are well, and owns up to any that are not.
 func busy(c Clock, well, all []*Job) Verdict {
-	v := judged(functional, Healthy, "%s", slices.MinFunc(well, func(a, b *Job) int {
-		return a.Work.StepAt.Compare(b.Work.StepAt)
-	}).Doing(c))
+	oldest := slices.MinFunc(well, func(a, b *Job) int { return a.Work.StepAt.Compare(b.Work.StepAt) })
+	v := judged(functional, Healthy, "%s", oldest.Doing(c))
 	stalled := slices.IndexFunc(all, (*Job).Stalled)
 	switch {
 	case stalled >= 0:
@@ -94,8 +93,8 @@ func (m *Member) heartbeatVerdict(c Clock) Verdict {
 	case duty != "":
 		return m.neglect(c, judged(functional, Stuck, "%s; %s", duty, silent), active, dutySince)
 	case m.Agent.FoundHung():
-		return m.neglect(c, judged(functional, Stuck, "has not acted since it was found %s; %s", m.Agent.Verdict, silent),
-			active, dutySince)
+		hung := judged(functional, Stuck, "has not acted since it was found %s; %s", m.Agent.Verdict, silent)
+		return m.neglect(c, hung, active, dutySince)
 	case m.Settings.OnDemand:
 		return judged(functional, Healthy, "idle, and runs on demand")
 	default:

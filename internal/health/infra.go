@@ -14,10 +14,9 @@ func (m *Member) infraVerdict(c Clock) Verdict {
 	a, limit, beat := m.Agent, m.Settings.InfraThreshold, m.InfraBeat
 	convicted := a.VerdictTier == tier && a.VerdictBeat.Equal(a.InfraBeat())
 	exitedLast := !a.ExitAt.IsZero() && !a.ExitAt.Before(beat.At)
+	vouches := func(i Instance) bool { return m.vouchesFor(c, i.Instance) }
 	switch {
-	case exitedLast && (convicted || !slices.ContainsFunc(m.Instances, func(i Instance) bool {
-		return m.vouchesFor(c, i.Instance)
-	})):
+	case exitedLast && (convicted || !slices.ContainsFunc(m.Instances, vouches)):
 		v := judged(tier, Dead, "%s, %s ago%s", a.ExitDetail, c.ago(a.ExitAt), m.probeFailure(c))
 		v.Exited = true
 		return v
@@ -45,8 +44,8 @@ func (m *Member) neverBeaten(c Clock) Verdict {
 	}
 	v := judged(records.InfraTier, Dead, "no sidecar has ever beaten for it%s", m.probeFailure(c))
 	if c.Now.Sub(expectedSince) < m.Settings.InfraThreshold {
-		v = judged(records.InfraTier, Unknown, "%s %s ago; no sidecar has beaten for it yet%s", since,
-			c.ago(expectedSince), m.probeFailure(c))
+		v = judged(records.InfraTier, Unknown, "%s %s ago; no sidecar has beaten for it yet%s",
+			since, c.ago(expectedSince), m.probeFailure(c))
 	}
 	v.Unproven = true
 	return v

@@ -36,8 +36,8 @@ func (m *Member) noteRests(c Clock) {
 		rest, resting := m.Agent.RestOf(i.Instance, c.Now)
 		i.Resting = resting
 		if resting {
-			i.Reason = fmt.Sprintf("claims nothing for %s more (%s); %s", human.Rough(rest.Until.Sub(c.Now)),
-				rest.Reason, i.Reason)
+			i.Reason = fmt.Sprintf("claims nothing for %s more (%s); %s",
+				human.Rough(rest.Until.Sub(c.Now)), rest.Reason, i.Reason)
 		}
 	}
 	m.Degraded = m.Agent.Degraded(m.Settings, c.Now, able...)

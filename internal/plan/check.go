@@ -49,8 +49,9 @@ func Check(tx *records.Tx, name string, result CheckResult, found, failed *recor
 			tx.AddTask(fleet.Task{
 				ID: random.ID(), Type: checkTaskType, AssignedTo: policy.OpsAgent, Priority: fleet.PriorityCritical,
 				DelegatedBy: checkAuthor(name),
-				Description: limits.Cut(fmt.Sprintf("%s: the check %q is broken: %v", fleet.CodeHealthCheckFailed,
-					name, result.Err), limits.MaxError),
+				Description: limits.Cut(
+					fmt.Sprintf("%s: the check %q is broken: %v", fleet.CodeHealthCheckFailed, name, result.Err),
+					limits.MaxError),
 			})
 		}
 		confirm(failed, fleet.CodeHealthCheckFailed, fleet.Critical, "the check is broken: "+result.Err.Error())

@@ -32,8 +32,8 @@ type Chores struct {
 // Parts is the read that fills c, after the pass that read s.
 func (c *Chores) Parts(s *Snapshot) []records.Part {
 	expired := func(field string, more ...driver.Cond) driver.Select {
-		return driver.Select{Where: append(more,
-			driver.Cond{Field: field, Op: driver.AtMost, Value: s.Now.Add(-s.Policy.Retention)}), Limit: Batch}
+		old := driver.Cond{Field: field, Op: driver.AtMost, Value: s.Now.Add(-s.Policy.Retention)}
+		return driver.Select{Where: append(more, old), Limit: Batch}
 	}
 	ended := []string{string(fleet.Completed), string(fleet.Failed), string(fleet.Cancelled), string(fleet.ResetAfterTimeout)}
 	tasks := expired(driver.EndedAt, driver.Is(driver.Own, true),

@@ -47,8 +47,8 @@ func (p *planner) nextHold(s silence) time.Time {
 	}
 	until := p.Hold.Until
 	// A hold that a blind gap interrupts must not run out before sidecars have had their grace.
-	if problem := p.problems.stored(fleet.CodeFleetSilent, records.FleetSubject); problem.Exists() &&
-		p.clock.Gaps.Since(problem.Since) {
+	problem := p.problems.stored(fleet.CodeFleetSilent, records.FleetSubject)
+	if problem.Exists() && p.clock.Gaps.Since(problem.Since) {
 		until = records.Latest(until, p.clock.Deadline(problem.Since, p.Policy.MassFailureHold))
 	}
 	if s.late == 0 || !p.Now.Before(until) && !s.ofMost() {

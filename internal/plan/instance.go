@@ -76,8 +76,8 @@ func (p *planner) planReplicas(tx *records.Tx, m *health.Member) {
 	}
 
 	starting := m.Replacing(p.Now) || p.Now.Sub(m.Agent.DeclaredAt) <= m.Settings.InfraThreshold
-	if lack := m.Shortfall(); lack != "" && !m.Proven().Failed() &&
-		(!starting || p.problems.isOpen(fleet.CodeInstancesLow, name)) {
+	lack := m.Shortfall()
+	if lack != "" && !m.Proven().Failed() && (!starting || p.problems.isOpen(fleet.CodeInstancesLow, name)) {
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeInstancesLow, Severity: fleet.Warning, Subject: name,
 			Detail: lack + ". Start more, or lower its `min_instances`",

@@ -64,7 +64,8 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 	if p.clock.Since(since) > limit && (open || p.clock.Convicts(since, limit)) {
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeQueueStalled, Severity: fleet.Warning, Subject: queue.Name,
-			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`", queueLabel(queue.Name), human.Rough(p.Now.Sub(since))),
+			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`",
+				queueLabel(queue.Name), human.Rough(p.Now.Sub(since))),
 		})
 	}
 }

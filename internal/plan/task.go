@@ -161,8 +161,8 @@ func (p *planner) ownerSilent(c claim) *release {
 	case named && c.instance == nil:
 		return orphan(records.Crashed, "its instance %s has never beaten", c.Instance).given(&records.Instance{ID: c.Instance})
 	case named && p.clock.Lost(c.instance, limit) && !outlived(c.instance.LastSeen):
-		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(),
-			human.Rough(p.Now.Sub(c.instance.LastSeen))).
+		silence := human.Rough(p.Now.Sub(c.instance.LastSeen))
+		return orphan(records.Crashed, "%s has not beaten for %s", c.instance.Label(), silence).
 			given(c.instance, &c.instance.LastSeen)
 	case !named && sidecarSilent && !outlived(owner.InfraBeat.At):
 		return orphan(records.Crashed, "the agent is dead: %s", owner.Infra.Reason).given(owner.Agent, &owner.Agent.Infra)

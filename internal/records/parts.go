@@ -70,8 +70,8 @@ func BulkyProps() []string { return []string{"description", "checkpoint", "resul
 
 // HeldTasks reads the tasks in progress that meet the conditions, without their texts.
 func HeldTasks(into *[]Task, conds ...driver.Cond) Part {
-	return Some(into,
-		driver.Select{Where: append([]driver.Cond{driver.Is(driver.Status, driver.InProgress)}, conds...), Omit: BulkyProps()})
+	where := append([]driver.Cond{driver.Is(driver.Status, driver.InProgress)}, conds...)
+	return Some(into, driver.Select{Where: where, Omit: BulkyProps()})
 }
 
 // Heads reads the first ready task of each priority in the queues: with nil, in all.

@@ -53,7 +53,7 @@ func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (
 
 type exitRequest struct {
 	Planned bool   `json:"planned,omitempty" empty:"ok" doc:"A clean exit or a requested stop: its tasks use no attempt."`
-	Unasked bool   `json:"unasked,omitempty" empty:"ok" doc:"Nobody requested this clean exit: a task that it held uses an attempt."`
+	Unasked bool   `json:"unasked,omitempty" empty:"ok" doc:"Nobody requested this clean exit: a task it held uses an attempt."`
 	Detail  string `json:"detail,omitempty" example:"exited with status 3"`
 }
 

@@ -35,10 +35,13 @@ func TestTheOrchestratorsRoutesKeepTheirShapes(t *testing.T) {
 	assert.Equal(t, object{"project_id": "p", "count": 1.0, "timestamp": frozen["timestamp"], "frozen_agents": []any{
 		object{"agent": "hal", "duration": 45.0, "timeout": 30.0, "loop": 2.0, "start_time": "2026-03-01T12:00:00.000000"},
 	}}, frozen)
-	expect("GET", "execution/p", `{"project_id":"p","has_frozen_agents":true,"current_status":{"hal":"timeout","nova":"completed"},
+	expect("GET", "execution/p", `{"project_id":"p","has_frozen_agents":true,
+		"current_status":{"hal":"timeout","nova":"completed"},
 		"agent_executions":{
-			"hal":[{"agent":"hal","start_time":"2026-03-01T12:00:00.000000","end_time":"2026-03-01T12:00:30.000000","status":"timeout","duration":30,"loop":2}],
-			"nova":[{"agent":"nova","start_time":"2026-03-01T12:00:00.000000","end_time":"2026-03-01T12:00:45.000000","status":"completed","duration":45,"loop":0}]},
+			"hal":[{"agent":"hal","start_time":"2026-03-01T12:00:00.000000","end_time":"2026-03-01T12:00:30.000000",
+				"status":"timeout","duration":30,"loop":2}],
+			"nova":[{"agent":"nova","start_time":"2026-03-01T12:00:00.000000","end_time":"2026-03-01T12:00:45.000000",
+				"status":"completed","duration":45,"loop":0}]},
 		"loop_alerts":[{"type":"timeout","timestamp":"2026-03-01 12:00:30",
 			"frozen_agents":[{"agent":"hal","duration":45,"timeout":30,"loop":2,"start_time":"2026-03-01T12:00:00.000000"}]}]}`)
 

@@ -38,8 +38,8 @@ func faultsOf(model *huma.ErrorModel) string {
 	const maxFaults, maxLength = 5, 200
 	var faults []string
 	for _, fault := range model.Errors[:min(len(model.Errors), maxFaults)] {
-		faults = append(faults,
-			strings.TrimPrefix(limits.Cut(fault.Location, maxLength)+": "+limits.Cut(fault.Message, maxLength), ": "))
+		text := limits.Cut(fault.Location, maxLength) + ": " + limits.Cut(fault.Message, maxLength)
+		faults = append(faults, strings.TrimPrefix(text, ": "))
 	}
 	if len(faults) == 0 {
 		return model.Detail

@@ -63,8 +63,8 @@ func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
 		return nil, errs.Invalidf("cannot listen on %.64q: %w", address, err).WithHint(hint)
 	}
 	if !resolved.IP.IsLoopback() && g.open() {
-		return nil, errs.Invalidf("refusing to listen on %s with no token: anyone who can reach it could control the fleet",
-			address).
+		return nil, errs.Invalidf(
+			"refusing to listen on %s with no token: anyone who can reach it could control the fleet", address).
 			WithHint("Set LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", resolved.Port)
 	}
 	return resolved, nil

@@ -107,8 +107,8 @@ func reportOn(s *health.Snapshot, c health.Clock, o CheckOptions) (report Report
 	chosen := f.Choose(o.Agents)
 	report = Report{
 		Status: StatusOK, CheckedAt: s.Now, Agents: make([]AgentReport, len(chosen)), Problems: problemsOf(s, f, o.Agents),
-		MonitorAgeSeconds: ageSeconds(s.Watch.PassedAt, s.Now), MonitorRunning: s.Watch.Exists() &&
-			!s.Watch.Overdue(s.Now, s.Policy),
+		MonitorAgeSeconds: ageSeconds(s.Watch.PassedAt, s.Now),
+		MonitorRunning:    s.Watch.Exists() && !s.Watch.Overdue(s.Now, s.Policy),
 	}
 	for i, m := range chosen {
 		report.Agents[i] = reportOnAgent(m, c, o)

@@ -103,7 +103,8 @@ func TestTheDegradationLine(t *testing.T) {
 		}
 		return ""
 	}
-	f.Apply("agents: {claude: {models: {complex: [opus, sonnet, haiku]}}, codex: {models: {simple: [o3, o4]}}, opencode: {models: {simple: [mini]}}}")
+	f.Apply("agents: {claude: {models: {complex: [opus, sonnet, haiku]}}, " +
+		"codex: {models: {simple: [o3, o4]}}, opencode: {models: {simple: [mini]}}}")
 	f.Start("claude", "codex", "opencode", "spare")
 	f.Cool("claude", fleet.ReasonModelError, "sonnet")
 	f.Cool("claude", fleet.ReasonModelError, "opus")

@@ -109,7 +109,7 @@ func (o *Operator) EndHold(ctx context.Context) (ended bool, err error) {
 			tx.Resolve(&problem, "an operator ended the hold")
 		}
 		return nil
-	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent,
-		records.FleetSubject)), records.One(&hold, records.HoldKey))
+	}, records.One(&problem, records.ProblemKey(fleet.CodeFleetSilent, records.FleetSubject)),
+		records.One(&hold, records.HoldKey))
 	return ended, err
 }

@@ -161,8 +161,8 @@ func (o *Operator) ChangeTasks(ctx context.Context, action TaskAction, filter Ta
 	if filter.Status == "" && action != Release {
 		statuses = statuses[:len(statuses)-1]
 	}
-	sel.Where, sel.Omit = append(sel.Where,
-		driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: statuses}), records.BulkyProps()
+	sel.Where = append(sel.Where, driver.Cond{Field: driver.Status, Op: driver.OneOf, Value: statuses})
+	sel.Omit = records.BulkyProps()
 	tasks, err := o.tasks(ctx, sel)
 	if err != nil {
 		return changed, err

@@ -41,9 +41,11 @@ func TestARoleMovesAndReturns(t *testing.T) {
 		assert.Len(f, f.Dump(driver.Notification), 3)
 		if db := f.Place.Neo4j; db != nil {
 			assert.Len(f, db.Query(f, `MATCH (f:FailoverEvent {status: 'active', is_active: true, triggered_by: 'auto'})
-				WHERE f.id IS :: STRING NOT NULL AND f.activated_at IS :: ZONED DATETIME NOT NULL AND f.reason CONTAINS 'dead' RETURN f.id`, nil), 1)
+				WHERE f.id IS :: STRING NOT NULL AND f.activated_at IS :: ZONED DATETIME NOT NULL
+				AND f.reason CONTAINS 'dead' RETURN f.id`, nil), 1)
 			assert.Len(f, db.Query(f, `MATCH (n:Notification {agent: 'writer', type: 'failover', read: false})
-				WHERE n.id IS :: STRING NOT NULL AND n.created_at IS :: ZONED DATETIME NOT NULL AND n.summary CONTAINS 'ops' RETURN n.id`, nil), 1)
+				WHERE n.id IS :: STRING NOT NULL AND n.created_at IS :: ZONED DATETIME NOT NULL
+				AND n.summary CONTAINS 'ops' RETURN n.id`, nil), 1)
 		}
 
 		reviveMain(f)

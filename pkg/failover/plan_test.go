@@ -29,7 +29,8 @@ func TestAHangClimbsFromStuckToDead(t *testing.T) {
 
 		f.PassesAfter(210*time.Second-fleettest.Instant, both, "AGENT_STUCK main opened warning", "TASK_STUCK t opened warning")
 		f.PassesAfter(10*time.Minute-fleettest.Instant, both,
-			"AGENT_STUCK main resolved warning", "AGENT_DEAD main opened critical", "TASK_STUCK t resolved warning", "TASK_STUCK t action critical")
+			"AGENT_STUCK main resolved warning", "AGENT_DEAD main opened critical",
+			"TASK_STUCK t resolved warning", "TASK_STUCK t action critical")
 		assert.Equal(f, 1, f.Task("t").Attempts)
 		inbox, err := f.Started("main").Inbox(f.Ctx)
 		f.OK(err)

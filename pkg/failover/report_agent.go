@@ -28,7 +28,8 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 		InfraAgeSeconds: ageSeconds(infraAt, c.Now), FunctionalAgeSeconds: ageSeconds(m.FunctionalBeat.At, c.Now),
 		InfraThresholdSeconds:      m.Settings.InfraThreshold.Seconds(),
 		FunctionalThresholdSeconds: m.Settings.FunctionalThreshold.Seconds(),
-		Mode:                       m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now),
+
+		Mode: m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now),
 		HeldTasks: m.HeldTasks(), ServedBy: m.Agent.Name, Unavailable: m.Unavailable(),
 		Activity: Activity(m.Activity()), Turns: reportOnTurns(m, c), Instances: reportOnInstances(m),
 	}

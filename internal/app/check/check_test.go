@@ -155,8 +155,8 @@ func TestUnderGitHubActionsNamesStayText(t *testing.T) {
 			commands = append(commands, line)
 		}
 	}
-	assert.Equal(t,
-		[]string{"::error title=%3A%3Anotice%3A%3A50%25|<b>##[group]x is dead::no such agent has ever had a heartbeat\n"}, commands)
+	const escaped = "::error title=%3A%3Anotice%3A%3A50%25|<b>##[group]x is dead::no such agent has ever had a heartbeat\n"
+	assert.Equal(t, []string{escaped}, commands)
 	written, err := os.ReadFile(summary)
 	require.NoError(t, err)
 	assert.Contains(t, string(written), "earlier\n### Fleet critical: 1 healthy, 1 dead")

@@ -27,13 +27,15 @@ type monitorFlags struct {
 func (a *app) monitor() *cobra.Command {
 	var f monitorFlags
 	command := a.verb("monitor", "Release failed agents' tasks, move roles and raise problems",
-		examples("lubdub monitor --listen 127.0.0.1:8000", "lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
+		examples("lubdub monitor --listen 127.0.0.1:8000",
+			"lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
 			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
 		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
 	flags := command.Flags()
 	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print what one pass would do, and write nothing")
-	cli.DurationVar(flags, &f.interval, "interval", 0, "time between passes (default 1s); with --once, how often you run it (default 1m)")
+	cli.DurationVar(flags, &f.interval, "interval", 0,
+		"time between passes (default 1s); with --once, how often you run it (default 1m)")
 	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
 	cli.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
 	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")

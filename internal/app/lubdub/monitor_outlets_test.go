@@ -100,7 +100,8 @@ func TestAMonitorServesAlertsAndPings(t *testing.T) {
 		require.Less(t, status, 300, reply)
 	}
 	heard := func(text string) {
-		programtest.Until(t, "a message with "+text, func() bool { return strings.Contains(strings.Join(o.messages(), ""), text) })
+		arrived := func() bool { return strings.Contains(strings.Join(o.messages(), ""), text) }
+		programtest.Until(t, "a message with "+text, arrived)
 	}
 	check := func(token string) int {
 		return shell.With("LUBDUB_TOKEN="+token).Run("failover-check", "--url", url, "--tier", "infra").Status

@@ -121,7 +121,9 @@ func TestAProbeWithholdsBeatsUntilItPasses(t *testing.T) {
 	t.Parallel()
 	var page atomic.Value
 	page.Store("<html>any path answers 200</html>")
-	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, page.Load()) }))
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, page.Load())
+	}))
 	defer gateway.Close()
 	sh := programtest.New(t)
 	probe := []string{sidecar, "--probe", gateway.URL + "/healthz?token=hunter2", "--probe-text", `"ok"`}
@@ -155,7 +157,8 @@ func TestTheMonitorCanRunInside(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
 	sh.OK(sidecar, "--once", "--agents", "ops")
-	sh.Run(sidecar, "--agents", "main", "--monitor", "--", "sh", "-c", "failover-check --agents main --require-monitor --wait 60 && exit 1")
+	sh.Run(sidecar, "--agents", "main", "--monitor", "--", "sh", "-c",
+		"failover-check --agents main --require-monitor --wait 60 && exit 1")
 	assert.Equal(t, "ops", check(sh).Agents[0].ServedBy, "its last pass moved the role")
 }
 
@@ -165,7 +168,9 @@ func TestABadWebhookIsToldAndStopsNoBeat(t *testing.T) {
 	assert.Contains(t, sh.Run(sidecar, "--monitor", "--", "true").Stderr, "webhook 1 is not an http or https URL")
 	p := sh.Start(sidecar, "--monitor", "--agents", "a")
 	p.Await("sends no alerts")
-	programtest.Until(t, "a beat", func() bool { return sh.Run("failover-check", "--agents", "a", "--tier", "infra").Status == 0 })
+	programtest.Until(t, "a beat", func() bool {
+		return sh.Run("failover-check", "--agents", "a", "--tier", "infra").Status == 0
+	})
 }
 
 func statusOf(t *testing.T, p *programtest.Process, path string) int {

@@ -59,7 +59,8 @@ func TestOpenClaw(t *testing.T) {
 		want  string
 	}{
 		"entries": {files{config: `/** See https://example.com/docs. */
-			{port: 0x4965, auth: {token: '${UNSET}'}, agents: {entries: {zed: {}, ' Ops ': {name: "Tömör",}, ops: {},},},}`}, "zed ops"},
+			{port: 0x4965, auth: {token: '${UNSET}'},
+			agents: {entries: {zed: {}, ' Ops ': {name: "Tömör",}, ops: {},},},}`}, "zed ops"},
 		"list":         {files{config: `{"agents": {"list": [{"id": " Zed"}, {"id": "ops"}, {"id": "OPS"}]}}`}, "zed ops"},
 		"list of one":  {files{config: `{agents: {list: {id: 'solo'}}}`}, "solo"},
 		"entries win":  {files{config: `{agents: {entries: {new: {}}, list: [{id: 'old'}]}}`}, "new"},

@@ -117,8 +117,10 @@ func commitAllOrNothing(f *fixture) {
 		{Kind: driver.Problem, Key: "p", Expect: driver.Exists, Delete: true},
 	}
 	// One that is locked before the others, and one after.
-	for _, spoiler := range []driver.Change{{Kind: driver.Queue, Key: "a", Expect: driver.Exists},
-		{Kind: driver.Event, Key: "z", Expect: driver.Exists}} {
+	for _, spoiler := range []driver.Change{
+		{Kind: driver.Queue, Key: "a", Expect: driver.Exists},
+		{Kind: driver.Event, Key: "z", Expect: driver.Exists},
+	} {
 		require.ErrorIs(f, f.try(append(slices.Clip(changes), spoiler)...), driver.ErrConflict)
 		assert.Equal(f, "old", f.get(driver.Task, "t")["value"])
 		assert.Nil(f, f.get(driver.Agent, "a")[driver.LastHeartbeat])
@@ -182,8 +184,8 @@ func commitEventNumbers(f *fixture) {
 	f.together(writers, func(i int, store driver.Store) error {
 		for n := range rounds {
 			// The keys sort the other way round.
-			if _, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{event(fmt.Sprint("z", i, n)),
-				event(fmt.Sprint("a", i, n))}}); err != nil {
+			pair := []driver.Change{event(fmt.Sprint("z", i, n)), event(fmt.Sprint("a", i, n))}
+			if _, err := store.Commit(f.ctx, driver.Commit{Changes: pair}); err != nil {
 				return err
 			}
 			snapshot, err := store.Load(f.ctx, log)
@@ -215,12 +217,12 @@ func commitFirstUse(f *fixture) {
 	var wins atomic.Int64
 	f.together(4, func(_ int, store driver.Store) error {
 		for _, kind := range kinds {
-			if _, err := store.Commit(f.ctx,
-				driver.Commit{Changes: []driver.Change{put(kind, "either", driver.Props{"n": int64(1)})}}); err != nil {
+			either := put(kind, "either", driver.Props{"n": int64(1)})
+			if _, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{either}}); err != nil {
 				return err
 			}
-			_, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{{Kind: kind, Key: "new",
-				Expect: driver.New, Set: driver.Props{"n": int64(1)}}}})
+			fresh := driver.Change{Kind: kind, Key: "new", Expect: driver.New, Set: driver.Props{"n": int64(1)}}
+			_, err := store.Commit(f.ctx, driver.Commit{Changes: []driver.Change{fresh}})
 			if counted(&wins, err) != nil {
 				return err
 			}

@@ -28,8 +28,8 @@ func commitAsOwner(f *fixture) {
 	task, agent := f.get(driver.Task, "t"), f.get(driver.Agent, "a")
 	set := driver.Props{"n": int64(2), "old": nil}
 
-	for _, stale := range []driver.Props{{"n": int64(0)}, {"n": nil}, {"n": int64(1), "at": earlier.Add(time.Nanosecond)},
-		{"absent": ""}} {
+	staleFacts := []driver.Props{{"n": int64(0)}, {"n": nil}, {"n": int64(1), "at": earlier.Add(time.Nanosecond)}, {"absent": ""}}
+	for _, stale := range staleFacts {
 		assert.ErrorIs(f, f.try(asOwner("t", "a", stale, set)...), driver.ErrConflict, "%v", stale)
 	}
 	assert.ErrorIs(f, f.try(asOwner("missing", "a", nil, set)...), driver.ErrConflict)

@@ -40,8 +40,8 @@ func (f *fixture) drain(store driver.Store, agent string, queues ...string) (ids
 func takeWrites(f *fixture) {
 	assert.Equal(f, driver.LookAgain, f.take(claim("a", "c0", "q")).Outcome, "as the first write to a store")
 	f.commit(agent("a"), queue("q"), queue("idle"),
-		ready("t", "q", 2, 1, driver.Props{driver.Token: int64(6), "description": "text"}), ready("no token",
-			"q", 2, 2, driver.Props{driver.Token: nil}))
+		ready("t", "q", 2, 1, driver.Props{driver.Token: int64(6), "description": "text"}),
+		ready("no token", "q", 2, 2, driver.Props{driver.Token: nil}))
 
 	taken := f.at(noon).take(claim("a", "c1", "idle", "q"))
 	require.Equal(f, driver.Took, taken.Outcome)

@@ -68,9 +68,8 @@ func (s *Store) view(sel driver.Select, now time.Time) []driver.Record {
 		return s.depths()
 	}
 	found := s.filter(sel.Kind, func(r driver.Record) bool {
-		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, func(c driver.Cond) bool {
-			return !holds(c, r.Props[c.Field], now)
-		})
+		fails := func(c driver.Cond) bool { return !holds(c, r.Props[c.Field], now) }
+		return among(sel.Keys, r.Key) && !slices.ContainsFunc(sel.Where, fails)
 	})
 	if sel.OrderBy != "" {
 		slices.SortStableFunc(found, func(a, b driver.Record) int {

@@ -172,7 +172,7 @@ func (p page) heartbeat(agent string, tier failover.Tier, age *float64, threshol
 	p.gauge("agent_heartbeat_threshold_seconds", "The age past which a heartbeat is stale.", threshold,
 		"agent", agent, "tier", string(tier))
 	if age != nil {
-		p.gauge("agent_heartbeat_age_seconds", "Time since an agent's last heartbeat.", *age, "agent",
-			agent, "tier", string(tier))
+		p.gauge("agent_heartbeat_age_seconds", "Time since an agent's last heartbeat.", *age,
+			"agent", agent, "tier", string(tier))
 	}
 }

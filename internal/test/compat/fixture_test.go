@@ -48,7 +48,8 @@ func save(t *testing.T, s storetest.Store, name string) {
 	var g graph
 	for _, query := range []string{
 		"SHOW CONSTRAINTS YIELD name, createStatement WHERE name STARTS WITH 'lubdub' RETURN createStatement",
-		"SHOW INDEXES YIELD name, createStatement, owningConstraint WHERE name STARTS WITH 'lubdub' AND owningConstraint IS NULL RETURN createStatement",
+		"SHOW INDEXES YIELD name, createStatement, owningConstraint " +
+			"WHERE name STARTS WITH 'lubdub' AND owningConstraint IS NULL RETURN createStatement",
 	} {
 		for _, row := range s.Neo4j.Query(t, query, nil) {
 			g.Schema = append(g.Schema, row["createStatement"].(string))

@@ -66,7 +66,8 @@ func pass(ctx context.Context, db *fleet.DB) failover.PassReport {
 func populate(t *testing.T, db *fleet.DB) {
 	operator := failover.NewOperator(db)
 	fleettest.Must(operator.Apply(at(t, 0),
-		[]byte(`{policy: {max_attempts: 2}, agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
+		[]byte(`{policy: {max_attempts: 2}, `+
+			`agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
 	pass(at(t, 0), db)
 	writers := map[string]*heartbeat.Writer{}
 	for _, name := range []string{"main", "ops", "writer"} {

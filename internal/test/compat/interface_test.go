@@ -152,7 +152,8 @@ func commandLines(sh *programtest.Shell) (lines []string) {
 func httpInterface(t *testing.T, sh *programtest.Shell) (lines []string) {
 	monitor := sh.Start("lubdub", "monitor", "--listen", "127.0.0.1:0")
 	monitor.Await("url=")
-	response, err := http.Get(regexp.MustCompile(`url=(http://[^\s/]+)`).FindStringSubmatch(monitor.Stderr())[1] + "/openapi.json")
+	address := regexp.MustCompile(`url=(http://[^\s/]+)`).FindStringSubmatch(monitor.Stderr())[1]
+	response, err := http.Get(address + "/openapi.json")
 	require.NoError(t, err)
 	defer func() { _ = response.Body.Close() }()
 	var document struct {

@@ -109,7 +109,8 @@ func smallDisk(t *testing.T) (dir string, mounted bool) {
 	dir = t.TempDir()
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=128m"); err != nil {
 		t.Run("full disk", func(t *testing.T) {
-			t.Skipf("SKIPPED, NO FULL DISK: cannot mount a tmpfs: %v. Run as root, or under: unshare --map-root-user --mount", err)
+			t.Skipf("SKIPPED, NO FULL DISK: cannot mount a tmpfs: %v. "+
+				"Run as root, or under: unshare --map-root-user --mount", err)
 		})
 		return dir, false
 	}

@@ -28,7 +28,8 @@ import (
 )
 
 // Only the intervals are short, so that a slow machine convicts nobody.
-const soakPolicy = `policy: {beat_interval: 200ms, breaker_pause: 200ms, retention: 1s, infra_threshold: 1h, functional_threshold: 1h, stuck_dead: 1h}`
+const soakPolicy = `policy: {beat_interval: 200ms, breaker_pause: 200ms, retention: 1s, ` +
+	`infra_threshold: 1h, functional_threshold: 1h, stuck_dead: 1h}`
 
 // soak is a sidecar and a monitor that keep running while work comes and goes.
 type soak struct {
@@ -187,9 +188,11 @@ func (s *soak) rest() footprint {
 // blind gaps and open problems, which come and go with the machine's load.
 func (s *soak) count(f *footprint) (prunable int) {
 	if server := s.store.Neo4j; server != nil {
-		row := server.Query(s.t, `RETURN COUNT { (n) WHERE NOT (n:LubdubEvent OR n:LubdubProblem OR n:LubdubLock) } + COUNT { ()-->() } AS all,
+		row := server.Query(s.t, `RETURN COUNT { (n) WHERE NOT (n:LubdubEvent OR n:LubdubProblem OR n:LubdubLock) }
+			+ COUNT { ()-->() } AS all,
 			COUNT { (:Task) } + COUNT { (:Notification) } + COUNT { (n:LubdubEvent) WHERE n.code <> 'BLIND_GAP' }
-			+ COUNT { (n:LubdubInstance) WHERE n.closed_at IS NOT NULL } + COUNT { (:FailoverEvent {status: 'resolved'}) } AS prunable`, nil)[0]
+			+ COUNT { (n:LubdubInstance) WHERE n.closed_at IS NOT NULL }
+			+ COUNT { (:FailoverEvent {status: 'resolved'}) } AS prunable`, nil)[0]
 		f.records = int(row["all"].(int64))
 		return int(row["prunable"].(int64))
 	}
@@ -208,6 +211,7 @@ func (s *soak) count(f *footprint) (prunable int) {
 			(SELECT count(*) FROM events WHERE props->>'code' <> 'BLIND_GAP')
 		+ (SELECT count(*) FROM instances WHERE props->>'closed_at' IS NOT NULL) +
 			(SELECT count(*) FROM failovers WHERE props->>'status' = 'resolved'),
-		page_count * page_size / 1024 FROM pragma_page_count, pragma_page_size`).Scan(&f.records, &f.largestRecord, &prunable, &f.fileKiB))
+		page_count * page_size / 1024 FROM pragma_page_count, pragma_page_size`).
+		Scan(&f.records, &f.largestRecord, &prunable, &f.fileKiB))
 	return prunable
 }

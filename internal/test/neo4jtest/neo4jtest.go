@@ -40,7 +40,8 @@ func Open(t testing.TB) *Server {
 		CA:       os.Getenv("LUBDUB_TEST_NEO4J_CA"),
 	}
 	if s.URI == "" {
-		t.Skip(`SKIPPED, NO NEO4J: LUBDUB_TEST_NEO4J_URI is unset. Run scripts/test.sh, or first: eval "$(scripts/neo4j.sh start)"`)
+		t.Skip(`SKIPPED, NO NEO4J: LUBDUB_TEST_NEO4J_URI is unset. ` +
+			`Run scripts/test.sh, or first: eval "$(scripts/neo4j.sh start)"`)
 	}
 	takeTurn(t, s.URI)
 

@@ -109,7 +109,8 @@ func TestTheWorkflowsGateWaitsForTheNewRelease(t *testing.T) {
 	gate := func(release, wait string) programtest.Result {
 		step := strings.NewReplacer("10m", wait, "150s", "1s").Replace(find(t, "github/deploy.yml", `run: (failover-check.*)`))
 		// A shell of its own, which has no store.
-		return programtest.New(t, "MONITOR_URL=http://"+address, "LUBDUB_READ_TOKEN=read-token", "LUBDUB_RELEASE="+release).Run("sh", "-c", step)
+		runner := programtest.New(t, "MONITOR_URL=http://"+address, "LUBDUB_READ_TOKEN=read-token", "LUBDUB_RELEASE="+release)
+		return runner.Run("sh", "-c", step)
 	}
 
 	old := startPod(t, sh.With("LUBDUB_RELEASE=a"))

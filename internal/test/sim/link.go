@@ -158,8 +158,9 @@ func reply[T any](ctx context.Context, l *link, kind int, land func(context.Cont
 
 func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	// A worker checks on its claims twice a second, which would be most of a run's cost. Slow reads hold it to the world's pace.
-	if last := selects[len(selects)-1]; l.owner != nil && l.owner.kind != monitor && last.Kind == driver.Task &&
-		last.Keys != nil && last.Omit != nil {
+	last := selects[len(selects)-1]
+	checksClaims := last.Kind == driver.Task && last.Keys != nil && last.Omit != nil
+	if l.owner != nil && l.owner.kind != monitor && checksClaims {
 		time.Sleep(l.pace)
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)

@@ -166,8 +166,11 @@ func (w *world) audit() {
 		w.broke(2, "%d tasks were stored, and %d are there", len(w.ledger), len(tasks))
 	}
 	for _, task := range tasks {
-		if e := w.ledger[task.ID]; e != nil &&
-			(string(task.Status) != e.status || task.Results != e.result || parseMark(task.Checkpoint) != e.checkpoint) {
+		e := w.ledger[task.ID]
+		if e == nil {
+			continue
+		}
+		if string(task.Status) != e.status || task.Results != e.result || parseMark(task.Checkpoint) != e.checkpoint {
 			w.broke(2, "%s is %s with %q and %q, and should be %s with %q and %q", task.ID, task.Status,
 				task.Checkpoint, task.Results, e.status, e.checkpoint, e.result)
 		}

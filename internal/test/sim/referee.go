@@ -99,8 +99,8 @@ func (w *world) sawClaim(by *process, id string, props driver.Props) {
 	if e.status != driver.Pending || token <= e.token {
 		w.broke(1, "%s was handed out while %s, with token %d after %d", id, e.status, token, e.token)
 	}
-	if holders := w.holders[e.queue]; e.queue != agent && e.queue != limits.Pool &&
-		(holders == nil || holders[len(holders)-1] != agent) {
+	holders := w.holders[e.queue]
+	if e.queue != agent && e.queue != limits.Pool && (holders == nil || holders[len(holders)-1] != agent) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
 	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, time.Now()

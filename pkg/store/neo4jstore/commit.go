@@ -25,7 +25,8 @@ CALL {
   MERGE (s:LubdubMeta {key: key}) ` + lock("s") + `
   RETURN collect(s)[0] AS sequence
 }
-WITH sequence, coalesce(sequence.seq, 0) AS last, ` + clock + ` AS now, [x IN changes | x {.*, broken: [n IN x.nodes | [f IN x.row.facts WHERE NOT ` + factHolds + ` | f[0]]]}] AS changes
+WITH sequence, coalesce(sequence.seq, 0) AS last, ` + clock + ` AS now,
+  [x IN changes | x {.*, broken: [n IN x.nodes | [f IN x.row.facts WHERE NOT ` + factHolds + ` | f[0]]]}] AS changes
 WITH sequence, last, now, changes, now <= $p.deadline AND all(x IN changes WHERE
   CASE WHEN size(x.nodes) = 0 THEN x.row.absent
        WHEN x.row.twins THEN x.row.present AND none(name IN x.broken[0] WHERE all(names IN x.broken WHERE name IN names))
@@ -45,7 +46,8 @@ CALL {
   FOREACH (name IN row.stamp | SET n[name] = now)
   FOREACH (number IN row.number | SET n.seq = last + number, sequence.seq = last + number)
   FOREACH (link IN CASE WHEN row.unlink THEN [(n)-[r:CLAIMED_BY|WORKS_ON]-(other)
-    WHERE other:Agent AND NOT row.twins OR other:Task AND row.twins AND coalesce(other.status, '') <> 'in_progress' | r] END | DELETE link)
+    WHERE other:Agent AND NOT row.twins
+      OR other:Task AND row.twins AND coalesce(other.status, '') <> 'in_progress' | r] END | DELETE link)
   FOREACH (holder IN [name IN row.link | COLLECT { MATCH (a:Agent {name: name}) USING INDEX SEEK a:Agent(name) RETURN a }[0]] |
     FOREACH (a IN CASE WHEN holder IS NOT NULL THEN [holder] END | CREATE (n)-[:CLAIMED_BY]->(a)-[:WORKS_ON]->(n)))
   FOREACH (_ IN row.delete | DETACH DELETE n)
@@ -129,8 +131,8 @@ func factsParam(facts driver.Props) []any {
 func changeParam(change driver.Change) params {
 	row := params{
 		"key": change.Key, "facts": factsParam(change.Facts), "set": toParams(change.Set), "stamp": change.Stamp,
-		"unlink":  change.Unlink,
-		"present": change.Expect.Allows(true), "absent": change.Expect.Allows(false), "twins": change.Kind == driver.Agent,
+		"unlink": change.Unlink, "present": change.Expect.Allows(true), "absent": change.Expect.Allows(false),
+		"twins": change.Kind == driver.Agent,
 	}
 	if n := nodeOf(change.Kind); change.Expect.Creates() {
 		// Not in set: writing a unique key again would lock its index entry, out of order.

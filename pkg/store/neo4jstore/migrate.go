@@ -13,8 +13,8 @@ var _ driver.Graph = (*store)(nil)
 
 // printOf is Cypher for a value's type and contents as one text, or null for no value.
 func printOf(value string) string {
-	return fmt.Sprintf(
-		"reduce(text = valueType(%[1]s), item IN [] + %[1]s | text + ' ' + toString(size(toString(item))) + ':' + toString(item))", value)
+	return fmt.Sprintf("reduce(text = valueType(%[1]s), item IN [] + %[1]s | "+
+		"text + ' ' + toString(size(toString(item))) + ':' + toString(item))", value)
 }
 
 // nodeColumns is Cypher that returns n, with the properties that a list names, for readNodes.

@@ -144,7 +144,7 @@ func TestManyHandlesFinishTheSchemaAtOnce(t *testing.T) {
 	assert.Len(t, s.Neo4j.Query(t, "MATCH (a:Agent) RETURN a", nil), 1)
 	assert.Equal(t, []map[string]any{{"format": int64(1)}},
 		s.Neo4j.Query(t, "MATCH (m:LubdubMeta {key: 'format'}) RETURN m.format AS format", nil))
-	assert.Len(t, s.Neo4j.Query(t,
-		"SHOW CONSTRAINTS YIELD name WHERE name IN ['lubdub_task_key', 'lubdub_task_claim', 'lubdub_meta_key'] RETURN name", nil), 3)
+	assert.Len(t, s.Neo4j.Query(t, "SHOW CONSTRAINTS YIELD name "+
+		"WHERE name IN ['lubdub_task_key', 'lubdub_task_claim', 'lubdub_meta_key'] RETURN name", nil), 3)
 	assert.Empty(t, s.Neo4j.Query(t, "SHOW INDEXES YIELD name, state WHERE state <> 'ONLINE' RETURN name", nil))
 }

@@ -179,7 +179,8 @@ func (s *store) clearUnfinished(ctx context.Context, name string) (unfinished bo
 		return len(rows) > 0
 	}
 	const orphan = "SHOW INDEXES YIELD name, owningConstraint WHERE name = $name AND owningConstraint IS NULL RETURN name"
-	const atWork = "SHOW TRANSACTIONS YIELD currentQuery WHERE currentQuery STARTS WITH 'CREATE CONSTRAINT ' + $name + ' ' RETURN currentQuery"
+	const atWork = "SHOW TRANSACTIONS YIELD currentQuery " +
+		"WHERE currentQuery STARTS WITH 'CREATE CONSTRAINT ' + $name + ' ' RETURN currentQuery"
 	if !finds(orphan) {
 		return false, err
 	}

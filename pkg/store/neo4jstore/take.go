@@ -11,8 +11,8 @@ import (
 // isReady is Cypher that tests whether a task waits in queue, with a rank that
 // passes a test. A task that another program has reassigned waits to be filed again.
 func isReady(variable, rankTest string) string {
-	return fmt.Sprintf(`%[1]s.status = 'pending' AND %[1]s.lubdub_queue = queue AND %[1]s.lubdub_rank %[2]s AND %[1]s.lubdub_order IS NOT NULL
-      AND coalesce(%[1]s.assigned_to, '') = %[1]s.lubdub_filed_to`, variable, rankTest)
+	return fmt.Sprintf(`%[1]s.status = 'pending' AND %[1]s.lubdub_queue = queue AND %[1]s.lubdub_rank %[2]s
+      AND %[1]s.lubdub_order IS NOT NULL AND coalesce(%[1]s.assigned_to, '') = %[1]s.lubdub_filed_to`, variable, rankTest)
 }
 
 // seekReady is Cypher that binds a variable to each ready task of queue, in order.
@@ -21,7 +21,8 @@ func isReady(variable, rankTest string) string {
 func seekReady(variable, rankTest string) string {
 	return fmt.Sprintf(`MATCH (%[1]s:Task) USING INDEX SEEK %[1]s:Task(status, lubdub_queue, lubdub_rank, lubdub_order)
     WHERE %[2]s
-    WITH * ORDER BY %[1]s.status, %[1]s.lubdub_queue, %[1]s.lubdub_rank, %[1]s.lubdub_order`, variable, isReady(variable, rankTest))
+    WITH * ORDER BY %[1]s.status, %[1]s.lubdub_queue, %[1]s.lubdub_rank, %[1]s.lubdub_order`,
+		variable, isReady(variable, rankTest))
 }
 
 // isCurrent tests that what the claimer read still holds, with m as the dispatch record.

@@ -55,7 +55,8 @@ func projection(sel driver.Select) string {
 			pairs = append(pairs, fmt.Sprintf("'%[1]s', props -> '$.%[1]s'", name))
 		}
 		for _, name := range sel.Clip { // as bytes, since a text would end at its first NUL
-			pairs = append(pairs, fmt.Sprintf("'%s', CAST(substr(CAST(%s AS BLOB), 1, %d) AS TEXT)", name, field(name), driver.ClipLength))
+			pair := fmt.Sprintf("'%s', CAST(substr(CAST(%s AS BLOB), 1, %d) AS TEXT)", name, field(name), driver.ClipLength)
+			pairs = append(pairs, pair)
 		}
 		return "json_object(" + strings.Join(pairs, ", ") + ")"
 	case len(sel.Omit) > 0:
@@ -79,7 +80,8 @@ func selectStatement(sel driver.Select, schema int64, now any) (query string, ar
 		query = fmt.Sprintf(`WITH RECURSIVE ranks (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ranks WHERE n < %d),
 			busy AS MATERIALIZED (SELECT name FROM (%s) WHERE EXISTS (%s))
 			SELECT key, %s FROM tasks WHERE rowid IN (SELECT (%s) FROM busy, ranks)`,
-			driver.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder), props, seekHead("rowid", "+name", "= +n", field(driver.Order)))
+			driver.LastRank, queues, seekHead("1", "+name", ">= 0", claimOrder),
+			props, seekHead("rowid", "+name", "= +n", field(driver.Order)))
 	case driver.Unfiled:
 		query, args = unfiledSelect(sel, schema, now)
 		query = "SELECT key, " + props + query

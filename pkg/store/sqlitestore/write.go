@@ -16,7 +16,8 @@ func (s *store) Beat(ctx context.Context, beat driver.Beat) (beaten driver.Beate
 		if beaten.PolicyVersion, err = t.revision(driver.PolicyKey); err != nil {
 			return err
 		}
-		live, err := t.exec(`UPDATE instances SET props = json_remove(json_set(props, '$.last_seen', ?, '$.open', json('true')), '$.closed_at')
+		live, err := t.exec(`UPDATE instances
+			SET props = json_remove(json_set(props, '$.last_seen', ?, '$.open', json('true')), '$.closed_at')
 			WHERE key = ? AND `+field(driver.ExitedAt)+` IS NULL`, storable(t.now), beat.Instance)
 		if live == 0 {
 			return err
@@ -72,8 +73,8 @@ func (t *tx) take(take driver.Take) (driver.Outcome, driver.Record, error) {
 		return driver.LookAgain, none, nil
 	}
 	queue, _ := head.Props[driver.QueueName].(string)
-	if _, err := t.exec("UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?",
-		storable(t.now), queue); err != nil {
+	const stampQueue = "UPDATE queues SET props = json_set(props, '$.taken_at', ?) WHERE key = ?"
+	if _, err := t.exec(stampQueue, storable(t.now), queue); err != nil {
 		return "", none, err
 	}
 	set := driver.Props{driver.Token: whole(head.Props[driver.Token]) + 1, driver.ClaimID: take.ClaimID}

@@ -70,8 +70,8 @@ func status(ctx context.Context, baseURL, token string, o failover.CheckOptions)
 
 func query(o failover.CheckOptions) url.Values {
 	values := url.Values{}
-	for key, value := range map[string]string{"agents": strings.Join(o.Agents, ","), "tier": string(o.Tier),
-		"release": o.Release} {
+	texts := map[string]string{"agents": strings.Join(o.Agents, ","), "tier": string(o.Tier), "release": o.Release}
+	for key, value := range texts {
 		if value != "" {
 			values.Set(key, value)
 		}
@@ -81,8 +81,11 @@ func query(o failover.CheckOptions) url.Values {
 			values.Set(key, "true")
 		}
 	}
-	for key, d := range map[string]time.Duration{"infra_threshold_seconds": o.InfraThreshold,
-		"functional_threshold_seconds": o.FunctionalThreshold} {
+	thresholds := map[string]time.Duration{
+		"infra_threshold_seconds":      o.InfraThreshold,
+		"functional_threshold_seconds": o.FunctionalThreshold,
+	}
+	for key, d := range thresholds {
 		if d != 0 {
 			values.Set(key, strconv.FormatFloat(d.Seconds(), 'f', -1, 64))
 		}
@@ -147,12 +150,13 @@ func (p peer) read(r reply) (failover.Report, error) {
 	case r.status == http.StatusForbidden && answer.Message != "":
 		return failover.Report{}, errs.New(fleet.ErrMisconfigured, "the monitor at %s refused the check: %s",
 			p.name, p.quote(answer.Message))
-	case r.status >= http.StatusInternalServerError, r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
+	case r.status >= http.StatusInternalServerError,
+		r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
 		return failover.Report{}, errs.New(fleet.ErrUnavailable, "the monitor at %s gave no report: HTTP %d", p.name, r.status).
 			WithHint("Check the monitor, and any proxy in front of it.")
 	default:
-		return failover.Report{}, errs.New(fleet.ErrMisconfigured, "%s did not answer with a lubdub report (HTTP %d)",
-			p.name, r.status).
+		return failover.Report{}, errs.New(fleet.ErrMisconfigured,
+			"%s did not answer with a lubdub report (HTTP %d)", p.name, r.status).
 			WithHint("Give the address of `lubdub monitor --listen` itself; redirects are not followed.")
 	}
 }

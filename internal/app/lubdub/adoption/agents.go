@@ -112,10 +112,9 @@ func (m *migration) noteMerge(p plan, view records.View) {
 		r.Kept = append(r.Kept, Note{subject, c.Name + " as " + c.As})
 	}
 	if age := view.Now.Sub(p.legacyBeat); age <= view.Policy.Agent(p.Name).InfraThreshold {
-		r.Warnings = append(r.Warnings,
-			Note{subject, fmt.Sprintf("its AgentHeartbeat was written %s ago, so an older monitor may still need it. "+
-				"Stop that monitor and start heartbeat-writer; until then, migrate with --keep-legacy", human.Rough(
-				max(age, 0)))})
+		warning := fmt.Sprintf("its AgentHeartbeat was written %s ago, so an older monitor may still need it. "+
+			"Stop that monitor and start heartbeat-writer; until then, migrate with --keep-legacy", human.Rough(max(age, 0)))
+		r.Warnings = append(r.Warnings, Note{subject, warning})
 	}
 	if m.DryRun {
 		maps.Copy(m.survives, p.survives)

@@ -36,7 +36,8 @@ func lookingChangesNothing(g graph) {
 // gapForms writes, in every way, a time of day that New York skipped.
 const gapForms = `
 	WITH datetime('2024-03-10T02:30:00Z') AS at
-	WITH [at, datetime({datetime: at, timezone: 'Asia/Tokyo'}), localdatetime(at), '2024-03-10T02:30:00', '2024-03-10 08:00:00+05:30',
+	WITH [at, datetime({datetime: at, timezone: 'Asia/Tokyo'}), localdatetime(at),
+	      '2024-03-10T02:30:00', '2024-03-10 08:00:00+05:30',
 	      at.epochSeconds, toFloat(at.epochSeconds), at.epochMillis] AS forms
 	UNWIND range(0, size(forms) - 1) AS i
 	WITH toString(i) AS i, forms[i] AS form`
@@ -184,9 +185,12 @@ func sharedTaskIDs(g graph) {
 	defer g.run("DROP INDEX lubdub_task_key_plain IF EXISTS") // it would be in the way of the sample's constraint
 	g.run(`DROP CONSTRAINT task_id_unique IF EXISTS;
 		DROP CONSTRAINT lubdub_task_key IF EXISTS;
-		CREATE (:Task {id: 'twice', status: 'completed', results: 'theirs'}), (:Task {id: 'twice', status: 'pending', assigned_to: 'writer'}),
-		       (:Task {id: 'pair', status: 'pending', assigned_to: 'ops'}), (:Task {id: 'pair', status: 'pending', assigned_to: 'main', priority: 'low'}),
-		       (:Task {id: 'sound', status: 'pending', assigned_to: 'analyst'}), (:Task {id: 7, status: 'pending'}), (:Task {status: 'in_progress'})`)
+		CREATE (:Task {id: 'twice', status: 'completed', results: 'theirs'}),
+		       (:Task {id: 'twice', status: 'pending', assigned_to: 'writer'}),
+		       (:Task {id: 'pair', status: 'pending', assigned_to: 'ops'}),
+		       (:Task {id: 'pair', status: 'pending', assigned_to: 'main', priority: 'low'}),
+		       (:Task {id: 'sound', status: 'pending', assigned_to: 'analyst'}),
+		       (:Task {id: 7, status: 'pending'}), (:Task {status: 'in_progress'})`)
 	found := g.answered(g.sh, "lubdub", "doctor").Stdout
 	assert.Contains(g, found, "indexes are missing: Task(id)\n")
 	assert.Contains(g, found, "several tasks share an id: pair, twice\n")
@@ -203,7 +207,8 @@ func doctorOnMuddle(g graph) {
 	g.run(`MATCH (a:Agent {id: 'writer'}) SET a.last_heartbeat = datetime();
 		MATCH (a:Agent {name: 'developer'}) SET a.last_heartbeat = 'yesterday';
 		MATCH (a:Agent {name: 'main'}) SET a.infra_heartbeat = localdatetime({timezone: 'Asia/Tokyo'});
-		CREATE (:AgentHeartbeat {agent: 'ghost', last_seen: true}), (:Task {id: 'lost', status: 'pending', assigned_to: 'wrtier', created_at: 'soon'})`)
+		CREATE (:AgentHeartbeat {agent: 'ghost', last_seen: true}),
+		       (:Task {id: 'lost', status: 'pending', assigned_to: 'wrtier', created_at: 'soon'})`)
 	result := g.answered(g.sh, "lubdub", "doctor")
 	assert.Equal(g, 1, result.Status)
 	for _, want := range []string{

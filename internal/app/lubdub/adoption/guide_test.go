@@ -54,7 +54,8 @@ func (g graph) goWorkers(agents ...string) (stop func() []string) {
 func guidesClaim(g graph) {
 	command, module := g.pythonCommand(), g.sh.Write("safe.py", g.guideBlocks("python")[0])
 	// A task that is never ready keeps the claimers polling, and shows that they respect a retry delay.
-	g.run("CREATE (:Task {id: 'delayed', status: 'pending', priority: 'critical', lubdub_not_before: datetime() + duration('P1D')})")
+	g.run("CREATE (:Task {id: 'delayed', status: 'pending', priority: 'critical', " +
+		"lubdub_not_before: datetime() + duration('P1D')})")
 	stop := g.goWorkers("go1", "go2")
 	all := []string{"first"}
 	g.run("CREATE (:Task {id: 'first', description: 'first', status: 'pending'})")
@@ -70,9 +71,11 @@ func guidesClaim(g graph) {
 	programtest.Until(g, "both sides to have won many tasks", func() bool {
 		if g.value("RETURN COUNT { (:Task {status: 'pending'}) } AS v") == int64(1) {
 			// They are born adopted, so that Python has no head start.
-			for _, row := range g.run(fmt.Sprintf(`UNWIND range(%d, %d) AS i
-				CREATE (t:Task {id: toString(i), status: 'pending', created_at: datetime({epochSeconds: 1700000000 + i}), lubdub_queue: 'any',
-					lubdub_rank: 4, lubdub_order: i + 1, lubdub_filed_to: '', lubdub_filed_priority: ''}) RETURN t.id AS id`, len(all), len(all)+49)) {
+			const batch = `UNWIND range(%d, %d) AS i
+				CREATE (t:Task {id: toString(i), status: 'pending', created_at: datetime({epochSeconds: 1700000000 + i}),
+					lubdub_queue: 'any', lubdub_rank: 4, lubdub_order: i + 1, lubdub_filed_to: '', lubdub_filed_priority: ''})
+					RETURN t.id AS id`
+			for _, row := range g.run(fmt.Sprintf(batch, len(all), len(all)+49)) {
 				all = append(all, row["id"].(string))
 			}
 		}

@@ -142,7 +142,8 @@ func (g graph) dump() (lines []string) {
 	}
 	for _, row := range g.run(`
 		MATCH (n) UNWIND labels(n) AS label RETURN ` + name("n") + ` AS node, ':' + label AS part, '' AS value;
-		MATCH (n) UNWIND keys(n) AS key RETURN ` + name("n") + ` AS node, '.' + key AS part, [valueType(n[key])] + toStringList([] + n[key]) AS value;
+		MATCH (n) UNWIND keys(n) AS key RETURN ` + name("n") + ` AS node, '.' + key AS part,
+			[valueType(n[key])] + toStringList([] + n[key]) AS value;
 		MATCH (a)-[r]->(b) RETURN ` + name("a") + ` AS node, '-' + type(r) AS part, [` + name("b") + `, properties(r)] AS value;
 		SHOW INDEXES YIELD name, properties RETURN 'index' AS node, name AS part, properties AS value;
 		SHOW CONSTRAINTS YIELD name, properties RETURN 'constraint' AS node, name AS part, properties AS value`) {

@@ -66,12 +66,16 @@ func migrateSample(g graph) {
 
 func migrateLosesNothing(g graph) {
 	g.sh = g.sh.With("TZ=America/New_York")
-	g.run("CREATE (old:Agent:Veteran {name: 'a', id: 'a-1', status: 'idle', same: 1, number: 1, merged_status: 'taken', infra_heartbeat: 1700000000})," +
-		"(new:Agent:`Odd ``label` {name: 'a', status: 'busy', same: 1, number: 1.0, infra_heartbeat: 1800000000, `odd ``key`: [1, 2], none: []," + `
+	g.run("CREATE (old:Agent:Veteran {name: 'a', id: 'a-1', status: 'idle', same: 1, number: 1, " +
+		"merged_status: 'taken', infra_heartbeat: 1700000000})," +
+		"(new:Agent:`Odd ``label` {name: 'a', status: 'busy', same: 1, number: 1.0, infra_heartbeat: 1800000000, " +
+		"`odd ``key`: [1, 2], none: []," + `
 			gap: localdatetime('2024-03-10T02:30'), place: point({x: 1, y: 2}), span: duration('P1M'), nan: 0.0 / 0.0}),
 		(third:Agent {name: 'a', status: 'failover', infra_heartbeat: 'never'}),
-		(beat:AgentHeartbeat {agent: 'a', last_seen: 1750000000, status: 'up'}), (:AgentHeartbeat {agent: 'nodeless', last_seen: 1750000000}),
-		(x:Thing {name: 'x'}), (new)-[:OUT {weight: 2}]->(x), (old)-[:OUT {weight: 2}]->(x), (x)-[:` + "`odd ``type`" + ` {at: date('2020-01-02')}]->(third),
+		(beat:AgentHeartbeat {agent: 'a', last_seen: 1750000000, status: 'up'}),
+		(:AgentHeartbeat {agent: 'nodeless', last_seen: 1750000000}),
+		(x:Thing {name: 'x'}), (new)-[:OUT {weight: 2}]->(x), (old)-[:OUT {weight: 2}]->(x),
+		(x)-[:` + "`odd ``type`" + ` {at: date('2020-01-02')}]->(third),
 		(new)-[:SELF]->(new), (new)-[:TWIN]->(third), (old)-[:HAS]->(beat)`)
 
 	assert.Equal(g, [4]int{2, 2, 2, 0}, counts(g.migrate()))
@@ -101,7 +105,8 @@ func migrateLosesNothing(g graph) {
 var noise = regexp.MustCompile("(Agent|Veteran|Odd `label) \\b| #\\d+| NOT NULL|\\[UTC\\]")
 
 func migrateLeaves(g graph) {
-	g.run(`CREATE (:Agent {name: 'two', id: 'x'}), (:Agent {name: 'two', id: 'y'}), (:Agent {id: 'nameless'}), (:Agent {id: 'nameless too'}),
+	g.run(`CREATE (:Agent {name: 'two', id: 'x'}), (:Agent {name: 'two', id: 'y'}),
+		(:Agent {id: 'nameless'}), (:Agent {id: 'nameless too'}),
 		(:Agent:AgentHeartbeat {name: 'both', agent: 'both', last_seen: datetime()}),
 		(:AgentHeartbeat {last_seen: datetime()}), (:AgentHeartbeat {agent: 'vague', last_seen: 'lately'}),
 		(:Task {id: 'odd', status: 'completed', created_at: 'last week', completed_at: 20240131});
@@ -150,7 +155,8 @@ func migrateYields(g graph) {
 func migrateBesideAgents(g graph) {
 	g.run(`UNWIND range(1, 3) AS i CREATE (a:Agent {name: 'busy', infra_heartbeat: 1700000000 + i}) WITH a
 		UNWIND range(1, 600) AS j CREATE (a)-[:WROTE]->(:Note);
-		UNWIND range(1, 300) AS i CREATE (:Task {id: toString(i), status: 'pending', assigned_to: 'busy', created_at: 1700000000 + i})`)
+		UNWIND range(1, 300) AS i
+		CREATE (:Task {id: toString(i), status: 'pending', assigned_to: 'busy', created_at: 1700000000 + i})`)
 	stop := g.goWorkers("busy", "busy")
 	completed := func() int64 { return g.value("RETURN COUNT { (:Task {status: 'completed'}) } AS v").(int64) }
 	programtest.Until(g, "work to start", func() bool { return completed() > 0 })

@@ -95,8 +95,8 @@ func notDuplicates(agents []driver.Node) string {
 	}
 	for _, other := range agents[1:] {
 		if id := other.Prints[idProp]; id != "" && id != agents[0].Prints[idProp] {
-			return fmt.Sprintf(
-				"its nodes have different ids (%.64q and %.64q), and a program may look for either; rename one node, or remove its id",
+			return fmt.Sprintf("its nodes have different ids (%.64q and %.64q), and a program may look for either; "+
+				"rename one node, or remove its id",
 				fmt.Sprint(agents[0].Props[idProp]), fmt.Sprint(other.Props[idProp]))
 		}
 	}

@@ -58,9 +58,8 @@ func (m *migration) normaliseBatch(ctx context.Context, kind driver.Kind, nodes 
 	}
 	if count > 0 && !m.DryRun {
 		// A stamp that was written since the read is newer, and stays.
-		if count, err = bounded(ctx, func(ctx context.Context) (int, error) {
-			return m.graph.Replace(ctx, kind, nodes)
-		}); err != nil {
+		count, err = bounded(ctx, func(ctx context.Context) (int, error) { return m.graph.Replace(ctx, kind, nodes) })
+		if err != nil {
 			return err
 		}
 	}

@@ -41,9 +41,8 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 		return nil, err
 	}
 	found, err := s.contents(ctx, 10)
-	if i := slices.IndexFunc(found, func(c driver.Change) bool {
-		return c.Kind != driver.Meta || c.Key == driver.PolicyKey
-	}); i >= 0 {
+	ofFleet := func(c driver.Change) bool { return c.Kind != driver.Meta || c.Key == driver.PolicyKey }
+	if i := slices.IndexFunc(found, ofFleet); i >= 0 {
 		err = errs.Errorf("%s already holds a fleet (%s %q), which the demo would disturb", s.db, found[i].Kind, found[i].Key).
 			WithHint("Use an empty database, or leave out --neo4j.")
 	}

@@ -183,9 +183,10 @@ func TestRefusedLogin(t *testing.T) {
 }
 
 func TestUnsoundFile(t *testing.T) {
+	const breakCheck = "PRAGMA ignore_check_constraints = true; INSERT INTO mutes VALUES ('x', '[]')"
 	for want, damage := range map[string]string{
 		"^problem schema: indexes are missing: task_ready$": "DROP INDEX task_ready",
-		"^problem schema: the file is damaged: CHECK":       "PRAGMA ignore_check_constraints = true; INSERT INTO mutes VALUES ('x', '[]')",
+		"^problem schema: the file is damaged: CHECK":       breakCheck,
 		"^problem connection: .*has format 99":              "PRAGMA user_version = 99",
 	} {
 		store := storetest.SQLite(t)

@@ -91,7 +91,8 @@ func (f *facts) heartbeats(s *section) {
 	s.list(Problem, "nothing writes the infra heartbeat, so the check says dead", noInfra,
 		"Name the agent in heartbeat-writer's --agents or roster, spelt exactly so.")
 	s.list(Problem, "the infra heartbeat is no longer written", stale,
-		"Restart the agent and its heartbeat-writer, or run `lubdub agent retire` for it. If your own code writes it, it has to write UTC or give a zone.")
+		"Restart the agent and its heartbeat-writer, or run `lubdub agent retire` for it. "+
+			"If your own code writes it, it has to write UTC or give a zone.")
 	s.list(Advice, "cannot tell whether these still beat, since the store may have kept their beats out", doubted,
 		"Restart none of them for that. See the finding on writes.")
 }
@@ -99,8 +100,8 @@ func (f *facts) heartbeats(s *section) {
 // processesOf lists the instances that are beating for an agent.
 func (f *facts) processesOf(agent string) (live []*records.Instance) {
 	for i := range f.instances {
-		if instance := &f.instances[i]; instance.Covers(agent) &&
-			f.Now.Sub(instance.LastSeen) <= f.Policy.Agent(agent).InfraThreshold {
+		instance := &f.instances[i]
+		if instance.Covers(agent) && f.Now.Sub(instance.LastSeen) <= f.Policy.Agent(agent).InfraThreshold {
 			live = append(live, instance)
 		}
 	}
@@ -134,7 +135,8 @@ func (f *facts) standbys(s *section) {
 	s.list(Advice, "the default standby does not exist", noDefault,
 		"Name another under `standby` in the fleet file, or none with `standby: []`.")
 	s.list(Advice, "a primary and its standby are behind one process", together,
-		"The standby can cover a hang, but a crash takes both. To survive that, run it in another process, with its own heartbeat-writer.")
+		"The standby can cover a hang, but a crash takes both. "+
+			"To survive that, run it in another process, with its own heartbeat-writer.")
 }
 
 func (f *facts) timestamps(s *section) {
@@ -165,7 +167,8 @@ func (f *facts) timestamps(s *section) {
 	}
 	s.list(Problem, "unreadable", unreadable, "Correct or remove the property, and have its writer store a time as datetime().")
 	s.list(Problem, "stamped in the future", future,
-		"Check the clock of the program that writes it. A time without a zone is read as UTC, so write datetime() or an aware time, not local time.")
+		"Check the clock of the program that writes it. "+
+			"A time without a zone is read as UTC, so write datetime() or an aware time, not local time.")
 }
 
 func (f *facts) queues(s *section) {

@@ -43,8 +43,9 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	}
 	if err != nil {
 		r.fail("connection", err)
-		if password := getenv("NEO4J_PASSWORD"); isGraph && errors.Is(err, fleet.ErrMisconfigured) &&
-			textfile.Setting(password) != strings.TrimRight(password, "\r\n") {
+		password := getenv("NEO4J_PASSWORD")
+		padded := textfile.Setting(password) != strings.TrimRight(password, "\r\n")
+		if isGraph && errors.Is(err, fleet.ErrMisconfigured) && padded {
 			r.add(Finding{"settings", Advice, "NEO4J_PASSWORD has spaces or quotes around it, which count as part of it",
 				"Remove them, if an env file put them there."})
 		}
@@ -62,9 +63,8 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 }
 
 func strayVariables(s *section, getenv func(string) string) {
-	set := slices.DeleteFunc([]string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE",
-		"NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"},
-		func(name string) bool { return textfile.Setting(getenv(name)) == "" })
+	names := []string{"NEO4J_USER", "NEO4J_USERNAME", "NEO4J_DATABASE", "NEO4J_CA_FILE", "NEO4J_URL", "NEO4J_HOST", "NEO4J_AUTH"}
+	set := slices.DeleteFunc(names, func(name string) bool { return textfile.Setting(getenv(name)) == "" })
 	s.list(Advice, "the store is "+s.report.Store+", although these are set", set,
 		"To use Neo4j, set NEO4J_URI and NEO4J_PASSWORD, and leave out --db.")
 }
@@ -87,7 +87,8 @@ func schema(s *section, found driver.Inspection) {
 		s.say(Advice, fmt.Sprintf("the store has schema %d of %d, so some lists are slower", found.Schema, driver.Schema),
 			"A write by this release brings it up in the background. `lubdub migrate` does so now, or says why it cannot.")
 	}
-	const restore = "Run `lubdub restore` with a backup. With none, stop every program and move the file away, with its -wal and -shm."
+	const restore = "Run `lubdub restore` with a backup. " +
+		"With none, stop every program and move the file away, with its -wal and -shm."
 	s.list(Problem, "the file is damaged", found.Damage, restore)
 	s.list(Problem, "indexes are missing", found.Missing, "Run `lubdub migrate`, which creates them.")
 	s.list(Problem, "indexes have failed", found.Failed,
