@@ -11,6 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 type store struct {
@@ -127,12 +128,17 @@ func (p *pool) transact(ctx context.Context, work func(*tx) error) error {
 	})
 }
 
+// whileBusy tries less often the longer it has waited, or a crowd would take the processor from whoever has the lock.
 func whileBusy(ctx context.Context, try func() error) error {
-	for {
+	const longestPause = 250 * time.Millisecond
+	for start := time.Now(); ; {
 		err := try()
-		if !isBusy(err) || ctx.Err() != nil {
+		if !isBusy(err) {
 			return err
 		}
-		time.Sleep(time.Millisecond) // SQLite does not always wait by itself
+		pause := min(time.Millisecond+time.Since(start)/4, longestPause) // SQLite does not always wait by itself
+		if !loop.Sleep(ctx, random.Around(pause)) {
+			return err
+		}
 	}
 }
