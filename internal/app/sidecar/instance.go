@@ -62,10 +62,7 @@ func (i *instance) loops() (loops []service) {
 	if i.writer == nil {
 		return nil
 	}
-	loops = append(loops, i.beat)
-	if i.listener != nil {
-		loops = append(loops, i.serveSocket)
-	}
+	loops = append(loops, i.beat, i.keepTurns)
 	if i.gateway != nil {
 		loops = append(loops, i.followRoster)
 	}

@@ -52,8 +52,12 @@ func (i *instance) closeSocket() {
 	}
 }
 
-// serveSocket runs the socket and the Keeper of the turns that it is told of. Nothing that happens to them stops the beats.
-func (i *instance) serveSocket(ctx context.Context) error {
+// keepTurns runs the socket and the Keeper of the turns that it is told of. Nothing that happens to them stops the beats.
+func (i *instance) keepTurns(ctx context.Context) error {
+	if i.listener == nil { // the Keeper still clears what an earlier sidecar of this instance has left
+		i.keeper.Run(ctx)
+		return nil
+	}
 	defer loop.Go(ctx, i.keeper.Run)() // last, so that it has every report
 	if err := agentapi.Serve(ctx, i.listener, i.store, i.keeper, i.log); err != nil {
 		i.log.Error("the socket has failed, so turns are no longer seen", loop.ErrorAttrs(err)...)

@@ -125,3 +125,18 @@ func TestAFreezeCountsAgainstNoTurn(t *testing.T) {
 		return len(fleettest.Must(client.Report(t.Context(), activity.Batch{WaitSeconds: 1})).Abort) == 1
 	})
 }
+
+func TestASidecarThatComesBackWithNoSocketLeavesNoTurnToHang(t *testing.T) {
+	t.Parallel()
+	sh, path := programtest.New(t), socketPath(t)
+	first := sh.Start(sidecar, "--agents", "a", "--socket", path)
+	start := activity.Batch{Reports: []activity.Report{{Turn: "r", Event: activity.EventStart}}}
+	_, err := connect(t, path).Report(t.Context(), start)
+	require.NoError(t, err)
+	programtest.Until(t, "the turn to be stored", func() bool { return activityOf(sh) == failover.Working })
+	first.Signal(syscall.SIGKILL)
+	first.Wait()
+
+	sh.Start(sidecar, "--agents", "a")
+	programtest.Until(t, "the turn to be cleared", func() bool { return activityOf(sh) == failover.Idle })
+}
