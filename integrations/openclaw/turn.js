@@ -25,7 +25,8 @@ import { modelName, refusalIn } from "./refusal.js";
 const waitingTools = { ask_user: "a person's answer", agents_wait: "its sub-agents" };
 
 const outputEveryMs = 1000;
-const maxErrorLength = 1000;
+// Well over what the sidecar keeps, which masks first: a key that was cut here would escape that.
+const maxErrorLength = 8000;
 const maxExpectSeconds = 7 * 24 * 3600;
 
 export class Turn {
