@@ -95,7 +95,7 @@ func Migrate(ctx context.Context, db *fleet.DB, options Options) (Report, error)
 
 func (m *migration) setUp(ctx context.Context) error {
 	// A read first, so that a store that is away fails within the usual time.
-	if _, err := m.store.Read(ctx); err != nil || m.DryRun {
+	if view, err := m.store.Read(ctx); err != nil || m.DryRun || view.Missing {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)

@@ -66,7 +66,7 @@ func TestTheDemo(t *testing.T) {
 	assertTheWholeStory(t, narration)
 	assertEmpty(t, sh.Dir)
 
-	varying := regexp.MustCompile(`\b[a-z2-7]{16}\b| *\d[\d.]*| on \S+`)
+	varying := regexp.MustCompile(` [a-z2-7]{16}\b| *\d[\d.]*| on \S+`)
 	steady := func(text string) []string { return strings.Split(varying.ReplaceAllString(text, "_"), "\n") }
 	assert.Subset(t, steady(narration), steady(programtest.Block(t, "README.md", "A hung process")))
 }
