@@ -82,6 +82,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 	t.lend(now, p)
 	for _, turn := range t.inOrder() {
 		view, verdict := turn.view(now, p)
+		spared := turn.serves() && (!claimsKnown || !turn.learnt)
 		switch {
 		case turn.hook && verdict.Overdue && !turn.in(InTool): // most likely a person has interrupted it
 			t.tally(turn.agent).ended(Ended{
@@ -90,7 +91,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 			})
 			t.leaveClaim(turn, "")
 			t.drop(turn)
-		case verdict.End == "" || turn.serves() && !(claimsKnown && turn.learnt):
+		case verdict.End == "" || spared:
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
 		case view.Repeats > 0:

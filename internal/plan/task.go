@@ -97,7 +97,7 @@ func (p *planner) judgeClaim(c claim) *release {
 		return r
 	}
 	switch timeout := t.Timeout(p.Policy); {
-	case p.View.Overdue(t) && p.clock.Past(t.ClaimedAt, timeout):
+	case p.Overdue(t) && p.clock.Past(t.ClaimedAt, timeout):
 		end := records.Ending{Outcome: records.TimedOut, Why: records.Overran(timeout), Free: p.clock.Gaps.Since(t.ClaimedAt)}
 		return &release{Ending: end, code: fleet.CodeTaskTimeout}
 	case c.End != "":

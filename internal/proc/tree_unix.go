@@ -64,7 +64,15 @@ func (t *tree) repeat(sig syscall.Signal, patience time.Duration) (gone bool) {
 	var clock loop.AwakeClock
 	giveUp := clock.Now().Add(patience)
 	// A process that forks and exits can slip through one reading of the table.
-	for pause := time.Millisecond; t.signal(sig) || t.signal(sig); pause = min(2*pause, longestPause) {
+	emptyTwice := func() bool {
+		for range 2 {
+			if t.signal(sig) {
+				return false
+			}
+		}
+		return true
+	}
+	for pause := time.Millisecond; !emptyTwice(); pause = min(2*pause, longestPause) {
 		if clock.Now().After(giveUp) {
 			return false
 		}

@@ -83,7 +83,7 @@ func makeWay(path string) error {
 	case found.Mode().Type() != fs.ModeSocket:
 		return errs.Invalidf("something that is no socket is there")
 	}
-	conn, err := net.DialTimeout("unix", path, time.Second) //nolint:noctx // it is local, and bounded
+	conn, err := net.DialTimeout("unix", path, time.Second) // it is local, and bounded
 	switch {
 	case err == nil:
 		_ = conn.Close()

@@ -31,14 +31,14 @@ type gateway struct {
 
 func newGateway(f *fleettest.Fleet) *gateway {
 	g := &gateway{Fleet: f}
-	f.OK(f.Writer([]string{"a", "b"}, heartbeat.WithInstance("i")).Beat(f.T.Context()))
+	f.OK(f.Writer([]string{"a", "b"}, heartbeat.WithInstance("i")).Beat(f.Context()))
 	g.startKeeper()
 	return g
 }
 
 func (g *gateway) startKeeper() {
 	g.Keeper = turns.New(records.From(g.DB), "i", []string{"a", "b"}, quiet)
-	g.stop = loop.Go(context.Background(), g.Keeper.Run)
+	g.stop = loop.Go(context.Background(), g.Run)
 	g.Cleanup(g.stop)
 }
 

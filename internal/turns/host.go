@@ -15,5 +15,5 @@ func WithHost(ctx context.Context, host func() socket.Host) context.Context {
 
 // HostOf returns the host of the context that heartbeat's Work gives to a handler.
 func HostOf(ctx context.Context) socket.Host {
-	return ctx.Value(hostKey{}).(func() socket.Host)() //nolint:forcetypeassert // any other context is a bug
+	return ctx.Value(hostKey{}).(func() socket.Host)() // any other context is a bug
 }

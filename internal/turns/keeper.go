@@ -39,7 +39,7 @@ type Keeper struct {
 	// reported wakes the judge, and judged the scribe.
 	reported, judged chan struct{}
 	// living ends with Run, and the watches of processes with it.
-	living context.Context //nolint:containedctx // they start in Report, and outlive it
+	living context.Context // they start in Report, and outlive it
 	end    context.CancelFunc
 
 	mu       sync.Mutex

@@ -24,7 +24,7 @@ func TestAReceiverThatWasDownGetsEveryEventInOrder(t *testing.T) {
 		s.answer(http.StatusTooManyRequests)
 		want := s.act("first")
 		elapse(5 * time.Minute)
-		want = append(want, s.act(numbered("t", 2*maxEvents+7)...)...)
+		want = append(want, s.act(taskIDs(2*maxEvents+7)...)...)
 		s.raise("a", fleet.Critical)
 		s.resolve("a")
 		want = append(want, "opened a critical", "resolved a critical")
@@ -51,7 +51,7 @@ func TestSeveralMonitorsSendEachEventOnce(t *testing.T) {
 			s.run(s.sender(Options{}).Run)
 		}
 		var want []string
-		for _, subject := range numbered("t", 12) {
+		for _, subject := range taskIDs(12) {
 			want = append(want, s.act(subject)...)
 			elapse(2500 * time.Millisecond)
 		}

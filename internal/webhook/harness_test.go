@@ -160,9 +160,9 @@ func (s scene) act(subjects ...string) (events []string) {
 	return events
 }
 
-func numbered(prefix string, n int) (names []string) {
+func taskIDs(n int) (names []string) {
 	for i := range n {
-		names = append(names, fmt.Sprint(prefix, i))
+		names = append(names, fmt.Sprint("t", i))
 	}
 	return names
 }

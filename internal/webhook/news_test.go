@@ -21,7 +21,7 @@ func TestACrashOfSixAgentsIsOneMessage(t *testing.T) {
 		gateway := s.Writer(agents)
 		s.OK(gateway.Beat(s.Ctx))
 		s.Up("ops")
-		s.Add(numbered("t", len(agents))...)
+		s.Add(taskIDs(len(agents))...)
 		for _, agent := range agents {
 			s.Claim(agent, heartbeat.WithInstance(gateway.Instance()))
 		}

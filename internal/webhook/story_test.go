@@ -14,11 +14,12 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-func (s scene) flap(subject string, turns int) {
+// flap opens and resolves a problem of the agent a.
+func (s scene) flap(turns int) {
 	for range turns {
-		s.raise(subject, fleet.Warning)
+		s.raise("a", fleet.Warning)
 		settle()
-		s.resolve(subject)
+		s.resolve("a")
 		settle()
 	}
 }
@@ -26,10 +27,10 @@ func (s scene) flap(subject string, turns int) {
 func TestAProblemThatComesAndGoesIsOneStory(t *testing.T) {
 	onFakeTime(t, func(s scene) {
 		stop := s.run(s.sender(Options{}).Run)
-		s.flap("a", 3)
+		s.flap(3)
 		stop()
 		s.run(s.sender(Options{}).Run) // the story is in the store
-		s.flap("a", 40)
+		s.flap(40)
 		assert.Equal(t, []string{"opened a warning", "resolved a warning", "opened a warning"}, s.heard())
 
 		elapse(storyLength)
@@ -37,7 +38,7 @@ func TestAProblemThatComesAndGoesIsOneStory(t *testing.T) {
 		require.Equal(t, []string{"resolved a warning"}, eventsOf(accepted))
 		assert.Contains(t, accepted[0].Data.Events[0].Detail, "it came 43 times")
 
-		s.flap("a", 1)
+		s.flap(1)
 		assert.Equal(t, []string{"opened a warning", "resolved a warning"}, s.heard(), "a new story")
 	})
 }
@@ -45,7 +46,7 @@ func TestAProblemThatComesAndGoesIsOneStory(t *testing.T) {
 func TestAStoryHidesNothingGraverAndNoLastingTrouble(t *testing.T) {
 	onFakeTime(t, func(s scene) {
 		s.run(s.sender(Options{}).Run)
-		s.flap("a", 3)
+		s.flap(3)
 		s.take()
 		s.raise("a", fleet.Critical)
 		elapse(2 * storyLength)
@@ -64,7 +65,7 @@ func TestACrashLoopThatDropsTasksIsFewMessages(t *testing.T) {
 			settle()
 		}
 		s.run(s.sender(Options{}).Run)
-		for _, id := range numbered("t", 8) {
+		for _, id := range taskIDs(8) {
 			process := s.Writer([]string{"a"}, heartbeat.WithInstance(id))
 			s.OK(process.Beat(s.Ctx))
 			s.Add(id)

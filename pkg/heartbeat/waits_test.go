@@ -19,7 +19,7 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		f.Add("whole")
 		work := func() activity.Work { return f.Task("whole").Work(policy.Default()) }
-		handler := func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+		handler := heartbeat.Handler(func(ctx context.Context, c *heartbeat.Claim) (string, error) {
 			endFirst, endSecond := loop.BeginWait(ctx, "task first"), loop.BeginWait(ctx, "task second")
 			endFirst()
 			f.OK(c.Progress(ctx, heartbeat.Progress{Checkpoint: "the first is in"}))
@@ -31,7 +31,7 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 			assert.False(f, work().Waiting)
 			assert.WithinDuration(f, time.Now().Add(time.Hour), work().AllowedUntil(), time.Second, "the declaration stands")
 			return "done", nil
-		}
+		})
 		defer loop.Go(f.Ctx, func(ctx context.Context) { f.OK(f.Agent("a").Work(ctx, handler)) })()
 		synctest.Wait()
 		assert.Equal(f, "done", f.Task("whole").Results)

@@ -18,14 +18,14 @@ func TestWorkGivesUpOnceEverySlotIsWedged(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		line, hang, ended := newTimeline(), make(chan struct{}), make(chan error, 1)
 		defer close(hang)
-		handler := func(_ context.Context, c *heartbeat.Claim) (string, error) {
+		handler := heartbeat.Handler(func(_ context.Context, c *heartbeat.Claim) (string, error) {
 			if c.ID == "slow" {
 				time.Sleep(100 * time.Second)
 			} else {
 				<-hang
 			}
 			return "", nil
-		}
+		})
 		add := func(id string) { f.Enqueue(delegation.Request{ID: id, Timeout: time.Second}) }
 		f.Apply("policy: {max_attempts: 1}")
 		add("slow")

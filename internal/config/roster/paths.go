@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Auto, in place of a path, means the file that OpenClaw itself would read.
+// Auto takes the place of a path, and means the file that OpenClaw itself would read.
 const Auto = "auto"
 
 // Locate returns the configuration that path stands for: a file, its folder, or Auto. It need not exist.

@@ -27,7 +27,7 @@ type API struct {
 	DB  *fleet.DB
 	Log *slog.Logger
 	// Stopping ends when the server does, and long polls with it.
-	Stopping context.Context //nolint:containedctx // it outlives every request
+	Stopping context.Context // it outlives every request
 
 	host    socket.Host // nil in the monitor
 	waiting atomic.Int64

@@ -108,7 +108,7 @@ func (t Turnstile) Admit(r *http.Request) (leave func()) {
 type admitted struct {
 	io.ReadCloser
 	turnstile Turnstile
-	ctx       context.Context //nolint:containedctx // Read takes none
+	ctx       context.Context // Read takes none
 	read      int
 	inside    bool
 }

@@ -41,7 +41,7 @@ type process struct {
 	main, side *link // the program's own, and its sidecar's
 	writer     *heartbeat.Writer
 	keeper     *turns.Keeper
-	living     context.Context    //nolint:containedctx // its turns end with it
+	living     context.Context    // its turns end with it
 	stop       context.CancelFunc // asks it to stop, as SIGTERM does
 	stopBeats  context.CancelFunc
 	gone       chan struct{}

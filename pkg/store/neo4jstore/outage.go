@@ -38,9 +38,10 @@ func (s *store) LastOutage(ctx context.Context, agents []string) (driver.Outage,
 	if stored.format == 0 {
 		agents = nil // the first lock would add a property key to a graph that is not lubdub's
 	}
-	if refusal := s.probe(ctx, agents); refusal != nil {
+	current := driver.Outage{Refusal: s.probe(ctx, agents)}
+	if current.Refusal != nil {
 		s.refusedAt.Store(new(time.Now()))
-		return driver.Outage{Refusal: refusal}, nil
+		return current, nil
 	}
 	restartedAt, err := s.restartedAt(ctx, stored)
 	if err != nil {

@@ -99,11 +99,10 @@ func (f sharedFolder) as(user uint32, program string, args ...string) *exec.Cmd 
 	return cmd
 }
 
-func (f sharedFolder) ok(user uint32, program string, args ...string) string {
+func (f sharedFolder) ok(user uint32, program string, args ...string) {
 	f.Helper()
 	output, err := f.as(user, program, args...).CombinedOutput()
 	require.NoError(f, err, string(output))
-	return string(output)
 }
 
 func TestAGroupSharesAStoreWithNoSetgid(t *testing.T) {
