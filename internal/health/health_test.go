@@ -162,6 +162,7 @@ func TestASlowFirstStartIsToldFromAMissingSidecar(t *testing.T) {
 
 	slow.StartedAt = ago(3 * minute)
 	assert.Equal(t, health.Dead, s.judged().ByName["c"].Infra.State)
+	assert.Empty(t, s.judged().ByName["c"].BadInstances(), "there is no good one beside it")
 }
 
 func TestAnAgentIsAsWellAsItsBestInstance(t *testing.T) {

@@ -21,8 +21,10 @@ type Instance struct {
 	Resting bool
 }
 
+func (i Instance) up() bool { return !i.Failed() && !i.LastSeen.IsZero() }
+
 // Well reports whether the instance counts towards min_instances.
-func (i Instance) Well() bool { return !i.Failed() && !i.Resting && !i.LastSeen.IsZero() }
+func (i Instance) Well() bool { return i.up() && !i.Resting }
 
 // noteRests marks the instances that rest. The agent is degraded if none that could work is spared.
 func (m *Member) noteRests(c Clock) {

@@ -125,8 +125,11 @@ func (m *Member) Shortfall() string {
 
 // BadInstances lists those that are stuck, or whose probe has failed for too long, while the agent is well without them.
 func (m *Member) BadInstances() (bad []Instance) {
+	if m.Proven().Failed() || !slices.ContainsFunc(m.Instances, Instance.up) {
+		return nil
+	}
 	for _, instance := range m.Instances {
-		if instance.Failed() && (instance.Hung || instance.Tier == functional) && !m.Proven().Failed() {
+		if instance.Failed() && (instance.Hung || instance.Tier == functional) {
 			bad = append(bad, instance)
 		}
 	}
