@@ -59,6 +59,11 @@ func (tx *Tx) refused(a *Agent, refusal activity.Refusal, at time.Time) {
 			a.Cooldowns[i].Began = at
 		}
 	}
+	// Credit is an account's, and an agent that lists no models is not known to have another.
+	if model != "" && cause.Reason == fleet.ReasonOutOfCredits && len(tx.Policy.Agent(a.Name).Models) == 0 {
+		refusal.Model = ""
+		tx.refused(a, refusal, at)
+	}
 }
 
 // answered ends a vendor's cooldown of a model that was called after it began, and lets the vendor's ladders start again.
@@ -67,7 +72,10 @@ func (tx *Tx) answered(a *Agent, model string, calledAt time.Time) {
 		if !isVendors(running.Reason) || !calledAt.After(running.Began) {
 			return
 		}
-		a.dropCooldowns(func(c Cooldown) bool { return c.Model == model && !c.isRest() })
+		a.dropCooldowns(func(c Cooldown) bool {
+			sameRefusal := c.Model == "" && c.Reason == running.Reason && !c.Began.IsZero() && c.Began.Equal(running.Began)
+			return (c.Model == model || sameRefusal) && !c.isRest()
+		})
 		tx.Redispatch()
 		tx.Record(fleet.CodeCooldown, fleet.Info, a.Name, fleet.Action,
 			cmp.Or(model, "the agent")+" has been answered again, which ends its cooldown")

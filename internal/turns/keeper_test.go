@@ -227,13 +227,15 @@ func TestVendorsCooldowns(t *testing.T) {
 		after(time.Second)
 		g.tell("long", report{Event: "refused", Model: "m", RetryAfterSeconds: 600})
 		g.tell("last word", report{Event: "refused", Model: "n", Reason: string(fleet.ReasonOutOfCredits)}, report{Event: "end"})
-		assert.Equal(t, []string{"m", "n"}, cooling())
+		assert.Equal(t, []string{"", "m", "n"}, cooling(), "with no credit and no list of models, the agent cools too")
 
 		g.tell("early", answer("m"))
-		assert.Equal(t, []string{"m", "n"}, cooling(), "that call began before the refusal")
+		assert.Equal(t, []string{"", "m", "n"}, cooling(), "that call began before the refusal")
 		g.tell("later", call("m"), answer("m"))
-		assert.Equal(t, []string{"n"}, cooling())
+		assert.Equal(t, []string{"", "n"}, cooling())
 		assert.NotContains(t, g.Member("a").ModelLadders, "m")
+		g.tell("topped up", call("n"), answer("n"))
+		assert.Empty(t, cooling())
 	})
 }
 
