@@ -13,17 +13,17 @@ type overviewQuery struct {
 	Keep   string `query:"keep" doc:"An agent to have besides."`
 }
 
-type overviewReply struct {
+type overview struct {
 	page.Overview
 	CanWrite bool         `json:"can_write" doc:"Whether this caller may change anything."`
 	Monitor  monitorState `json:"monitor"`
 }
 
-func (s *Server) getOverview(ctx context.Context, in *overviewQuery) (overviewReply, error) {
+func (s *Server) getOverview(ctx context.Context, in *overviewQuery) (overview, error) {
 	o, err := s.overview.get(ctx, func(ctx context.Context) (page.Overview, error) { return page.ReadOverview(ctx, s.db) })
 	if err == nil {
 		o, err = o.Narrow(page.AgentFilter(*in))
 	}
 	canWrite, _ := ctx.Value(canWriteKey{}).(bool)
-	return overviewReply{o, canWrite, s.passes.state()}, err
+	return overview{o, canWrite, s.passes.state()}, err
 }
