@@ -143,6 +143,8 @@ func (s *soak) crashAndRecover(ctx context.Context, task string) {
 		},
 		func() error { return writer.Beat(ctx) },
 		func() error { return errorOf(failover.NewOperator(s.db).ClearCooldowns(ctx, primary, failover.All)) },
+		func() error { return errorOf(failover.NewOperator(s.db).SwitchRole(ctx, primary, standby)) },
+		func() error { return errorOf(failover.NewOperator(s.db).SwitchRole(ctx, primary, primary)) },
 		func() error { return errorOf(doomed.Claim(ctx, heartbeat.WithClaimID(task+"-1"))) },
 		func() error { return writer.ReportExit(ctx, heartbeat.Exit{Detail: "crashed"}) },
 		func() (err error) {
@@ -150,8 +152,6 @@ func (s *soak) crashAndRecover(ctx context.Context, task string) {
 			return err
 		},
 		func() error { return held.Complete(ctx, "done") },
-		func() error { return errorOf(failover.NewOperator(s.db).SwitchRole(ctx, primary, standby)) },
-		func() error { return errorOf(failover.NewOperator(s.db).SwitchRole(ctx, primary, primary)) },
 	} {
 		patiently(s.t, step)
 	}
