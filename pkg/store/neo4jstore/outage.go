@@ -41,7 +41,7 @@ func (s *store) LastOutage(ctx context.Context, agents []string) (driver.Outage,
 	current := driver.Outage{Refusal: s.probe(ctx, agents)}
 	if current.Refusal != nil {
 		s.refusedAt.Store(new(time.Now()))
-		return current, nil
+		return current, nil //nolint:nilerr // the refusal is the answer
 	}
 	restartedAt, err := s.restartedAt(ctx, stored)
 	if err != nil {
