@@ -59,6 +59,7 @@ if [[ $packages ]]; then go list -race -export -test -deps "$packages" >/dev/nul
 # -p 3, because a package that waits for its turn on Neo4j uses no core.
 go test -race -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"
 
-if [[ -f bench/go.mod ]]; then
+if [[ $packages ]]; then
+	go test -count=1 -run TestRefusalsAreCheap ./internal/server
 	go -C bench vet ./...
 fi

@@ -1,3 +1,5 @@
+//go:build !race
+
 package server
 
 import (
@@ -49,6 +51,7 @@ func allocated(handler http.Handler, line, body string) (*httptest.ResponseRecor
 	return response, (after.TotalAlloc - before.TotalAlloc) >> 20
 }
 
+// The race detector changes what is allocated, so scripts/test.sh runs this without it.
 func TestRefusalsAreCheapOnEveryRoute(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it sends 8 MiB to each route many times")

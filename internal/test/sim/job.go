@@ -84,8 +84,11 @@ func (w *world) handler(p *process) heartbeat.Handler {
 		w.toldClaimed(c)
 		w.mu.Unlock()
 		w.declare(ctx, j, c)
-		if r.hung && j.movesOn {
-			_ = w.advance(ctx, c, heartbeat.Progress{Step: "the next"}) // the referee knows if this is lost
+		// A step that the store never hears of ends no declared silence.
+		for r.hung && j.movesOn && errors.Is(w.advance(ctx, c, heartbeat.Progress{Step: "the next"}), fleet.ErrUnavailable) {
+			if p.isGone() || !loop.Sleep(ctx, usualStride) {
+				break
+			}
 		}
 		if r.hung {
 			select {

@@ -108,6 +108,7 @@ func simulate(t *testing.T, s setting, script func(*world)) (result Result) {
 		w.locked(func() { result = w.Result })
 		cancel()
 		w.running.Wait()
+		time.Sleep(time.Minute) // for handlers that a worker has left behind
 	})
 	return result
 }
