@@ -52,12 +52,15 @@ for argument in "$@"; do
 	if [[ $argument == ./* ]]; then packages=; fi
 done
 
+# SQLite is translated C, which the race detector makes five times slower, and which is not ours to test.
+race=(-race '-gcflags=modernc.org/...=-race=false -d=checkptr=0')
+
 # Compiling beside the first tests would starve the server just when it is coldest.
-if [[ $packages ]]; then go list -race -export -test -deps "$packages" >/dev/null; fi
+if [[ $packages ]]; then go list "${race[@]}" -export -test -deps "$packages" >/dev/null; fi
 
 # -count=1, because Go's test cache cannot see changes in programs that tests build.
 # -p 3, because a package that waits for its turn on Neo4j uses no core.
-go test -race -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"
+go test "${race[@]}" -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"
 
 if [[ $packages ]]; then
 	go test -count=1 -run TestRefusalsAreCheap ./internal/server
