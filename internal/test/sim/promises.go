@@ -71,6 +71,9 @@ func (w *world) graceEnd(start time.Time, limit time.Duration) time.Time {
 
 // sawPass holds a pass that succeeded to promise 5.
 func (w *world) sawPass(at time.Time) {
+	if at.Before(w.holdEnded) { // it read the fleet during the hold
+		return
+	}
 	if !w.holdFrom.IsZero() {
 		if at.After(w.graceEnd(w.holdFrom, w.policy.MassFailureHold).Add(2 * w.pace)) {
 			w.broke(5, "the hold has outlasted its bound")

@@ -24,6 +24,7 @@ type referee struct {
 	gaps       []time.Time // when each blind gap was found
 	monitorHit bool
 	holdFrom   time.Time // zero outside a hold
+	holdEnded  time.Time
 }
 
 // absence is an outage of the store, or a sleep of the host.
@@ -218,6 +219,6 @@ func (w *world) sawEvent(e driver.Props) {
 	case e["change"] == string(fleet.Opened):
 		w.holdFrom = at
 	case e["change"] == string(fleet.Resolved):
-		w.holdFrom = time.Time{}
+		w.holdFrom, w.holdEnded = time.Time{}, time.Now()
 	}
 }
