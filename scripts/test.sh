@@ -53,7 +53,8 @@ for argument in "$@"; do
 done
 
 # SQLite is translated C, which the race detector makes five times slower, and which is not ours to test.
-race=(-race '-gcflags=modernc.org/...=-race=false -d=checkptr=0')
+# Its driver has to stay in: the linker may take sync.Map's generic code from there, and the detector would miss its ordering.
+race=(-race '-gcflags=modernc.org/'{sqlite/lib,libc}'=-race=false -d=checkptr=0')
 
 # Compiling beside the first tests would starve the server just when it is coldest.
 if [[ $packages ]]; then go list "${race[@]}" -export -test -deps "$packages" >/dev/null; fi
