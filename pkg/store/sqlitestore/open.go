@@ -1,7 +1,7 @@
 // Package sqlitestore keeps a fleet in one SQLite file, with no server and no cgo.
 //
 // Any number of processes on one machine can share the file, if they share its
-// folder. A file on a network file system, with several hard links, or mounted by
+// folder. A file on a shared file system, with several hard links, or mounted by
 // itself is refused. The first write creates it. A write is on disk before it is
 // acknowledged. The machine's clock is the store's time.
 package sqlitestore

@@ -22,8 +22,8 @@ func (s *store) checkPlace(p *pool) error {
 		return refuse("the file is mounted without its folder, so each side would keep a journal of its own").
 			WithHint("Mount the folder that holds it.")
 	case on.network != "":
-		return refuse("it is on a network file system (%s), where machines cannot share its journal", on.network).
-			WithHint("Move it to a local disk, or use Neo4j for a fleet on several machines.")
+		return refuse("it is on a file system that machines share (%s), and they cannot share its journal", on.network).
+			WithHint("Move it to a local disk, or with Docker Desktop to a named volume. Use Neo4j for several machines.")
 	case names > 1:
 		return refuse("the file has %d hard links, and each name would keep a journal of its own", names).
 			WithHint("Delete the others, which `find / -xdev -samefile FILE` lists. A symbolic link is safe.")

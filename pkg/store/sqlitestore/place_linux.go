@@ -11,11 +11,14 @@ func mountOf(path string) mount {
 	return mountIn(string(table), path)
 }
 
-// networkSystems leaves out 9p and virtiofs, by which a sandbox reaches a disk of its own machine.
 var networkSystems = []string{
 	"nfs", "nfs4", "cifs", "smb3", "afs", "ceph", "lustre", "gpfs", "beegfs", "gfs2", "ocfs2",
 	"fuse.sshfs", "fuse.glusterfs", "fuse.ceph-fuse", "fuse.juicefs", "fuse.rclone", "fuse.s3fs", "fuse.gcsfuse",
 }
+
+// hostShares carry a host's folder into a virtual machine, as Docker Desktop's bind mounts do. Locks do not cross them.
+// A sandbox may have one as its root, which nothing outside opens.
+var hostShares = []string{"9p", "virtiofs", "fakeowner", "fuse.grpcfuse", "vboxsf", "fuse.vmhgfs-fuse", "prl_fs"}
 
 var unescapeMountPoint = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 
@@ -34,7 +37,8 @@ func mountIn(table, path string) (found mount) {
 			continue
 		}
 		deepest, found = len(point), mount{onFile: point == path}
-		if system, _, _ := strings.Cut(after, " "); slices.Contains(networkSystems, system) {
+		system, _, _ := strings.Cut(after, " ")
+		if slices.Contains(networkSystems, system) || point != "" && slices.Contains(hostShares, system) {
 			found.network = system
 		}
 	}
