@@ -22,7 +22,10 @@ func Spells(s *Snapshot) (steps []*records.Tx) {
 		}
 	}
 	for _, m := range s.judged {
-		note(m.Agent, spellOf(m))
+		// A worker's first poll can land before its first beat, and that moment is no death.
+		if starting := m.Infra.Unproven && m.Infra.State != health.Healthy && m.Agent.SpellLog == ""; !starting {
+			note(m.Agent, spellOf(m))
+		}
 	}
 	for i := range s.Agents {
 		if agent := &s.Agents[i]; agent.Mode() == fleet.Retired && agent.SpellLog != "" {

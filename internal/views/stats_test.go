@@ -88,6 +88,8 @@ func TestAnAgentsPastIsWhatTheMonitorsFound(t *testing.T) {
 			fleettest.Must(monitor.Pass(f.Ctx))
 			f.Store.Advance(then)
 		}
+		f.NothingFor("a")
+		pass(time.Second) // between its first poll and its first beat
 		writer := f.Up("a")
 		pass(time.Minute)
 		f.OK(writer.ReportExit(f.Ctx, heartbeat.Exit{Detail: "was killed"}))
