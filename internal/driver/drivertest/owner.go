@@ -41,13 +41,17 @@ func commitAsOwner(f *fixture) {
 	assert.Equal(f, task, f.get(driver.Task, "t"))
 	assert.Equal(f, agent, f.get(driver.Agent, "a"))
 
-	f.commit(asOwner("t", "a", driver.Props{"n": int64(1), "at": earlier.In(time.FixedZone("", 3600)), "absent": nil}, set)...)
+	guarded = asOwner("t", "a", driver.Props{"n": int64(1), "at": earlier.In(time.FixedZone("", 3600)), "absent": nil}, set)
+	guarded[1].Facts = driver.Props{"ladder": "high", "absent": nil}
+	f.commit(guarded...)
 	task, agent = f.get(driver.Task, "t"), f.get(driver.Agent, "a")
 	assert.Equal(f, []any{int64(2), nil, nil}, []any{task["n"], task["old"], agent["ladder"]})
 	assert.Equal(f, []time.Time{noon, noon, noon},
 		[]time.Time{f.time(task["one"]), f.time(task["two"]), f.time(agent[driver.LastHeartbeat])})
 
-	require.NoError(f, f.try(asOwner("t", "gone", nil, driver.Props{"n": int64(3)})...), "its agent may be missing")
+	guarded = asOwner("t", "gone", nil, driver.Props{"n": int64(3)})
+	guarded[1].Facts = driver.Props{"ladder": "high"}
+	require.NoError(f, f.try(guarded...), "its agent may be missing")
 	assert.Equal(f, int64(3), f.get(driver.Task, "t")["n"])
 	assert.Nil(f, f.get(driver.Agent, "gone"))
 }

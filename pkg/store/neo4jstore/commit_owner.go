@@ -13,7 +13,9 @@ var ownerStatement = `
 MATCH (t:Task {id: $p.task}) USING INDEX SEEK t:Task(id) ` + lock("t") + `
 WITH collect(t) AS tasks
 CALL { MATCH (a:Agent {name: $p.agent}) USING INDEX SEEK a:Agent(name) ` + lock("a") + ` RETURN collect(a) AS agents }
-WITH agents, ` + clock + ` AS now, [n IN tasks WHERE all(f IN $p.facts WHERE ` + factHolds + `)] AS held
+WITH agents, ` + clock + ` AS now,
+  CASE WHEN size(agents) = 0 OR all(f IN $p.agent_facts WHERE any(n IN agents WHERE ` + factHolds + `))
+    THEN [n IN tasks WHERE all(f IN $p.facts WHERE ` + factHolds + `)] ELSE [] END AS held
 FOREACH (t IN held |
   SET t += $p.set
   FOREACH (name IN $p.stamp | SET t[name] = now)
@@ -31,11 +33,11 @@ func ownerParams(commit driver.Commit) params {
 		return c.Kind == kind && c.Expect == expect && !c.Delete && c.LinkTo == ""
 	}
 	if !plain(task, driver.Task, driver.Exists) || !plain(agent, driver.Agent, driver.IfExists) ||
-		len(agent.Facts) > 0 || agent.Unlink || !slices.Equal(agent.Stamp, []string{driver.LastHeartbeat}) {
+		agent.Unlink || !slices.Equal(agent.Stamp, []string{driver.LastHeartbeat}) {
 		return nil
 	}
 	return params{
 		"task": task.Key, "facts": factsParam(task.Facts), "set": toParams(task.Set), "stamp": task.Stamp, "unlink": task.Unlink,
-		"agent": agent.Key, "agent_set": toParams(agent.Set),
+		"agent": agent.Key, "agent_facts": factsParam(agent.Facts), "agent_set": toParams(agent.Set),
 	}
 }
