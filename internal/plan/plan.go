@@ -50,6 +50,7 @@ type planner struct {
 	// lostWork has the instances from which this plan takes a task as hung.
 	lostWork map[string]bool
 
+	draft records.Tx // reused, since nearly every step finds nothing to do
 	steps []*records.Tx
 }
 
@@ -96,9 +97,9 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 }
 
 func (p *planner) step(decide func(*records.Tx)) {
-	tx := records.NewTx(p.View)
-	decide(tx)
-	if !tx.Empty() {
-		p.steps = append(p.steps, tx)
+	p.draft = *records.NewTx(p.View)
+	decide(&p.draft)
+	if !p.draft.Empty() {
+		p.steps = append(p.steps, new(p.draft))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -90,13 +91,20 @@ func (t *tx) records(query string, args ...any) ([]driver.Record, error) {
 		return nil, err
 	}
 	var found []driver.Record
+	var source strings.Reader
+	decoder := json.NewDecoder(&source) // one for all rows, which keeps its buffer
+	decoder.UseNumber()
 	for rows.Next() {
-		var key string
-		var text sql.RawBytes
-		if err := rows.Scan(&key, &text); err != nil {
+		var record driver.Record
+		var text string
+		if err = rows.Scan(&record.Key, &text); err == nil {
+			source.Reset(text)
+			record.Props, err = decodeProps(decoder)
+		}
+		if err != nil {
 			return nil, errors.Join(err, rows.Close())
 		}
-		found = append(found, driver.Record{Key: key, Props: decodeProps(text)})
+		found = append(found, record)
 	}
 	return found, rows.Err()
 }
@@ -156,11 +164,10 @@ func toJSON(value any) string {
 }
 
 // decodeProps keeps whole numbers whole. The table's CHECK guarantees an object.
-func decodeProps(text []byte) driver.Props {
-	props := driver.Props{}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	_ = decoder.Decode(&props)
+func decodeProps(decoder *json.Decoder) (driver.Props, error) {
+	var object any // a typed map would be filled by reflection, which is slower
+	err := decoder.Decode(&object)
+	props, _ := object.(map[string]any)
 	for name, value := range props {
 		if number, ok := value.(json.Number); ok {
 			if whole, err := number.Int64(); err == nil {
@@ -170,5 +177,5 @@ func decodeProps(text []byte) driver.Props {
 			}
 		}
 	}
-	return props
+	return props, err
 }
