@@ -120,6 +120,9 @@ func (tx *Tx) putTally(id string, samples []Sample) Span {
 		packed[s.Agent] = append(packed[s.Agent], [3]int64{s.End, s.Length, int64(s.result)})
 		sums.add(s, roughly(s.Length))
 	}
+	for _, sum := range sums {
+		sum.Sort()
+	}
 	tx.Put(&Tally{Key: span.SamplesKey(), Packed: packed})
 	tx.Put(&Tally{Key: span.SumsKey(), Sums: sums})
 	return span

@@ -1,6 +1,10 @@
 package records
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // Sample is what statistics need of an attempt. Its times are in milliseconds.
 type Sample struct {
@@ -37,16 +41,31 @@ type Sums map[string]*Sum
 
 // Sum sums up samples. The json tags are the stored format.
 type Sum struct {
-	Completed int           `json:"completed,omitzero"`
-	Failures  int           `json:"failures,omitzero"`
-	Timeouts  int           `json:"timeouts,omitzero"`
-	Longest   int64         `json:"longest"`
-	Lengths   map[int64]int `json:"lengths"` // how many there are of each
+	Completed int   `json:"completed,omitzero"`
+	Failures  int   `json:"failures,omitzero"`
+	Timeouts  int   `json:"timeouts,omitzero"`
+	Longest   int64 `json:"longest"`
+	// Lengths pairs a length with how many there are. As a map it would take three times as long to read.
+	Lengths [][2]int64 `json:"lengths"`
+}
+
+// Sort leaves each length once, shortest first.
+func (s *Sum) Sort() {
+	slices.SortFunc(s.Lengths, func(a, b [2]int64) int { return cmp.Compare(a[0], b[0]) })
+	distinct := s.Lengths[:0]
+	for _, pair := range s.Lengths {
+		if last := len(distinct) - 1; last >= 0 && distinct[last][0] == pair[0] {
+			distinct[last][1] += pair[1]
+		} else {
+			distinct = append(distinct, pair)
+		}
+	}
+	s.Lengths = distinct
 }
 
 func (s Sums) of(agent string) *Sum {
 	if s[agent] == nil {
-		s[agent] = &Sum{Lengths: map[int64]int{}}
+		s[agent] = &Sum{}
 	}
 	return s[agent]
 }
@@ -62,7 +81,7 @@ func (s Sums) add(sample Sample, length int64) {
 		sum.Failures++
 	}
 	sum.Longest = max(sum.Longest, sample.Length)
-	sum.Lengths[length]++
+	sum.Lengths = append(sum.Lengths, [2]int64{length, 1})
 }
 
 // AddSince adds the samples that ended from a time on.
@@ -82,9 +101,7 @@ func (s Sums) Merge(others Sums) {
 		sum.Failures += other.Failures
 		sum.Timeouts += other.Timeouts
 		sum.Longest = max(sum.Longest, other.Longest)
-		for length, count := range other.Lengths {
-			sum.Lengths[length] += count
-		}
+		sum.Lengths = append(sum.Lengths, other.Lengths...)
 	}
 }
 

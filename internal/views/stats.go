@@ -3,7 +3,6 @@ package views
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -74,12 +73,12 @@ func (s AgentStats) trouble() float64 {
 func statsOf(sum *records.Sum) AgentStats {
 	s := AgentStats{Completed: sum.Completed, Failures: sum.Failures, Timeouts: sum.Timeouts}
 	s.Runs = s.Completed + s.Failures + s.Timeouts
-	lengths := slices.Sorted(maps.Keys(sum.Lengths))
+	sum.Sort()
 	percentile := func(p float64) float64 {
-		rank := int(math.Ceil(p * float64(s.Runs) / 100))
-		for _, length := range lengths {
-			if rank -= sum.Lengths[length]; rank <= 0 {
-				return float64(min(length, sum.Longest)) / 1000
+		rank := int64(math.Ceil(p * float64(s.Runs) / 100))
+		for _, pair := range sum.Lengths {
+			if rank -= pair[1]; rank <= 0 {
+				return float64(min(pair[0], sum.Longest)) / 1000
 			}
 		}
 		return 0
