@@ -12,6 +12,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/views"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // listProfiler profiles every read that has an order.
@@ -52,6 +54,22 @@ func TestAListsFirstPageNeedsNoScanAndNoSort(t *testing.T) {
 	require.Len(t, p.found, 9)
 	for name, found := range p.found {
 		assert.NotRegexp(t, "Scan|Sort|Top", fmt.Sprint(found.operators), name)
+		assert.Less(t, found.hits, int64(history/10), name)
+	}
+}
+
+func TestARunsCompletionDoesNotReadItsProjectsHistory(t *testing.T) {
+	server := neo4jtest.Open(t)
+	p := listProfiler{profiler{newStore(server.Driver(), ""), t, map[string]profile{}}}
+	require.NoError(t, p.SetUp(t.Context(), nil))
+	const history = 3000
+	server.Query(t, `UNWIND range(1, $n) AS i CREATE (:Task {id: 't' + i, status: 'completed', project: 'p', claimed_by: 'a',
+		lubdub_run: true, lubdub_order: i, lubdub_ended_at: datetime() - duration('PT1H')})`, params{"n": history})
+
+	_, err := heartbeat.NewAgent(records.Wrap(p), "a").CompleteRun(t.Context(), "p", fleet.Completed)
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, len(p.found), 2, "it looks for an unfinished run, and for the last that ended")
+	for name, found := range p.found {
 		assert.Less(t, found.hits, int64(history/10), name)
 	}
 }
