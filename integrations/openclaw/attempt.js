@@ -19,6 +19,7 @@ import { messageOf, pause, Refused, segment } from "./sidecar.js";
 
 /** OpenClaw sits out any retry time. Beyond this, the task is better off with another model or agent. */
 const longestRetrySeconds = 60;
+const replyWasCut = "OpenClaw cut its reply to 4,096 characters and streamed none; ask for less, or use a model that streams";
 
 export class Attempt {
   /** @type {Outcome | undefined} what to store because this plugin has cut the run short */
@@ -123,6 +124,7 @@ export class Attempt {
    * @returns {Outcome}
    */
   #outcomeOf(ending) {
+    if (ending.outcome === "ok" && ending.reply === undefined) return { verb: "fail", error: replyWasCut, permanent: true };
     if (ending.outcome === "ok") return { verb: "complete", result: ending.reply, model: this.#model };
     if (this.#cutShort) return this.#cutShort;
     const endedByShutdown = this.#gateway.isDraining() && !this.#turn.abortedFor && !ending.refusal;

@@ -17,7 +17,7 @@ import { modelName, refusalIn } from "./refusal.js";
  * @property {"ok" | "error" | "aborted"} outcome
  * @property {string} [error]
  * @property {Refusal} [refusal]
- * @property {string} [reply]
+ * @property {string} [reply] missing if only its start is known
  * @property {boolean} [yielded] another run will carry on, once its sub-agents have answered
  */
 
@@ -235,5 +235,6 @@ function ownTimeout(args) {
  * @param {string} streamed
  */
 function wholeReply(final, streamed) {
-  return final.endsWith("…") && streamed.length > final.length ? streamed.trim() : final;
+  if (final.length < 4000 || !final.endsWith("…")) return final; // white space before the cut is dropped too
+  return streamed.length >= final.length ? streamed.trim() : undefined;
 }

@@ -35,6 +35,14 @@ describe("a task", { concurrency: true }, () => {
     assert.deepEqual([sidecar.reports[0].task, sidecar.reports[0].token], ["a/b", 1]);
   });
 
+  test("is not completed with a reply that was cut", async (t) => {
+    const { emit, run, stored } = await startTask(t);
+    emit(run, started, answered(`${"x".repeat(4095)}…`));
+    const { error, permanent } = await stored("fail");
+    assert.match(error, /cut its reply/);
+    assert.equal(permanent, true);
+  });
+
   test("that yields to sub-agents has the reply of the run that carries on", async (t) => {
     const { emit, run, stored } = await startTask(t);
     emit(run, started, ["lifecycle", { phase: "end", yielded: true, terminalReply: { text: "One moment." } }]);
