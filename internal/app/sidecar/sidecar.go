@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,9 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 2
 	}
 	cli.Conceal(s.log)
+	if !c.monitor && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25) // at 100, a heap of 1 MB is let grow to 4
+	}
 	defer s.closeStore()
 	if len(c.command) > 0 {
 		return s.wrap(proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
