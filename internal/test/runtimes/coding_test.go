@@ -84,6 +84,17 @@ func (c coder) await(activity failover.Activity, text string) (main failover.Age
 	return main
 }
 
+// loopUntilTold starts a loop, and lets it be aborted only once a monitor has told of it, however busy the machine is.
+func (c coder) loopUntilTold(start func()) {
+	const patient = `
+policy: {beat_interval: 500ms, functional_threshold: 2s, breaker_pause: 500ms, max_attempts: 1}
+agents: {main: {loop_warn: 3, loop_abort: never}}`
+	c.OK("lubdub", "apply", c.Write("patient.yaml", patient))
+	start()
+	programtest.Until(c.t, "TURN_LOOPING", func() bool { return strings.Contains(c.OK("lubdub", "events"), "TURN_LOOPING") })
+	c.OK("lubdub", "apply", "fleet.yaml")
+}
+
 // keep saves a file of the rig's under -record, without the paths of this run and the CLI's inventory.
 func (c coder) keep(file, name string) {
 	if !*record {
@@ -125,9 +136,8 @@ func TestACodingAgentsQuietToolIsNoHang(t *testing.T) {
 func TestACodingAgentsLoopIsEnded(t *testing.T) {
 	eachCoder(t, func(t *testing.T, c coder) {
 		c.add(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
-		c.work("main")
+		c.loopUntilTold(func() { c.work("main") })
 		assert.Contains(t, c.ended().ErrorMessage, "repeated the same calls")
-		assert.Contains(t, c.OK("lubdub", "events"), "TURN_LOOPING")
 		c.keep("main", "loop")
 	})
 }

@@ -54,11 +54,13 @@ func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
 func TestAnInteractiveSessionsLoopIsShownAndStopped(t *testing.T) {
 	t.Parallel()
 	c := newCoder(t, "claude")
-	session := c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
+	var session *programtest.Process
+	c.loopUntilTold(func() {
+		session = c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
+	})
 	programtest.Until(t, "the turn to be aborted", func() bool {
 		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"aborted"`)
 	})
-	assert.Contains(t, c.OK("lubdub", "events"), "TURN_LOOPING")
 	session.Await("repeated")
 	assert.True(t, session.Running())
 }

@@ -63,9 +63,8 @@ func TestALangGraphAgentAnswersAfterAQuietTool(t *testing.T) {
 func TestALangGraphAgentsLoopIsEnded(t *testing.T) {
 	c := newPythonRig(t)
 	c.add(fakemodel.Script{Command: "echo again", Loop: true, Delay: 200 * time.Millisecond})
-	c.langGraph("main")
+	c.loopUntilTold(func() { c.langGraph("main") })
 	assert.Contains(t, c.ended().ErrorMessage, "repeated the same calls")
-	assert.Contains(t, c.OK("lubdub", "events"), "TURN_LOOPING")
 }
 
 func (c coder) cooldown() (cooldown fleet.Cooldown) {

@@ -1,6 +1,7 @@
 package runtimes_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,11 +21,17 @@ import (
 
 // The guide's limits, and what the scenes need beyond them.
 const openClawFleet = `
-policy: {beat_interval: 3s, functional_threshold: 10s, stuck_warn: 20s, stuck_dead: 30s, failback_after: 1s}
+policy: {beat_interval: 3s, breaker_pause: 3s, functional_threshold: 10s, stuck_warn: 20s, failback_after: 1s, %s}
 agents:
   main: {tool_expect: 5s}
-  ops: {loop_warn: 3, loop_abort: 6}
-  writer: {models: {medium: [fake/m1, fake/m2]}`
+  ops: {loop_warn: 3}
+  writer: {models: {medium: [fake/m1, fake/m2]}, %s}`
+
+// A scene ends work only once it has seen what it came for, which a busy machine may take any time to show.
+const (
+	endNothing = "loop_abort: never"
+	endSoon    = "stuck_dead: 30s, loop_abort: 12"
+)
 
 // A gateway takes half a minute to start, so one plays all the scenes.
 func TestOpenClaw(t *testing.T) {
@@ -50,8 +57,8 @@ func TestOpenClaw(t *testing.T) {
 	assert.NotContains(t, s.sidecar.Stdout()+s.sidecar.Stderr(), "was not understood")
 }
 
-func (s *stage) apply(forWriter string) {
-	s.rig.OK("lubdub", "apply", s.rig.Write("fleet.yaml", openClawFleet+forWriter+"}"))
+func (s *stage) apply(ending, forWriter string) {
+	s.rig.OK("lubdub", "apply", s.rig.Write("fleet.yaml", fmt.Sprintf(openClawFleet, ending, forWriter)))
 }
 
 func idleGateway(s *stage) {
@@ -79,7 +86,7 @@ func normalTurn(s *stage) {
 }
 
 func threeHangs(s *stage) {
-	s.apply(", model_expect: 5s")
+	s.apply(endNothing, "model_expect: 5s")
 	s.rig.Model.On("in the foreground", fakemodel.Script{Command: "sleep 100"})
 	drill := s.rig.Start("sh", "-c", "exec "+s.guide("openclaw agent"))
 	hungCall := s.chat("writer", "hang", fakemodel.Script{Hang: true})
@@ -96,6 +103,8 @@ func threeHangs(s *stage) {
 	s.shows("ops stuck looping: .*repeats")
 	s.awaitEvent(fleet.CodeTurnStuck, "writer", "fake/m1")
 	s.awaitEvent(fleet.CodeTurnLooping, "ops", "repeats")
+	s.awaitEvent(fleet.CodeTurnStuck, "main", "in the tool exec")
+	s.apply(endSoon, "model_expect: 5s")
 	for _, agent := range []string{"main", "writer", "ops"} {
 		s.awaitEvent(fleet.CodeTurnAborted, agent, "")
 	}
@@ -107,7 +116,7 @@ func threeHangs(s *stage) {
 	s.awaitIdle("main", "ops", "writer")
 	s.awaitEvent(fleet.CodeTurnStuck, "main", "has advanced or ended")
 	s.printsAsInTheGuide("TURN_ABORTED", "lubdub", "events")
-	s.apply("")
+	s.apply(endNothing, "")
 }
 
 func rateLimit(s *stage) {
@@ -165,6 +174,7 @@ func frozenGateway(s *stage) {
 	s.add("interrupted", "writer", once)
 	s.shows("writer healthy working: .*in the tool exec")
 	frozen := s.pid()
+	s.apply(endSoon, "")
 	require.NoError(s, syscall.Kill(frozen, syscall.SIGSTOP))
 	s.shows("added (stuck|dead) ")
 	s.shows("writer (stuck|dead) ")
