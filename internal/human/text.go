@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Tidy trims and lowers a word that a person typed.
@@ -42,6 +43,9 @@ func Quote(name string) string {
 // Line makes users' text safe on one line of a terminal: whatever could move
 // the cursor or reorder the line is shown as an escape.
 func Line(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, movesText) {
+		return text
+	}
 	var line strings.Builder
 	for _, r := range text {
 		if movesText(r) {
