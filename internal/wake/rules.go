@@ -82,26 +82,28 @@ type pace struct {
 }
 
 const (
-	quickestVersioned = 80 * time.Millisecond
-	quickest          = 140 * time.Millisecond
-	slowest           = 2 * time.Second
-	// perProcess holds a fleet to 100 looks a second, so some process soon sees a task in the pool.
-	perProcess = 10 * time.Millisecond
+	// perProcess is what each idle process adds to the period. So the fleet's looks a second level off as it
+	// grows, and some process still soon sees a task in the pool.
+	perProcess          = 20 * time.Millisecond
+	perProcessVersioned = 10 * time.Millisecond
+	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
+	headStart = 6
+	slowest   = 2 * time.Second
 	// restPerLook backs off from a store that is slow to answer.
 	restPerLook = 4
 )
 
 func (p pace) period(want Want) time.Duration {
-	floor := quickest
+	step := perProcess
 	if p.versioned {
-		floor = quickestVersioned
+		step = perProcessVersioned
 	}
 	switch {
 	case want.Every > 0:
 		return want.Every
 	case p.behind:
-		return floor
+		return headStart * step
 	default:
-		return min(max(floor, time.Duration(p.crowd)*perProcess, restPerLook*p.took), slowest)
+		return min(max(time.Duration(headStart+max(p.crowd, 1))*step, restPerLook*p.took), slowest)
 	}
 }

@@ -139,13 +139,13 @@ func TestTheWaitersOfAProcessShareOneLook(t *testing.T) {
 	})
 }
 
-func TestAFleetsLooksDoNotGrowWithIt(t *testing.T) {
-	for _, processes := range []int{30, 120} {
+func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
+	for processes, looksASecond := range map[int]int{30: 42, 120: 60} {
 		own := func(f *fleettest.Fleet) *fleet.DB { return records.Wrap(f.Store) }
 		idleFleet(t, processes, own, func(f *fleettest.Fleet, claimed <-chan string) {
 			for range 2 { // into the census's second window
 				time.Sleep(time.Minute)
-				assert.InDelta(f, 100*60, f.Store.Calls().Loads, 1500, "%d processes", processes)
+				assert.InDelta(f, looksASecond*60, f.Store.Calls().Loads, 600, "%d processes", processes)
 			}
 			f.Add("t")
 			time.Sleep(200 * time.Millisecond)
