@@ -34,9 +34,6 @@ func shownInGuide(t *testing.T, start string) *regexp.Regexp {
 }
 
 func TestTheGoGuide(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a hang and a loop")
-	}
 	t.Parallel()
 	program := filepath.Join(t.TempDir(), "helper")
 	programtest.New(t).OK("go", "build", "-C", example("go-turns"), "-buildvcs=false", "-o", program)

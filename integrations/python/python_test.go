@@ -27,9 +27,6 @@ type rig struct {
 }
 
 func newRig(t *testing.T) rig {
-	if testing.Short() {
-		t.Skip("it runs real programs")
-	}
 	t.Parallel()
 	programtest.Need(t, "python3", "-c", "int | str")
 	source := filepath.Join(programtest.Root(), "integrations/python/src")

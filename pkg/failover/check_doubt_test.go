@@ -94,9 +94,6 @@ func holdLock(t *testing.T, s storetest.Store) (release func()) {
 }
 
 func TestEveryProgramSaysThatALockIsHeld(t *testing.T) {
-	if testing.Short() {
-		t.Skip("each program waits for the lock")
-	}
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
 		db, sh := s.Open(t), programtest.New(t, s.Env()...)
 		f := fleettest.New(t, db)

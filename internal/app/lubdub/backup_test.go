@@ -70,9 +70,6 @@ func TestTheOldHeartbeatsOfABackupConvictNobody(t *testing.T) {
 }
 
 func TestBackupAndRestoreAfterACrash(t *testing.T) {
-	if testing.Short() {
-		t.Skip("this runs many programs")
-	}
 	overwrite := func(from int64, size int) func(string) error {
 		return func(path string) error {
 			data := fleettest.Must(os.ReadFile(path))

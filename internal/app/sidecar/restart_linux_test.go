@@ -15,9 +15,6 @@ import (
 )
 
 func TestAHungChildIsEndedWholeAndStartedAgain(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for a real hang")
-	}
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		sh.OK("lubdub", "apply", sh.Write("fleet.yaml",

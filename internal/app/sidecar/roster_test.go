@@ -10,9 +10,6 @@ import (
 )
 
 func TestTheRosterFollowsAGatewayThatStartsWithABadFile(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for the file to be read again")
-	}
 	t.Parallel()
 	sh := programtest.New(t)
 	awaitFleet := func(want string) {

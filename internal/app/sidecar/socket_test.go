@@ -106,9 +106,6 @@ func TestOnlyADeadSocketIsReplaced(t *testing.T) {
 }
 
 func TestAFreezeCountsAgainstNoTurn(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it freezes a sidecar for 10 s")
-	}
 	t.Parallel()
 	sh, path := programtest.New(t), socketPath(t)
 	sh.OK("lubdub", "apply", sh.Write("fleet.yaml",

@@ -47,9 +47,6 @@ mv "$1.$$" "$1"`
 
 func released(t *testing.T, program string) string {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("this builds and runs the released programs")
-	}
 	if exec.Command("git", "-C", programtest.Root(), "cat-file", "-e", release).Run() != nil {
 		t.Skip("this checkout lacks the history that has the release")
 	}

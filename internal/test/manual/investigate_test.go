@@ -12,9 +12,6 @@ import (
 )
 
 func TestTheGuideToAnAlertPrintsWhatItShows(t *testing.T) {
-	if testing.Short() {
-		t.Skip("a task has to use up its attempts")
-	}
 	t.Parallel()
 	const page = "docs/guides/investigate.md"
 	script, shown := programtest.Session(t, page)

@@ -58,9 +58,12 @@ var build = sync.OnceValues(func() (string, error) {
 	return bin, nil
 })
 
-// Bin returns the folder that has the built programs.
+// Bin returns the folder that has the built programs. Under -short it skips the test.
 func Bin(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it runs the programs")
+	}
 	bin, err := build()
 	require.NoError(t, err, bin)
 	return bin

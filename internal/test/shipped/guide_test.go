@@ -14,9 +14,6 @@ import (
 )
 
 func TestTheDeployGuidePrintsWhatItShows(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for three gates")
-	}
 	t.Parallel()
 	need(t, "openssl")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -54,6 +54,9 @@ func TestFaultsInMemory(t *testing.T) {
 }
 
 func TestFaultsOnSQLite(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the same stories run in memory")
+	}
 	eachStory(t, "", func(t *testing.T, story *sim.Story) { playOn(t, storetest.SQLite(t), story) })
 }
 

@@ -52,9 +52,6 @@ mount --bind host/fleet.db alone/fleet.db; lubdub --db alone/fleet.db claim b`)
 }
 
 func TestAFullDiskConvictsNobody(t *testing.T) {
-	if testing.Short() {
-		t.Skip("beats have to go stale")
-	}
 	result := withOwnMounts(t, `mkdir disk; mount -t tmpfs -o size=2m none disk; export LUBDUB_DB=$PWD/disk/fleet.db
 echo 'policy: {beat_interval: 1s, infra_threshold: 3s, breaker_pause: 10m}' >fleet.yaml; lubdub apply fleet.yaml
 heartbeat-writer --agents a >log & trap 'kill $!' EXIT

@@ -67,9 +67,6 @@ func TestWhatAStreamHasSaidStandsWhenItsCommandDoesNotExit(t *testing.T) {
 		"a second run": {"", "--silence 2", answers + "head -n 1 claude-answer.jsonl; sleep 600", "", "nothing for 2s", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if testing.Short() {
-				t.Skip("it waits for the command's end")
-			}
 			t.Parallel()
 			sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: {main: {"+c.agent+"}}}", streams())
 			sh.Start(work("main", "--stream claude "+c.flags, `cd "$STREAMS"; `+c.script)...)
@@ -92,9 +89,6 @@ func TestAStreamWithoutTheFlagGetsOneHint(t *testing.T) {
 }
 
 func TestWhatCoversAQuietCommand(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it outlasts the monitor's limits")
-	}
 	const limits = "policy: {beat_interval: 200ms, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s, max_attempts: 1}\n"
 	const timeout = "agents: {main: {timeout_seconds: 3600, tool_expect: 1s}}"
 	for name, c := range map[string]struct{ agents, flags, script, reason string }{
