@@ -35,12 +35,12 @@ type successor struct {
 	store  records.Store
 	folder string
 	log    *slog.Logger
+	living int // at the last look
 }
 
-func (s successor) keepLooking(ctx context.Context, writer Writer) {
-	const firstPause, growth = 200 * time.Millisecond, 4
+func (s *successor) keepLooking(ctx context.Context, writer Writer) {
 	for waited := time.Duration(0); waited < s.store.Policy().InfraThreshold; {
-		pause := firstPause + waited/growth
+		pause := pauseAfter(waited, s.living)
 		if !loop.Sleep(ctx, pause) {
 			return
 		}
@@ -55,9 +55,16 @@ func (s successor) keepLooking(ctx context.Context, writer Writer) {
 	}
 }
 
+// pauseAfter grows with the instances that a look examines, or a crowd that starts at once would do little but examine itself.
+func pauseAfter(waited time.Duration, living int) time.Duration {
+	const firstPause, growth, few = 200 * time.Millisecond, 4, 6
+	return (firstPause + waited/growth) * time.Duration(max(living/few, 1))
+}
+
 // look closes what is gone now. It is settled if the store has heard of all that, and no other instance lives here.
-func (s successor) look(ctx context.Context) (closed, settled bool) {
+func (s *successor) look(ctx context.Context) (closed, settled bool) {
 	gone, living := find(s.folder)
+	s.living = living
 	if len(gone) == 0 {
 		return false, living <= 1
 	}
