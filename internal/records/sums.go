@@ -1,8 +1,12 @@
 package records
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -41,12 +45,38 @@ type Sums map[string]*Sum
 
 // Sum sums up samples. The json tags are the stored format.
 type Sum struct {
-	Completed int   `json:"completed,omitzero"`
-	Failures  int   `json:"failures,omitzero"`
-	Timeouts  int   `json:"timeouts,omitzero"`
-	Longest   int64 `json:"longest"`
-	// Lengths pairs a length with how many there are. As a map it would take three times as long to read.
-	Lengths [][2]int64 `json:"lengths"`
+	Completed int     `json:"completed,omitzero"`
+	Failures  int     `json:"failures,omitzero"`
+	Timeouts  int     `json:"timeouts,omitzero"`
+	Longest   int64   `json:"longest"`
+	Lengths   Lengths `json:"lengths"`
+}
+
+// Lengths pairs each length with how many there are. It is stored as a text of such pairs,
+// like "1200:3 1300:1", since reading them as JSON would be most of the cost of statistics.
+type Lengths [][2]int64
+
+// MarshalText writes the stored form.
+func (l Lengths) MarshalText() (text []byte, err error) {
+	for _, pair := range l {
+		text = fmt.Appendf(text, "%d:%d ", pair[0], pair[1])
+	}
+	return bytes.TrimSpace(text), nil
+}
+
+// UnmarshalText reads the stored form.
+func (l *Lengths) UnmarshalText(text []byte) error {
+	*l = make(Lengths, 0, bytes.Count(text, []byte(":")))
+	for pair := range strings.FieldsSeq(string(text)) {
+		before, after, _ := strings.Cut(pair, ":")
+		length, lengthErr := strconv.ParseInt(before, 10, 64)
+		count, countErr := strconv.ParseInt(after, 10, 64)
+		if err := cmp.Or(lengthErr, countErr); err != nil {
+			return err
+		}
+		*l = append(*l, [2]int64{length, count})
+	}
+	return nil
 }
 
 // Sort leaves each length once, shortest first.

@@ -24,8 +24,8 @@ type AgentStats struct {
 	Turns, TurnErrors, Tokens, Crashes, Restarts, Deaths int64
 }
 
-// Stats sums up the period that ends now, with the most troublesome agent first.
-func (r Reader) Stats(ctx context.Context, period time.Duration) ([]AgentStats, error) {
+// Stats sums up the period that ends now, with the most troublesome agent first. Given names, it has only those agents.
+func (r Reader) Stats(ctx context.Context, period time.Duration, only ...string) ([]AgentStats, error) {
 	start, err := r.startOf(ctx, period)
 	if err != nil {
 		return nil, err
@@ -36,12 +36,14 @@ func (r Reader) Stats(ctx context.Context, period time.Duration) ([]AgentStats, 
 	}
 	byAgent := map[string]AgentStats{}
 	for agent, sum := range sums {
-		byAgent[agent] = statsOf(sum)
+		if only == nil || slices.Contains(only, agent) {
+			byAgent[agent] = statsOf(sum)
+		}
 	}
 	var agents []records.Agent
 	a := &records.Agent{}
 	log := records.Names(a, &a.CountLog)
-	counted := driver.Select{Where: []driver.Cond{{Field: log[0], Op: driver.Present}}, Only: log}
+	counted := driver.Select{Keys: only, Where: []driver.Cond{{Field: log[0], Op: driver.Present}}, Only: log}
 	if _, err := r.store.Read(ctx, records.Some(&agents, counted)); err != nil {
 		return nil, err
 	}

@@ -49,9 +49,9 @@ func ReadAgent(ctx context.Context, db *fleet.DB, name string) (story AgentStory
 }
 
 func statsOf(ctx context.Context, reader views.Reader, agent string, period time.Duration) (failover.AgentStats, error) {
-	all, err := reader.Stats(ctx, period)
-	if i := slices.IndexFunc(all, func(s views.AgentStats) bool { return s.Agent == agent }); i >= 0 {
-		return failover.AgentStats(all[i]), err
+	found, err := reader.Stats(ctx, period, agent)
+	if len(found) > 0 {
+		return failover.AgentStats(found[0]), err
 	}
 	return failover.AgentStats{Agent: agent}, err
 }
