@@ -154,6 +154,8 @@ func (l *lab) bulk(ctx context.Context) []row {
 		}
 		return monitor.memory("VmHWM")
 	})
+	// A wipe would delete them in one transaction, which does not fit the server's heap.
+	l.graph.run(ctx, "MATCH (t:Task) CALL (t) { DETACH DELETE t } IN TRANSACTIONS OF 20 ROWS", nil)
 	cells := each(peaks, func(peak int64) string {
 		if peak == 0 {
 			return "fails"

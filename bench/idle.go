@@ -125,7 +125,7 @@ func (l *lab) crowds(ctx context.Context) []row {
 	costs := inTurn(l, func(s site) cost {
 		c := l.hire(ctx, s, 200)
 		defer c.dismiss()
-		time.Sleep(5 * time.Second)
+		time.Sleep(10 * time.Second) // for the search for predecessors, which a new process makes
 		return cost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 21, 100*time.Millisecond)}
 	})
 	busy := each(costs, func(c cost) float64 { return c.busy })

@@ -84,10 +84,10 @@ type pace struct {
 const (
 	// perProcess is what each idle process adds to the period. So the fleet's looks a second level off as it
 	// grows, and some process still soon sees a task in the pool.
-	perProcess          = 20 * time.Millisecond
-	perProcessVersioned = 10 * time.Millisecond
+	perProcess          = 30 * time.Millisecond
+	perProcessVersioned = 12 * time.Millisecond
 	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
-	headStart = 6
+	headStart = 4
 	slowest   = 2 * time.Second
 	// restPerLook backs off from a store that is slow to answer.
 	restPerLook = 4

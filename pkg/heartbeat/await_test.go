@@ -140,7 +140,7 @@ func TestTheWaitersOfAProcessShareOneLook(t *testing.T) {
 }
 
 func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
-	for processes, looksASecond := range map[int]int{30: 42, 120: 60} {
+	for processes, looksASecond := range map[int]int{30: 30, 120: 60} {
 		own := func(f *fleettest.Fleet) *fleet.DB { return records.Wrap(f.Store) }
 		idleFleet(t, processes, own, func(f *fleettest.Fleet, claimed <-chan string) {
 			for range 2 { // into the census's second window
