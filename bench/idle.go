@@ -106,12 +106,16 @@ const beatInterval = 30 * time.Second
 
 func (l *lab) idlers(ctx context.Context) []row {
 	l.warmIdle(ctx)
-	busy := inTurn(l, func(s site) float64 {
+	watch := func(s site) float64 {
 		c := l.hire(ctx, s, 6)
 		defer c.dismiss()
 		time.Sleep(3 * time.Second)
 		return percentBusy(s, beatInterval, c.processes...)
-	})
+	}
+	watch(l.graph) // or the first build would pay for what the server is still compiling
+	var busy builds[float64]
+	copy(busy[:], fromBoth(l, watch))
+	copy(busy[2:], fromBoth(l, func(s site) float64 { return watch(released{s}) }))
 	return []row{
 		beside("CPU of six idle workers, with the server", each(busy, percent), "within 1.5× of the release", within(1.5, busy)),
 	}
@@ -123,9 +127,14 @@ func (l *lab) crowds(ctx context.Context) []row {
 		start time.Duration
 	}
 	costs := inTurn(l, func(s site) cost {
+		check(os.RemoveAll(filepath.Join(l.folder, "locks"))) // of the crowd before
 		c := l.hire(ctx, s, 200)
 		defer c.dismiss()
-		time.Sleep(10 * time.Second) // for the search for predecessors, which a new process makes
+		settle := 8 * time.Second // a new process searches for predecessors
+		if _, old := s.(released); old {
+			settle = 2 * time.Second
+		}
+		time.Sleep(settle)
 		return cost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 21, 100*time.Millisecond)}
 	})
 	busy := each(costs, func(c cost) float64 { return c.busy })
