@@ -48,7 +48,7 @@ func benchmarks() []benchmark {
 		{name: "history", about: "a list, stats and a run's completion, with as many ended tasks", run: (*lab).histories},
 		{name: "monitor", about: "an idle monitor's CPU, with as many pending", run: (*lab).idleMonitors},
 		{name: "bulk", about: "tasks with texts of 1 MiB", run: (*lab).bulk},
-		{name: "openclaw", about: "a warm turn of a real gateway, with and without the plugin (4 min)", run: (*lab).gateways},
+		{name: "openclaw", about: "a warm turn of a real gateway, with and without the plugin", run: (*lab).gateways},
 		{name: "sidecar", about: "the sidecar's memory and idle CPU (2 min)", run: (*lab).sidecars, waits: true},
 		{name: "listen", about: "the same, listening (2 min)", run: (*lab).listeners, waits: true},
 		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},
