@@ -37,7 +37,7 @@ func TestTheGuideToCodingAgents(t *testing.T) {
 	shows(shown, c.OK("sh", "-ec", strings.Replace(give, `for"`, "for "+spent.String()+`"`, 1)))
 	console(cooldowns)
 
-	prompt := " --permission-mode default " + fakemodel.Script{Command: "touch mark"}.String()
+	prompt := " " + fakemodel.Script{Command: "touch mark"}.String()
 	c.onTerminal(strings.Replace(session, "/opt/lubdub/integrations/claude-code", plugin()+prompt, 1))
 	programtest.Until(t, "the session to ask", func() bool {
 		return strings.Contains(c.Run("failover-check").Stdout, "waiting for permission")
