@@ -25,7 +25,7 @@ type benchmark struct {
 	waits bool
 }
 
-// benchmarks are in the order in which they run. Each takes under three minutes by itself.
+// benchmarks are in the order in which they run. Each takes a few minutes at most.
 func benchmarks() []benchmark {
 	const ms = time.Millisecond
 	return []benchmark{
