@@ -235,6 +235,7 @@ function ownTimeout(args) {
  * @param {string} streamed
  */
 function wholeReply(final, streamed) {
-  if (final.length < 4000 || !final.endsWith("…")) return final; // white space before the cut is dropped too
-  return streamed.length >= final.length ? streamed.trim() : undefined;
+  if (!final.endsWith("…") || streamed.length === final.length) return final;
+  if (streamed.length > final.length) return streamed.trim();
+  return final.length < 4000 ? final : undefined; // not 4,096, since white space before the cut is dropped
 }

@@ -35,6 +35,13 @@ describe("a task", { concurrency: true }, () => {
     assert.deepEqual([sidecar.reports[0].task, sidecar.reports[0].token], ["a/b", 1]);
   });
 
+  test("has the whole reply when the cut falls in white space", async (t) => {
+    const { emit, run, stored } = await startTask(t);
+    const text = `start${" ".repeat(5000)}end`;
+    emit(run, started, ["assistant", { text }], answered("start…"));
+    assert.equal((await stored("complete")).result, text);
+  });
+
   test("is not completed with a reply that was cut", async (t) => {
     const { emit, run, stored } = await startTask(t);
     emit(run, started, answered(`${"x".repeat(4095)}…`));
