@@ -119,3 +119,16 @@ func TimeFrom(ctx context.Context) (time.Time, bool) {
 	t, ok := ctx.Value(timeKey{}).(time.Time)
 	return t, ok
 }
+
+type patienceKey struct{}
+
+// WithPatience marks a call that is repeated after ErrWarmingUp, so that the store may let others go first, for d at most.
+func WithPatience(ctx context.Context, d time.Duration) context.Context {
+	return context.WithValue(ctx, patienceKey{}, d)
+}
+
+// PatienceFrom returns the time given to WithPatience, or 0.
+func PatienceFrom(ctx context.Context) time.Duration {
+	d, _ := ctx.Value(patienceKey{}).(time.Duration)
+	return d
+}

@@ -126,6 +126,9 @@ func (p *Policy) Agent(name string) Agent {
 // to pause, miss once more, pause again and beat.
 func (p *Policy) Grace() time.Duration { return 2*p.BreakerPause + p.BeatInterval }
 
+// Patience is how long a call may wait behind a crowd, without its agent looking late.
+func (p *Policy) Patience() time.Duration { return min(p.InfraThreshold, p.FunctionalThreshold) / 2 }
+
 // InstancesWanted returns how many well instances the agent should have.
 func (a Agent) InstancesWanted() int {
 	if a.MinInstances == nil {

@@ -96,7 +96,7 @@ func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) 
 	for _, part := range parts {
 		selects = append(selects, part.selects...)
 	}
-	snapshot, err := call(ctx, func(ctx context.Context) (driver.Snapshot, error) {
+	snapshot, err := call(ctx, s, func(ctx context.Context) (driver.Snapshot, error) {
 		return s.handle.Store().Load(ctx, selects...)
 	})
 	if err != nil {
@@ -121,7 +121,8 @@ func (s Store) Commit(ctx context.Context, tx *Tx) error {
 }
 
 // call gives a call CallTimeout, again and again while the store shows that it is warming up.
-func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, error) {
+func call[T any](ctx context.Context, s Store, do func(context.Context) (T, error)) (T, error) {
+	ctx = driver.WithPatience(ctx, s.Policy().Patience())
 	for {
 		bounded, cancel := context.WithTimeout(ctx, CallTimeout)
 		result, err := do(bounded)
@@ -135,12 +136,12 @@ func call[T any](ctx context.Context, do func(context.Context) (T, error)) (T, e
 // write is call after the store's set-up, so that the first write has its whole call to itself.
 func write[T, R any](ctx context.Context, s Store, method func(driver.Store, context.Context, T) (R, error), what T) (R, error) {
 	if starter, slow := s.handle.Store().(driver.SlowStarter); slow {
-		none, err := call(ctx, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, Properties()) })
+		none, err := call(ctx, s, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, Properties()) })
 		if err != nil {
 			return none, err
 		}
 	}
-	return call(ctx, func(ctx context.Context) (R, error) { return method(s.handle.Store(), ctx, what) })
+	return call(ctx, s, func(ctx context.Context) (R, error) { return method(s.handle.Store(), ctx, what) })
 }
 
 func (s Store) commit(ctx context.Context, commit driver.Commit) (time.Time, error) {

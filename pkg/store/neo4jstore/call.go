@@ -38,8 +38,13 @@ func (s *store) call(ctx context.Context, access access, cypher string, args par
 	}
 	cypher = "CYPHER replan=skip " + cypher
 	query := s.query
-	if access != once && !s.isPlanned(cypher) {
-		query = s.firstQuery
+	if !s.isPlanned(cypher) {
+		if err := s.giveWay(ctx); err != nil {
+			return nil, err
+		}
+		if access != once {
+			query = s.firstQuery
+		}
 	}
 	rows, err := query(ctx, access, cypher, params{"p": args})
 	if errors.Is(err, context.DeadlineExceeded) {
@@ -85,10 +90,7 @@ func (s *store) firstQuery(ctx context.Context, access access, cypher string, ar
 		_ = job.(*loop.Job).Wait(ctx) // the statement itself meets any error again
 	}
 	rows, err := s.query(ctx, access, cypher, args)
-	switch {
-	case err == nil:
-		s.planned.Store(cypher, true)
-	case warming.Load() && errors.Is(err, context.DeadlineExceeded):
+	if warming.Load() && errors.Is(err, context.DeadlineExceeded) {
 		s.awaited.Store(cypher, s.plan(cypher))
 		return nil, errs.New(driver.ErrWarmingUp, "%w", err)
 	}
@@ -104,7 +106,8 @@ func (s *store) isPlanned(cypher string) bool {
 // it names no record, so it writes nothing; EXPLAIN would leave part of the planning undone.
 func (s *store) plan(cypher string) *loop.Job {
 	return s.planning.Start(planTimeout, func(ctx context.Context) error {
-		defer s.planned.Store(cypher, true) // or it is beyond waiting for
+		defer s.planned.Store(cypher, true)                    // or it is beyond waiting for
+		_ = s.giveWay(driver.WithPatience(ctx, planTimeout/4)) // the statement meets any trouble again
 		_, err := s.retry(ctx, once, cypher, params{"p": params{}})
 		return err
 	})

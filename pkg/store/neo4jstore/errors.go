@@ -21,6 +21,7 @@ func serverCode(err error) string {
 const (
 	notALeader  = "Neo.ClientError.Cluster.NotALeader"
 	rateLimited = "Neo.ClientError.Security.AuthenticationRateLimit"
+	noThreads   = "Neo.TransientError.Request.NoThreadsAvailable"
 	forbidden   = "Neo.ClientError.Security.Forbidden"
 
 	authorizationExpired = "Neo.ClientError.Security.AuthorizationExpired"

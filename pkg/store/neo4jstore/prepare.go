@@ -43,21 +43,22 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	if s.prepared(access) {
 		return nil
 	}
+	start := time.Now()
 	select {
 	case s.gate <- struct{}{}:
 		defer func() { <-s.gate }()
 	case <-ctx.Done():
-		return s.explain(ctx, ctx.Err())
+		return s.gaveUp(ctx)
+	}
+	if s.line.crowded.Load() && startsOver(ctx, start) {
+		return s.crowdError()
 	}
 	if s.prepared(access) {
 		return nil
 	}
-	stored, err := s.readHeader(ctx)
+	stored, err := s.firstHeader(ctx)
 	if err != nil {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			s.plan(headerStatement) // or a cold server would start over at every try
-		}
-		return s.explain(ctx, err)
+		return err
 	}
 	format, schema := stored.format, stored.schema
 	if err := driver.CheckFormat(s, format); err != nil {
@@ -80,4 +81,24 @@ func (s *store) prepare(ctx context.Context, access access) error {
 	}
 	s.setUp.Store(err == nil)
 	return s.explain(ctx, err)
+}
+
+// firstHeader goes ahead unasked, so that a program of one call pays nothing for crowds.
+// It keeps enough of the call's time to tell a crowded server from a silent one.
+func (s *store) firstHeader(ctx context.Context) (header, error) {
+	if deadline, bounded := ctx.Deadline(); bounded && driver.PatienceFrom(ctx) > 0 && !s.line.wary() {
+		early, cancel := context.WithTimeout(ctx, time.Until(deadline)*4/5)
+		defer cancel()
+		if stored, err := s.readHeader(early); err == nil || early.Err() == nil {
+			return stored, s.explain(early, err)
+		}
+	}
+	if err := s.giveWay(ctx); err != nil {
+		return header{}, err
+	}
+	stored, err := s.readHeader(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		s.plan(headerStatement) // or a cold server would start over at every try
+	}
+	return stored, s.explain(ctx, err)
 }

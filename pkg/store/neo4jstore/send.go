@@ -22,7 +22,9 @@ func (s *store) retry(ctx context.Context, access access, cypher string, args pa
 	for try := 1; ; try++ {
 		var rows []*neo4j.Record
 		err := s.login.do(ctx, func() (err error) {
+			sent := time.Now()
 			rows, err = s.send(ctx, cypher, args)
+			s.noteTry(ctx, cypher, time.Since(sent), err)
 			return err
 		})
 		if err == nil || !s.worthRetrying(err, access, try, time.Since(start)) {
@@ -59,36 +61,44 @@ func (s *store) worthRetrying(err error, access access, tries int, spent time.Du
 }
 
 // send runs one auto-commit statement on the writer.
-func (s *store) send(ctx context.Context, cypher string, args params) (_ []*neo4j.Record, err error) {
+func (s *store) send(ctx context.Context, cypher string, args params) (rows []*neo4j.Record, err error) {
 	// On a silent peer, the driver never returns from a call that has no deadline.
 	ctx, cancel := context.WithTimeout(ctx, driver.SchemaTimeout)
 	defer cancel()
+	var mark params
+	if !s.isPlanned(cypher) {
+		mark = firstTryMark
+	}
+	err = s.inSession(ctx, func(session neo4j.SessionWithContext) error {
+		// The server's own timeouts are off by default.
+		deadline, _ := ctx.Deadline()
+		timeout := max(time.Until(deadline), time.Millisecond).Round(time.Millisecond)
+		result, err := session.Run(ctx, cypher, args, neo4j.WithTxTimeout(timeout), neo4j.WithTxMetadata(mark))
+		if err != nil {
+			return err
+		}
+		if rows, err = result.Collect(ctx); err != nil || !s.routes {
+			return err
+		}
+		summary, err := result.Consume(ctx)
+		if err == nil && s.cluster.noteAnswer(summary) && s.pool.open != nil {
+			s.cluster.surveying.Start(surveyTimeout, s.survey)
+		}
+		return err
+	})
+	return rows, err
+}
+
+func (s *store) inSession(ctx context.Context, use func(neo4j.SessionWithContext) error) error {
 	client, err := s.pool.get(ctx, s.login.current())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer func() {
-		if serverCode(err) == authorizationExpired {
-			client.expired.Store(true)
-		}
-	}()
 	database := cmp.Or(s.database, s.cluster.resolvedDatabase())
 	session := client.NewSession(ctx, neo4j.SessionConfig{DatabaseName: database, FetchSize: neo4j.FetchAll})
-	defer func() { _ = session.Close(ctx) }() // the result below carries any error
-	// The server's own timeouts are off by default.
-	deadline, _ := ctx.Deadline()
-	timeout := max(time.Until(deadline), time.Millisecond).Round(time.Millisecond)
-	result, err := session.Run(ctx, cypher, args, neo4j.WithTxTimeout(timeout))
-	if err != nil {
-		return nil, err
+	defer func() { _ = session.Close(ctx) }() // use has met any error
+	if err = use(session); serverCode(err) == authorizationExpired {
+		client.expired.Store(true)
 	}
-	rows, err := result.Collect(ctx)
-	if err != nil || !s.routes {
-		return rows, err
-	}
-	summary, err := result.Consume(ctx)
-	if err == nil && s.cluster.noteAnswer(summary) && s.pool.open != nil {
-		s.cluster.surveying.Start(surveyTimeout, s.survey)
-	}
-	return rows, err
+	return err
 }

@@ -40,6 +40,7 @@ type store struct {
 	planned   sync.Map                  // the statements that the server has had time to plan
 	awaited   sync.Map                  // the *loop.Job that a statement's next try waits for
 	refusedAt atomic.Pointer[time.Time] // when a write last failed
+	line      line
 
 	planning, settingUp loop.Background
 }
@@ -63,6 +64,7 @@ func (s *store) String() string {
 func (s *store) Close() error {
 	s.settingUp.Close(driver.SchemaGrace)
 	s.planning.Close(0)
+	s.line.job.Close(0)
 	s.cluster.surveying.Close(0)
 	return s.pool.close()
 }
