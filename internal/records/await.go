@@ -13,6 +13,9 @@ func (s Store) Await(ctx context.Context, want wake.Want, limit time.Duration) {
 	s.handle.Watcher().Wait(ctx, lookout{s}, want, limit)
 }
 
+// NoteWork says that this process has just ended a claim, so that it looks more often for a while.
+func (s Store) NoteWork() { s.handle.Watcher().NoteWork() }
+
 // lookout reads the heads of the queues, and no counter of additions. So it sees the tasks of programs that
 // would not raise one, no write queues on it, and a task that is taken at once wakes nobody else.
 type lookout struct{ store Store }

@@ -73,37 +73,47 @@ func choose(wants []Want, seen Sighting, failed bool, portion int) (chosen []int
 	return chosen, more
 }
 
-// pace is what the last look found out about how often to look.
+// pace is what a process knows about how often to look.
 type pace struct {
 	versioned bool
 	crowd     int
-	took      time.Duration
-	behind    bool // it left waiters asleep whose queue had a task
+	took      time.Duration // the last look
+	behind    bool          // it left waiters asleep whose queue had a task
+	workedAt  time.Time
 }
 
 const (
 	// perProcess is what each idle process adds to the period. So the fleet's looks a second level off as it
 	// grows, and some process still soon sees a task in the pool.
-	perProcess          = 30 * time.Millisecond
-	perProcessVersioned = 12 * time.Millisecond
+	perProcess = 30 * time.Millisecond
+	// A version makes looks cheap, but only for a few processes: among more, one has always just written.
+	perProcessVersioned, versionedFor = 12 * time.Millisecond, 16
 	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
 	headStart = 4
-	slowest   = 2 * time.Second
+	slowest   = 10 * time.Second
+	// Tasks come in runs. So a process looks again after a twentieth of the time since its last one,
+	// though no more than four times as often as the rest.
+	idleShare, mostEager = 20, 4
 	// restPerLook backs off from a store that is slow to answer.
 	restPerLook = 4
 )
 
-func (p pace) period(want Want) time.Duration {
-	step := perProcess
+func (p pace) periodFor(processes int) time.Duration {
+	cheap := 0
 	if p.versioned {
-		step = perProcessVersioned
+		cheap = min(processes, versionedFor)
 	}
-	switch {
-	case want.Every > 0:
+	return min(time.Duration(cheap)*perProcessVersioned+time.Duration(processes-cheap)*perProcess, slowest)
+}
+
+func (p pace) period(want Want, now time.Time) time.Duration {
+	if want.Every > 0 {
 		return want.Every
-	case p.behind:
-		return headStart * step
-	default:
-		return min(max(time.Duration(headStart+max(p.crowd, 1))*step, restPerLook*p.took), slowest)
 	}
+	usual := p.periodFor(headStart + max(p.crowd, 1))
+	own := min(max(now.Sub(p.workedAt)/idleShare, usual/mostEager), usual)
+	if p.behind {
+		return min(own, p.periodFor(headStart))
+	}
+	return max(own, min(restPerLook*p.took, slowest))
 }

@@ -78,6 +78,13 @@ func (w *Watcher) Wait(ctx context.Context, source Source, want Want, limit time
 	}
 }
 
+// NoteWork says that the process has just had a task.
+func (w *Watcher) NoteWork() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pace.workedAt = time.Now()
+}
+
 func (w *Watcher) join(want Want) *waiter {
 	me := &waiter{Want: want, nudge: make(chan struct{}, 1)}
 	w.mu.Lock()
@@ -108,9 +115,9 @@ func (w *Watcher) nextLook(me *waiter) (at time.Time, woken bool) {
 	if me.woken || w.waiters[0] != me {
 		return time.Time{}, me.woken
 	}
-	period := w.pace.period(me.Want)
+	period := w.pace.period(me.Want, w.lookedAt)
 	for _, other := range w.waiters[1:] {
-		period = min(period, w.pace.period(other.Want))
+		period = min(period, w.pace.period(other.Want, w.lookedAt))
 	}
 	return w.lookedAt.Add(random.Around(period)), false
 }

@@ -140,7 +140,8 @@ func TestTheWaitersOfAProcessShareOneLook(t *testing.T) {
 }
 
 func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
-	for processes, looksASecond := range map[int]int{30: 30, 120: 60} {
+	const looksASecond = 30
+	for _, processes := range []int{30, 120} {
 		own := func(f *fleettest.Fleet) *fleet.DB { return records.Wrap(f.Store) }
 		idleFleet(t, processes, own, func(f *fleettest.Fleet, claimed <-chan string) {
 			for range 2 { // into the census's second window
@@ -152,4 +153,21 @@ func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
 			assert.Len(f, claimed, 1)
 		})
 	}
+}
+
+func TestAProcessThatHasJustWorkedLooksMoreOftenForAWhile(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		f.Add("t")
+		agent := heartbeat.NewAgent(records.Wrap(f.Store), "ops")
+		f.OK(fleettest.Must(agent.Claim(f.Ctx)).Complete(f.Ctx, "done"))
+		looksIn := func(d time.Duration) int {
+			f.Store.Calls()
+			_, err := agent.Claim(f.Ctx, heartbeat.WithWait(d))
+			require.ErrorIs(f, err, fleet.ErrNoTask)
+			return f.Store.Calls().Loads
+		}
+		eager := looksIn(time.Second)
+		looksIn(5 * time.Second)
+		assert.Greater(f, eager, 2*looksIn(time.Second))
+	})
 }

@@ -155,6 +155,7 @@ func (c *Claim) end(ctx context.Context, done func() bool, write func() error) e
 	err := c.asOwner(ctx, done, write)
 	if err == nil {
 		c.ended.Store(true)
+		c.store.NoteWork()
 	}
 	c.ending.Store(c.ended.Load())
 	return err

@@ -42,7 +42,7 @@ type workSettings struct {
 func WithConcurrency(n int) WorkOption { return func(s *workSettings) { s.concurrency = n } }
 
 // WithPollInterval sets how often an idle worker looks for a task. By default that follows the number
-// of idle processes, from several times a second in a small fleet to every 2 s in a large one.
+// of idle processes, from several times a second in a small fleet to every 10 s in a very large one.
 func WithPollInterval(d time.Duration) WorkOption {
 	return func(s *workSettings) { s.poll, s.lookEvery = d, d }
 }
