@@ -29,6 +29,7 @@ func (l *lab) hire(ctx context.Context, s site, workers int) crew {
 		p.line()
 		c.processes = append(c.processes, p)
 		go p.forward(c.started)
+		time.Sleep(40 * time.Millisecond) // the release does not recover from a crowd that starts at once
 	}
 	return c
 }
@@ -39,15 +40,17 @@ func (c crew) dismiss() {
 	}
 }
 
-// timeStarts returns the median time from adding a task to the start of its handler.
+// timeStart pauses, and returns the time from adding a task to the start of its handler.
+func (c crew) timeStart(ctx context.Context, s site, to string, apart time.Duration) time.Duration {
+	time.Sleep(apart/2 + rand.N(apart))
+	return timed(func() {
+		must(delegation.Enqueue(ctx, s.db(), delegation.Request{Description: load.Quick, To: to}))
+		awaitOne(c.started)
+	})()
+}
+
 func (c crew) timeStarts(ctx context.Context, s site, to string, trials int, apart time.Duration) time.Duration {
-	return interleave(2, trials, func() time.Duration {
-		time.Sleep(apart/2 + rand.N(apart))
-		return timed(func() {
-			must(delegation.Enqueue(ctx, s.db(), delegation.Request{Description: load.Quick, To: to}))
-			awaitOne(c.started)
-		})()
-	})[0]
+	return interleave(2, trials, func() time.Duration { return c.timeStart(ctx, s, to, apart) })[0]
 }
 
 // percentBusy returns the share of a core that some processes take over a time, with the site's server.
@@ -88,18 +91,41 @@ func (l *lab) warmIdle(ctx context.Context) {
 	crew{processes: workers}.dismiss()
 }
 
+// Tasks that come this often keep a worker eager.
+const runOfTasks = 400 * time.Millisecond
+
+func startRow(label string, took builds[time.Duration]) row {
+	return beside("Adding a task to its start, six idle workers, "+label, each(took, show),
+		"median 100 ms; 50 ms", verdict(took[0] <= 100*time.Millisecond && took[1] <= 50*time.Millisecond, ""))
+}
+
 func (l *lab) starts(ctx context.Context) (rows []row) {
 	l.warmIdle(ctx)
 	for _, queue := range []struct{ to, label string }{{"", "in the pool"}, {agentNames(1)[0], "for one of them"}} {
-		took := inTurn(l, func(s site) time.Duration {
+		rows = append(rows, startRow(queue.label, inTurn(l, func(s site) time.Duration {
 			c := l.hire(ctx, s, 6)
 			defer c.dismiss()
-			return c.timeStarts(ctx, s, queue.to, 21, 400*time.Millisecond)
-		})
-		rows = append(rows, beside("Adding a task to its start, six idle workers, "+queue.label, each(took, show),
-			"median 100 ms; 50 ms", verdict(took[0] <= 100*time.Millisecond && took[1] <= 50*time.Millisecond, "")))
+			return c.timeStarts(ctx, s, queue.to, 21, runOfTasks)
+		})))
 	}
 	return rows
+}
+
+// firstStarts gives each worker one task only, so that none is eager.
+func (l *lab) firstStarts(ctx context.Context) []row {
+	l.warmIdle(ctx)
+	return []row{startRow("for one that has had none", inTurn(l, func(s site) time.Duration {
+		var took []time.Duration
+		for range 5 {
+			c := l.hire(ctx, s, 6)
+			time.Sleep(2 * time.Second) // they count each other
+			for _, name := range agentNames(6) {
+				took = append(took, c.timeStart(ctx, s, name, runOfTasks))
+			}
+			c.dismiss()
+		}
+		return median(took)
+	}))}
 }
 
 const beatInterval = 30 * time.Second
@@ -118,29 +144,5 @@ func (l *lab) idlers(ctx context.Context) []row {
 	copy(busy[2:], fromBoth(l, func(s site) float64 { return watch(released{s}) }))
 	return []row{
 		beside("CPU of six idle workers, with the server", each(busy, percent), "within 1.5× of the release", within(1.5, busy)),
-	}
-}
-
-func (l *lab) crowds(ctx context.Context) []row {
-	type cost struct {
-		busy  float64
-		start time.Duration
-	}
-	costs := inTurn(l, func(s site) cost {
-		check(os.RemoveAll(filepath.Join(l.folder, "locks"))) // of the crowd before
-		c := l.hire(ctx, s, 200)
-		defer c.dismiss()
-		settle := 8 * time.Second // a new process searches for predecessors
-		if _, old := s.(released); old {
-			settle = 2 * time.Second
-		}
-		time.Sleep(settle)
-		return cost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 21, 100*time.Millisecond)}
-	})
-	busy := each(costs, func(c cost) float64 { return c.busy })
-	starts := each(costs, func(c cost) time.Duration { return c.start })
-	return []row{
-		beside("CPU of 200 idle workers, with the server", each(busy, percent), "a quarter of the release's", within(0.25, busy)),
-		beside("Adding a task to its start, in the pool of those 200", each(starts, show), "no worse", within(1, starts)),
 	}
 }

@@ -39,8 +39,10 @@ func benchmarks() []benchmark {
 		{name: "report", about: "1,000 reports of turns a second, over the socket", run: (*lab).reports},
 		{name: "pages", about: "the data of each page, with 10,000 and 100,000 tasks and events", run: (*lab).pages},
 		{name: "start", about: "from adding a task to its start on an idle worker", run: (*lab).starts},
+		{name: "first", about: "the same on a worker that has had no task", run: (*lab).firstStarts},
 		{name: "idle", about: "the CPU of six idle workers", run: (*lab).idlers},
-		{name: "crowd", about: "the CPU of 200 idle workers, and their pool's latency", run: (*lab).crowds},
+		{name: "crowd", about: "the CPU of 200 idle workers, and their pool's latency, on Neo4j", run: (*lab).crowds},
+		{name: "filecrowd", about: "the same on SQLite", run: (*lab).fileCrowds},
 		{name: "kill", about: "kill -9 to resumed work, in the pool", run: kills("", "in the pool", 150*ms, 100*ms)},
 		{name: "standby", about: "the same through a standby", run: kills("main", "through a standby", 250*ms, 250*ms)},
 		{name: "restart", about: "a restarted host, and a lost one with a 2 s threshold", run: (*lab).restarts},
@@ -54,6 +56,7 @@ func benchmarks() []benchmark {
 		{name: "host", about: "a lost host on the defaults (2 min)", run: (*lab).lostHost, waits: true},
 		{name: "asynq", about: "Asynq's recovery from kill -9 (2 to 3 min)", run: (*lab).asynqRecovery, waits: true},
 		{name: "backlog", about: "a claim with 100,000 pending, and with 250,000 finished", run: (*lab).backlogs},
+		{name: "cold", about: "200 workers that start at once on a new Neo4j", run: (*lab).coldStarts},
 	}
 }
 
