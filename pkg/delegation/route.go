@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
@@ -168,12 +169,14 @@ func keywordsIn(words, agent string, p *policy.Policy) []string {
 	})
 }
 
-// word keeps the ends of "c++" and "c#", but not the start of a "#tag".
-var word = regexp.MustCompile(`[\pL\p{Nd}\pM_]+(?:[+#]+\B)?`)
+// word keeps the ends of "c++" and "c#", but not the start of a "#tag". It is compiled late, for the sake of its size.
+var word = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`[\pL\p{Nd}\pM_]+(?:[+#]+\B)?`)
+})
 
 // wordsOf folds text to lowercase words with a space on each side, so that only whole words and phrases match.
 func wordsOf(text string) string {
-	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
+	return " " + strings.Join(word().FindAllString(strings.ToLower(text), -1), " ") + " "
 }
 
 func inWord(r rune) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/config/tree"
 	"github.com/lubdub-go/lubdub/internal/limits"
@@ -12,8 +13,11 @@ import (
 
 var (
 	variable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*\}`)
-	plainID  = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
-	notInID  = regexp.MustCompile(`[^a-z0-9_-]+`)
+	// plainID is compiled late, for the sake of its size.
+	plainID = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+	})
+	notInID = regexp.MustCompile(`[^a-z0-9_-]+`)
 )
 
 // OpenClaw returns the agents of the OpenClaw configuration at path, which may
@@ -98,7 +102,7 @@ func agentName(id *tree.Node, getenv func(string) string) (string, error) {
 		return "", err
 	}
 	name := strings.ToLower(strings.TrimSpace(text))
-	if !plainID.MatchString(name) {
+	if !plainID().MatchString(name) {
 		const maxID = 64
 		name = strings.Trim(notInID.ReplaceAllString(name, "-"), "-")
 		name = cmp.Or(name[:min(len(name), maxID)], policy.MainAgent)
