@@ -3,12 +3,12 @@ package main
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/lubdub-go/lubdub/internal/app/check"
+	"github.com/lubdub-go/lubdub/internal/cli"
 )
 
 func main() {
-	debug.SetGCPercent(400) // nearly all that a check allocates is in use until it ends
+	cli.SetGCPercent(400) // nearly all that a check allocates is in use until it ends
 	os.Exit(check.Main(os.Args[1:], os.Stdout, os.Stderr))
 }

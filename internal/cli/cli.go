@@ -33,6 +33,13 @@ func Version() string {
 // Getenv returns a variable without the spaces and quotes that env files leave around it.
 func Getenv(name string) string { return textfile.Setting(os.Getenv(name)) }
 
+// SetGCPercent tunes the collector, unless the user has.
+func SetGCPercent(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+}
+
 // ChildEnv returns this program's environment with additions, for a command
 // that has to reach the same store. dbFlag is the value of --db.
 func ChildEnv(dbFlag string, more ...string) []string {

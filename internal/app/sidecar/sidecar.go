@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,8 +41,8 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return 2
 	}
 	cli.Conceal(s.log)
-	if !c.monitor && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25) // at 100, a heap of 1 MB is let grow to 4
+	if !c.monitor {
+		defer keepSmall()()
 	}
 	defer s.closeStore()
 	if len(c.command) > 0 {
