@@ -40,6 +40,8 @@ mkdir "$scratch/source"
 git archive "$release" cmd internal pkg go.mod go.sum | tar -x -C "$scratch/source"
 mkdir "$scratch/source/bench" && cp -R bench/subject "$scratch/source/bench/"
 go -C "$scratch/source" build -trimpath -buildvcs=false -ldflags='-s -w' -o "$scratch/release/" ./cmd/... ./bench/subject
+# Have the programs read from disk, as installed ones are. What the linker leaves in the page cache is mapped in larger pieces.
+find "$scratch" -type f -perm -u+x -exec dd of={} oflag=nocache conv=notrunc,fdatasync count=0 status=none ';'
 cp bench/baseline/plain.py "$scratch/"
 variables=$(scripts/neo4j.sh start)
 eval "$variables"

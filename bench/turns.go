@@ -114,8 +114,12 @@ func (l *lab) listeners(ctx context.Context) []row {
 		})()
 		time.Sleep(settle)
 		before := sidecar.cpu()
-		time.Sleep(watch)
-		return cost{sidecar.memory("VmRSS"), 100 * ratio(sidecar.cpu()-before, watch)}
+		var most int64
+		for range watch / time.Second {
+			time.Sleep(time.Second)
+			most = max(most, sidecar.memory("VmRSS"))
+		}
+		return cost{most, 100 * ratio(sidecar.cpu()-before, watch)}
 	})
 	percent := func(i int) string { return fmt.Sprintf("%.3f%%", costs[i].percent) }
 	return []row{
