@@ -77,6 +77,13 @@ func (s *store) giveWay(ctx context.Context) error {
 	if patience == 0 || !s.line.wary() {
 		return nil
 	}
+	// Each call greets for itself, or one that follows an outage would wait for a greeting that was lost in it.
+	if s.line.broken.Load() {
+		if err := s.greet(ctx); err != nil {
+			return err
+		}
+		s.line.broken.Store(false)
+	}
 	err := s.line.job.Start(driver.SchemaTimeout, func(ctx context.Context) error { return s.awaitRoom(ctx, patience) }).Wait(ctx)
 	switch {
 	case ctx.Err() != nil:
@@ -109,15 +116,9 @@ func (s *store) crowdError() error {
 }
 
 // awaitRoom gives a question longer than a call has, since one that is given up goes on loading the server.
-// So it does not ask on a connection that may be dead.
+// So it is not for a connection that may be dead.
 func (s *store) awaitRoom(ctx context.Context, patience time.Duration) error {
 	l := &s.line
-	if l.broken.Load() {
-		if err := s.greet(ctx); err != nil {
-			return err
-		}
-		l.broken.Store(false)
-	}
 	l.standing.Store(true)
 	defer l.standing.Store(false)
 	for start, mostSeen := time.Now(), 0; ; {
