@@ -40,9 +40,15 @@ type turn struct {
 	aborted, ended bool
 }
 
+// beforeReport keeps a report apart from the keeper's ticks and from other reports, so that their order is the seed's.
+func (w *world) beforeReport(p *process, who string) {
+	time.Sleep(w.dice.upTo(time.Millisecond, who, 0))
+	p.main.whileFrozen()
+}
+
 // listen is a gateway's event loop. It stands still while its program is frozen.
 func (w *world) listen(ctx context.Context, p *process) {
-	for p.main.whileFrozen(); ctx.Err() == nil; p.main.whileFrozen() {
+	for w.beforeReport(p, p.id); ctx.Err() == nil; w.beforeReport(p, p.id) {
 		reply, err := p.keeper.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: 20})
 		w.must(err)
 		w.locked(func() {
@@ -63,7 +69,7 @@ func (w *world) beginTurn(p *process, t *turn) {
 	w.note("%s begins the turn %s of %s, which %s", p.id, t.id, t.agent, t.does)
 	w.running.Go(func() {
 		report := func(r activity.Report) {
-			p.main.whileFrozen()
+			w.beforeReport(p, t.id)
 			r.Agent, r.Turn = t.agent, t.id
 			if !p.isGone() {
 				_, err := p.keeper.Report(ctx, activity.Batch{Reports: []activity.Report{r}})
