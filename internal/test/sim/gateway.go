@@ -48,9 +48,14 @@ func (w *world) beforeReport(p *process, who string) {
 
 // listen is a gateway's event loop. It stands still while its program is frozen.
 func (w *world) listen(ctx context.Context, p *process) {
+	const long, short = 19.5, 0.5 // seconds, which end between the keeper's ticks
+	wait := long
 	for w.beforeReport(p, p.id); ctx.Err() == nil; w.beforeReport(p, p.id) {
-		reply, err := p.keeper.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: 20})
+		reply, err := p.keeper.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: wait})
 		w.must(err)
+		if wait = long; len(reply.Abort) > 0 {
+			wait = short // or the keeper would cut it to a tick
+		}
 		w.locked(func() {
 			for _, abort := range reply.Abort {
 				w.sawAbort(w.turns[abort.Turn], abort.Reason)
