@@ -218,3 +218,20 @@ func TestSetUpMakesEveryPropertyKey(t *testing.T) {
 	assert.Contains(t, known, unseen)
 	assert.Subset(t, known, records.Properties())
 }
+
+func TestAReadOutlastsAnIndexThatAppearsWhileItIsPlanned(t *testing.T) {
+	s := storetest.Neo4j(t)
+	server := clustertest.Start(t, s.Neo4j.URI, 1)
+	var tries atomic.Int32
+	server.SetHook(func(_ context.Context, cypher string) string {
+		if strings.Contains(cypher, "USING INDEX") && tries.Add(1) == 1 {
+			return "Neo.DatabaseError.Statement.ExecutionFailed"
+		}
+		return ""
+	})
+	db := open(t, neo4jstore.Config{URI: server.URI("bolt", 0), User: s.Neo4j.User, Password: s.Neo4j.Password})
+	var agent records.Agent
+	_, err := records.From(db).Read(t.Context(), records.One(&agent, "main"))
+	require.NoError(t, err)
+	assert.Greater(t, tries.Load(), int32(1))
+}

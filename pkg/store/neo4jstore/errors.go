@@ -23,6 +23,8 @@ const (
 	rateLimited = "Neo.ClientError.Security.AuthenticationRateLimit"
 	noThreads   = "Neo.TransientError.Request.NoThreadsAvailable"
 	forbidden   = "Neo.ClientError.Security.Forbidden"
+	// unplanned is what a statement gets, among others, if an index that it names appears while it is planned.
+	unplanned = "Neo.DatabaseError.Statement.ExecutionFailed"
 
 	authorizationExpired = "Neo.ClientError.Security.AuthorizationExpired"
 )

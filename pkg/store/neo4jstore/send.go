@@ -45,7 +45,7 @@ func (s *store) worthRetrying(err error, access access, tries int, spent time.Du
 	)
 	_, broken := errors.AsType[*neo4j.ConnectivityError](err)
 	switch code := serverCode(err); {
-	case lostRace(code):
+	case lostRace(code), code == unplanned && access == reads: // only reads run beside a store's set-up
 		return tries < maxRaces
 	case code == rateLimited, s.routes && (passing(code) || code == notALeader):
 		return spent < forAnElection
