@@ -198,7 +198,8 @@ launch() {
 	done
 	# The optimising compiler takes a core for minutes, which pays off only in a benchmark.
 	local quick=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
-	if [[ ${LUBDUB_TEST_NEO4J_HEAP:-} ]]; then quick=(-server); fi
+	# With a fixed set of compiler threads, a benchmark can tell their CPU time from the rest.
+	if [[ ${LUBDUB_TEST_NEO4J_HEAP:-} ]]; then quick=(-server -XX:-UseDynamicNumberOfCompilerThreads); fi
 	: >"$home/console.log"
 	set -m # its own process group, so that it outlives this script and its terminal
 	nohup "$java" "-Xmx$heap" "${quick[@]}" "${opens[@]}" -cp "$jars/lib/*" "$main_class" \
