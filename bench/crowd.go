@@ -18,11 +18,13 @@ type crowdCost struct {
 	start time.Duration
 }
 
+func (l *lab) clearLocks() { check(os.RemoveAll(filepath.Join(l.folder, "locks"))) }
+
 func (l *lab) watchCrowd(ctx context.Context, s site) crowdCost {
-	check(os.RemoveAll(filepath.Join(l.folder, "locks"))) // of the crowd before
 	c := l.hire(ctx, s, crowdSize)
 	defer c.dismiss()
-	time.Sleep(12 * time.Second) // new processes count each other, and search for predecessors
+	l.clearLocks()               // which ends the search for predecessors, as its two minutes would
+	time.Sleep(10 * time.Second) // they count each other
 	return crowdCost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 41, 100*time.Millisecond)}
 }
 
@@ -54,7 +56,7 @@ func (l *lab) fileCrowds(ctx context.Context) []row { return l.crowdRows(ctx, l.
 // coldStart starts a crowd on a Neo4j that has run no statement, and says when all had beaten and what they complained of.
 func (l *lab) coldStart(ctx context.Context, s site) (outcome string, clean bool) {
 	const patience = 70 * time.Second
-	check(os.RemoveAll(filepath.Join(l.folder, "locks")))
+	l.clearLocks()
 	s.wipe(ctx)
 	for _, verb := range []string{"kill", "restart"} {
 		check(exec.CommandContext(ctx, "scripts/neo4j.sh", verb).Run())

@@ -94,7 +94,7 @@ func readStat(path string) (name string, cpu time.Duration) {
 
 func percent(share float64) string { return fmt.Sprintf("%.2f%%", share) }
 
-// warmIdle has the server compile what idle workers of both builds ask of it, as one that has run for an hour has.
+// warmIdle has the server compile what workers of both builds ask of it, as one that has run for an hour has.
 func (l *lab) warmIdle(ctx context.Context) {
 	l.graph.wipe(ctx)
 	seedAgents(ctx, l.graph, 1)
@@ -102,7 +102,9 @@ func (l *lab) warmIdle(ctx context.Context) {
 	for _, s := range []site{l.graph, released{l.graph}} {
 		workers = append(workers, start(l.program(s, "subject", agentNames(1)[0], "eager")))
 	}
-	time.Sleep(20 * time.Second)
+	for began := time.Now(); time.Since(began) < 20*time.Second; time.Sleep(50 * time.Millisecond) {
+		must(delegation.Enqueue(ctx, l.graph.db(), delegation.Request{Description: load.Quick}))
+	}
 	crew{processes: workers}.dismiss()
 }
 
