@@ -89,7 +89,7 @@ const (
 	// A version makes looks cheap, but only for a few processes: among more, one has always just written.
 	perProcessVersioned, versionedFor = 12 * time.Millisecond, 16
 	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
-	headStart = 4
+	headStart = 5
 	slowest   = 10 * time.Second
 	// Tasks come in runs. So a process looks again after a twentieth of the time since its last one,
 	// though no more than four times as often as the rest.
