@@ -87,9 +87,9 @@ const (
 	// grows, and some process still soon sees a task in the pool.
 	perProcess = 30 * time.Millisecond
 	// A version makes looks cheap, but only for a few processes: among more, one has always just written.
-	perProcessVersioned, versionedFor = 12 * time.Millisecond, 16
+	perProcessVersioned, versionedFor = 10 * time.Millisecond, 18
 	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
-	headStart = 5
+	headStart = 7
 	slowest   = 10 * time.Second
 	// Tasks come in runs. So a process looks again after a twentieth of the time since its last one,
 	// though no more than four times as often as the rest.
