@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures lubdub beside its peers, on a throwaway Neo4j and Redis of its own, and prints a table.
 #
-#   bench/run.sh              every row, in about 40 minutes
+#   bench/run.sh              every row, in about 45 minutes
 #   bench/run.sh beat claim   only these
 #   bench/run.sh -h           the names of the rows
 #
