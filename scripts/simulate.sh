@@ -14,4 +14,4 @@ if [[ ! $runs =~ ^[1-9][0-9]*$ || ! $first_seed =~ ^(0|[1-9][0-9]*)$ ]]; then
 fi
 
 # A run's heap is small, so without GOGC much of the time goes to collecting it.
-GOGC=${GOGC:-800} exec go test ./internal/test/sim -count=1 -cpu 1 -timeout 0 -v -run '^TestChaos$' -runs "$runs" -seed "$first_seed" "${@:3}"
+GOGC=${GOGC:-800} exec go test ./internal/test/sim -count=1 -cpu 1 -timeout 0 -v -run '^TestChaos$' -args -runs "$runs" -seed "$first_seed" "${@:3}"
