@@ -87,8 +87,10 @@ func (w *world) sawPass(at time.Time) {
 			!at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
 			continue
 		}
-		// One pass may lose to another write, such as an operator's.
-		if a.overdue++; a.overdue == 2 {
+		// A pass may lose to another write, such as an operator's, and so may those that run beside it. The next may not.
+		if a.missedAt.IsZero() {
+			a.missedAt = time.Now()
+		} else if at.After(a.missedAt) {
 			w.broke(5, "%s last beat %s ago, and has not been declared dead", name, at.Sub(a.beatAt))
 		}
 	}

@@ -61,7 +61,7 @@ type standing struct {
 	beatAt, activeAt time.Time
 	mode             fleet.Mode
 	dead             bool
-	overdue          int // passes that should have declared it dead
+	missedAt         time.Time // the end of the first pass that should have declared it dead
 }
 
 func newReferee(p *policy.Policy) referee {
@@ -86,7 +86,7 @@ func (w *world) sawBeat(by *process, beat driver.Beat) {
 	by.beatAt = time.Now()
 	for _, name := range beat.Agents {
 		a := w.agent(name)
-		a.beatAt, a.overdue = by.beatAt, 0
+		a.beatAt, a.missedAt = by.beatAt, time.Time{}
 	}
 }
 
@@ -178,7 +178,7 @@ func (w *world) sawAgent(c driver.Change) {
 		a.activeAt = time.Now()
 	}
 	if mode, ok := c.Set["lubdub_mode"].(string); ok {
-		a.mode, a.overdue = fleet.Mode(mode), 0
+		a.mode, a.missedAt = fleet.Mode(mode), time.Time{}
 	}
 	if status, changes := c.Set[driver.Status]; changes {
 		if a.dead = status == "dead"; a.dead {
