@@ -91,6 +91,9 @@ const (
 	// headStart counts as that many processes more, or one that is alone would look as often as a fleet.
 	headStart = 7
 	slowest   = 10 * time.Second
+	// A process that is behind looks at the pace of this many, so a burst has woken a hundred waiters within a second.
+	// Any sooner, and the claims of those that it last woke would not be in yet.
+	catchUp = 4
 	// Tasks come in runs. So a process looks again after a twentieth of the time since its last one,
 	// though no more than four times as often as the rest.
 	idleShare, mostEager = 20, 4
@@ -113,7 +116,7 @@ func (p pace) period(want Want, now time.Time) time.Duration {
 	usual := p.periodFor(headStart + max(p.crowd, 1))
 	own := min(max(now.Sub(p.workedAt)/idleShare, usual/mostEager), usual)
 	if p.behind {
-		return min(own, p.periodFor(headStart))
+		return min(own, p.periodFor(catchUp))
 	}
 	return max(own, min(restPerLook*p.took, slowest))
 }
