@@ -148,9 +148,21 @@ func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
 				time.Sleep(time.Minute)
 				assert.InDelta(f, looksASecond*60, f.Store.Calls().Loads, 600, "%d processes", processes)
 			}
-			f.Add("t")
-			time.Sleep(200 * time.Millisecond)
-			assert.Len(f, claimed, 1)
+			// The processes look independently, so a single wait has a long tail.
+			const tasks = 10
+			var waited time.Duration
+			for i := range tasks {
+				added := time.Now()
+				f.Add(fmt.Sprint("t", i))
+				select {
+				case <-claimed:
+				case <-time.After(5 * time.Second):
+					require.Fail(f, "a task in the pool is not claimed")
+				}
+				waited += time.Since(added)
+				time.Sleep(time.Second)
+			}
+			assert.Less(f, waited/tasks, 150*time.Millisecond, "the mean wait among %d processes", processes)
 		})
 	}
 }
