@@ -71,22 +71,21 @@ func (*file) serverCPU() time.Duration { return 0 }
 // serverCPU leaves out Java's compiler, which has little to do after some minutes of any load.
 func (*graph) serverCPU() time.Duration {
 	pid := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(os.Getenv("LUBDUB_TEST_NEO4J_HOME"), "pid")))))
-	_, total := readStat("/proc/" + pid + "/stat") // with the threads that have ended
+	_, total := parseStat(must(os.ReadFile("/proc/" + pid + "/stat"))) // with the threads that have ended
 	for _, path := range must(filepath.Glob("/proc/" + pid + "/task/*/stat")) {
-		if name, cpu := readStat(path); strings.Contains(name, "CompilerThre") {
+		stat, err := os.ReadFile(path)
+		if err != nil {
+			continue // it has just ended
+		}
+		if name, cpu := parseStat(stat); strings.Contains(name, "CompilerThre") {
 			total -= cpu
 		}
 	}
 	return total
 }
 
-// readStat returns nothing of a thread that has just ended.
-func readStat(path string) (name string, cpu time.Duration) {
+func parseStat(stat []byte) (name string, cpu time.Duration) {
 	const tick = 10 * time.Millisecond
-	stat, err := os.ReadFile(path)
-	if err != nil {
-		return "", 0
-	}
 	name, rest, _ := strings.Cut(string(stat), ") ")
 	fields := strings.Fields(rest)
 	return name, tick * time.Duration(must(strconv.Atoi(fields[11]))+must(strconv.Atoi(fields[12])))
