@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,6 +89,11 @@ func newSoak(t *testing.T, store storetest.Store, gaugeEvery time.Duration) *soa
 		m.start()
 		s.programs = append(s.programs, m)
 	}
+	// The sidecar listens before it has recorded its agents, and no role moves to an unknown one.
+	programtest.Until(t, "the sidecar's agents", func() bool {
+		report, _ := failover.Check(t.Context(), s.db, failover.CheckOptions{})
+		return slices.ContainsFunc(report.Agents, func(a failover.AgentReport) bool { return a.Name == standby })
+	})
 	return s
 }
 

@@ -83,8 +83,10 @@ lubdub task show never --wait 10m & echo $! > waiter; sleep 600`)...)
 	is := func(activity failover.Activity) func() bool {
 		return func() bool { return main().Activity == activity }
 	}
-	programtest.Until(t, "the wait", is(failover.Waiting))
-	assert.Contains(t, main().Reason, "waiting for task part")
+	programtest.Until(t, "the wait, as the reason", func() bool { // which it is not before the worker's first beat
+		agent := main()
+		return agent.Activity == failover.Waiting && strings.Contains(agent.Reason, "waiting for task part")
+	})
 
 	sh.OK("lubdub", "complete", "part", "--token", fmt.Sprint(programtest.JSON[fleet.Task](sh, "lubdub", "claim", "other").Token))
 	awaitPID(t, sh, "declared")

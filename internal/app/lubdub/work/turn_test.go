@@ -95,7 +95,7 @@ func TestWhatCoversAQuietCommand(t *testing.T) {
 		"a timeout": {timeout, "", "sleep 6", ""},
 		"a tool's timeout": {timeout, "--stream codex",
 			`f=$STREAMS/codex-quiet.jsonl; head -n 4 $f; sleep 7; tail -n +5 $f`, "in the tool"},
-		"a busy processor": {"", "", `(while :; do :; done) & sleep 6; kill $!`, "busy, with no output"},
+		"a busy processor": {"agents: [main]", "", `(while :; do :; done) & sleep 6; kill $!`, "busy, with no output"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
