@@ -25,7 +25,7 @@ policy:
   functional_threshold: 2s
   breaker_pause: 500ms
   stuck_warn: 3s
-  stuck_dead: 4s
+  %s
   model_expect: 1s
   failback_after: 1s
   max_attempts: 10
@@ -35,7 +35,15 @@ agents:
   ops: {standby: []}
 `
 
-func agents() []string { return []string{"main", "writer", "ops"} }
+// The line of fleetFile that says what lubdub ends.
+const (
+	endSoon    = "stuck_dead: 4s"
+	endNothing = "loop_abort: never"
+)
+
+const standby = "ops"
+
+func agents() []string { return []string{"main", "writer", standby} }
 
 // Options configures Run.
 type Options struct {
@@ -71,8 +79,8 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	}()
 
 	d.heading("Three workers, each behind a sidecar, on " + stage.db.String())
-	if _, err := d.operator.Apply(ctx, []byte(fleetFile)); err != nil {
-		return result, err
+	if d.apply(ctx, endSoon); d.failure != nil {
+		return result, d.failure
 	}
 	monitoring := failover.MonitorOptions{Interval: 250 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
 	url := ""
@@ -119,15 +127,24 @@ func (d *director) play(ctx context.Context) (Result, error) {
 	d.give(ctx, "demo-draft", "writer")
 	d.until(ctx, "writer to be half way", func() bool { return d.halfDone(ctx, "demo-draft") })
 	hung := d.pids["writer"]
-	d.order("writer", hangInTask, "writer hangs; its process lives, so its sidecar goes on beating")
+	d.say("demo", "writer hangs; its process lives, so its sidecar goes on beating")
 	d.until(ctx, "writer to be restarted", func() bool { return d.completions["demo-draft"] > 0 && d.pids["writer"] != hung })
 	d.until(ctx, "writer to get its role back", func() bool { return d.allServeThemselves(ctx) })
 
 	d.heading("3. A hung turn and a looping turn")
-	d.order("ops", hangInAChat, "in chat 1, ops calls a model that never answers")
-	d.order("ops", loopInAChat, "in chat 2, ops runs the same failing test again and again")
+	d.apply(ctx, endNothing) // or a slow monitor could miss the second between a warning and its abort
+	d.order(standby, hangInAChat, "in chat 1, ops calls a model that never answers")
+	d.order(standby, loopInAChat, "in chat 2, ops runs the same failing test again and again")
+	d.until(ctx, "a warning of both", func() bool { return d.told[fleet.CodeTurnStuck] && d.told[fleet.CodeTurnLooping] })
+	d.apply(ctx, endSoon)
 	d.until(ctx, "ops to answer both", func() bool { return d.answers == 2 && d.allServeThemselves(ctx) })
 	return d.count(ctx)
+}
+
+func (d *director) apply(ctx context.Context, ending string) {
+	if d.failure == nil {
+		_, d.failure = d.operator.Apply(ctx, fmt.Appendf(nil, fleetFile, ending))
+	}
 }
 
 func (d *director) give(ctx context.Context, id, agent string) {
@@ -140,7 +157,7 @@ func (d *director) give(ctx context.Context, id, agent string) {
 
 func (d *director) halfDone(ctx context.Context, id string) bool {
 	task, err := d.operator.Task(ctx, id)
-	return err == nil && stepsDone(task.Checkpoint) >= steps/2-1
+	return err == nil && stepsDone(task.Checkpoint) >= halfWay
 }
 
 func (d *director) allServeThemselves(ctx context.Context) bool {

@@ -31,6 +31,7 @@ type director struct {
 
 	remarks     chan remark
 	nextEvent   int64
+	told        map[fleet.Code]bool
 	pids        map[string]int
 	orders      map[string]io.Writer
 	answers     int
@@ -41,7 +42,7 @@ func newDirector(s *stage, out io.Writer) *director {
 	return &director{
 		stage: s, operator: failover.NewOperator(s.db), out: out, began: time.Now(),
 		remarks: make(chan remark, 256), nextEvent: 1, pids: map[string]int{}, completions: map[string]int{},
-		orders: map[string]io.Writer{},
+		orders: map[string]io.Writer{}, told: map[fleet.Code]bool{},
 	}
 }
 
@@ -137,6 +138,7 @@ func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
 	for _, e := range events {
 		d.nextEvent = e.Seq + 1
 		if worthTelling(e) {
+			d.told[e.Code] = true
 			d.say("event", "%s %s %s: %s", e.Code, e.Change, e.Subject, aside.ReplaceAllString(e.Detail, ""))
 		}
 	}

@@ -27,13 +27,13 @@ const (
 
 // What the demo tells a worker to do, as a line on its standard input.
 const (
-	hangInTask  = "hang"
 	hangInAChat = "hang in a chat"
 	loopInAChat = "loop in a chat"
 )
 
 const (
 	steps    = 6
+	halfWay  = 2
 	stepTime = 300 * time.Millisecond
 )
 
@@ -65,7 +65,6 @@ type worker struct {
 	name  string
 	out   io.Writer
 	turns *heartbeat.Turns
-	hang  chan struct{}
 }
 
 func work(name string, orders io.Reader, out io.Writer) error {
@@ -77,7 +76,7 @@ func work(name string, orders io.Reader, out io.Writer) error {
 	}
 	defer func() { _ = db.Close() }()
 	agent := heartbeat.NewAgent(db, name, heartbeat.WithLogger(slog.New(slog.DiscardHandler)))
-	w := &worker{name: name, out: out, hang: make(chan struct{}, 1)}
+	w := &worker{name: name, out: out}
 	if w.turns, err = agent.OpenTurns(ctx); err != nil {
 		return err
 	}
@@ -91,8 +90,6 @@ func work(name string, orders io.Reader, out io.Writer) error {
 func (w *worker) obey(ctx context.Context, orders io.Reader) {
 	for lines := bufio.NewScanner(orders); lines.Scan(); {
 		switch lines.Text() {
-		case hangInTask:
-			w.hang <- struct{}{}
 		case hangInAChat:
 			go w.chat(ctx, "chat 1", callASilentModel)
 		case loopInAChat:
@@ -114,6 +111,7 @@ func stepsDone(checkpoint string) (done int) {
 }
 
 // handle ignores the claim's own context, as a hung handler would, to show that the token alone keeps it from doing harm.
+// Only the standby gets past half way, so that no task is finished before its scene has been played.
 func (w *worker) handle(running context.Context, c *heartbeat.Claim) (string, error) {
 	if c.Checkpoint == "" {
 		w.say("starts %s", c.ID)
@@ -121,12 +119,11 @@ func (w *worker) handle(running context.Context, c *heartbeat.Claim) (string, er
 		w.say("resumes %s from its checkpoint, %q", c.ID, c.Checkpoint)
 	}
 	for step := stepsDone(c.Checkpoint) + 1; step <= steps; step++ {
-		select {
-		case <-time.After(stepTime):
-		case <-w.hang:
+		if step > halfWay && w.name != standby {
 			<-running.Done() // only SIGTERM wakes it, and then it hurries to finish
 			return w.complete(running, c)
 		}
+		time.Sleep(stepTime)
 		if err := c.Progress(running, heartbeat.Progress{Checkpoint: fmt.Sprintf("step %d of %d", step, steps)}); err != nil {
 			return "", err
 		}
