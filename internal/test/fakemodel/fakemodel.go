@@ -19,7 +19,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 )
 
 // Server is a running fake vendor.
@@ -117,9 +116,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !script.appliesTo(asked.Model, earlier) {
 		script = Script{Answer: script.Answer}
 	}
-	select {
-	case <-time.After(script.Delay):
-	case <-r.Context().Done():
+	if !script.hold(r.Context()) {
 		return
 	}
 

@@ -2,10 +2,14 @@ package fakemodel
 
 import (
 	"cmp"
+	"context"
 	"encoding/hex"
 	"encoding/json"
+	"os"
 	"regexp"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // Answer is what the model says when no script says otherwise.
@@ -31,6 +35,7 @@ type Script struct {
 	Command    string        `json:",omitempty"` // first call the client's shell tool, or else its first tool, with this
 	Loop       bool          `json:",omitempty"` // call Command again after each result
 	Delay      time.Duration `json:",omitempty"` // before each reply
+	After      string        `json:",omitempty"` // reply only once this file exists
 	Hang       bool          `json:",omitempty"` // never reply
 	Refuse     Refusal       `json:",omitempty"`
 	RetryAfter time.Duration `json:",omitempty"`
@@ -57,6 +62,16 @@ func lastScript(body string) (script Script, rest string) {
 		}
 	}
 	return Script{}, body
+}
+
+// hold keeps a reply back for as long as the script says. It reports false once ctx has ended.
+func (s Script) hold(ctx context.Context) bool {
+	for s.After != "" {
+		if _, err := os.Stat(s.After); err == nil || !loop.Sleep(ctx, 50*time.Millisecond) {
+			break
+		}
+	}
+	return loop.Sleep(ctx, s.Delay)
 }
 
 func (s Script) appliesTo(model string, earlierCalls int) bool {

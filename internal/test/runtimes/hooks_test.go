@@ -40,8 +40,9 @@ func (c coder) onTerminal(command string) *programtest.Process {
 func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
 	t.Parallel()
 	c := newCoder(t, "claude")
-	c.openSession(fakemodel.Script{Command: "touch mark", Delay: 2 * time.Second})
+	c.openSession(fakemodel.Script{Command: "touch mark", After: filepath.Join(c.Dir, "go-on")})
 	c.await(failover.Working, "in a call to its model")
+	c.Write("go-on", "")
 	assert.Equal(t, failover.Healthy, c.await(failover.Waiting, "waiting for permission to use Bash").State)
 	programtest.Until(t, "the permission to be given", func() bool {
 		c.Write("keys", "\r")
