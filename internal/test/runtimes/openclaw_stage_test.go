@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/loop"
@@ -77,17 +76,20 @@ func (s *stage) configure(with string) {
 	require.NoError(s, s.gateway.Configure())
 }
 
-// printsAsInTheGuide looks for the lines of a block in a command's output, whatever their times, ids and spacing.
+// printsAsInTheGuide waits for the lines of a block in a command's output, whatever their times, ids and spacing.
 func (s *stage) printsAsInTheGuide(with string, command ...string) {
+	s.Helper()
 	varying := regexp.MustCompile(`[0-9a-f-]{36}|\b\d[\d.:Zms-]*`)
 	shape := func(text string) string {
 		return strings.Join(strings.Fields(varying.ReplaceAllString(text, "0")), " ")
 	}
-	printed := s.rig.Run(command...).Stdout
-	s.Logf("%q prints:\n%s", command, printed)
-	for line := range strings.Lines(s.guide(with)) {
-		assert.Contains(s, shape(printed), shape(line))
-	}
+	block, printed := s.guide(with), ""
+	defer func() { s.Logf("%q prints:\n%s", command, printed) }()
+	missing := func(line string) bool { return !strings.Contains(shape(printed), shape(line)) }
+	s.until("the guide's lines:\n"+block, func() bool {
+		printed = s.rig.Run(command...).Stdout
+		return !slices.ContainsFunc(strings.Split(block, "\n"), missing)
+	})
 }
 
 // watch keeps what checks say, so that a scene misses no state while it waits for another.
