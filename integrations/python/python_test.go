@@ -134,15 +134,17 @@ lubdub.work("a", handle)`)
 func TestAHandlerDelegatesAndWaits(t *testing.T) {
 	r := newRig(t)
 	r.add("whole")
-	r.underSidecar(`
+	worker := r.underSidecar(`
 async def handle(claim):
     client = lubdub.Client()
     client.add("a part", to="other", id="part")
     try:
         await client.wait_async("part", timeout=0.1)
     except TimeoutError:
+        print("timed out")
         return "with " + await client.wait_async("part")
 asyncio.run(lubdub.work_async("a", handle, concurrency=2))`)
+	worker.Await("timed out") // or the part could be done within the first wait
 	r.awaitActivity("a", failover.Waiting, "waiting for task part")
 	r.Start("lubdub", "work", "other", "--", "cat")
 	assert.Equal(t, "with a part", r.await("whole", fleet.Completed).Results)
