@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/socket"
 )
@@ -64,8 +64,8 @@ func (l *lab) reports(ctx context.Context) []row {
 		sidecar := l.serve(ctx, s, "")
 		// Each write of news leaves a new mark on the instance.
 		marks := map[string]bool{"": true}
-		stopLooking := loop.Go(ctx, func(looking context.Context) {
-			for loop.Sleep(looking, 100*time.Millisecond) {
+		stopLooking := timing.Go(ctx, func(looking context.Context) {
+			for timing.Sleep(looking, 100*time.Millisecond) {
 				var instance records.Instance
 				must(records.From(s.db()).Read(ctx, records.One(&instance, sidecar.Instance)))
 				marks[instance.Tallied] = true
@@ -103,7 +103,7 @@ func (l *lab) listeners(ctx context.Context) []row {
 	costs := fromBoth(l, func(s site) cost {
 		sidecar := l.serve(ctx, s, "listening-")
 		defer sidecar.stop()
-		defer loop.Go(ctx, func(ctx context.Context) {
+		defer timing.Go(ctx, func(ctx context.Context) {
 			for {
 				_, err := sidecar.client.Report(ctx, activity.Batch{Listening: sidecar.Agents, Open: []string{}, WaitSeconds: 20})
 				if ctx.Err() != nil {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // Turn is an open turn as its instance stores it. The json tags are the stored format.

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -83,7 +83,7 @@ func Explain(err error, log *slog.Logger) *Error {
 			return New(kind.status, kind.code, "%s", errs.Text(err))
 		}
 	}
-	log.Error("an HTTP request failed", loop.ErrorAttrs(err)...)
+	log.Error("an HTTP request failed", timing.ErrorAttrs(err)...)
 	return New(http.StatusInternalServerError, "internal", "the request failed unexpectedly\nSee the server's log.")
 }
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
-	"github.com/lubdub-go/lubdub/internal/human"
 )
 
 type durationValue time.Duration

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/secret"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
 )
 
 // NewLogger returns a logger in the format of --log-format, else of LUBDUB_LOG_FORMAT, else text.

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // PrintError writes an error for a person.

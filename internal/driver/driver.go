@@ -10,7 +10,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 )
 
 // Format is the number of the stored format that this release reads and writes.

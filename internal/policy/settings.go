@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/lubdub-go/lubdub/internal/limits"
+import "github.com/lubdub-go/lubdub/internal/base/limits"
 
 // The keys that code outside the tables below has to name.
 const (

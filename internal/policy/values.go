@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // maxCount is beyond any real use, and fits an int everywhere.

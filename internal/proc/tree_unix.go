@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
@@ -61,7 +61,7 @@ func (t *tree) end(grace time.Duration) {
 // repeat sends a signal until the tree is gone, or patience has passed.
 func (t *tree) repeat(sig syscall.Signal, patience time.Duration) (gone bool) {
 	const longestPause = 100 * time.Millisecond
-	var clock loop.AwakeClock
+	var clock timing.AwakeClock
 	giveUp := clock.Now().Add(patience)
 	// A process that forks and exits can slip through one reading of the table.
 	emptyTwice := func() bool {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/limits"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

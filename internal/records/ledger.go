@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 // LedgerKey is the key of the one Ledger.

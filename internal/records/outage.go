@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
 )
 
 // Doubt is a reason to blame the store, and not the agents, for their silence. The zero value is none.

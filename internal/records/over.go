@@ -3,7 +3,7 @@ package records
 import (
 	"cmp"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -170,7 +170,7 @@ func (s Store) UntilSettled(ctx context.Context, try func() error) error {
 		if err := try(); !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
-		if !loop.Sleep(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
+		if !timing.Sleep(ctx, random.Around(time.Duration(tries)*time.Millisecond)) {
 			return errs.New(driver.ErrUnavailable, "stopped waiting for %s: %w", s, ctx.Err())
 		}
 	}

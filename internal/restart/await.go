@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/turns"
 )
@@ -22,7 +22,7 @@ func Await(ctx context.Context, store records.Store, instance string, vitals fun
 		} else if reason != "" {
 			return reason
 		}
-		if !loop.Sleep(ctx, w.period()) {
+		if !timing.Sleep(ctx, w.period()) {
 			return ""
 		}
 	}

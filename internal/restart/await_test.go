@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/restart"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
@@ -74,11 +74,11 @@ func withChild(t *testing.T, failingFromTheStart bool, test func(c *child)) {
 	})
 }
 
-func (c *child) inBackground(task func(context.Context)) { c.Cleanup(loop.Go(c.Context(), task)) }
+func (c *child) inBackground(task func(context.Context)) { c.Cleanup(timing.Go(c.Context(), task)) }
 
 func (c *child) every(period time.Duration, act func(ctx context.Context)) {
 	c.inBackground(func(ctx context.Context) {
-		for loop.Sleep(ctx, period) {
+		for timing.Sleep(ctx, period) {
 			act(ctx)
 		}
 	})

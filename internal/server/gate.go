@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 )
 
 // gate decides who may ask what.

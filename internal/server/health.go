@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // passLog is how the passes of this process have gone.

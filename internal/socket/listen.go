@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 )
 
 // Variable names the socket in a child's environment.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
 
@@ -26,7 +26,7 @@ func Run(ctx context.Context, store records.Store, writer Writer, log *slog.Logg
 	}
 	s := successor{store: store, folder: folder, log: log}
 	if _, settled := s.look(ctx); !settled {
-		defer loop.Go(ctx, func(ctx context.Context) { s.keepLooking(ctx, writer) })()
+		defer timing.Go(ctx, func(ctx context.Context) { s.keepLooking(ctx, writer) })()
 	}
 	return writer.Run(ctx)
 }
@@ -41,7 +41,7 @@ type successor struct {
 func (s *successor) keepLooking(ctx context.Context, writer Writer) {
 	for waited := time.Duration(0); waited < s.store.Policy().InfraThreshold; {
 		pause := pauseAfter(waited, s.living)
-		if !loop.Sleep(ctx, pause) {
+		if !timing.Sleep(ctx, pause) {
 			return
 		}
 		waited += pause

@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
@@ -82,7 +82,7 @@ func Hold(instance string, log *slog.Logger) *Lock {
 // Warn says what it means to have no lock.
 func Warn(log *slog.Logger, err error) {
 	if !errors.Is(err, errors.ErrUnsupported) {
-		log.Warn("if this process is killed, its tasks will wait for the infra threshold", loop.ErrorAttrs(err)...)
+		log.Warn("if this process is killed, its tasks will wait for the infra threshold", timing.ErrorAttrs(err)...)
 	}
 }
 

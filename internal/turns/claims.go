@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -27,7 +27,7 @@ func (r *reading) tokenOf(turn activity.Serving, task *records.Task) int64 {
 		return turn.Token
 	}
 	// The two clocks agree only as closely as a read is quick.
-	began := turn.StartedAt.Add(r.ahead + loop.Tick/4)
+	began := turn.StartedAt.Add(r.ahead + timing.Tick/4)
 	if task.Status == fleet.InProgress && !task.ClaimedAt.After(began) {
 		return task.Token
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/turns"
@@ -38,7 +38,7 @@ func newGateway(f *fleettest.Fleet) *gateway {
 
 func (g *gateway) startKeeper() {
 	g.Keeper = turns.New(records.From(g.DB), "i", []string{"a", "b"}, quiet)
-	g.stop = loop.Go(context.Background(), g.Run)
+	g.stop = timing.Go(context.Background(), g.Run)
 	g.Cleanup(g.stop)
 }
 

@@ -18,12 +18,12 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
@@ -34,7 +34,7 @@ type Keeper struct {
 	log    *slog.Logger
 	masker *secret.Masker
 
-	clock loop.AwakeClock
+	clock timing.AwakeClock
 	born  time.Time
 	// reported wakes the judge, and judged the scribe.
 	reported, judged chan struct{}
@@ -124,7 +124,7 @@ func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Rep
 		k.listAborts()
 	}
 	if len(k.aborts) > 0 {
-		wait = min(wait, loop.Tick) // not 0, or a client whose turn ignores its abort would spin
+		wait = min(wait, timing.Tick) // not 0, or a client whose turn ignores its abort would spin
 	}
 	if wait > 0 && !k.untold {
 		named := k.named
@@ -168,7 +168,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			pause = tick(k.policy())
 		}
 		wake(k.judged)
-		if loop.Sleep(ctx, rest) {
+		if timing.Sleep(ctx, rest) {
 			await(ctx, k.reported, pause-rest)
 		}
 		if ctx.Err() != nil {
@@ -178,7 +178,7 @@ func (k *Keeper) Run(ctx context.Context) {
 }
 
 // tick is how often turns are judged and their claims are read.
-func tick(p *policy.Policy) time.Duration { return min(loop.Tick, p.BeatInterval/2) }
+func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterval/2) }
 
 // judge reports whether there is anything to time.
 func (k *Keeper) judge() (used bool) {
@@ -186,7 +186,7 @@ func (k *Keeper) judge() (used bool) {
 	defer k.mu.Unlock()
 	// Until the first read, the policy is only the default.
 	if now := k.now(); !k.readAt.IsZero() {
-		const staleAfter = 5 * loop.Tick
+		const staleAfter = 5 * timing.Tick
 		k.tracker.Judge(now, k.policy(), now.Sub(k.readAt) < staleAfter && !now.Before(k.trustedFrom))
 		k.listAborts()
 	}

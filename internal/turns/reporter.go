@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/secret"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -71,7 +71,7 @@ func (r *Reporter) ID() string { return r.start.Turn }
 func (r *Reporter) Send(report activity.Report) {
 	report.Agent, report.Turn = r.start.Agent, r.start.Turn
 	if err := check(report); err != nil {
-		r.log.Warn("a report was left out", loop.ErrorAttrs(err)...)
+		r.log.Warn("a report was left out", timing.ErrorAttrs(err)...)
 		report = activity.Report{Agent: report.Agent, Turn: report.Turn, Event: activity.EventOutput}
 	}
 	r.enqueue(report)
@@ -154,10 +154,10 @@ func (r *Reporter) send(ctx context.Context) {
 			r.mu.Lock()
 			r.requeue(sent)
 			r.mu.Unlock()
-			await(ctx, nil, loop.Interval)
+			await(ctx, nil, timing.Interval)
 			wake(r.queued)
 		default:
-			r.log.Warn("reports were refused", loop.ErrorAttrs(err)...)
+			r.log.Warn("reports were refused", timing.ErrorAttrs(err)...)
 		}
 	}
 }
@@ -169,7 +169,7 @@ func (r *Reporter) listen(ctx context.Context) {
 		if err == nil {
 			r.heed(reply)
 		}
-		loop.Sleep(ctx, loop.Interval/5) // a host that is away or stopping answers at once
+		timing.Sleep(ctx, timing.Interval/5) // a host that is away or stopping answers at once
 	}
 }
 

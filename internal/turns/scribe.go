@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -41,10 +41,10 @@ type picture struct {
 }
 
 func (s *scribe) run(ctx context.Context) {
-	failures := loop.NewFailureLog(s.log, "turns not stored", "turns are stored again")
-	crowding := loop.NewFailureLog(s.log, "turns forgotten", "there is room for every turn again")
+	failures := timing.NewFailureLog(s.log, "turns not stored", "turns are stored again")
+	crowding := timing.NewFailureLog(s.log, "turns forgotten", "there is room for every turn again")
 	var err error
-	for pause := time.Duration(0); loop.Sleep(ctx, pause); {
+	for pause := time.Duration(0); timing.Sleep(ctx, pause); {
 		read, write, used := s.due()
 		if !read {
 			pause = 0
@@ -115,7 +115,7 @@ func (s *scribe) due() (read, write, used bool) {
 	case len(serving) > 0:
 		read = unread >= tick(p)*9/10
 	case len(s.stored.turns) > 0: // an operator may have aborted one
-		read = unread >= min(2*loop.Tick, p.BeatInterval)
+		read = unread >= min(2*timing.Tick, p.BeatInterval)
 	}
 	return read || write, write, s.used
 }

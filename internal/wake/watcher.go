@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/random"
 )
 
 // Source is a store, as a watcher sees it.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 // pingSpacing is the least time between pings.
@@ -39,7 +39,7 @@ func (p *pinger) notePass(err error) {
 
 // run pings after successful passes until ctx ends.
 func (p *pinger) run(ctx context.Context) {
-	pings := loop.NewFailureLog(p.log, "the ping failed", "pings succeed again")
+	pings := timing.NewFailureLog(p.log, "the ping failed", "pings succeed again")
 	for {
 		select {
 		case <-ctx.Done():
@@ -47,7 +47,7 @@ func (p *pinger) run(ctx context.Context) {
 		case <-p.passed:
 		}
 		pings.Note(ctx, p.ping(ctx))
-		loop.Sleep(ctx, pingSpacing)
+		timing.Sleep(ctx, pingSpacing)
 		select {
 		case <-p.passed: // too old to vouch for
 		default:

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -49,7 +49,7 @@ type receiver struct {
 }
 
 func (r *receiver) run(ctx context.Context) {
-	deliveries := loop.NewFailureLog(r.log,
+	deliveries := timing.NewFailureLog(r.log,
 		"alerts are not being delivered; they are kept and retried", "alerts are delivered again")
 	for backoff := pollInterval; ; {
 		more, err := false, r.sendNotices(ctx)
@@ -75,7 +75,7 @@ func (r *receiver) run(ctx context.Context) {
 				pause = 0
 			}
 		}
-		if !loop.Sleep(ctx, max(random.Around(pause), time.Until(r.restUntil))) {
+		if !timing.Sleep(ctx, max(random.Around(pause), time.Until(r.restUntil))) {
 			return
 		}
 	}

@@ -22,9 +22,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -126,7 +126,7 @@ func (s *Sender) Run(ctx context.Context) {
 	if s.pinger != nil {
 		all.Go(func() { s.pinger.run(ctx) })
 	}
-	for wait := time.Minute; loop.Sleep(ctx, wait); wait = pruneInterval {
+	for wait := time.Minute; timing.Sleep(ctx, wait); wait = pruneInterval {
 		_ = s.prune(ctx) // the passes report a store that fails
 	}
 	all.Wait()

@@ -15,12 +15,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -145,7 +145,7 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 	if err := limits.Name("task id", taskID); err != nil {
 		return fleet.Task{}, err
 	}
-	defer loop.BeginWait(ctx, "task "+taskID)()
+	defer timing.BeginWait(ctx, "task "+taskID)()
 	var task records.Task
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
 		switch _, err := records.From(db).Read(ctx, records.One(&task, taskID)); {
@@ -159,7 +159,7 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 				return task.Task, failure
 			}
 		}
-		if !loop.Sleep(ctx, pause) {
+		if !timing.Sleep(ctx, pause) {
 			return task.Task, context.Cause(ctx)
 		}
 	}

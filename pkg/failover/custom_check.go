@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -88,11 +88,11 @@ func (c *checkRunner) call(ctx context.Context) plan.CheckResult {
 }
 
 func (m *Monitor) repeatCheck(ctx context.Context, c *checkRunner, interval time.Duration) {
-	stored := loop.NewFailureLog(m.options.Logger.With("check", c.Name), "a check's result was not stored",
+	stored := timing.NewFailureLog(m.options.Logger.With("check", c.Name), "a check's result was not stored",
 		"a check's results are stored again")
 	for {
 		_, err := m.runCheck(ctx, c)
-		if stored.Note(ctx, err); !loop.Sleep(ctx, cmp.Or(c.Interval, interval)) {
+		if stored.Note(ctx, err); !timing.Sleep(ctx, cmp.Or(c.Interval, interval)) {
 			return
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/plan"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/wake"
@@ -81,7 +81,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 		checks.Go(func() { m.repeatCheck(ctx, check, interval) })
 	}
 
-	passes := loop.NewFailureLog(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
+	passes := timing.NewFailureLog(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
 	for first := true; ; first = false {
 		start := time.Now()
 		report, err := m.pass(ctx, interval)
@@ -104,11 +104,11 @@ func (m *Monitor) rest(ctx context.Context, interval, took time.Duration, succee
 	// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
 	spacing := min(took, m.store.Policy().BeatInterval/4)
 	left := interval - took - spacing
-	if !loop.Sleep(ctx, spacing) || left <= 0 {
+	if !timing.Sleep(ctx, spacing) || left <= 0 {
 		return
 	}
 	if !succeeded {
-		loop.Sleep(ctx, left)
+		timing.Sleep(ctx, left)
 		return
 	}
 	m.mu.Lock()

@@ -3,7 +3,7 @@ package failover
 import (
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

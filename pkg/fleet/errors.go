@@ -3,8 +3,8 @@ package fleet
 import (
 	"errors"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Test for these with errors.Is. The error that matches says more.

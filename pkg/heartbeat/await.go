@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/wake"
 )
 
@@ -41,7 +41,7 @@ func (s *queueState) lull(tier string) lull {
 // await waits out a lull, or patience if that is shorter. every is the time between looks; 0 leaves that to the watcher.
 func (a *Agent) await(ctx context.Context, l lull, every, patience time.Duration) {
 	if l.unsettled {
-		patience = min(patience, random.Around(cmp.Or(every, loop.Interval)))
+		patience = min(patience, random.Around(cmp.Or(every, timing.Interval)))
 	}
 	l.want.Every = every
 	a.store.Await(ctx, l.want, min(l.limit, patience))

@@ -7,11 +7,11 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/secret"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -29,7 +29,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	defer cancel(nil)
 	if timeout := c.record.Timeout(w.store.Policy().Policy); timeout > 0 {
 		go func() {
-			if loop.SleepAwake(ctx, timeout) { // a deadline would run on while the machine is paused
+			if timing.SleepAwake(ctx, timeout) { // a deadline would run on while the machine is paused
 				cancel(overran(timeout))
 			}
 		}()
@@ -104,19 +104,19 @@ func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
 	if out.err != nil && out.stopped == nil {
 		log.Warn("task failed", "error", limits.Cut(secret.Mask(out.err.Error()), limits.MaxError))
 	}
-	delivery := loop.NewFailureLog(log, "holding a task's outcome until the store is back", "outcome delivered")
+	delivery := timing.NewFailureLog(log, "holding a task's outcome until the store is back", "outcome delivered")
 	for !c.ended.Load() { // the handler may have ended the claim itself
 		switch err := out.report(ctx, c); {
 		case errors.Is(err, fleet.ErrClaimLost):
-			log.Warn("outcome dropped", loop.ErrorAttrs(err)[:2]...)
+			log.Warn("outcome dropped", timing.ErrorAttrs(err)[:2]...)
 			return
 		case errors.Is(err, fleet.ErrInvalid):
 			// An unknown reason must not leave the task held, and a result that cannot be stored would be refused again.
 			refused := errors.New(errors.Join(err, out.err).Error())
 			out, c.Model = outcome{err: &Failure{Err: refused, Permanent: out.err == nil}}, ""
-			log.Warn("task failed", loop.ErrorAttrs(err)...)
+			log.Warn("task failed", timing.ErrorAttrs(err)...)
 		default:
-			if delivery.Note(ctx, err); err != nil && !loop.Sleep(ctx, random.Around(time.Second)) {
+			if delivery.Note(ctx, err); err != nil && !timing.Sleep(ctx, random.Around(time.Second)) {
 				log.Warn("stopped before the outcome was stored: the task will run again")
 				return
 			}

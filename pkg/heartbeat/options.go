@@ -6,8 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Option configures an [Agent] or a [Writer]. One that would have no effect there is refused with [fleet.ErrInvalid].

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/turns"
 )
@@ -97,7 +97,7 @@ func (p *presence) startTurns(ctx context.Context, covered bool) (_ socket.Host,
 		}
 	}
 	keeper := p.newKeeper()
-	return keeper, loop.Go(ctx, keeper.Run)
+	return keeper, timing.Go(ctx, keeper.Run)
 }
 
 func (p *presence) newKeeper() *turns.Keeper {

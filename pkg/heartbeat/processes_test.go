@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -111,7 +111,7 @@ func runClaimers() error {
 	var claimers, beats sync.WaitGroup
 	beating, stopBeating := context.WithCancel(ctx)
 	beats.Go(func() {
-		for errs[claimersInEach] == nil && loop.Sleep(beating, 10*time.Millisecond) {
+		for errs[claimersInEach] == nil && timing.Sleep(beating, 10*time.Millisecond) {
 			errs[claimersInEach] = answered(ctx, func() error { return writer.Beat(ctx) })
 		}
 	})
@@ -155,7 +155,7 @@ func claimAll(ctx context.Context, agent *heartbeat.Agent) error {
 // answered repeats a verb that timed out, as it may on a starved machine.
 func answered(ctx context.Context, verb func() error) error {
 	for {
-		if err := verb(); !errors.Is(err, fleet.ErrUnavailable) || !loop.Sleep(ctx, 100*time.Millisecond) {
+		if err := verb(); !errors.Is(err, fleet.ErrUnavailable) || !timing.Sleep(ctx, 100*time.Millisecond) {
 			return err
 		}
 	}

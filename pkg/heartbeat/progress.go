@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/records"
 )
 

@@ -5,10 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -47,7 +47,7 @@ func (a *Agent) RoleContext(ctx context.Context, primary string) (_ context.Cont
 }
 
 func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
-	for confirmed := time.Now(); loop.Sleep(ctx, random.Around(loop.Interval)); {
+	for confirmed := time.Now(); timing.Sleep(ctx, random.Around(timing.Interval)); {
 		settings := a.store.Policy().Agent(a.name)
 		doubt := confirmed.Add(min(settings.InfraThreshold, settings.FunctionalThreshold))
 		bounded, cancel := context.WithDeadline(ctx, doubt)

@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -78,7 +78,7 @@ func (t *Turns) Run(ctx context.Context, work func(ctx context.Context, turn *Tu
 	end := activity.Report{Outcome: activity.OutcomeError, Error: "the turn panicked"}
 	defer func() { reporter.End(end) }()
 
-	err = work(loop.WithWaiter(ctx, turn.Wait), turn)
+	err = work(timing.WithWaiter(ctx, turn.Wait), turn)
 	switch stopped := context.Cause(ctx); {
 	case err == nil:
 		end = activity.Report{Outcome: activity.OutcomeOK}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -33,7 +33,7 @@ func TestAHungOrLoopingTurnsContextEnds(t *testing.T) {
 			<-ctx.Done()
 		}, 18 * 60},
 		"last calling bash": {func(ctx context.Context, turn *heartbeat.Turn) {
-			for loop.Sleep(ctx, time.Second) {
+			for timing.Sleep(ctx, time.Second) {
 				turn.Tool(heartbeat.Tool{Name: "bash"}).End(heartbeat.Result{Output: "no"})
 			}
 		}, 5 * 60},
@@ -78,7 +78,7 @@ func TestATurnInAHandlerServesItsClaimOnTheSameInstance(t *testing.T) {
 		f.Add("job")
 		f.Enqueue(delegation.Request{ID: "other", To: "b", Description: "wanted"})
 		ended := make(chan error, 1)
-		defer loop.Go(f.Ctx, func(ctx context.Context) {
+		defer timing.Go(f.Ctx, func(ctx context.Context) {
 			f.OK(agent.Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) {
 				err := turns.Run(ctx, func(ctx context.Context, _ *heartbeat.Turn) error {
 					_, err := delegation.Wait(ctx, f.DB, "other")

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -22,7 +22,7 @@ type waits struct {
 
 // withWaits returns a handler's context, under which a wait is reported for its claim.
 func withWaits(ctx context.Context, c *Claim) context.Context {
-	return loop.WithWaiter(ctx, func(what string) func() {
+	return timing.WithWaiter(ctx, func(what string) func() {
 		c.changeWaits(ctx, +1, what)
 		return func() { c.changeWaits(ctx, -1, what) }
 	})
@@ -34,7 +34,7 @@ func (c *Claim) changeWaits(ctx context.Context, by int, what string) {
 	unstored := func() bool { return errors.Is(c.report(ctx, records.Report{Waited: true}), fleet.ErrUnavailable) }
 	if unstored() {
 		go func() {
-			for loop.Sleep(ctx, time.Second) && unstored() {
+			for timing.Sleep(ctx, time.Second) && unstored() {
 			}
 		}()
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -20,7 +20,7 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 		f.Add("whole")
 		work := func() activity.Work { return f.Task("whole").Work(policy.Default()) }
 		handler := heartbeat.Handler(func(ctx context.Context, c *heartbeat.Claim) (string, error) {
-			endFirst, endSecond := loop.BeginWait(ctx, "task first"), loop.BeginWait(ctx, "task second")
+			endFirst, endSecond := timing.BeginWait(ctx, "task first"), timing.BeginWait(ctx, "task second")
 			endFirst()
 			f.OK(c.Progress(ctx, heartbeat.Progress{Checkpoint: "the first is in"}))
 			assert.True(f, work().Waiting, "after a checkpoint")
@@ -32,7 +32,7 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 			assert.WithinDuration(f, time.Now().Add(time.Hour), work().AllowedUntil(), time.Second, "the declaration stands")
 			return "done", nil
 		})
-		defer loop.Go(f.Ctx, func(ctx context.Context) { f.OK(f.Agent("a").Work(ctx, handler)) })()
+		defer timing.Go(f.Ctx, func(ctx context.Context) { f.OK(f.Agent("a").Work(ctx, handler)) })()
 		synctest.Wait()
 		assert.Equal(f, "done", f.Task("whole").Results)
 	})

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -19,8 +19,8 @@ import (
 // reads: that a process can run a timer says nothing about its work.
 func (w *worker) watchClaims(ctx context.Context) {
 	limit := cmp.Or(w.outageLimit, human.MaxDuration)
-	every := max(min(w.poll, loop.Interval, limit/4), time.Millisecond)
-	for doubt := time.Now().Add(limit); loop.Sleep(ctx, random.Around(every)); {
+	every := max(min(w.poll, timing.Interval, limit/4), time.Millisecond)
+	for doubt := time.Now().Add(limit); timing.Sleep(ctx, random.Around(every)); {
 		w.heldMu.Lock()
 		held := maps.Clone(w.held)
 		w.heldMu.Unlock()

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 // ErrWedged means that [Agent.Work] has given up, because handlers that ignore their ended contexts hold all its slots.
@@ -18,7 +18,7 @@ func (w *worker) countIfWedged(handler context.Context) (returned func()) {
 	running, stopped := context.WithCancel(context.WithoutCancel(handler))
 	disarm := context.AfterFunc(handler, func() {
 		patience := max(w.store.Policy().Agent(w.name).FunctionalThreshold, w.drain)
-		if !loop.SleepAwake(running, patience) {
+		if !timing.SleepAwake(running, patience) {
 			return
 		}
 		defer w.wedged.Add(-1)

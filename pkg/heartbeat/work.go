@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -66,7 +66,7 @@ func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) 
 // a handler that has ignored its ended context for the functional threshold, or the drain
 // period if that is longer. Only ending the process stops those handlers.
 func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption) error {
-	s := workSettings{concurrency: 1, poll: loop.Interval, drain: 20 * time.Second}
+	s := workSettings{concurrency: 1, poll: timing.Interval, drain: 20 * time.Second}
 	for _, option := range options {
 		option(&s)
 	}
@@ -150,7 +150,7 @@ type worker struct {
 func (w *worker) run(ctx context.Context) error {
 	ctx, w.quit = context.WithCancelCause(ctx)
 	defer w.quit(nil)
-	defer loop.Go(ctx, w.watchClaims)()
+	defer timing.Go(ctx, w.watchClaims)()
 	// Three stages of stopping: no more claims, no more handling, no more delivering.
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
@@ -184,12 +184,12 @@ func (w *worker) run(ctx context.Context) error {
 
 // claimInto starts a job for each claim, while there is a slot for it.
 func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*Claim)) error {
-	claims := loop.NewFailureLog(w.log.With("agent", w.name), "cannot claim", "claiming again")
+	claims := timing.NewFailureLog(w.log.With("agent", w.name), "cannot claim", "claiming again")
 	// A claim that is cut off may land all the same, so one on its way gets a moment to arrive.
 	claiming, cutOff := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutOff()
 	defer context.AfterFunc(ctx, func() {
-		loop.Sleep(claiming, time.Second)
+		timing.Sleep(claiming, time.Second)
 		cutOff()
 	})()
 	request := claimRequest{needsInstance: !w.instanceSet, lull: &lull{}}
@@ -216,7 +216,7 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		}
 		<-slots
 		if err != nil {
-			loop.Sleep(ctx, random.Around(max(w.poll, time.Second)))
+			timing.Sleep(ctx, random.Around(max(w.poll, time.Second)))
 			continue
 		}
 		w.await(ctx, *request.lull, w.lookEvery, request.lull.limit)

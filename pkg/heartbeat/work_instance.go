@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -21,10 +21,10 @@ func (w *Writer) beatForSelf(ctx context.Context) (finish func(workErr error)) {
 		run = func(ctx context.Context) error { return succession.Run(ctx, w.store, w, w.log) }
 	}
 	stopNoting := context.AfterFunc(ctx, lock.Stopping)
-	stopBeats := loop.Go(ctx, func(ctx context.Context) {
+	stopBeats := timing.Go(ctx, func(ctx context.Context) {
 		// Claims meet the same error and end the work. If they do not, it has passed.
 		for run(ctx) != nil {
-			loop.Sleep(ctx, time.Second)
+			timing.Sleep(ctx, time.Second)
 		}
 	})
 	return func(workErr error) {
@@ -43,7 +43,7 @@ func (w *Writer) reportEnd(ctx context.Context, workErr error) (stored bool) {
 	}
 	err := w.ReportExit(ctx, exit)
 	if err != nil {
-		w.log.Warn("exit not reported: the agent will age out instead", loop.ErrorAttrs(err)...)
+		w.log.Warn("exit not reported: the agent will age out instead", timing.ErrorAttrs(err)...)
 	}
 	return err == nil
 }

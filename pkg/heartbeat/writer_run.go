@@ -7,8 +7,8 @@ import (
 
 	"github.com/sony/gobreaker/v2"
 
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -20,8 +20,8 @@ import (
 func (w *Writer) Run(ctx context.Context) error {
 	beats := beatLoop{
 		Writer: w,
-		stored: loop.NewFailureLog(w.log, "heartbeat not stored", "heartbeats are stored again"),
-		probed: loop.NewFailureLog(w.log, "heartbeats withheld", "the probe passes again"),
+		stored: timing.NewFailureLog(w.log, "heartbeat not stored", "heartbeats are stored again"),
+		probed: timing.NewFailureLog(w.log, "heartbeats withheld", "the probe passes again"),
 	}
 	defer w.schedule(time.Time{})
 	for {
@@ -50,7 +50,7 @@ func (w *Writer) schedule(next time.Time) {
 
 type beatLoop struct {
 	*Writer
-	stored, probed *loop.FailureLog
+	stored, probed *timing.FailureLog
 
 	breaker       *gobreaker.CircuitBreaker[struct{}]
 	breakerPolicy *policy.Policy

@@ -3,9 +3,9 @@ package heartbeat
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/records"
-	"github.com/lubdub-go/lubdub/internal/secret"
 )
 
 // withhold stores why there is no beat, so that a verdict can tell a failing probe from a missing sidecar.

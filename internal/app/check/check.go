@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/app/check/apiclient"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -130,7 +130,7 @@ func (c config) gate(ctx context.Context, progress io.Writer, check checkFunc) (
 			said = state
 			_, _ = io.WriteString(progress, render.Linef("%s: %s", program, state))
 		}
-		if !loop.Sleep(ctx, pause) {
+		if !timing.Sleep(ctx, pause) {
 			return report, errors.New("interrupted before the check had passed")
 		}
 	}

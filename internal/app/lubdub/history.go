@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -73,7 +73,7 @@ func eventLines(events []fleet.Event) string {
 }
 
 func (a *app) followEvents(ctx context.Context, filter views.EventFilter) error {
-	reads := loop.NewFailureLog(a.log, "cannot read events", "reading events again")
+	reads := timing.NewFailureLog(a.log, "cannot read events", "reading events again")
 	for {
 		page, err := a.views().Events(ctx, filter, "")
 		if reads.Note(ctx, err); err != nil && !errors.Is(err, fleet.ErrUnavailable) {
@@ -88,7 +88,7 @@ func (a *app) followEvents(ctx context.Context, filter views.EventFilter) error 
 			}
 			filter.From, filter.Since, filter.Limit = event.Seq+1, 0, defaultLimit
 		}
-		if !loop.Sleep(ctx, 500*time.Millisecond) {
+		if !timing.Sleep(ctx, 500*time.Millisecond) {
 			return nil
 		}
 	}
@@ -130,7 +130,7 @@ func statsTable(title, ifEmpty string, stats ...failover.AgentStats) string {
 
 // keepTallies spares whoever asks for statistics a read of every task. If it fails, the passes say why.
 func (a *app) keepTallies(ctx context.Context) {
-	for going := true; going; going = loop.Sleep(ctx, time.Minute) {
+	for going := true; going; going = timing.Sleep(ctx, time.Minute) {
 		if err := a.views().KeepTallies(ctx); err != nil {
 			a.log.Debug("cannot tally the ended tasks", "error", err)
 		}

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/socket"
@@ -86,7 +86,7 @@ func (a *app) waitForTask(ctx context.Context, id string) (task fleet.Task, err 
 			case errors.Is(err, socket.ErrDead), err != nil && !errors.Is(err, fleet.ErrUnavailable):
 				return err
 			}
-			loop.Sleep(ctx, loop.Interval/5)
+			timing.Sleep(ctx, timing.Interval/5)
 		}
 		return context.Cause(ctx)
 	}, func() (err error) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -81,7 +81,7 @@ func (a *app) watchStatus(ctx context.Context) error {
 			text = "unknown: " + cli.ErrorText(err) + "\n"
 		}
 		heading := render.Linef("%s, %s", a.db, report.CheckedAt.Format(time.DateTime+"Z"))
-		if err := a.print(report, start+heading+"\n"+text); err != nil || !loop.Sleep(ctx, time.Second) {
+		if err := a.print(report, start+heading+"\n"+text); err != nil || !timing.Sleep(ctx, time.Second) {
 			return err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/socket"
@@ -96,7 +96,7 @@ func (i *instance) reportExit(exit heartbeat.Exit) {
 	defer cancel()
 	report := func() error { return i.writer.ReportExit(ctx, exit) }
 	err := report()
-	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(ctx, 100*time.Millisecond); tries++ {
+	for tries := 1; tries < 3 && errors.Is(err, fleet.ErrUnavailable) && timing.Sleep(ctx, 100*time.Millisecond); tries++ {
 		err = report()
 	}
 	i.lock.Close(err == nil)
@@ -104,7 +104,7 @@ func (i *instance) reportExit(exit heartbeat.Exit) {
 	case errors.Is(err, fleet.ErrMisconfigured) && status.LastBeat.IsZero() && status.Err != nil: // said already
 	case err != nil:
 		i.log.Warn("the process "+exit.Detail+", but that was not stored: its agents will age out instead",
-			loop.ErrorAttrs(err)...)
+			timing.ErrorAttrs(err)...)
 	case exit.Unasked:
 		i.log.Info("the process " + exit.Detail)
 	case exit.Planned:
@@ -114,7 +114,7 @@ func (i *instance) reportExit(exit heartbeat.Exit) {
 	}
 	if err == nil && i.watcher != nil { // it may be the only monitor, and the roles have to move
 		if _, err := i.watcher.Pass(ctx); err != nil {
-			i.log.Warn("the monitor's last pass failed", loop.ErrorAttrs(err)...)
+			i.log.Warn("the monitor's last pass failed", timing.ErrorAttrs(err)...)
 		}
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // keepSmall gives up speed that a sidecar does not need, for memory that each agent would pay for.
@@ -18,8 +18,8 @@ func keepSmall() (stop func()) {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1) // each further core gets caches and a thread
 	}
-	return loop.Go(context.Background(), func(ctx context.Context) {
-		for pause := startUp; loop.Sleep(ctx, pause); pause = every {
+	return timing.Go(context.Background(), func(ctx context.Context) {
+		for pause := startUp; timing.Sleep(ctx, pause); pause = every {
 			debug.FreeOSMemory() // the runtime keeps what a heap this small has freed
 		}
 	})

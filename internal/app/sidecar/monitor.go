@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -27,7 +27,7 @@ func newMonitor(db *fleet.DB, log *slog.Logger) (*monitor, error) {
 	var err error
 	m.sender, err = webhook.New(db, webhook.Options{Interval: interval, Logger: log}.WithEnv(cli.Getenv))
 	if err != nil { // to stop would have the agents called dead
-		log.Error("the monitor runs on, but sends no alerts and no pings", loop.ErrorAttrs(err)...)
+		log.Error("the monitor runs on, but sends no alerts and no pings", timing.ErrorAttrs(err)...)
 		m.sender, _ = webhook.New(db, webhook.Options{}) // the zero options are valid
 	}
 	m.Monitor, err = failover.NewMonitor(db, failover.MonitorOptions{Interval: interval, Logger: log, AfterPass: m.notePass})
@@ -60,6 +60,6 @@ func (m *monitor) lastAlerts() {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	if err := m.sender.Flush(ctx); err != nil {
-		m.log.Warn("the last alerts are kept for the next monitor", loop.ErrorAttrs(err)...)
+		m.log.Warn("the last alerts are kept for the next monitor", timing.ErrorAttrs(err)...)
 	}
 }

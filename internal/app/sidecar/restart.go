@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/restart"
@@ -38,5 +38,5 @@ func (s *sidecar) pause(stopping context.Context, d time.Duration) bool {
 	if d > 0 {
 		s.log.Warn("the command has hung again, so its next start waits", "pause", human.Duration(d))
 	}
-	return loop.Sleep(stopping, d)
+	return timing.Sleep(stopping, d)
 }

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -107,7 +107,7 @@ func runAll(ctx context.Context, services []service, failed func(error) (again b
 	for _, run := range services {
 		running.Go(func() {
 			for {
-				if err := run(ctx); err == nil || !failed(err) || !loop.Sleep(ctx, retryEvery) {
+				if err := run(ctx); err == nil || !failed(err) || !timing.Sleep(ctx, retryEvery) {
 					return
 				}
 			}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/socket"
 )
@@ -19,13 +19,13 @@ func (i *instance) listenForChild() string {
 		i.listener, err = socket.Listen(path)
 	}
 	if err != nil && (i.socket != "" || !errors.Is(err, socket.ErrInUse)) { // a nested sidecar inherits a path that is in use
-		i.log.Warn("the command gets a private socket instead", loop.ErrorAttrs(err)...)
+		i.log.Warn("the command gets a private socket instead", timing.ErrorAttrs(err)...)
 	}
 	if i.listener == nil {
 		i.listener, err = socket.ListenPrivately()
 	}
 	if err != nil {
-		i.log.Warn("the command runs without a socket, so its turns are not seen", loop.ErrorAttrs(err)...)
+		i.log.Warn("the command runs without a socket, so its turns are not seen", timing.ErrorAttrs(err)...)
 		return ""
 	}
 	return i.listener.Path
@@ -37,7 +37,7 @@ func (i *instance) listenAlone() (err error) {
 		i.listener, err = socket.Listen(path)
 	}
 	if err != nil && i.socket == "" {
-		i.log.Warn("the sidecar beats without a socket, so turns are not seen", loop.ErrorAttrs(err)...)
+		i.log.Warn("the sidecar beats without a socket, so turns are not seen", timing.ErrorAttrs(err)...)
 		return nil
 	}
 	return err
@@ -58,9 +58,9 @@ func (i *instance) keepTurns(ctx context.Context) error {
 		i.keeper.Run(ctx)
 		return nil
 	}
-	defer loop.Go(ctx, i.keeper.Run)() // last, so that it has every report
+	defer timing.Go(ctx, i.keeper.Run)() // last, so that it has every report
 	if err := agentapi.Serve(ctx, i.listener, i.store, i.keeper, i.log); err != nil {
-		i.log.Error("the socket has failed, so turns are no longer seen", loop.ErrorAttrs(err)...)
+		i.log.Error("the socket has failed, so turns are no longer seen", timing.ErrorAttrs(err)...)
 	}
 	return nil
 }

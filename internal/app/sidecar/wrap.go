@@ -9,10 +9,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/restart"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/succession"
@@ -62,7 +62,7 @@ func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child,
 	i.lock.Vouch(child.PID())
 	if err := i.open(child.PID()); err != nil {
 		i.closeSocket()
-		s.log.Error("the command runs on, but without heartbeats", loop.ErrorAttrs(err)...)
+		s.log.Error("the command runs on, but without heartbeats", timing.ErrorAttrs(err)...)
 	}
 	return i, child, nil
 }
@@ -88,10 +88,10 @@ func (i *instance) attend(stopping context.Context, child *proc.Child) (status i
 // keepRunning runs services until stop is called, whatever goes wrong with them. stop waits for them.
 func (s *sidecar) keepRunning(services []service) (stop func()) {
 	var said sync.Map
-	return loop.Go(context.Background(), func(ctx context.Context) {
+	return timing.Go(context.Background(), func(ctx context.Context) {
 		runAll(ctx, services, func(err error) bool {
 			if _, repeated := said.LoadOrStore(err.Error(), true); !repeated {
-				s.log.Error("the command runs on, and the sidecar keeps trying", loop.ErrorAttrs(err)...)
+				s.log.Error("the command runs on, and the sidecar keeps trying", timing.ErrorAttrs(err)...)
 			}
 			return true
 		})

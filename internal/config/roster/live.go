@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/policy"
 )
 
@@ -61,7 +61,7 @@ func (l *Live) Follow(ctx context.Context, log *slog.Logger, has []string, chang
 	if info, err := os.Stat(Locate(l.path, l.getenv)); err == nil && !info.Mode().IsRegular() {
 		return nil // a pipe has been read, and opening it again could block for ever
 	}
-	failures := loop.NewFailureLog(log, "the OpenClaw configuration cannot be read, so the agents stay as they are",
+	failures := timing.NewFailureLog(log, "the OpenClaw configuration cannot be read, so the agents stay as they are",
 		"the OpenClaw configuration is read again")
 	for {
 		agents, err := l.read()
@@ -73,7 +73,7 @@ func (l *Live) Follow(ctx context.Context, log *slog.Logger, has []string, chang
 			log.Info("the gateway's agents changed", "added", added, "removed", removed)
 			has = agents
 		}
-		if !loop.Sleep(ctx, rereadEvery) {
+		if !timing.Sleep(ctx, rereadEvery) {
 			return nil
 		}
 	}

@@ -9,7 +9,7 @@ package tree
 import (
 	"fmt"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 )
 
 // The limits on one file.

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Store is a [driver.Store]. Stored properties are replaced and never changed, so reads share them.

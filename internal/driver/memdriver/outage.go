@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var _ driver.Prober = (*Store)(nil)

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -157,7 +157,7 @@ func (a *API) longPoll(ctx context.Context, patience time.Duration, try func() (
 	giveUp := time.Now().Add(patience)
 	for !try() {
 		left := time.Until(giveUp)
-		if left <= 0 || !loop.Sleep(gate(), min(left, random.Around(loop.Interval))) {
+		if left <= 0 || !timing.Sleep(gate(), min(left, random.Around(timing.Interval))) {
 			break
 		}
 	}

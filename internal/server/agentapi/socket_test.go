@@ -18,7 +18,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/apierror"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/input"
@@ -42,8 +42,8 @@ func keeperOf(f *fleettest.Fleet) *turns.Keeper {
 // serve is a sidecar for the agent a, as the instance i.
 func serve(f *fleettest.Fleet, listener *socket.Listener) (stop func()) {
 	keeper := keeperOf(f)
-	stop = loop.Go(f.Ctx, func(ctx context.Context) {
-		defer loop.Go(ctx, keeper.Run)()
+	stop = timing.Go(f.Ctx, func(ctx context.Context) {
+		defer timing.Go(ctx, keeper.Run)()
 		assert.NoError(f, agentapi.Serve(ctx, listener, f.DB, keeper, quiet))
 	})
 	f.Cleanup(stop)

@@ -41,7 +41,7 @@ func TestTheRulesArePure(t *testing.T) {
 		imports := goList(t, "-f", `{{join .Imports "\n"}}`, pure)
 		assert.Contains(t, imports, "time", pure)
 		for _, imported := range imports {
-			assert.NotRegexp(t, `^(context|os|net|io|log|sync)\b|internal/loop`, imported, "imported by %s", pure)
+			assert.NotRegexp(t, `^(context|os|net|io|log|sync)\b|internal/base/timing`, imported, "imported by %s", pure)
 		}
 	}
 }

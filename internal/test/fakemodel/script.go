@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 // Answer is what the model says when no script says otherwise.
@@ -67,11 +67,11 @@ func lastScript(body string) (script Script, rest string) {
 // hold keeps a reply back for as long as the script says. It reports false once ctx has ended.
 func (s Script) hold(ctx context.Context) bool {
 	for s.After != "" {
-		if _, err := os.Stat(s.After); err == nil || !loop.Sleep(ctx, 50*time.Millisecond) {
+		if _, err := os.Stat(s.After); err == nil || !timing.Sleep(ctx, 50*time.Millisecond) {
 			break
 		}
 	}
-	return loop.Sleep(ctx, s.Delay)
+	return timing.Sleep(ctx, s.Delay)
 }
 
 func (s Script) appliesTo(model string, earlierCalls int) bool {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/random"
+	"github.com/lubdub-go/lubdub/internal/base/random"
 )
 
 type verb string

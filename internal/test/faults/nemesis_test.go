@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -45,14 +45,14 @@ func (r *rig) run(ctx context.Context, l lane, dice *rand.Rand) {
 				f.longest = 2 * infraThreshold
 			}
 			rest, held := upTo(l.rest), upTo(f.longest)
-			if !loop.Sleep(ctx, rest) {
+			if !timing.Sleep(ctx, rest) {
 				return
 			}
 			if l.before != nil {
 				l.before()
 			}
 			start := time.Now()
-			if f.inject(func() { loop.Sleep(ctx, held) }) {
+			if f.inject(func() { timing.Sleep(ctx, held) }) {
 				r.note(func(e *evidence) {
 					e.injected[f.name]++
 					e.timeline = append(e.timeline, injection{f.name, span{start, time.Now()}})

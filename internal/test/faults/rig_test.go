@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -164,7 +164,7 @@ func (r *rig) latest() (report failover.Report) {
 // the waits that grow to many minutes under any policy: cooldowns and failback.
 func (r *rig) observe(ctx context.Context) {
 	operator := failover.NewOperator(r.db)
-	for settled := time.Now(); loop.Sleep(ctx, 400*time.Millisecond); {
+	for settled := time.Now(); timing.Sleep(ctx, 400*time.Millisecond); {
 		report, err := failover.Check(ctx, r.db, failover.CheckOptions{})
 		if err == nil {
 			r.note(func(e *evidence) { e.reports = append(e.reports, report) })

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Spy stands in front of a real store. It counts calls, sets the clock and fails on demand.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/runtimes"
@@ -94,7 +94,7 @@ func (s *stage) printsAsInTheGuide(with string, command ...string) {
 
 // watch keeps what checks say, so that a scene misses no state while it waits for another.
 func (s *stage) watch() {
-	for ctx := s.Context(); loop.Sleep(ctx, 300*time.Millisecond); {
+	for ctx := s.Context(); timing.Sleep(ctx, 300*time.Millisecond); {
 		report, err := failover.Check(ctx, s.db, failover.CheckOptions{})
 		if err != nil {
 			continue

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -67,7 +67,7 @@ func Chaos(t *testing.T, seed uint64) Result {
 }
 
 func (c *chaos) keepExamining() {
-	for loop.Sleep(c.ctx, 20*time.Second+time.Nanosecond) {
+	for timing.Sleep(c.ctx, 20*time.Second+time.Nanosecond) {
 		c.examine()
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/activity"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 // What a turn can do.
@@ -108,7 +108,7 @@ func (t *turn) play(ctx context.Context, report func(activity.Report)) {
 			digest = call
 		}
 		report(activity.Report{Event: event, Call: call, Tool: "bash", For: "a person", Digest: digest})
-		if !loop.Sleep(ctx, took) {
+		if !timing.Sleep(ctx, took) {
 			return
 		}
 		report(activity.Report{Event: activity.EventResult, Call: call, Digest: digest})

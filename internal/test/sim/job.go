@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -86,7 +86,7 @@ func (w *world) handler(p *process) heartbeat.Handler {
 		w.declare(ctx, j, c)
 		// A step that the store never hears of ends no declared silence.
 		for r.hung && j.movesOn && errors.Is(w.advance(ctx, c, heartbeat.Progress{Step: "the next"}), fleet.ErrUnavailable) {
-			if p.isGone() || !loop.Sleep(ctx, usualStride) {
+			if p.isGone() || !timing.Sleep(ctx, usualStride) {
 				break
 			}
 		}
@@ -156,7 +156,7 @@ func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim)
 	stride := cmp.Or(j.stride, usualStride)
 	left := j.takes - time.Duration(at.strides)*stride
 	for ; !j.silent && left > stride; left -= stride {
-		if !loop.Sleep(ctx, stride) || p.isGone() {
+		if !timing.Sleep(ctx, stride) || p.isGone() {
 			return at, errors.New("the work was stopped")
 		}
 		at.strides++
@@ -168,7 +168,7 @@ func (w *world) work(ctx context.Context, p *process, j job, c *heartbeat.Claim)
 			w.locked(func() { w.toldSaved(c.ID, at) })
 		}
 	}
-	if !loop.Sleep(ctx, left) || p.isGone() {
+	if !timing.Sleep(ctx, left) || p.isGone() {
 		return at, errors.New("the work was stopped")
 	}
 	return at, nil

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/restart"
 	"github.com/lubdub-go/lubdub/internal/succession"
@@ -48,7 +48,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		var exit *heartbeat.Exit
 		w.locked(func() { exit = p.exit })
 		for tries := 0; exit != nil && tries < 3 && p.writer.ReportExit(w.ctx, *exit) != nil; tries++ {
-			loop.Sleep(w.ctx, time.Second)
+			timing.Sleep(w.ctx, time.Second)
 		}
 	})
 }

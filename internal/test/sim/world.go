@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -137,7 +137,7 @@ func (w *world) inject(kind, target string) {
 // after runs action later, unless the world ends first.
 func (w *world) after(d time.Duration, action func()) {
 	w.running.Go(func() {
-		if loop.Sleep(w.ctx, d) {
+		if timing.Sleep(w.ctx, d) {
 			action()
 		}
 	})

@@ -9,9 +9,9 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // access is what a statement does, which says how it is prepared and retried.
@@ -80,14 +80,14 @@ func (s *store) firstQuery(ctx context.Context, access access, cypher string, ar
 	third := time.Until(deadline) / 3
 	defer time.AfterFunc(third, func() {
 		s.plan(cypher)
-		loop.Sleep(ctx, third/3)
+		timing.Sleep(ctx, third/3)
 		if !s.isPlanned(cypher) {
 			_, err := s.readHeader(ctx)
 			warming.Store(err == nil)
 		}
 	}).Stop()
 	if job, ok := s.awaited.LoadAndDelete(cypher); ok {
-		_ = job.(*loop.Job).Wait(ctx) // the statement itself meets any error again
+		_ = job.(*timing.Job).Wait(ctx) // the statement itself meets any error again
 	}
 	rows, err := s.query(ctx, access, cypher, args)
 	if warming.Load() && errors.Is(err, context.DeadlineExceeded) {
@@ -104,7 +104,7 @@ func (s *store) isPlanned(cypher string) bool {
 
 // plan runs a statement in the background, where it has time to be planned. With no parameters
 // it names no record, so it writes nothing; EXPLAIN would leave part of the planning undone.
-func (s *store) plan(cypher string) *loop.Job {
+func (s *store) plan(cypher string) *timing.Job {
 	return s.planning.Start(planTimeout, func(ctx context.Context) error {
 		defer s.planned.Store(cypher, true)                    // or it is beyond waiting for
 		_ = s.giveWay(driver.WithPatience(ctx, planTimeout/4)) // the statement meets any trouble again

@@ -10,13 +10,13 @@ import (
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j/config"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 // cluster is what lets a routing driver outlive the member that its URI names. By itself the driver
 // asks only that one for the home database, and for a routing table once the last has expired.
 type cluster struct {
-	surveying loop.Background
+	surveying timing.Background
 
 	mu         sync.Mutex
 	database   string // as the server calls it

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/clustertest"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
@@ -61,7 +61,7 @@ func startBusyFleet(t *testing.T, s storetest.Store, cfg neo4jstore.Config) *bus
 }
 
 func (f *busyFleet) handle(ctx context.Context, job *heartbeat.Claim) (string, error) {
-	loop.Sleep(ctx, 100*time.Millisecond)
+	timing.Sleep(ctx, 100*time.Millisecond)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.runs[job.ID]++
@@ -183,7 +183,7 @@ func TestTheFirstBeatOutlastsSlowPlanning(t *testing.T) {
 	cluster := clustertest.Start(t, s.Neo4j.URI, 1)
 	var planned atomic.Bool // as on a real server, a statement that is given up leaves no plan
 	cluster.SetHook(func(ctx context.Context, cypher string) string {
-		if strings.Contains(cypher, "$p.locks") && !planned.Load() && loop.Sleep(ctx, records.CallTimeout+time.Second) {
+		if strings.Contains(cypher, "$p.locks") && !planned.Load() && timing.Sleep(ctx, records.CallTimeout+time.Second) {
 			planned.Store(true)
 		}
 		return ""

@@ -9,9 +9,9 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // A server parses a statement for every connection that sends it before the first has finished. So a fleet that
@@ -40,7 +40,7 @@ type line struct {
 	broken   atomic.Bool               // a connection, so the others may be dead
 	standing atomic.Bool               // in it, on a server that answers
 	crowded  atomic.Bool               // ever
-	job      loop.Background
+	job      timing.Background
 }
 
 func (l *line) wary() bool {
@@ -140,7 +140,7 @@ func (s *store) awaitRoom(ctx context.Context, patience time.Duration) error {
 			l.beWaryIn(patience)
 			return nil
 		}
-		loop.Sleep(ctx, pause)
+		timing.Sleep(ctx, pause)
 	}
 }
 

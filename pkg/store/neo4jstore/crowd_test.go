@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/test/clustertest"
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
@@ -85,7 +85,7 @@ func (c crowded) count(text, code string) *atomic.Int32 {
 
 func (c crowded) slowFirstTry() {
 	c.server.SetHook(func(ctx context.Context, _ string) string {
-		loop.Sleep(ctx, 2*slowTry)
+		timing.Sleep(ctx, 2*slowTry)
 		return ""
 	})
 	require.NoError(c.t, c.load(driver.Instance, time.Hour, time.Minute))

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var _ driver.Graph = (*store)(nil)

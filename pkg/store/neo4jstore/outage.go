@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var _ driver.Prober = (*store)(nil)

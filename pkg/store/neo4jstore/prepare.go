@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // Start also has the general commit planned, which unlike other statements cannot be repeated if that takes too long.

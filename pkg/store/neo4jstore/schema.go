@@ -8,9 +8,9 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 // node is how a kind of record lies in the graph.
@@ -184,7 +184,7 @@ func (s *store) clearUnfinished(ctx context.Context, name string) (unfinished bo
 	if !finds(orphan) {
 		return false, err
 	}
-	loop.Sleep(ctx, random.Around(500*time.Millisecond))
+	timing.Sleep(ctx, random.Around(500*time.Millisecond))
 	if !finds(atWork) && finds(orphan) {
 		if finds("DROP INDEX " + name + " IF EXISTS"); schemaRefusal(err) { // it has its constraint after all
 			err = nil

@@ -9,8 +9,8 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // retry stands in for the driver's own retries, which wait seconds and ignore deadlines.
@@ -31,7 +31,7 @@ func (s *store) retry(ctx context.Context, access access, cypher string, args pa
 			return rows, err
 		}
 		pause := rand.N(time.Millisecond << min(try, longestPause))
-		if bounded && time.Until(deadline) < 2*pause || !loop.Sleep(ctx, pause) {
+		if bounded && time.Until(deadline) < 2*pause || !timing.Sleep(ctx, pause) {
 			return nil, err
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // clock is the store's time. Unlike datetime(), it is read where it stands in
@@ -38,11 +38,11 @@ type store struct {
 	properties atomic.Pointer[[]string]
 
 	planned   sync.Map                  // the statements that the server has had time to plan
-	awaited   sync.Map                  // the *loop.Job that a statement's next try waits for
+	awaited   sync.Map                  // the *timing.Job that a statement's next try waits for
 	refusedAt atomic.Pointer[time.Time] // when a write last failed
 	line      line
 
-	planning, settingUp loop.Background
+	planning, settingUp timing.Background
 }
 
 func newStore(client neo4j.DriverWithContext, database string) *store {

@@ -13,9 +13,9 @@ import (
 
 	"modernc.org/sqlite"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 var _ driver.Archive = (*store)(nil)

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 var _ driver.Prober = (*store)(nil)

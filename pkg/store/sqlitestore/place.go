@@ -1,8 +1,8 @@
 package sqlitestore
 
 import (
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/errs"
 )
 
 // mount is what bears a file.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
 )
 
 // applicationID, "LubD", tells a fleet's file from other SQLite files.
@@ -157,7 +157,7 @@ func (s *store) addFrom(ctx context.Context, first int64) error {
 		if err != nil {
 			return err
 		}
-		loop.Sleep(ctx, held)
+		timing.Sleep(ctx, held)
 	}
 	return nil
 }

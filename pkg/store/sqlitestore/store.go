@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/loop"
-	"github.com/lubdub-go/lubdub/internal/random"
 )
 
 type store struct {
@@ -19,7 +19,7 @@ type store struct {
 	// turn lines up this process's writers, which is fairer than polling the file's lock.
 	turn chan struct{}
 
-	upgrade     loop.Background
+	upgrade     timing.Background
 	broughtUpAt time.Time // guarded by turn
 
 	lastVersion atomic.Pointer[lastVersion]
@@ -61,7 +61,7 @@ func (s *store) using(ctx context.Context, writes bool, use func(*pool) error) e
 			return err
 		}
 		s.discard(p)
-		if try == maxTries || !loop.Sleep(ctx, pause) {
+		if try == maxTries || !timing.Sleep(ctx, pause) {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func whileBusy(ctx context.Context, try func() error) error {
 			return err
 		}
 		pause := min(time.Millisecond+time.Since(start)/4, longestPause) // SQLite does not always wait by itself
-		if !loop.Sleep(ctx, random.Around(pause)) {
+		if !timing.Sleep(ctx, random.Around(pause)) {
 			return err
 		}
 	}

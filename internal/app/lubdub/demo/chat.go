@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -31,7 +31,7 @@ func callASilentModel(ctx context.Context, turn *heartbeat.Turn) error {
 }
 
 func repeatATool(ctx context.Context, turn *heartbeat.Turn) error {
-	for loop.Sleep(ctx, 100*time.Millisecond) {
+	for timing.Sleep(ctx, 100*time.Millisecond) {
 		turn.Tool(heartbeat.Tool{Name: "bash", Input: "make test"}).End(heartbeat.Result{Output: "1 failed"})
 	}
 	return context.Cause(ctx)

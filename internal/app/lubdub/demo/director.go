@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -129,7 +129,7 @@ func (d *director) until(ctx context.Context, what string, done func() bool) {
 
 // narrateFor waits, then tells of the events and the workers' remarks so far. It reports false once ctx has ended.
 func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
-	if !loop.Sleep(ctx, pause) {
+	if !timing.Sleep(ctx, pause) {
 		return false
 	}
 	waiting := len(d.remarks) // the events that caused these are in the log by now

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/app/sidecar"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/loop"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -134,7 +134,7 @@ func (w *worker) handle(running context.Context, c *heartbeat.Claim) (string, er
 func (w *worker) complete(running context.Context, c *heartbeat.Claim) (string, error) {
 	result := "done by " + w.name
 	err := c.Complete(context.WithoutCancel(running), result)
-	for errors.Is(err, fleet.ErrUnavailable) && loop.Sleep(running, stepTime) {
+	for errors.Is(err, fleet.ErrUnavailable) && timing.Sleep(running, stepTime) {
 		err = c.Complete(running, result)
 	}
 	switch {

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // Format is one CLI's stream of events, with a JSON object on each line.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/secret"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
 )
 
 // head keeps the start of what is written to it, as much as a result can have.

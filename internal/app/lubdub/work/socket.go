@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/socket"
@@ -20,7 +20,7 @@ import (
 func (c *Command) serve(handling context.Context) (env []string, stop func()) {
 	listener, err := socket.ListenPrivately()
 	if err != nil {
-		c.warnedOfSocket.Do(func() { c.Log.Warn("commands get no socket of their own", loop.ErrorAttrs(err)...) })
+		c.warnedOfSocket.Do(func() { c.Log.Warn("commands get no socket of their own", timing.ErrorAttrs(err)...) })
 		return c.Env, func() {}
 	}
 	// A command that is told to end may still save a checkpoint.
@@ -29,14 +29,14 @@ func (c *Command) serve(handling context.Context) (env []string, stop func()) {
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if task, ok := awaited(r); ok {
 			const nextPoll = time.Second // a long wait is many polls, and still one wait
-			defer time.AfterFunc(nextPoll, loop.BeginWait(handling, "task "+task))
+			defer time.AfterFunc(nextPoll, timing.BeginWait(handling, "task "+task))
 		}
 		routes().ServeHTTP(w, r)
 	})
 	var server sync.WaitGroup
 	server.Go(func() {
 		if err := front.Serve(ctx, listener, handler, 0, c.Log); err != nil {
-			c.Log.Warn("a command has lost its socket", loop.ErrorAttrs(err)...)
+			c.Log.Warn("a command has lost its socket", timing.ErrorAttrs(err)...)
 		}
 	})
 	return socket.Offer(c.Env, listener.Path), func() {

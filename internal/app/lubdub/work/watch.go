@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/human"
-	"github.com/lubdub-go/lubdub/internal/limits"
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -39,7 +39,7 @@ type watch struct {
 
 	printed atomic.Bool // since the last look
 
-	clock      loop.AwakeClock
+	clock      timing.AwakeClock
 	aliveAt    time.Time // it printed, or reported by itself
 	unreported bool
 	reportedAt time.Time
@@ -68,11 +68,11 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		policy := w.store.Policy()
 		agent := policy.Agent(w.claim.ClaimedBy)
 		period := min(5*time.Second, agent.FunctionalThreshold/5)
-		pause := min(period, loop.Tick)
+		pause := min(period, timing.Tick)
 		if w.silence > 0 {
 			pause = min(pause, max(w.silence/4, 10*time.Millisecond))
 		}
-		if !loop.Sleep(ctx, pause) {
+		if !timing.Sleep(ctx, pause) {
 			return false
 		}
 		now, limit := w.clock.Now(), w.silence

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -97,7 +97,7 @@ func TestABusyProcessorIsASignOfLifeUntilStepWarn(t *testing.T) {
 			defer cancel()
 			go w.run(ctx)
 
-			loop.Sleep(ctx, time.Minute)
+			timing.Sleep(ctx, time.Minute)
 			assert.Equal(f, alive > 0, f.Task("job").Doing == "busy, with no output")
 			<-ctx.Done()
 			assert.WithinDuration(f, start.Add(alive), f.Task("job").ActiveAt, 6*time.Second)

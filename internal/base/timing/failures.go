@@ -1,4 +1,4 @@
-package loop
+package timing
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/lubdub-go/lubdub/internal/errs"
-	"github.com/lubdub-go/lubdub/internal/human"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
 // remindEvery is how long lasting trouble goes unmentioned.

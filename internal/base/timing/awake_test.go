@@ -1,4 +1,4 @@
-package loop_test
+package timing_test
 
 import (
 	"testing"
@@ -7,18 +7,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 func TestAnAwakeClockCountsNoFreeze(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var clock loop.AwakeClock
+		var clock timing.AwakeClock
 		start := clock.Now()
 		for range 10 {
-			time.Sleep(loop.Tick)
+			time.Sleep(timing.Tick)
 			clock.Now()
 		}
 		time.Sleep(time.Hour)
-		assert.Equal(t, 12*loop.Tick, clock.Now().Sub(start))
+		assert.Equal(t, 12*timing.Tick, clock.Now().Sub(start))
 	})
 }

@@ -1,4 +1,4 @@
-package loop_test
+package timing_test
 
 import (
 	"errors"
@@ -11,13 +11,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/loop"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
 
 func TestAFailureLogTellsEachCauseOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		log := loop.NewFailureLog(slog.New(slog.NewTextHandler(&out, nil)), "failed", "recovered")
+		log := timing.NewFailureLog(slog.New(slog.NewTextHandler(&out, nil)), "failed", "recovered")
 		says := func(err error) bool {
 			out.Reset()
 			log.Note(t.Context(), err)

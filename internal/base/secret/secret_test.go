@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/secret"
+	"github.com/lubdub-go/lubdub/internal/base/secret"
 )
 
 const sixteen = "0123456789abcdef"

@@ -1,5 +1,5 @@
-// Package loop has what long-running loops share: sleeps that heed a context, and a log of their failures.
-package loop
+// Package timing has what long-running loops share: sleeps that heed a context, and a log of their failures.
+package timing
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package loop
+package timing
 
 import (
 	"context"
