@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 

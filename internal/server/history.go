@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/views"
 	"github.com/lubdub-go/lubdub/internal/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"

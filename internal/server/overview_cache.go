@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/views/page"
 )
 

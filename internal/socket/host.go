@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 )
 
 // Host is who takes the reports of an instance: its Keeper, or another process's socket.

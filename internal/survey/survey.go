@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/health"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/health"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // Agents judges some agents, and reads nothing of the others. wanted names them, and is asked again after

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 const (

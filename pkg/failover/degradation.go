@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/health"
+	"github.com/lubdub-go/lubdub/internal/rules/health"
 )
 
 // degradationLog writes the line that log-based alerts match, on each change and then at intervals.

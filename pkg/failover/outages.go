@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/plan"
-	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/plan"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // outages is a monitor's memory of the passes that could not reach the store.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/plan"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/plan"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // reassign keeps assigned_to in step with the roles, for claimers that know nothing of them.

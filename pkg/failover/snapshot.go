@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/health"
-	"github.com/lubdub-go/lubdub/internal/plan"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/health"
+	"github.com/lubdub-go/lubdub/internal/rules/plan"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 func loadForPass(ctx context.Context, store records.Store, s *plan.Snapshot) (err error) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/plan"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/plan"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // tidy does the chores that can wait for the verdicts.

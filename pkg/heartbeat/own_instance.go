@@ -2,7 +2,7 @@ package heartbeat
 
 import (
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // candidateInstances reads the instances that the agent's work may belong to.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // withhold stores why there is no beat, so that a verdict can tell a failing probe from a missing sidecar.

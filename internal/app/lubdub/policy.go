@@ -10,9 +10,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
+	"github.com/lubdub-go/lubdub/internal/config/fleetfile"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/policy"
-	"github.com/lubdub-go/lubdub/internal/policy/fleetfile"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

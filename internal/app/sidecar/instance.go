@@ -10,7 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/internal/turns"

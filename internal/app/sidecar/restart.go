@@ -7,8 +7,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/records"
 	"github.com/lubdub-go/lubdub/internal/restart"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // awaitEnd waits for a child to end. Under --restart-hung it ends one that hangs, with all that it has started, and says why.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
-	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 )
 
 // readRoster decides where the agents come from. A sidecar that watches something starts

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 )
 
 // rereadEvery is well under the several seconds that a gateway takes to load a change.

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/server/input"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/activity"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 )
 
 // What a turn can do.

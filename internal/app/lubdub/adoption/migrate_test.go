@@ -14,7 +14,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/adoption"
 	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/records"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
