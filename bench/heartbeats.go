@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/bench/subject/load"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

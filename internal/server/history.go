@@ -5,8 +5,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/apierror"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/views"
-	"github.com/lubdub-go/lubdub/internal/views/page"
+	"github.com/lubdub-go/lubdub/internal/store/views"
+	"github.com/lubdub-go/lubdub/internal/store/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/views/page"
+	"github.com/lubdub-go/lubdub/internal/store/views/page"
 )
 
 type overviewQuery struct {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/views/page"
+	"github.com/lubdub-go/lubdub/internal/store/views/page"
 )
 
 // overviewLife is how long one read serves every viewer.

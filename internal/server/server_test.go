@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/server/front"
+	"github.com/lubdub-go/lubdub/internal/store/views/page"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
-	"github.com/lubdub-go/lubdub/internal/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 var errNotArrived = errors.New("the instance has not beaten yet")

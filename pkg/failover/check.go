@@ -12,7 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/survey"
+	"github.com/lubdub-go/lubdub/internal/store/survey"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/views"
+	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

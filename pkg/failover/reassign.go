@@ -3,9 +3,9 @@ package failover
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/plan"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // reassign keeps assigned_to in step with the roles, for claimers that know nothing of them.

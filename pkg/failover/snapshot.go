@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/plan"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 func loadForPass(ctx context.Context, store records.Store, s *plan.Snapshot) (err error) {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/plan"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // tidy does the chores that can wait for the verdicts.

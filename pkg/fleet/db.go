@@ -6,7 +6,7 @@
 // write their literals with field names.
 package fleet
 
-import "github.com/lubdub-go/lubdub/internal/driver"
+import "github.com/lubdub-go/lubdub/internal/store/driver"
 
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its

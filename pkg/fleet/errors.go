@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Test for these with errors.Is. The error that matches says more.

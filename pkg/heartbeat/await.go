@@ -7,7 +7,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/wake"
+	"github.com/lubdub-go/lubdub/internal/store/wake"
 )
 
 // lull is what a claim that found nothing leaves to wait for.

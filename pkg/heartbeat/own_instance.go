@@ -1,8 +1,8 @@
 package heartbeat
 
 import (
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // candidateInstances reads the instances that the agent's work may belong to.

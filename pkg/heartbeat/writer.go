@@ -13,8 +13,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

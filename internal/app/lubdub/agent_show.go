@@ -14,8 +14,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/views"
-	"github.com/lubdub-go/lubdub/internal/views/page"
+	"github.com/lubdub-go/lubdub/internal/store/views"
+	"github.com/lubdub-go/lubdub/internal/store/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

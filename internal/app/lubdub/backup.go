@@ -11,8 +11,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/cli/render"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 func (a *app) backup() *cobra.Command {

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // skewTolerance is how far a stamp can be ahead only because it was written while the snapshot was being read.

@@ -1,8 +1,8 @@
 package health
 
 import (
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Snapshot is the fleet as one read found it.

@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Reassign gives pending tasks to the holder of their role.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // scanEvery keeps another program's task claimable within 5 s. The whole fleet shares one schedule.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/wake"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/wake"
 )
 
 // Await returns when it may be worth reading again, after limit at the latest, or when ctx ends.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Record is a pointer to any stored record.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // WatchKey is the key of the one Watch.

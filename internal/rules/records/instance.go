@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Instance is one run of a process that a sidecar vouches for.

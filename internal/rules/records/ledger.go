@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/random"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // LedgerKey is the key of the one Ledger.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // StoredPolicy is the fleet file, as applied.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

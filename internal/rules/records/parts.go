@@ -3,7 +3,7 @@ package records
 import (
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Part is one piece of a read, and the variable that it fills.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Properties lists the name of every property that a record can have, for a store that has to know them beforehand.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/wake"
+	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

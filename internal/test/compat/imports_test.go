@@ -10,7 +10,7 @@ import (
 func TestImportsRunOneWay(t *testing.T) {
 	const drivers, programs = `neo4j-go-driver|modernc\.org`, `prometheus|cobra|pflag|huma/`
 	for packages, forbidden := range map[string]string{
-		"./internal/driver":         `lubdub/(pkg|internal/rules/records)|` + drivers,
+		"./internal/store/driver":   `lubdub/(pkg|internal/rules/records)|` + drivers,
 		"./pkg/fleet":               `internal/rules/records|` + drivers,
 		"./internal/rules/activity": `lubdub/internal/(records|health|plan)|` + drivers,
 		"./internal/rules/records":  `pkg/(heartbeat|failover|delegation|store)|internal/(health|plan)|` + drivers,
@@ -25,7 +25,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"./pkg/...":                 `internal/(server|app)|` + programs,
 		"./cmd/heartbeat-writer":    `prometheus|cobra|huma/`,
 		"./cmd/failover-check":      `prometheus|cobra|huma/`,
-		"./cmd/... ./pkg/...":       `^testing$|testify|internal/driver/memdriver`,
+		"./cmd/... ./pkg/...":       `^testing$|testify|internal/store/driver/memdriver`,
 	} {
 		deps := goList(t, append([]string{"-deps"}, strings.Fields(packages)...)...)
 		assert.Greater(t, len(deps), 1, packages)

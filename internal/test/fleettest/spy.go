@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Spy stands in front of a real store. It counts calls, sets the clock and fails on demand.

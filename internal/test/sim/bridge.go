@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // bridge runs a real store's calls outside the bubble, one at a time. Fake time

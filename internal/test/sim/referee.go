@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Story is a script of faults and expectations. testdata/README.md has the language.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // isLook tells the watcher's read, which alone starts with the dispatch record by itself.

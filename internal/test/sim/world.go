@@ -12,9 +12,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/fleetfile"
-	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

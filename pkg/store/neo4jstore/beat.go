@@ -3,7 +3,7 @@ package neo4jstore
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // beatStatement stamps each agent twice, which is cheaper than lock and a stamp.

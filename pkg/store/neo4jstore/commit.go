@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // commitStatement locks every record in order, tests every fact, and only then

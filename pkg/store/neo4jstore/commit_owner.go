@@ -3,7 +3,7 @@ package neo4jstore
 import (
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // ownerStatement is commitStatement cut down to what progress and completion

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // A server parses a statement for every connection that sends it before the first has finished. So a fleet that

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/test/clustertest"
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 func (s *store) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {

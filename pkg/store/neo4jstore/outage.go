@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 var _ driver.Prober = (*store)(nil)

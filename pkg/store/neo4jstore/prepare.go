@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // Start also has the general commit planned, which unlike other statements cannot be repeated if that takes too long.

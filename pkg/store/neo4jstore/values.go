@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // zoned is Cypher for a value, with a LocalDateTime placed in UTC. The driver

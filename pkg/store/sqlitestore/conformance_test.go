@@ -3,9 +3,9 @@ package sqlitestore_test
 import (
 	"testing"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
-	"github.com/lubdub-go/lubdub/internal/driver/drivertest"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver/drivertest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 

@@ -2,7 +2,7 @@ package sqlitestore
 
 import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // mount is what bears a file.

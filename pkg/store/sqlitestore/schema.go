@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // applicationID, "LubD", tells a fleet's file from other SQLite files.

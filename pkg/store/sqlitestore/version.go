@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 var _ driver.Versioned = (*store)(nil)

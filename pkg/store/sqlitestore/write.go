@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/driver"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 func (s *store) Beat(ctx context.Context, beat driver.Beat) (beaten driver.Beaten, err error) {

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/driver"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
 // group is the nodes of one name.
