@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 )
 
 // hooks times what one event of a Claude Code session costs: a shell, lubdub, and a report to the sidecar.

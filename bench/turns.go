@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 // served is a sidecar for six agents, and a client of its socket.

@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/input"
-	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // worstBodies are invalid, within the limit, and as costly to decode as they can be made.

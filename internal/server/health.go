@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 )

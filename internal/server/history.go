@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/store/views/page"

@@ -7,11 +7,11 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/front"
 	"github.com/lubdub-go/lubdub/internal/server/input"
-	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 const (

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/turns"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 )
 
 // presence is an instance as an Agent's Work and Turns share it. If each had its own, the idle one would hide the other's hang.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // Turn takes the reports of one turn. Each is a sign of life, and none blocks. It is safe for concurrent use.

@@ -6,12 +6,12 @@ import (
 	"os"
 	"sync"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/succession"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/app/lubdub/stream"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 func (a *app) hook() *cobra.Command {

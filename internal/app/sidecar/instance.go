@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/succession"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

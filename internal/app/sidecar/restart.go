@@ -6,8 +6,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/restart"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/restart"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
-	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 // listenForChild opens the socket before the child starts, so that its first request finds it.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/succession"
 )
 
 // lockForWatched has a witness hold the instance's lock for as long as the process lives. The

@@ -9,13 +9,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/host/restart"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/restart"
-	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 )
 
 func TestOnlySoManyCallersWait(t *testing.T) {

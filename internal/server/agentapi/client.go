@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )

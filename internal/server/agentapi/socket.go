@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/server/front"
-	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/server/input"
 )

@@ -105,7 +105,7 @@ func (c coder) keep(file, name string) {
 	inventory := regexp.MustCompile(`(?m)^(\{"type":"system","subtype":"init"),.*("session_id":"[^"]*").*$`)
 	data = inventory.ReplaceAll(data, []byte("$1,$2}"))
 	data = regexp.MustCompile(`"(cwd|\w+_path|\w+_dir)":"[^"]*"`).ReplaceAll(data, []byte(`"$1":"."`))
-	path := filepath.Join(programtest.Root(), "internal/app/lubdub/stream/testdata", c.cli+"-"+name+".jsonl")
+	path := filepath.Join(programtest.Root(), "internal/host/stream/testdata", c.cli+"-"+name+".jsonl")
 	require.NoError(c.t, os.WriteFile(path, data, 0o600))
 }
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/turns"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

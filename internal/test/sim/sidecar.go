@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/restart"
+	"github.com/lubdub-go/lubdub/internal/host/restart"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/succession"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 

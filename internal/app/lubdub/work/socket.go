@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 	"github.com/lubdub-go/lubdub/internal/server/front"
-	"github.com/lubdub-go/lubdub/internal/socket"
-	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // serve gives one run of the command a socket, in place of the store's password, and returns its environment.

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/app/lubdub/stream"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/host/stream"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 

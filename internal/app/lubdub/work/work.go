@@ -14,12 +14,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/app/lubdub/stream"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/host/stream"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/succession"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
@@ -24,7 +25,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/socket"
 )
 
 // Keeper is safe for concurrent use.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // Await watches an instance until it has to be restarted, stores that decision, and returns the reason.

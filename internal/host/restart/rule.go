@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/turns"
 )
 
 // Never is the age of what has not happened.

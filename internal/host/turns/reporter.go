@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/socket"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 

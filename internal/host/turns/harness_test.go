@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 

@@ -3,7 +3,7 @@ package turns
 import (
 	"context"
 
-	"github.com/lubdub-go/lubdub/internal/socket"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 )
 
 type hostKey struct{}

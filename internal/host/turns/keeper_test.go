@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/apierror"
+	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
+	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
-	"github.com/lubdub-go/lubdub/internal/turns"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
