@@ -10,7 +10,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=devel
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/cli.version=$VERSION" -o /out/ ./cmd/...
+    -ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/app/cli.version=$VERSION" -o /out/ ./cmd/...
 
 # Alpine has the certificate authorities, a shell for checks and commands, and wget for the health check.
 FROM alpine:3.22

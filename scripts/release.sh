@@ -41,7 +41,7 @@ trap 'rm -rf "$work"' EXIT
 build() {
 	[[ -d $work/$1 ]] || CGO_ENABLED=0 GOOS=${1%/*} GOARCH=${1#*/} GOAMD64=v1 GOARM64=v8.0 GOWORK=off GOFLAGS=-mod=readonly \
 		go build -trimpath -buildvcs=false -o "$work/$1/" \
-		-ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/cli.version=$version" ./cmd/...
+		-ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/app/cli.version=$version" ./cmd/...
 }
 
 # Completions come from the programs themselves, so this machine's are needed whatever the targets.

@@ -64,6 +64,6 @@ if [[ $packages ]]; then go list "${race[@]}" -export -test -deps "$packages" >/
 go test "${race[@]}" -count=1 -p 3 -timeout 20m ${packages:+"$packages"} "$@"
 
 if [[ $packages ]]; then
-	go test -count=1 -run TestRefusalsAreCheap ./internal/server
+	go test -count=1 -run TestRefusalsAreCheap ./internal/api
 	go -C bench vet ./...
 fi

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/lubdub-go/lubdub/internal/app/check"
-	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/app/cli"
 )
 
 func main() {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/server"
-	"github.com/lubdub-go/lubdub/internal/webhook"
+	"github.com/lubdub-go/lubdub/internal/api"
+	"github.com/lubdub-go/lubdub/internal/app/cli"
+	"github.com/lubdub-go/lubdub/internal/monitor/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -38,8 +38,8 @@ func alertFlags(flags *pflag.FlagSet, o *webhook.Options) {
 	flags.StringVar(&o.Ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
 }
 
-func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*server.Server, error) {
-	return server.New(db, server.Options{
+func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*api.Server, error) {
+	return api.New(db, api.Options{
 		Token: cli.Getenv("LUBDUB_TOKEN"), ReadToken: cli.Getenv("LUBDUB_READ_TOKEN"),
 		AllowHosts: f.allowHosts, Interval: interval, Logger: a.log,
 	})
@@ -49,7 +49,7 @@ func urlOf(listener net.Listener) string { return "http://" + listener.Addr().St
 
 // outlets are the ways by which a monitor's findings leave the process.
 type outlets struct {
-	server *server.Server // nil without --listen
+	server *api.Server // nil without --listen
 	sender *webhook.Sender
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 )

@@ -6,9 +6,9 @@ import (
 	"errors"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
+	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/cli"
-	"github.com/lubdub-go/lubdub/internal/server/agentapi"
 )
 
 // listenForChild opens the socket before the child starts, so that its first request finds it.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/lubdub-go/lubdub/internal/cli"
+	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/proc"
 )
 

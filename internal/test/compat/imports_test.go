@@ -16,7 +16,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"./internal/rules/records":  `pkg/(heartbeat|failover|delegation|store)|internal/(health|plan)|` + drivers,
 		"./internal/rules/health":   `pkg/(heartbeat|failover|delegation|store)|internal/rules/plan|` + drivers,
 		"./internal/rules/plan":     `pkg/(heartbeat|failover|delegation|store)|` + drivers,
-		"./internal/server/...":     `internal/app`,
+		"./internal/api/...":        `internal/app`,
 		"./pkg/heartbeat":           `pkg/(failover|delegation|store)|yaml|` + drivers,
 		"./pkg/failover":            `pkg/(heartbeat|delegation|store)|` + drivers,
 		"./pkg/delegation":          `pkg/(heartbeat|store)|` + drivers,

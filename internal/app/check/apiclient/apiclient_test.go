@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/server"
+	"github.com/lubdub-go/lubdub/internal/api"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -36,7 +36,7 @@ func requireUnable(t *testing.T, want error, url, token string, o failover.Check
 
 func TestAMonitorGivesTheReportThatTheStoreWould(t *testing.T) {
 	f := fleettest.Stopped(t)
-	api := fleettest.Must(server.New(f.DB, server.Options{Token: "writer", ReadToken: "reader"}))
+	api := fleettest.Must(api.New(f.DB, api.Options{Token: "writer", ReadToken: "reader"}))
 	url := serve(t, http.StripPrefix("/behind/a/proxy", api)) + "/behind/a/proxy/"
 	requireUnable(t, fleet.ErrUnavailable, url, "reader", failover.CheckOptions{})
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
+	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
-	"github.com/lubdub-go/lubdub/internal/server/agentapi"
-	"github.com/lubdub-go/lubdub/internal/server/front"
 )
 
 // serve gives one run of the command a socket, in place of the store's password, and returns its environment.

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+
+	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+func (s *Server) agent(name string, options ...heartbeat.Option) *heartbeat.Agent {
+	return heartbeat.NewAgent(s.db, name, s.agents.Remote(options...)...)
+}
+
+type agentPath struct {
+	Agent string `path:"agent"`
+}
+
+type agentCall[B any] struct {
+	Agent string `path:"agent"`
+	Body  B
+}
+
+type instanceCall[B any] struct {
+	Instance string `path:"instance" doc:"An id of the caller's choosing, new for each run of its process."`
+	Body     B
+}
+
+type beatRequest struct {
+	Agents  []string `json:"agents" minItems:"1" maxItems:"10000" nullable:"false"`
+	Host    string   `json:"host,omitempty" empty:"ok"`
+	PID     int      `json:"pid,omitempty" empty:"ok" minimum:"0" doc:"With a pid, a new instance counts as a restart."`
+	Release string   `json:"release,omitempty" empty:"ok"`
+}
+
+type beatReply struct {
+	Instance            string  `json:"instance"`
+	BeatIntervalSeconds float64 `json:"beat_interval_seconds" doc:"When to beat again."`
+}
+
+func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (beatReply, error) {
+	writer, err := heartbeat.NewWriter(s.db, in.Body.Agents, s.agents.Remote(
+		heartbeat.WithInstance(in.Instance), heartbeat.WithProcess(in.Body.Host, in.Body.PID),
+		heartbeat.WithRelease(in.Body.Release))...)
+	if err != nil {
+		return beatReply{}, err
+	}
+	err = writer.Beat(ctx)
+	return beatReply{in.Instance, records.From(s.db).Policy().BeatInterval.Seconds()}, err
+}
+
+type exitRequest struct {
+	Planned bool   `json:"planned,omitempty" empty:"ok" doc:"A clean exit or a requested stop: its tasks use no attempt."`
+	Unasked bool   `json:"unasked,omitempty" empty:"ok" doc:"Nobody requested this clean exit: a task it held uses an attempt."`
+	Detail  string `json:"detail,omitempty" example:"exited with status 3"`
+}
+
+func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) error {
+	if err := limits.Name("instance id", in.Instance); err != nil {
+		return err
+	}
+	var known records.Instance
+	if _, err := records.From(s.db).Read(ctx, records.One(&known, in.Instance)); err != nil {
+		return err
+	}
+	if !known.Exists() {
+		return errs.New(fleet.ErrNotFound, "there is no instance %q", in.Instance).
+			WithHint("Report the exit under the id that its beats had.")
+	}
+	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.agents.Remote(heartbeat.WithInstance(known.ID))...)
+	if err != nil {
+		return err
+	}
+	exit := heartbeat.Exit{Planned: in.Body.Planned, Unasked: in.Body.Unasked, Detail: in.Body.Detail}
+	// A process that is ending may not stay for the reply.
+	return writer.ReportExit(context.WithoutCancel(ctx), exit)
+}
