@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -47,7 +47,7 @@ func (l *lab) commands(rounds, status int, name string, args ...string) builds[t
 
 func write(ctx context.Context, s site, kind driver.Kind, key string, set driver.Props) {
 	change := driver.Change{Kind: kind, Key: key, Expect: driver.Either, Set: set}
-	must(records.Backend(s.db()).Commit(ctx, driver.Commit{Changes: []driver.Change{change}}))
+	must(storeio.Backend(s.db()).Commit(ctx, driver.Commit{Changes: []driver.Change{change}}))
 }
 
 func (l *lab) foreignBacklogs(ctx context.Context) []row {

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // served is a sidecar for six agents, and a client of its socket.
@@ -67,7 +68,7 @@ func (l *lab) reports(ctx context.Context) []row {
 		stopLooking := timing.Go(ctx, func(looking context.Context) {
 			for timing.Sleep(looking, 100*time.Millisecond) {
 				var instance records.Instance
-				must(records.From(s.db()).Read(ctx, records.One(&instance, sidecar.Instance)))
+				must(storeio.From(s.db()).Read(ctx, records.One(&instance, sidecar.Instance)))
 				marks[instance.Tallied] = true
 			}
 		})

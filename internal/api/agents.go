@@ -6,6 +6,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -48,7 +49,7 @@ func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (
 		return beatReply{}, err
 	}
 	err = writer.Beat(ctx)
-	return beatReply{in.Instance, records.From(s.db).Policy().BeatInterval.Seconds()}, err
+	return beatReply{in.Instance, storeio.From(s.db).Policy().BeatInterval.Seconds()}, err
 }
 
 type exitRequest struct {
@@ -62,7 +63,7 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 		return err
 	}
 	var known records.Instance
-	if _, err := records.From(s.db).Read(ctx, records.One(&known, in.Instance)); err != nil {
+	if _, err := storeio.From(s.db).Read(ctx, records.One(&known, in.Instance)); err != nil {
 		return err
 	}
 	if !known.Exists() {

@@ -15,7 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/api/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // worstBodies are invalid, within the limit, and as costly to decode as they can be made.
@@ -58,7 +58,7 @@ func TestRefusalsAreCheapOnEveryRoute(t *testing.T) {
 	}
 	s := openSite(t)
 	s.setScene()
-	socket := agentapi.SocketHandler(t.Context(), s.db, turns.New(records.From(s.db), "x", []string{"x"}, s.log), s.log)
+	socket := agentapi.SocketHandler(t.Context(), s.db, turns.New(storeio.From(s.db), "x", []string{"x"}, s.log), s.log)
 	try := func(handler http.Handler, line, name, body string) {
 		response, cost := allocated(handler, line, body)
 		assert.Equal(t, http.StatusBadRequest, response.Code, "%s: %s", line, name)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -75,7 +76,7 @@ func TestTheServersOwnProcessNeverStandsForACaller(t *testing.T) {
 
 	var instance records.Instance
 	var task records.Task
-	_, err = records.From(s.db).Read(t.Context(), records.One(&instance, "remote"), records.One(&task, "t"))
+	_, err = storeio.From(s.db).Read(t.Context(), records.One(&instance, "remote"), records.One(&task, "t"))
 	require.NoError(t, err)
 	assert.Equal(t, []any{"", 0, ""}, []any{instance.Host, instance.PID, instance.Release})
 	assert.Equal(t, []string{"main", ""}, []string{task.ClaimedBy, task.Instance})

@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/store/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-func (s *Server) views() views.Reader { return views.Of(records.From(s.db)) }
+func (s *Server) views() views.Reader { return views.Of(storeio.From(s.db)) }
 
 // PageQuery is exported only because huma passes over an embedded struct that is not.
 type PageQuery struct {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/views/page"
 )
 
@@ -44,7 +44,7 @@ func (c *overviewCache) get(ctx context.Context, read func(context.Context) (pag
 
 	defer c.finish(r)
 	// The others are waiting for this read even if its own caller goes.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), driver.CallTimeout)
 	defer cancel()
 	r.overview, r.err = read(ctx)
 	return r.overview, r.err

@@ -13,9 +13,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -32,7 +32,7 @@ func (s site) everything() [][]driver.Record {
 	for _, kind := range driver.Kinds() {
 		selects = append(selects, driver.Select{Kind: kind})
 	}
-	snapshot, err := records.Backend(s.db).Load(s.t.Context(), selects...)
+	snapshot, err := storeio.Backend(s.db).Load(s.t.Context(), selects...)
 	require.NoError(s.t, err)
 	return snapshot.Records
 }
@@ -149,7 +149,7 @@ func FuzzBodies(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		s.t = t
 		for _, line := range s.bodyRoutes() {
-			s.db = records.Wrap(memdriver.New()) // cheaper than a new server
+			s.db = storeio.Wrap(memdriver.New()) // cheaper than a new server
 			s.agents.DB = s.db
 			s.operator = failover.NewOperator(s.db)
 			s.setScene()

@@ -22,6 +22,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -95,7 +96,7 @@ func enqueue(ctx context.Context, db *fleet.DB, request Request, lender string) 
 	var known records.Task
 	var agent records.Agent
 	var dispatch records.Dispatch // read after the task, so that it knows of a prune that has just freed the id
-	err = records.From(db).Update(ctx, func(tx *records.Tx) error {
+	err = storeio.From(db).Update(ctx, func(tx *records.Tx) error {
 		queued = Queued{Task: known.Task, Created: !known.Exists(), UnknownAgent: spec.AssignedTo != "" && !agent.Exists()}
 		if queued.Created {
 			tx.Dispatch, spec.NotBefore = dispatch, tx.Now.Add(request.Delay)
@@ -148,7 +149,7 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 	defer timing.BeginWait(ctx, "task "+taskID)()
 	var task records.Task
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		switch _, err := records.From(db).Read(ctx, records.One(&task, taskID)); {
+		switch _, err := storeio.From(db).Read(ctx, records.One(&task, taskID)); {
 		case errors.Is(err, fleet.ErrUnavailable):
 		case err != nil:
 			return task.Task, err

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/survey"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -50,7 +51,7 @@ func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error)
 	if err != nil {
 		return Decision{}, err
 	}
-	store := records.From(db)
+	store := storeio.From(db)
 	named, err := maybeMentioned(ctx, store, task)
 	if err != nil {
 		return Decision{}, err
@@ -63,7 +64,7 @@ func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error)
 }
 
 // maybeMentioned lists the agents whose names follow an @ in a task that names none.
-func maybeMentioned(ctx context.Context, store records.Store, task fleet.Task) (names []string, _ error) {
+func maybeMentioned(ctx context.Context, store storeio.Store, task fleet.Task) (names []string, _ error) {
 	pieces := splitAtMentions(task.Description)[1:]
 	if task.AssignedTo != "" || len(pieces) == 0 {
 		return nil, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/survey"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -71,14 +72,14 @@ func Check(ctx context.Context, db *fleet.DB, options CheckOptions) (Report, err
 		return Unable(err), err
 	}
 	var s health.Snapshot
-	report, err := check(ctx, records.From(db), &s, options)
+	report, err := check(ctx, storeio.From(db), &s, options)
 	if err != nil {
 		return Unable(err), err
 	}
-	return doubt(ctx, records.From(db), &s, options, report)
+	return doubt(ctx, storeio.From(db), &s, options, report)
 }
 
-func check(ctx context.Context, store records.Store, s *health.Snapshot, o CheckOptions) (Report, error) {
+func check(ctx context.Context, store storeio.Store, s *health.Snapshot, o CheckOptions) (Report, error) {
 	var err error
 	if s.View, err = store.Read(ctx, s.Parts()...); err != nil {
 		return Report{}, err

@@ -7,13 +7,13 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/rules/health"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // doubt withdraws what a report holds against agents by a clock alone, if the store can be the cause of their silence.
 // Unless something else is critical, it then returns an error too: the check cannot tell.
-func doubt(ctx context.Context, store records.Store, s *health.Snapshot, o CheckOptions, report Report) (Report, error) {
+func doubt(ctx context.Context, store storeio.Store, s *health.Snapshot, o CheckOptions, report Report) (Report, error) {
 	if report.Status == StatusOK {
 		return report, nil
 	}

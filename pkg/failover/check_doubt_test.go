@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -38,7 +38,7 @@ var infraOnly = failover.CheckOptions{Tier: failover.InfraTier}
 func TestSilenceProvesNothingWhileTheStoreKeepsBeatsOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &probeCounter{Store: memdriver.New()}
-		db := records.Wrap(store)
+		db := storeio.Wrap(store)
 		f := fleettest.New(t, db)
 		main, ops := f.Up("main"), f.Up("ops")
 		check := func(status failover.Status, states ...failover.State) failover.Report {
@@ -109,7 +109,7 @@ func TestEveryProgramSaysThatALockIsHeld(t *testing.T) {
 		results := []programtest.Result{check.Wait(), status.Wait(), doctor.Wait()}
 		hasty, cancel := context.WithTimeout(f.Ctx, time.Second)
 		defer cancel()
-		_, beatErr := records.From(db).Beat(hasty, writer.Instance(), []string{"main"})
+		_, beatErr := storeio.From(db).Beat(hasty, writer.Instance(), []string{"main"})
 		assert.Equal(t, before, f.Dump())
 		release()
 
@@ -141,7 +141,7 @@ func (s lockedAgents) LastOutage(context.Context, []string) (driver.Outage, erro
 
 func TestALockThatStopsOnlyBeatsIsABlindGap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := records.Wrap(lockedAgents{memdriver.New(), time.Now().Add(5 * time.Minute)})
+		db := storeio.Wrap(lockedAgents{memdriver.New(), time.Now().Add(5 * time.Minute)})
 		f := fleettest.New(t, db)
 		f.Up("main")
 		monitor := f.Monitor(db, failover.MonitorOptions{})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -53,7 +54,7 @@ func TestACheckReadsFewOfOtherProgramsTasks(t *testing.T) {
 			f.OK(writer.Beat(f.Ctx))
 		}
 		m := &meter{Store: f.Store}
-		report := fleettest.Must(failover.Check(f.Ctx, records.Wrap(m), failover.CheckOptions{}))
+		report := fleettest.Must(failover.Check(f.Ctx, storeio.Wrap(m), failover.CheckOptions{}))
 		var states []failover.State
 		for _, agent := range report.Agents {
 			states = append(states, agent.State)
@@ -62,7 +63,7 @@ func TestACheckReadsFewOfOtherProgramsTasks(t *testing.T) {
 		assert.Less(f, m.read, 550)
 
 		m.read = 0
-		fleettest.Must(failover.Check(f.Ctx, records.Wrap(m), failover.CheckOptions{Tier: failover.InfraTier}))
+		fleettest.Must(failover.Check(f.Ctx, storeio.Wrap(m), failover.CheckOptions{Tier: failover.InfraTier}))
 		assert.Less(f, m.read, 10)
 	})
 }
@@ -74,7 +75,7 @@ func TestARouteReadsOnlyItsCandidates(t *testing.T) {
 		}
 		f.Up("ops")
 		m := &meter{Store: f.Store}
-		decision := fleettest.Must(delegation.Route(f.Ctx, records.Wrap(m), delegation.Request{Description: "anything"}))
+		decision := fleettest.Must(delegation.Route(f.Ctx, storeio.Wrap(m), delegation.Request{Description: "anything"}))
 		assert.Equal(f, "ops", decision.Agent)
 		assert.True(f, decision.Available)
 		assert.Less(f, m.read, 10)
@@ -87,7 +88,7 @@ func TestLosingTheRaceToFileCostsOneCommit(t *testing.T) {
 		f.Enqueue(delegation.Request{ID: fmt.Sprint("t", i), Delay: time.Second})
 	}
 	f.Store.Advance(time.Minute)
-	store := records.From(f.DB)
+	store := storeio.From(f.DB)
 	var due []records.Task
 	view := fleettest.Must(store.Read(f.Ctx, records.DueTasks(&due)))
 	require.Len(t, due, 50)
@@ -123,7 +124,7 @@ func TestUnusedQueuesArePruned(t *testing.T) {
 			f.Store.Advance(d)
 			fleettest.Must(monitor.Pass(f.Ctx))
 			var queues []records.Queue
-			fleettest.Must(records.From(f.DB).Read(f.Ctx, records.Where(&queues)))
+			fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.Where(&queues)))
 			for _, queue := range queues {
 				names = append(names, queue.Name)
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/plan"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -45,7 +46,7 @@ type PassReport struct {
 // Monitor releases failed agents' tasks, moves roles, stops overlong runs and
 // keeps problems current. Any number may run on one fleet.
 type Monitor struct {
-	store   records.Store
+	store   storeio.Store
 	options MonitorOptions
 	checks  []*checkRunner
 
@@ -66,7 +67,7 @@ func NewMonitor(db *fleet.DB, options MonitorOptions) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Monitor{store: records.From(db), options: options, checks: checks}, nil
+	return &Monitor{store: storeio.From(db), options: options, checks: checks}, nil
 }
 
 // Run makes passes until ctx ends, and then returns nil. It rides out trouble
@@ -165,7 +166,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	age := time.Since(readAt)
 	err = m.commitAll(ctx, steps, report)
 	// Past their deadline the steps read as conflicts, so a monitor that never acts would look well.
-	if err == nil && len(steps) > 0 && age > records.CallTimeout && !m.options.DryRun {
+	if err == nil && len(steps) > 0 && age > driver.CallTimeout && !m.options.DryRun {
 		return errs.Errorf("%w, after %s", errTooOld, human.Rough(age)).
 			WithHint("Check the load on the store and on this host.")
 	}
@@ -213,7 +214,7 @@ func (m *Monitor) commitAll(ctx context.Context, steps []*records.Tx, report *Pa
 	start, failures := time.Now(), 0
 	for _, tx := range steps {
 		// The rest is out of date, or the store is away. The next pass plans it again.
-		if time.Since(start) > records.CallTimeout || failures == maxFailuresInARow {
+		if time.Since(start) > driver.CallTimeout || failures == maxFailuresInARow {
 			break
 		}
 		events, err := m.commit(ctx, tx)

@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -20,12 +21,12 @@ import (
 // an event. One that names an unknown agent or task fails with [fleet.ErrNotFound].
 // It is safe for concurrent use.
 type Operator struct {
-	store    records.Store
+	store    storeio.Store
 	expected Expected
 }
 
 // NewOperator returns an Operator. It does not contact the store.
-func NewOperator(db *fleet.DB) *Operator { return &Operator{store: records.From(db)} }
+func NewOperator(db *fleet.DB) *Operator { return &Operator{store: storeio.From(db)} }
 
 func recordAction(tx *records.Tx, subject, format string, args ...any) {
 	tx.Record(fleet.CodeOperator, fleet.Info, subject, fleet.Action, fmt.Sprintf(format, args...))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -163,7 +164,7 @@ func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 		if first%atOnce == 0 {
 			f.Store.Advance(time.Second)
 		}
-		f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+		f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 			for i := first; i < first+batch; i++ {
 				tx.Save(&records.Task{Own: true, EndedAt: tx.Now, Task: fleet.Task{
 					ID: fmt.Sprint(tx.Now.Second(), "/", i), Status: fleet.Completed, ClaimedBy: "a",
@@ -176,7 +177,7 @@ func TestOperatorStatsCountEachTaskOnceAcrossPages(t *testing.T) {
 	assert.Equal(t, []failover.AgentStats{{Agent: "a", Runs: 2 * atOnce, Completed: 2 * atOnce}},
 		fleettest.Must(f.Op.Stats(f.Ctx, time.Hour)))
 
-	pruned := failover.NewOperator(records.Wrap(&losesOneOfAFullPage{Store: records.Backend(f.DB)}))
+	pruned := failover.NewOperator(storeio.Wrap(&losesOneOfAFullPage{Store: storeio.Backend(f.DB)}))
 	assert.GreaterOrEqual(t, fleettest.Must(pruned.Stats(f.Ctx, time.Hour))[0].Runs, 2*atOnce-1)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -18,7 +19,7 @@ import (
 func TestOperatorApply(t *testing.T) {
 	fleettest.Each(t, func(f *fleettest.Fleet) {
 		file := []byte("policy: {max_attempts: 7}\nagents: {ops: {}, main: {timeout_seconds: 45}}")
-		running := failover.NewOperator(records.Wrap(f.Store))
+		running := failover.NewOperator(storeio.Wrap(f.Store))
 		inForce := func() string { return string(fleettest.Must(running.Policy(f.Ctx))) }
 		assert.Regexp(f, `"max_attempts": ?3`, inForce())
 
@@ -135,7 +136,7 @@ func TestOperatorSwitchRole(t *testing.T) {
 			assert.Equal(f, away, len(f.Problems()) == 1)
 		}
 		var failovers []records.Failover
-		fleettest.Must(records.From(f.DB).Read(f.Ctx, records.Where(&failovers)))
+		fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.Where(&failovers)))
 		require.Len(f, failovers, 1)
 		assert.Equal(f, []any{"resolved", false, "manual"},
 			[]any{failovers[0].Status, failovers[0].IsActive, failovers[0].TriggeredBy})
@@ -169,7 +170,7 @@ func TestOperatorCooldowns(t *testing.T) {
 func TestOperatorEndHold(t *testing.T) {
 	f := fleettest.Stopped(t)
 	assert.False(t, fleettest.Must(f.Op.EndHold(f.Ctx)))
-	f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 		tx.Save(&records.Hold{Key: records.HoldKey, Until: tx.Now.Add(time.Minute)})
 		tx.Raise(&records.Problem{},
 			records.Finding{Code: fleet.CodeFleetSilent, Severity: fleet.Critical, Subject: records.FleetSubject})
@@ -185,7 +186,7 @@ func TestOperatorMute(t *testing.T) {
 	start := f.Store.Now()
 	muted := func(key, subject string, after time.Duration) bool {
 		var mute records.Mute
-		fleettest.Must(records.From(f.DB).Read(f.Ctx, records.One(&mute, key)))
+		fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.One(&mute, key)))
 		return mute.Covers(subject, start.Add(after))
 	}
 	assert.Equal(t, start.Add(time.Hour), fleettest.Must(f.Op.Mute(f.Ctx, "main", time.Hour)))

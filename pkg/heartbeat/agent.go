@@ -13,12 +13,13 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Agent acts for one named agent. It is safe for concurrent use.
 type Agent struct {
-	store records.Store
+	store storeio.Store
 	name  string
 	settings
 	// invalid is what NewAgent could not return. Every verb does.
@@ -44,14 +45,14 @@ func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
 	if db == nil {
 		return &Agent{name: name, settings: s, invalid: cmp.Or(limits.AgentName(name), errNoDB)}
 	}
-	agent := newAgent(records.From(db), name, s)
+	agent := newAgent(storeio.From(db), name, s)
 	agent.invalid = cmp.Or(agent.invalid, s.checkForAgent())
 	return agent
 }
 
 var errNoDB = errs.Invalidf("the agent has no DB").WithHint("Only its turns can do without one, under a sidecar.")
 
-func newAgent(store records.Store, name string, s settings) *Agent {
+func newAgent(store storeio.Store, name string, s settings) *Agent {
 	invalid := cmp.Or(limits.AgentName(name), limits.OptionalName("instance id", s.instance), checkExpect(s.expect))
 	if s.tier != "" {
 		invalid = cmp.Or(invalid, checkTier(s.tier))

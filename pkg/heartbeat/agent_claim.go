@@ -8,7 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -84,7 +84,7 @@ func (a *Agent) claimOnce(ctx context.Context, request claimRequest) (*Claim, er
 	case errors.Is(err, fleet.ErrClaimLost): // it landed, and has since ended
 		return a.claimOnce(ctx, request)
 	case errors.Is(err, fleet.ErrUnavailable):
-		a.pushUnanswered(unanswered{open.id, time.Now().Add(records.CallTimeout)})
+		a.pushUnanswered(unanswered{open.id, time.Now().Add(driver.CallTimeout)})
 	case err != nil && mayStillLand:
 		a.pushUnanswered(open)
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -62,7 +62,7 @@ func TestAWaitEndsWithWhateverMakesATaskClaimable(t *testing.T) {
 				var claimedAt time.Time
 				var waiting sync.WaitGroup
 				waiting.Go(func() {
-					direct := records.Wrap(f.Store.Store) // which has a version
+					direct := storeio.Wrap(f.Store.Store) // which has a version
 					_, err := heartbeat.NewAgent(direct, "ops").Claim(f.Ctx, heartbeat.WithWait(time.Minute))
 					claimedAt = time.Now()
 					assert.NoError(f, err)
@@ -99,7 +99,7 @@ func TestAWaitIsWokenOnEachStore(t *testing.T) {
 // idleFleet runs waiting claims for as many agents, each on the handle that open gives it, and lets them settle.
 func idleFleet(t *testing.T, agents int, open func(*fleettest.Fleet) *fleet.DB, then func(*fleettest.Fleet, <-chan string)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := fleettest.New(t, records.Wrap(memdriver.New()))
+		f := fleettest.New(t, storeio.Wrap(memdriver.New()))
 		ctx, cancel := context.WithCancel(f.Ctx)
 		var waiting sync.WaitGroup
 		defer waiting.Wait()
@@ -142,7 +142,7 @@ func TestTheWaitersOfAProcessShareOneLook(t *testing.T) {
 func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
 	const looksASecond = 30
 	for _, processes := range []int{30, 120} {
-		own := func(f *fleettest.Fleet) *fleet.DB { return records.Wrap(f.Store) }
+		own := func(f *fleettest.Fleet) *fleet.DB { return storeio.Wrap(f.Store) }
 		idleFleet(t, processes, own, func(f *fleettest.Fleet, claimed <-chan string) {
 			for range 2 { // into the census's second window
 				time.Sleep(time.Minute)
@@ -170,7 +170,7 @@ func TestAFleetsLooksLevelOffAsItGrows(t *testing.T) {
 func TestAProcessThatHasJustWorkedLooksMoreOftenForAWhile(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		f.Add("t")
-		agent := heartbeat.NewAgent(records.Wrap(f.Store), "ops")
+		agent := heartbeat.NewAgent(storeio.Wrap(f.Store), "ops")
 		f.OK(fleettest.Must(agent.Claim(f.Ctx)).Complete(f.Ctx, "done"))
 		looksIn := func(d time.Duration) int {
 			f.Store.Calls()

@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -27,7 +28,7 @@ type Claim struct {
 	// Do not set it while another goroutine calls the claim's methods.
 	Model string `json:"model,omitempty"`
 
-	store records.Store
+	store storeio.Store
 	id    string
 	token int64
 	order int64         // tells the task from a later one of its id, whose tokens start again
@@ -42,7 +43,7 @@ type Claim struct {
 	waits         waits
 }
 
-func newClaim(store records.Store, task records.Task, token int64) *Claim {
+func newClaim(store storeio.Store, task records.Task, token int64) *Claim {
 	return &Claim{
 		Task: task.Task, store: store, id: task.ID, token: token, order: task.Order, turn: make(chan struct{}, 1), record: task,
 	}
@@ -62,7 +63,7 @@ func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Cla
 	if err := limits.Name("task id", taskID); err != nil {
 		return nil, err
 	}
-	store := records.From(db)
+	store := storeio.From(db)
 	var task records.Task
 	if _, err := store.Read(ctx, records.One(&task, taskID)); err != nil {
 		return nil, err

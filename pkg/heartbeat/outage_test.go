@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -76,7 +76,7 @@ func TestNoVerbSucceedsOrHangsWhileNeo4jIsAway(t *testing.T) {
 			ctx, cancel := context.WithTimeout(f.Ctx, 100*time.Millisecond)
 			began := time.Now()
 			assert.ErrorIs(t, verb(ctx), fleet.ErrUnavailable, "%s, verb %d", name, i)
-			assert.Less(t, time.Since(began), records.CallTimeout/2, "%s, verb %d ignored its deadline", name, i)
+			assert.Less(t, time.Since(began), driver.CallTimeout/2, "%s, verb %d ignored its deadline", name, i)
 			cancel()
 		}
 		assert.Equal(t, task, direct.Task(name))
@@ -97,5 +97,5 @@ func TestAWriterStopsAtOnceOnASilentConnection(t *testing.T) {
 	require.Eventually(t, func() bool { return f.Store.Calls() != fleettest.Calls{} }, time.Minute, 50*time.Millisecond)
 	began := time.Now()
 	stop()
-	assert.Less(t, time.Since(began), records.CallTimeout/2, "it waited for the call's deadline")
+	assert.Less(t, time.Since(began), driver.CallTimeout/2, "it waited for the call's deadline")
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -58,7 +59,7 @@ func TestThirtyTwoClaimersInFourProcesses(t *testing.T) {
 		f.OK(f.Claim("a", heartbeat.WithInstance("none")).Complete(f.Ctx, ""))
 
 		var want []string
-		f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+		f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 			for i := range contestedTasks {
 				task := fleet.Task{ID: fmt.Sprint(i), Priority: records.Priorities()[i%3]}
 				if i%5 < len(agents) && i%2 == 0 {

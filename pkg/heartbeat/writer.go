@@ -15,13 +15,14 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Writer writes infra heartbeats for the agents of one instance, all in one
 // statement. It is safe for concurrent use.
 type Writer struct {
-	store   records.Store
+	store   storeio.Store
 	spec    records.Instance // without its agents, which change: see current
 	probe   Probe
 	log     *slog.Logger
@@ -53,10 +54,10 @@ func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error
 	if err := s.checkForWriter(); err != nil {
 		return nil, err
 	}
-	return newWriter(records.From(db), agents, s)
+	return newWriter(storeio.From(db), agents, s)
 }
 
-func newWriter(store records.Store, agents []string, s settings) (*Writer, error) {
+func newWriter(store storeio.Store, agents []string, s settings) (*Writer, error) {
 	agents, err := sortedAgents(agents)
 	spec := records.Instance{ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release}
 	err = cmp.Or(err, limits.Name("instance id", spec.ID),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -55,7 +56,7 @@ func (a *API) claim(ctx context.Context, name string, r ClaimRequest) (reply Cla
 	}
 	gate, leave := a.waitInLine(ctx)
 	err = Claim(wake.WithGate(ctx, gate), agent, r.ClaimID, r.Wait.Duration(), func(claim *heartbeat.Claim) error {
-		timeout := (&records.Task{Task: claim.Task}).Timeout(records.From(a.DB).Policy().Policy)
+		timeout := (&records.Task{Task: claim.Task}).Timeout(storeio.From(a.DB).Policy().Policy)
 		reply = ClaimReply{Task: &claim.Task, Model: claim.Model, Timeout: timeout.Seconds()}
 		return nil
 	})

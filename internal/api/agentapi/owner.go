@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -34,7 +35,7 @@ func (a *API) ownTask(ctx context.Context, id string, token int64) (*records.Tas
 		return nil, err
 	}
 	var found []records.Task
-	switch _, err := records.From(a.DB).Read(ctx, records.BareTasks(&found, []string{id})); {
+	switch _, err := storeio.From(a.DB).Read(ctx, records.BareTasks(&found, []string{id})); {
 	case err != nil:
 		return nil, err
 	case len(found) == 0:

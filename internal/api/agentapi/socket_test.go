@@ -23,7 +23,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -36,7 +36,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func keeperOf(f *fleettest.Fleet) *turns.Keeper {
 	f.Up("a", heartbeat.WithInstance("i"))
-	return turns.New(records.From(f.DB), "i", []string{"a"}, quiet)
+	return turns.New(storeio.From(f.DB), "i", []string{"a"}, quiet)
 }
 
 // serve is a sidecar for the agent a, as the instance i.

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/api"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -120,7 +121,7 @@ func (f *testFleet) pass() {
 // turns gives an instance its open turns, as its sidecar would.
 func (f *testFleet) turns(writer *heartbeat.Writer, open ...activity.Turn) {
 	var instance records.Instance
-	require.NoError(f.t, records.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
+	require.NoError(f.t, storeio.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
 		instance.Turns = open
 		tx.Save(&instance)
 		return nil
@@ -130,7 +131,7 @@ func (f *testFleet) turns(writer *heartbeat.Writer, open ...activity.Turn) {
 // tally adds ended turns to an agent, as its sidecar would.
 func (f *testFleet) tally(name string, tally activity.Tally) {
 	var agent records.Agent
-	require.NoError(f.t, records.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
+	require.NoError(f.t, storeio.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
 		tx.Tally(&agent, "", tally, 0)
 		return nil
 	}, records.One(&agent, name)))

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -38,7 +38,7 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 	var inForce *policy.Policy
 	report, err := failover.Check(ctx, c.db, failover.CheckOptions{})
 	if err == nil || errors.Is(err, failover.ErrNoAgents) {
-		depths, inForce, err = views.Of(records.From(c.db)).Queues(ctx)
+		depths, inForce, err = views.Of(storeio.From(c.db)).Queues(ctx)
 	}
 	p := page(out)
 	p.gauge("store_up", "Whether the store answered this scrape.", flag(err == nil))

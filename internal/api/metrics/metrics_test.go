@@ -20,6 +20,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -40,7 +41,7 @@ func troubled(t *testing.T) (*fleettest.Fleet, *Metrics) {
 	f.Add("held", "waiting")
 	f.Up(`odd"\name`)
 	var instance records.Instance
-	f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 		instance.Turns = []activity.Turn{{ID: "chat", Agent: "ops", Work: activity.Work{AliveAt: tx.Now}}}
 		tx.Save(&instance)
 		return nil
@@ -89,14 +90,14 @@ func TestAnEmptyFleetIsNeitherOKNorALostStore(t *testing.T) {
 }
 
 func TestTheCapKeepsTheGravestAgents(t *testing.T) {
-	f := fleettest.New(t, records.Wrap(memdriver.New())) // on a busy machine, a scene this large can outlast SQLite's deadline
+	f := fleettest.New(t, storeio.Wrap(memdriver.New())) // on a busy machine, a scene this large can outlast SQLite's deadline
 	var names []string
 	for i := range maxNames + 9 {
 		names = append(names, fmt.Sprint("a", i))
 	}
 	f.OK(f.Writer(names).Beat(f.Ctx))
 	f.OK(f.Up("zed").ReportExit(f.Ctx, heartbeat.Exit{}))
-	f.OK(records.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 		for _, name := range names {
 			tx.AddTask(fleet.Task{ID: name, AssignedTo: name})
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
 
@@ -56,7 +56,7 @@ func parse(args []string) (c config, err error) {
 	cli.DurationVar(flags, &o.InfraThreshold, "infra-threshold", 0, "replace the policy's limit on the infra heartbeat")
 	cli.DurationVar(flags, &o.FunctionalThreshold, "functional-threshold", 0,
 		"replace the policy's limit on the functional heartbeat")
-	cli.DurationVar(flags, &c.timeout, "timeout", records.CallTimeout, "give up on an answer after this long")
+	cli.DurationVar(flags, &c.timeout, "timeout", driver.CallTimeout, "give up on an answer after this long")
 	flags.BoolVar(&o.RequireMonitor, "require-monitor", false, "be critical unless a monitor is running")
 	cli.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
 	flags.StringVar(&o.Release, "release", "", "count only instances of this `version`")

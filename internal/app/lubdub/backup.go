@@ -11,8 +11,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 func (a *app) backup() *cobra.Command {
@@ -41,7 +41,7 @@ func (a *app) restore() *cobra.Command {
 		func(ctx context.Context, archive driver.Archive, file string) error {
 			var released int
 			kept, err := archive.Restore(ctx, file, func(draft driver.Store) (err error) {
-				released, err = records.From(records.Wrap(draft)).Fence(ctx)
+				released, err = storeio.From(storeio.Wrap(draft)).Fence(ctx)
 				return err
 			})
 			if err != nil {
@@ -65,7 +65,7 @@ tasks that were finished after the backup run again.`
 // archiveVerb is a verb that takes one file, and needs the embedded store.
 func (a *app) archiveVerb(use, short, example string, act func(context.Context, driver.Archive, string) error) *cobra.Command {
 	return a.verb(use, short, example, func(ctx context.Context, args []string) error {
-		archive, ok := records.Backend(a.db).(driver.Archive)
+		archive, ok := storeio.Backend(a.db).(driver.Archive)
 		if !ok {
 			return errs.Invalidf("this is for the embedded store, and the store is %s", a.db).
 				WithHint("Use `neo4j-admin database dump` and `load`, or name a file with --db.")

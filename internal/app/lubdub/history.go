@@ -13,13 +13,13 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-func (a *app) views() views.Reader { return views.Of(records.From(a.db)) }
+func (a *app) views() views.Reader { return views.Of(storeio.From(a.db)) }
 
 const defaultLimit = 1000
 

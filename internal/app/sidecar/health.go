@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // turning reports whether the beat loop has not hung. Neither an outage nor bad
 // settings count against it: a restart would mend neither, and would end the child.
 func turning(status heartbeat.WriterStatus, now time.Time) bool {
-	const longestTry = 6 * records.CallTimeout
+	const longestTry = 6 * driver.CallTimeout
 	return status.NextBeat.IsZero() || now.Sub(status.NextBeat) < longestTry
 }
 

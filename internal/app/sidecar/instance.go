@@ -13,7 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -40,7 +40,7 @@ func (i *instance) open(pid int) (err error) {
 		return err
 	}
 	i.latestWriter.Store(i.writer)
-	i.keeper = turns.New(records.From(i.store), i.id, i.writer.Agents(), i.log)
+	i.keeper = turns.New(storeio.From(i.store), i.id, i.writer.Agents(), i.log)
 
 	var watching []string
 	if pid != 0 {

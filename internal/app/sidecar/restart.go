@@ -8,7 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/host/restart"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // awaitEnd waits for a child to end. Under --restart-hung it ends one that hangs, with all that it has started, and says why.
@@ -23,7 +23,7 @@ func (i *instance) awaitEnd(stopping context.Context, child *proc.Child) (hung s
 		child.Wait()
 		stop()
 	}()
-	store := records.From(i.store)
+	store := storeio.From(i.store)
 	if hung = restart.Await(watching, store, i.id, i.keeper.Vitals); hung != "" {
 		i.log.Warn("ending the command, to start it again: it "+hung, "pid", child.PID())
 		i.keeper.StopListening()

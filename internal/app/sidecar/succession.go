@@ -6,7 +6,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // lockForWatched has a witness hold the instance's lock for as long as the process lives. The
@@ -30,5 +30,5 @@ func (i *instance) lockForWatched(watched *proc.Watched) {
 
 // beat closes the instances that were killed before this one, and beats until ctx ends.
 func (i *instance) beat(ctx context.Context) error {
-	return succession.Run(ctx, records.From(i.store), i.writer, i.log)
+	return succession.Run(ctx, storeio.From(i.store), i.writer, i.log)
 }

@@ -9,11 +9,12 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // Await watches an instance until it has to be restarted, stores that decision, and returns the reason.
 // It returns "" once ctx has ended. vitals is that of the instance's [turns.Keeper].
-func Await(ctx context.Context, store records.Store, instance string, vitals func() turns.Vitals) (reason string) {
+func Await(ctx context.Context, store storeio.Store, instance string, vitals func() turns.Vitals) (reason string) {
 	w := watcher{store: store, id: instance, vitals: vitals}
 	for {
 		reason, err := w.look(ctx)
@@ -30,7 +31,7 @@ func Await(ctx context.Context, store records.Store, instance string, vitals fun
 
 // watcher keeps its times by the store's clock.
 type watcher struct {
-	store  records.Store
+	store  storeio.Store
 	id     string
 	vitals func() turns.Vitals
 

@@ -19,6 +19,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -53,7 +54,7 @@ type child struct {
 func withChild(t *testing.T, failingFromTheStart bool, test func(c *child)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &child{store: &faultyStore{Store: memdriver.New()}}
-		c.Fleet = fleettest.New(t, records.Wrap(c.store))
+		c.Fleet = fleettest.New(t, storeio.Wrap(c.store))
 		c.agent = c.Agent("a", heartbeat.WithInstance("i"))
 		c.failing.Store(failingFromTheStart)
 		c.reason.Store("")
@@ -65,10 +66,10 @@ func withChild(t *testing.T, failingFromTheStart bool, test func(c *child)) {
 		}))
 		monitor := fleettest.Must(failover.NewMonitor(c.DB,
 			failover.MonitorOptions{Interval: 10 * time.Second, Logger: slog.New(slog.DiscardHandler)}))
-		keeper := turns.New(records.From(c.DB), "i", []string{"a"}, slog.New(slog.DiscardHandler))
+		keeper := turns.New(storeio.From(c.DB), "i", []string{"a"}, slog.New(slog.DiscardHandler))
 		c.inBackground(func(ctx context.Context) { _ = writer.Run(ctx) })
 		c.inBackground(func(ctx context.Context) { _ = monitor.Run(ctx) })
-		c.inBackground(func(ctx context.Context) { c.reason.Store(restart.Await(ctx, records.From(c.DB), "i", keeper.Vitals)) })
+		c.inBackground(func(ctx context.Context) { c.reason.Store(restart.Await(ctx, storeio.From(c.DB), "i", keeper.Vitals)) })
 		time.Sleep(5*time.Minute + time.Second)
 		test(c)
 	})

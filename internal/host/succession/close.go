@@ -9,6 +9,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // Writer is the successor's own heartbeat.Writer.
@@ -19,7 +20,7 @@ type Writer interface {
 
 // Run closes the instances that are gone, and then runs the successor's writer. For one infra threshold it
 // looks again now and then, because a predecessor's processes may still be in their grace.
-func Run(ctx context.Context, store records.Store, writer Writer, log *slog.Logger) error {
+func Run(ctx context.Context, store storeio.Store, writer Writer, log *slog.Logger) error {
 	folder, err := Folder()
 	if err != nil { // whoever wanted a lock there has said so
 		return writer.Run(ctx)
@@ -32,7 +33,7 @@ func Run(ctx context.Context, store records.Store, writer Writer, log *slog.Logg
 }
 
 type successor struct {
-	store  records.Store
+	store  storeio.Store
 	folder string
 	log    *slog.Logger
 	living int // at the last look
@@ -100,7 +101,7 @@ func (s *successor) look(ctx context.Context) (closed, settled bool) {
 
 // Close stores the exit of an instance that is known to be gone, and releases its tasks.
 // asked means that it had been told to stop.
-func Close(ctx context.Context, store records.Store, gone records.Instance, asked bool) error {
+func Close(ctx context.Context, store storeio.Store, gone records.Instance, asked bool) error {
 	exit := records.Exit{Detail: "was killed, as its successor found"}
 	if asked {
 		exit = records.Exit{Planned: true, Detail: "ended after it was asked to stop, as its successor found"}

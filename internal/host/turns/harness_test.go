@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -37,7 +38,7 @@ func newGateway(f *fleettest.Fleet) *gateway {
 }
 
 func (g *gateway) startKeeper() {
-	g.Keeper = turns.New(records.From(g.DB), "i", []string{"a", "b"}, quiet)
+	g.Keeper = turns.New(storeio.From(g.DB), "i", []string{"a", "b"}, quiet)
 	g.stop = timing.Go(context.Background(), g.Run)
 	g.Cleanup(g.stop)
 }

@@ -24,12 +24,12 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // Keeper is safe for concurrent use.
 type Keeper struct {
-	store  records.Store
+	store  storeio.Store
 	id     string
 	log    *slog.Logger
 	masker *secret.Masker
@@ -58,7 +58,7 @@ type Keeper struct {
 }
 
 // New returns a Keeper for the agents of an instance. It does not contact the store.
-func New(store records.Store, instance string, agents []string, log *slog.Logger) *Keeper {
+func New(store storeio.Store, instance string, agents []string, log *slog.Logger) *Keeper {
 	k := &Keeper{
 		store: store, id: random.ID(), log: log, masker: secret.ForErrors(os.Environ()),
 		reported: make(chan struct{}, 1), judged: make(chan struct{}, 1),

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -121,7 +121,7 @@ func TestFlushKeepsWhatItCannotDeliver(t *testing.T) {
 		err := sender.Flush(s.Ctx)
 		require.ErrorContains(t, err, "webhook 1 answered HTTP 500")
 
-		stored, err := records.Backend(s.DB).Load(s.Ctx, driver.Select{Kind: driver.Receiver})
+		stored, err := storeio.Backend(s.DB).Load(s.Ctx, driver.Select{Kind: driver.Receiver})
 		require.NoError(t, err)
 		require.Len(t, stored.Records[0], 1)
 		assert.NotContains(t, fmt.Sprint(stored.Records), "s3cr3t")

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -132,7 +133,7 @@ func settle() { elapse(10 * time.Second) }
 func (s scene) onProblem(subject string, change func(*records.Tx, *records.Problem)) {
 	s.Helper()
 	var problem records.Problem
-	s.OK(records.From(s.DB).Update(s.Ctx, func(tx *records.Tx) error {
+	s.OK(storeio.From(s.DB).Update(s.Ctx, func(tx *records.Tx) error {
 		change(tx, &problem)
 		return nil
 	}, records.One(&problem, records.ProblemKey(fleet.CodeCheck, subject))))

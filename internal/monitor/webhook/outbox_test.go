@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -142,14 +143,14 @@ func TestOnlyAbandonedReceiversArePruned(t *testing.T) {
 			f.Store.Advance(d)
 			f.OK(sender.prune(f.Ctx))
 			var all []records.Receiver
-			fleettest.Must(records.From(f.DB).Read(f.Ctx, records.Where(&all)))
+			fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.Where(&all)))
 			for _, r := range all {
 				keys = append(keys, r.Key)
 			}
 			return keys
 		}
 		f.OK(sender.Flush(f.Ctx))
-		assert.Len(f, keysAfter(records.From(f.DB).Policy().Retention-time.Hour), 2)
+		assert.Len(f, keysAfter(storeio.From(f.DB).Policy().Retention-time.Hour), 2)
 		assert.Equal(f, []string{sender.receivers[0].to.key()}, keysAfter(2*time.Hour))
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -20,12 +21,12 @@ const (
 	pollInterval = time.Second
 	maxBackoff   = time.Minute
 	// lease covers storing a message, sending it, and storing that it was sent.
-	lease = 2*records.CallTimeout + callTimeout
+	lease = 2*driver.CallTimeout + callTimeout
 )
 
 // receiver sends to one URL. One goroutine uses it.
 type receiver struct {
-	store      records.Store
+	store      storeio.Store
 	to         endpoint
 	format     Format
 	site       dashboard

@@ -25,7 +25,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -58,7 +58,7 @@ type Options struct {
 
 // Sender delivers a fleet's events to receivers, and pings.
 type Sender struct {
-	store     records.Store
+	store     storeio.Store
 	pinger    *pinger // nil with no Ping
 	receivers []*receiver
 	outage    *outage
@@ -85,7 +85,7 @@ func New(db *fleet.DB, o Options) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, log := &Sender{store: records.From(db), outage: &outage{}}, cmp.Or(o.Logger, slog.Default())
+	s, log := &Sender{store: storeio.From(db), outage: &outage{}}, cmp.Or(o.Logger, slog.Default())
 	if o.Ping != "" {
 		s.pinger, err = newPinger(o.Ping, log)
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 )
 
 // skewTolerance is how far a stamp can be ahead only because it was written while the snapshot was being read.
-const skewTolerance = records.CallTimeout
+const skewTolerance = driver.CallTimeout
 
 // Reading is a heartbeat as it counts.
 type Reading struct {

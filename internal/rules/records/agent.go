@@ -2,7 +2,6 @@ package records
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"time"
 
@@ -130,20 +129,6 @@ func (tx *Tx) StampFunctional(agent string) {
 
 // UnlinkAgent removes an agent's links to tasks that it no longer holds.
 func (tx *Tx) UnlinkAgent(agent string) { tx.change(driver.Agent, agent).Unlink = true }
-
-// Touch writes a functional heartbeat and nothing else, registering the agent if it is new.
-func (s Store) Touch(ctx context.Context, name string) error { return s.Act(ctx, name, "") }
-
-// Act is Touch for work that was done by an instance, unless that is empty.
-func (s Store) Act(ctx context.Context, name, instance string) error {
-	var agent Agent
-	return s.Update(ctx, func(tx *Tx) error {
-		tx.SaveAgent(&agent)
-		tx.StampFunctional(name)
-		tx.noteAct(instance)
-		return nil
-	}, One(&agent, name))
-}
 
 // mergeTwins reads the nodes of one name as one agent, with the newest of each heartbeat.
 func mergeTwins(found []driver.Record) []driver.Record {

@@ -1,7 +1,6 @@
 package records
 
 import (
-	"context"
 	"maps"
 	"time"
 
@@ -38,19 +37,6 @@ func nonZero[T comparable](value T) any {
 	return value
 }
 
-// Take claims the first ready task of the queues, if view still says who may claim what.
-func (s Store) Take(ctx context.Context, view View, queues []string, c Claim) (Task, driver.Outcome, error) {
-	take := driver.Take{
-		Agent: c.Agent, Queues: queues, ClaimID: c.ID,
-		Revision: view.Dispatch.Revision, Deadline: view.Now.Add(CallTimeout),
-	}
-	take.Set, take.Stamp = c.changes()
-	taken, err := write(ctx, s, driver.Store.Take, take)
-	var task Task
-	decode(&task, taken.Task)
-	return task, taken.Outcome, err
-}
-
 // TakeChosen claims a task that Take passes over: one that runs alone, or one whose last attempt is reserved.
 func (tx *Tx) TakeChosen(t *Task, c Claim) {
 	tx.GuardTask(t)
@@ -72,8 +58,7 @@ func (tx *Tx) TakeChosen(t *Task, c Claim) {
 // The success resets the agent's ladders, and those of the model that it used:
 // of every model, if it names none. agent is the owner as last known: if that is
 // out of date in what matters, the write conflicts. With a model, it has to be freshly read.
-func (s Store) Complete(ctx context.Context, t *Task, result, model string, agent Agent) error {
-	tx := NewTx(View{})
+func (tx *Tx) Complete(t *Task, result, model string, agent Agent) {
 	tx.GuardTask(t)
 	tx.set(t, &t.Status, string(fleet.Completed))
 	tx.set(t, &t.Results, validText(result))
@@ -93,7 +78,7 @@ func (s Store) Complete(ctx context.Context, t *Task, result, model string, agen
 		tx.endStreak(&agent, t.Instance)
 	}
 	tx.unset(owner, &owner.Ladders, &owner.FailedTasks, &owner.CrashedAt)
-	return s.commitAsOwner(ctx, tx, t)
+	tx.asOwner(t)
 }
 
 // CompletedWith reports whether the holder of token has already completed the task with this result.
@@ -102,21 +87,33 @@ func (t *Task) CompletedWith(token int64, result string) bool {
 	return here && t.Status == fleet.Completed && t.Token == token && t.ClaimedHere() && t.Results == validText(result)
 }
 
-// commitAsOwner needs no deadline: the owner's word is good for as long as its token is.
-func (s Store) commitAsOwner(ctx context.Context, tx *Tx, t *Task) error {
+// Take returns the driver's call that claims the first ready task of the queues.
+func (c Claim) Take(view View, queues []string) driver.Take {
+	take := driver.Take{Agent: c.Agent, Queues: queues, ClaimID: c.ID, Revision: view.Dispatch.Revision}
+	take.Set, take.Stamp = c.changes()
+	return take
+}
+
+// TaskOf decodes the task that a Take returned.
+func TaskOf(taken driver.Taken) (task Task) {
+	decode(&task, taken.Task)
+	return task
+}
+
+// asOwner adds what every write of a task's owner carries.
+func (tx *Tx) asOwner(t *Task) {
 	tx.StampFunctional(t.ClaimedBy)
 	if t.OutputToken == t.Token {
 		maps.Copy(tx.changeTo(t).Set, changedProps(t)) // what NoteOutput changed
 	}
-	now, err := s.commit(ctx, driver.Commit{Changes: tx.changes})
-	if err != nil {
-		return err
-	}
+}
+
+// Applied brings t up to date with a Tx that was committed at now, so that it need not be read again.
+func (tx *Tx) Applied(t *Task, now time.Time) {
 	props, change := maps.Clone(t.raw), tx.changeTo(t)
 	maps.Copy(props, change.Set)
 	for _, name := range change.Stamp {
 		props[name] = now
 	}
 	pick(t, t.ID, []driver.Record{{Key: t.ID, Props: props}})
-	return nil
 }

@@ -11,18 +11,19 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // scene is a store in memory on a stopped clock, with the agent main on the instance i.
 type scene struct {
 	*testing.T
-	store records.Store
+	store storeio.Store
 	now   time.Time
 }
 
 func newScene(t *testing.T) *scene {
-	s := &scene{t, records.From(records.Wrap(memdriver.New())), time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)}
+	s := &scene{t, storeio.From(storeio.Wrap(memdriver.New())), time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)}
 	s.update(func(tx *records.Tx) {
 		tx.Arrive(&records.Instance{ID: "i"}, records.Instance{Host: "web", PID: 7, Agents: []string{"main"}}, nil)
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/wake"
 )
 
 // StoredPolicy is the fleet file, as applied.
@@ -19,7 +20,17 @@ type StoredPolicy struct {
 
 func (p *StoredPolicy) identity() (driver.Kind, *string) { return driver.Meta, &p.Key }
 
-func (p *StoredPolicy) parse(store Store) (*driver.VersionedPolicy, error) {
+// Revisions reads what every decision needs: the Dispatch, and the policy without its document.
+func Revisions(dispatch *Dispatch, current *StoredPolicy) Part {
+	meta := driver.Select{Kind: driver.Meta, Keys: []string{driver.PolicyKey, driver.DispatchKey}, Omit: []string{"document"}}
+	return Part{[]driver.Select{meta}, func(found [][]driver.Record) {
+		pick(dispatch, driver.DispatchKey, found[0])
+		pick(current, driver.PolicyKey, found[0])
+	}}
+}
+
+// Parse returns the policy. store names where it was read, for an error.
+func (p *StoredPolicy) Parse(store string) (*driver.VersionedPolicy, error) {
 	if p.Document == "" {
 		return &driver.VersionedPolicy{Policy: policy.Default(), Version: p.Revision}, nil
 	}
@@ -97,4 +108,25 @@ func (m *Mute) identity() (driver.Kind, *string) { return driver.Mute, &m.Subjec
 // Covers reports whether the mute silences subject at a time.
 func (m *Mute) Covers(subject string, at time.Time) bool {
 	return (m.Subject == MuteAll || m.Subject == subject) && !at.Before(m.From) && at.Before(m.Until)
+}
+
+// Crowd is about how many processes wait for work.
+func (d *Dispatch) Crowd(now time.Time) int {
+	if now.Sub(d.CensusAt).Abs() >= 2*wake.CensusWindow {
+		return 0
+	}
+	return max(d.Counted, d.CountedBefore)
+}
+
+// Enrol counts one more waiting process. Each does so once in a window, so the last full window has them all.
+func (tx *Tx) Enrol() {
+	d := &tx.Dispatch
+	switch age := tx.Now.Sub(d.CensusAt).Abs(); {
+	case age >= 2*wake.CensusWindow:
+		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, 0
+	case age >= wake.CensusWindow:
+		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, d.Counted
+	}
+	d.Counted++
+	tx.Save(d, &d.CensusAt, &d.Counted)
 }

@@ -8,8 +8,8 @@ import (
 
 // Part is one piece of a read, and the variable that it fills.
 type Part struct {
-	selects []driver.Select
-	fill    func([][]driver.Record)
+	Selects []driver.Select
+	Fill    func([][]driver.Record)
 }
 
 type pointerTo[T any] interface {

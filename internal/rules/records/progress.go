@@ -2,7 +2,6 @@ package records
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
@@ -30,15 +29,9 @@ func (r Report) Advances(t *Task) bool {
 
 func isNew(reported, stored string) bool { return reported != "" && validText(reported) != stored }
 
-// Progress records a report in one write, if t still stands as it was read, and brings t up to date.
-func (s Store) Progress(ctx context.Context, t *Task, report Report) error {
-	tx := NewTx(View{})
-	tx.progress(t, report)
-	return s.commitAsOwner(ctx, tx, t)
-}
-
-// progress knows no time, so that a report needs no read.
-func (tx *Tx) progress(t *Task, report Report) {
+// Progress records a report. It knows no time, so that a report needs no read.
+func (tx *Tx) Progress(t *Task, report Report) {
+	defer tx.asOwner(t)
 	tx.GuardTask(t, &t.Reports)
 	tx.set(t, &t.Reports, t.Reports+1)
 	tx.stamp(t, &t.ActiveAt)

@@ -48,7 +48,7 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 		t.useAttempt()
 	}
 	if end.ByOwner {
-		tx.noteAct(t.Instance) // nothing else of the claim is left to show it
+		tx.NoteAct(t.Instance) // nothing else of the claim is left to show it
 	}
 	tx.noteAttempt(t, end)
 	tx.dropClaim(t)

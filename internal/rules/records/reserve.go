@@ -1,8 +1,6 @@
 package records
 
 import (
-	"context"
-	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
@@ -44,29 +42,8 @@ func ReservedTasks(into *[]Task, queues []string) Part {
 	}})
 }
 
-// AnotherCanTry reports whether an instance other than the one that a task avoids could claim it, now or when it is free.
-func (s Store) AnotherCanTry(ctx context.Context, t *Task) (bool, error) {
-	var instances []Instance
-	var role Role
-	view, err := s.Read(ctx, OpenInstances(&instances), One(&role, t.Queue))
-	if err != nil {
-		return false, err
-	}
-	others := view.serving(&role, slices.DeleteFunc(instances, func(i Instance) bool { return i.ID == t.Avoids }))
-	if len(others) == 0 {
-		return false, nil
-	}
-	names := make([]string, 0, len(others))
-	for name := range others {
-		names = append(names, name)
-	}
-	var agents []Agent
-	view, err = s.Read(ctx, Some(&agents, driver.Select{Keys: names}))
-	return slices.ContainsFunc(agents, func(a Agent) bool { return view.claims(&a, others[a.Name]) }), err
-}
-
-// serving returns the live instances of each agent that takes from a role's queue, which may be the pool.
-func (v View) serving(role *Role, instances []Instance) map[string][]*Instance {
+// Serving returns the live instances of each agent that takes from a role's queue, which may be the pool.
+func (v View) Serving(role *Role, instances []Instance) map[string][]*Instance {
 	byAgent := map[string][]*Instance{}
 	for n := range instances {
 		i := &instances[n]
@@ -81,8 +58,8 @@ func (v View) serving(role *Role, instances []Instance) map[string][]*Instance {
 	return byAgent
 }
 
-// claims reports whether an agent has ever worked, and may claim on one of the instances.
-func (v View) claims(a *Agent, instances []*Instance) bool {
+// Claims reports whether an agent has ever worked, and may claim on one of the instances.
+func (v View) Claims(a *Agent, instances []*Instance) bool {
 	working := !a.Functional.IsZero() && !a.FoundHung() && a.Mode() == fleet.Active
 	return working && a.Degraded(v.Policy.Agent(a.Name), v.Now, instances...) == ""
 }

@@ -37,8 +37,9 @@ func (tx *Tx) Recover(instance string) {
 	tx.unset(i, &i.HungAt, &i.LostAt)
 }
 
-// noteAct notes that an instance, if there is one, has done something that no task shows.
-func (tx *Tx) noteAct(instance string) {
+// NoteAct notes that an instance, if there is one, has done something that no task shows.
+// NoteAct records that an instance has done work, unless it is empty.
+func (tx *Tx) NoteAct(instance string) {
 	if instance != "" {
 		i := &Instance{ID: instance}
 		tx.stamp(i, &i.ActedAt)

@@ -18,8 +18,8 @@ func RunsOf(into *[]Task, project string, conds ...driver.Cond) Part {
 	where := append([]driver.Cond{driver.Is(driver.Run, true), driver.Is(driver.Project, project)}, conds...)
 	const maxRuns = 10_000
 	newest := Some(into, driver.Select{Where: where, OrderBy: driver.Order, Descending: true, Limit: maxRuns})
-	return Part{newest.selects, func(found [][]driver.Record) {
-		newest.fill(found)
+	return Part{newest.Selects, func(found [][]driver.Record) {
+		newest.Fill(found)
 		slices.Reverse(*into)
 	}}
 }

@@ -3,9 +3,11 @@ package records
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -144,4 +146,19 @@ func (tx *Tx) Notify(agent, kind, summary, taskID string) {
 	tx.Save(&Notification{EndedAt: tx.Now, Notification: fleet.Notification{
 		ID: random.ID(), Agent: agent, Type: kind, Summary: summary, TaskID: taskID, CreatedAt: tx.Now,
 	}})
+}
+
+// View is the context of one read.
+type View struct {
+	Now           time.Time
+	Policy        *policy.Policy
+	PolicyVersion string
+	Dispatch      Dispatch
+	Missing       bool // nothing has created the store yet
+}
+
+// Changes returns what to commit.
+func (tx *Tx) Changes() []driver.Change {
+	tx.attributeEvents()
+	return tx.changes
 }

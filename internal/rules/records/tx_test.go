@@ -54,7 +54,7 @@ func TestACommitNeedsWhatItChangesAndNamesToBeAsRead(t *testing.T) {
 func TestADecisionGoesStale(t *testing.T) {
 	s := newScene(t)
 	tx := s.decide((*records.Tx).Redispatch)
-	s.wait(records.CallTimeout + time.Nanosecond)
+	s.wait(driver.CallTimeout + time.Nanosecond)
 	assert.ErrorIs(t, s.store.Commit(s.ctx(), tx), driver.ErrConflict)
 }
 

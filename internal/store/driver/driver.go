@@ -16,6 +16,9 @@ import (
 // Format is the number of the stored format that this release reads and writes.
 const Format = 1
 
+// CallTimeout bounds every call to a store, and how long a decision stays good.
+const CallTimeout = 10 * time.Second
+
 // Store is what both Neo4j and SQLite offer. Every context has a deadline.
 // The three writing methods set up an empty store; Load never writes.
 type Store interface {

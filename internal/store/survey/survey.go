@@ -10,11 +10,12 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // Agents judges some agents, and reads nothing of the others. wanted names them, and is asked again after
 // each read, since the policy and the roles that it finds may add to them. Only those are judged rightly.
-func Agents(ctx context.Context, store records.Store, wanted func(*health.Snapshot) []string) (*health.Fleet, error) {
+func Agents(ctx context.Context, store storeio.Store, wanted func(*health.Snapshot) []string) (*health.Fleet, error) {
 	s := health.Snapshot{View: records.View{Policy: store.Policy().Policy}}
 	names := []string{}
 	for {
@@ -49,7 +50,7 @@ func Agents(ctx context.Context, store records.Store, wanted func(*health.Snapsh
 
 // AddUnfiled adds to the heads the tasks of other programs that have waited too long for idle agents: enough of them to
 // show which are neglected. It reports whether it found any.
-func AddUnfiled(ctx context.Context, store records.Store, s *health.Snapshot, idle []*health.Member) (found bool, err error) {
+func AddUnfiled(ctx context.Context, store storeio.Store, s *health.Snapshot, idle []*health.Member) (found bool, err error) {
 	open := queuesOf(s, idle)
 	open.settle(s.Heads, s.Now)
 	for limit := 500; len(open) > 0; {

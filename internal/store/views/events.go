@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -51,7 +52,7 @@ func bySeq(a, b fleet.Event) int { return cmp.Compare(a.Seq, b.Seq) }
 // search goes through the log, between two numbers that close in as it does.
 type search struct {
 	EventFilter
-	store       records.Store
+	store       storeio.Store
 	where       []driver.Cond
 	first, last int64
 }
@@ -86,7 +87,7 @@ func (r Reader) searchFor(ctx context.Context, f EventFilter, cursor string) (*s
 	// An event is stored within a call's time of its own, so all of the period's come after this one.
 	var earlier []records.Event
 	_, err = r.store.Read(ctx, records.Some(&earlier, driver.Select{
-		Where: []driver.Cond{atMost(driver.At, start.Add(-2*records.CallTimeout))}, OrderBy: driver.At, Descending: true,
+		Where: []driver.Cond{atMost(driver.At, start.Add(-2*driver.CallTimeout))}, OrderBy: driver.At, Descending: true,
 		Limit: 1,
 	}))
 	if len(earlier) > 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -20,7 +20,7 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-func reader(f *fleettest.Fleet) views.Reader { return views.Of(records.From(f.DB)) }
+func reader(f *fleettest.Fleet) views.Reader { return views.Of(storeio.From(f.DB)) }
 
 func idsOf(tasks []fleet.Task) (ids []string) {
 	for _, task := range tasks {

@@ -100,7 +100,7 @@ type backlog struct {
 
 // backlogSince reads the attempts that ended from a time on. now is the store's time of an earlier read.
 func (r Reader) backlogSince(ctx context.Context, start, now time.Time) (backlog, error) {
-	b := backlog{settledBy: now.Add(-3 * records.CallTimeout).Truncate(time.Millisecond)}
+	b := backlog{settledBy: now.Add(-3 * driver.CallTimeout).Truncate(time.Millisecond)}
 	for _, own := range []bool{true, false} {
 		err := r.eachTaskEndedSince(ctx, own, start, func(task *records.Task) {
 			if task.EndedAt.Before(b.settledBy) {

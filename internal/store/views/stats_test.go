@@ -12,6 +12,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -34,7 +35,7 @@ func complete(f *fleettest.Fleet, n int) {
 }
 
 func ledgerOf(f *fleettest.Fleet) (ledger records.Ledger) {
-	fleettest.Must(records.From(f.DB).Read(f.Ctx, records.One(&ledger, records.LedgerKey)))
+	fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.One(&ledger, records.LedgerKey)))
 	return ledger
 }
 
@@ -75,7 +76,7 @@ func TestTalliesCountEachAttemptOnce(t *testing.T) {
 		f.OK(reader(f).KeepTallies(f.Ctx))
 		assert.Equal(f, 400, stats(7*day).Runs)
 		var metas []records.Tally
-		fleettest.Must(records.From(f.DB).Read(f.Ctx, records.Where(&metas, driver.Cond{Field: "sums", Op: driver.Present})))
+		fleettest.Must(storeio.From(f.DB).Read(f.Ctx, records.Where(&metas, driver.Cond{Field: "sums", Op: driver.Present})))
 		assert.Len(f, metas, 2, "the rest have outlived the retention")
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -158,7 +159,7 @@ func (p place) past(t *records.Task) place {
 
 // walk goes through the tasks that meet some conditions.
 type walk struct {
-	store records.Store
+	store storeio.Store
 	where []driver.Cond
 	at    place
 	view  records.View // of the latest read

@@ -11,15 +11,15 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // Reader reads one store. It is safe for concurrent use.
-type Reader struct{ store records.Store }
+type Reader struct{ store storeio.Store }
 
 // Of returns a store's Reader.
-func Of(store records.Store) Reader { return Reader{store} }
+func Of(store storeio.Store) Reader { return Reader{store} }
 
 // Page is a stretch of a list, oldest first.
 type Page[T any] struct {

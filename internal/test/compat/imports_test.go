@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"path"
 	"strings"
 	"testing"
 
@@ -12,17 +13,17 @@ func TestImportsRunOneWay(t *testing.T) {
 	for packages, forbidden := range map[string]string{
 		"./internal/store/driver":   `lubdub/(pkg|internal/rules/records)|` + drivers,
 		"./pkg/fleet":               `internal/rules/records|` + drivers,
-		"./internal/rules/activity": `lubdub/internal/(records|health|plan)|` + drivers,
-		"./internal/rules/records":  `pkg/(heartbeat|failover|delegation|store)|internal/(health|plan)|` + drivers,
-		"./internal/rules/health":   `pkg/(heartbeat|failover|delegation|store)|internal/rules/plan|` + drivers,
-		"./internal/rules/plan":     `pkg/(heartbeat|failover|delegation|store)|` + drivers,
+		"./internal/rules/...":      `pkg/(heartbeat|failover|delegation|store)|internal/(host|store/storeio)|` + drivers,
+		"./internal/rules/activity": `internal/rules/(records|health|plan)`,
+		"./internal/rules/records":  `internal/rules/(health|plan)`,
+		"./internal/rules/health":   `internal/rules/plan`,
 		"./internal/api/...":        `internal/app`,
 		"./pkg/heartbeat":           `pkg/(failover|delegation|store)|yaml|` + drivers,
 		"./pkg/failover":            `pkg/(heartbeat|delegation|store)|` + drivers,
 		"./pkg/delegation":          `pkg/(heartbeat|store)|` + drivers,
 		"./pkg/store/neo4jstore":    `internal/rules/records|pkg/store/sqlitestore|modernc\.org`,
 		"./pkg/store/sqlitestore":   `internal/rules/records|neo4j`,
-		"./pkg/...":                 `internal/(server|app)|` + programs,
+		"./pkg/...":                 `internal/(api|app)\b|` + programs,
 		"./cmd/heartbeat-writer":    `prometheus|cobra|huma/`,
 		"./cmd/failover-check":      `prometheus|cobra|huma/`,
 		"./cmd/... ./pkg/...":       `^testing$|testify|internal/store/driver/memdriver`,
@@ -37,11 +38,14 @@ func TestImportsRunOneWay(t *testing.T) {
 
 // Without a context nothing can call a store, and without the rest nothing can wait, log or touch the system.
 func TestTheRulesArePure(t *testing.T) {
-	for _, pure := range []string{"./internal/rules/activity", "./internal/rules/health", "./internal/rules/plan"} {
+	harmless := map[string]string{"policy": "io", "records": "sync"} // for io.EOF, and for a cache of reflection
+	for _, pure := range goList(t, "./internal/rules/...") {
 		imports := goList(t, "-f", `{{join .Imports "\n"}}`, pure)
 		assert.Contains(t, imports, "time", pure)
 		for _, imported := range imports {
-			assert.NotRegexp(t, `^(context|os|net|io|log|sync)\b|internal/base/timing`, imported, "imported by %s", pure)
+			if harmless[path.Base(pure)] != imported {
+				assert.NotRegexp(t, `^(context|os|net|io|log|sync)\b|internal/base/timing`, imported, "imported by %s", pure)
+			}
 		}
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -61,7 +61,7 @@ func inspect(t *testing.T, s storetest.Store) driver.Inspection {
 	defer func() { _ = db.Close() }()
 	ctx, cancel := context.WithTimeout(t.Context(), programtest.Patience)
 	defer cancel()
-	return fleettest.Must(records.Backend(db).(driver.Maintained).Inspect(ctx))
+	return fleettest.Must(storeio.Backend(db).(driver.Maintained).Inspect(ctx))
 }
 
 // mixedFleet has both releases' programs on one store.

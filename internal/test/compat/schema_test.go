@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -63,7 +63,7 @@ func readsEveryIndex(t *testing.T, s storetest.Store) [][]driver.Record {
 		}
 		selects = append(selects, sel)
 	}
-	snapshot, err := records.Backend(storetest.Patient(s.Open(t))).Load(t.Context(), selects...)
+	snapshot, err := storeio.Backend(storetest.Patient(s.Open(t))).Load(t.Context(), selects...)
 	require.NoError(t, err)
 	require.NotEmpty(t, slices.Concat(snapshot.Records...))
 	return snapshot.Records
@@ -129,7 +129,7 @@ func TestALaterSchemaIsUsedAndKept(t *testing.T) {
 		f := fleettest.New(t, storetest.Patient(s.Open(t)))
 		later := driver.Props{"schema": int64(99)}
 		f.Write(driver.Change{Kind: driver.Meta, Key: driver.SchemaKey, Expect: driver.Exists, Set: later})
-		require.NoError(t, records.Backend(s.Open(t)).(driver.Maintained).SetUp(t.Context(), nil))
+		require.NoError(t, storeio.Backend(s.Open(t)).(driver.Maintained).SetUp(t.Context(), nil))
 		require.NoError(t, heartbeat.NewAgent(s.Open(t), "ops").Beat(t.Context()))
 		assert.EqualValues(t, 99, inspect(t, s).Schema)
 	})

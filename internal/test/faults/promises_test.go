@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -150,7 +150,7 @@ func (e *evidence) checkDeaths() (broken []string) {
 			}
 			agent := report.Agents[at]
 			beat := before(report.CheckedAt, agent.InfraAgeSeconds)
-			if lastPossible := d.From.Add(records.CallTimeout); beat.After(lastPossible) {
+			if lastPossible := d.From.Add(driver.CallTimeout); beat.After(lastPossible) {
 				beat = lastPossible
 			}
 			stale := beat.Add(infraThreshold + 2*time.Millisecond) // ages are rounded

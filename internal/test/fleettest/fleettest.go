@@ -16,6 +16,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -39,8 +40,8 @@ type Fleet struct {
 
 // New returns a fleet on the store's own clock.
 func New(t *testing.T, db *fleet.DB) *Fleet {
-	spy := &Spy{Store: records.Backend(db)}
-	spied := records.Wrap(spy)
+	spy := &Spy{Store: storeio.Backend(db)}
+	spied := storeio.Wrap(spy)
 	return &Fleet{T: t, Ctx: t.Context(), DB: spied, Op: failover.NewOperator(spied), Store: spy, direct: db}
 }
 
@@ -52,7 +53,7 @@ func On(t *testing.T, s storetest.Store) *Fleet {
 }
 
 // InMemory is On with no file.
-func InMemory(t *testing.T) *Fleet { return stopped(t, records.Wrap(memdriver.New())) }
+func InMemory(t *testing.T) *Fleet { return stopped(t, storeio.Wrap(memdriver.New())) }
 
 func stopped(t *testing.T, db *fleet.DB) *Fleet {
 	f := New(t, db)
@@ -160,7 +161,7 @@ func (f *Fleet) NothingFor(agent string, options ...heartbeat.Option) string {
 
 func (f *Fleet) read(part records.Part) {
 	f.Helper()
-	_, err := records.From(f.direct).Read(f.Ctx, part)
+	_, err := storeio.From(f.direct).Read(f.Ctx, part)
 	f.OK(err)
 }
 
@@ -207,7 +208,7 @@ func (f *Fleet) Events(code fleet.Code) (events []fleet.Event) {
 // Write changes records as another program would.
 func (f *Fleet) Write(changes ...driver.Change) {
 	f.Helper()
-	ctx, cancel := context.WithTimeout(f.Ctx, records.CallTimeout)
+	ctx, cancel := context.WithTimeout(f.Ctx, driver.CallTimeout)
 	defer cancel()
 	for i := range changes {
 		changes[i].Expect = cmp.Or(changes[i].Expect, driver.Either)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -21,7 +21,7 @@ const Instant = time.Millisecond
 
 // Through returns a handle that asks beforeCommit, which can refuse, about each commit.
 func (f *Fleet) Through(beforeCommit func(driver.Commit) error) *fleet.DB {
-	return records.Wrap(vetted{f.Store, beforeCommit})
+	return storeio.Wrap(vetted{f.Store, beforeCommit})
 }
 
 type vetted struct {
@@ -53,7 +53,7 @@ func (f *Fleet) Start(agents ...string) {
 func (f *Fleet) Wait(d time.Duration, beating ...string) {
 	f.Store.Advance(d)
 	for _, agent := range beating {
-		_, err := records.From(f.DB).Beat(f.Ctx, agent, []string{agent})
+		_, err := storeio.From(f.DB).Beat(f.Ctx, agent, []string{agent})
 		f.OK(err)
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -58,7 +58,7 @@ func (l *link) end() {
 	l.thaw()
 }
 
-func (l *link) db() *fleet.DB  { return records.Wrap(l) }
+func (l *link) db() *fleet.DB  { return storeio.Wrap(l) }
 func (l *link) String() string { return "the simulated store" }
 func (l *link) Close() error   { return nil }
 
@@ -87,7 +87,7 @@ func (l *link) whileFrozen() {
 }
 
 // latestWrite is how long after its caller gave up a write can land.
-const latestWrite = 4 * records.CallTimeout
+const latestWrite = 4 * driver.CallTimeout
 
 var errNoReply = errs.New(driver.ErrUnavailable, "no reply from the simulated store")
 
@@ -163,7 +163,7 @@ func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snaps
 	if l.owner != nil && l.owner.kind != monitor && checksClaims {
 		time.Sleep(l.pace)
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), records.CallTimeout)
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), driver.CallTimeout)
 		defer cancel()
 	}
 	look, full := isLook(selects), isFullRead(selects)

@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
@@ -28,20 +29,20 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		w.fail("%v", err)
 		return
 	}
-	p.keeper = turns.New(records.From(db), p.id, p.agents, quiet)
+	p.keeper = turns.New(storeio.From(db), p.id, p.agents, quiet)
 	// This is what a lock that the kernel has dropped would show.
 	proven := p.sameHost && before != nil && before.isGone() && before.side.ended
 	w.running.Go(func() {
 		if proven {
 			gone := records.Instance{ID: before.id, Host: before.name, Agents: before.agents}
-			_ = succession.Close(ctx, records.From(db), gone, false) // else it ages out
+			_ = succession.Close(ctx, storeio.From(db), gone, false) // else it ages out
 		}
 		var beside sync.WaitGroup
 		if p.kind == gateway {
 			beside.Go(func() { p.keeper.Run(ctx) })
 		}
 		if p.restartHung {
-			beside.Go(func() { w.restartIfHung(ctx, p, records.From(db)) })
+			beside.Go(func() { w.restartIfHung(ctx, p, storeio.From(db)) })
 		}
 		w.must(p.writer.Run(ctx))
 		beside.Wait()
@@ -53,7 +54,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 	})
 }
 
-func (w *world) restartIfHung(ctx context.Context, p *process, store records.Store) {
+func (w *world) restartIfHung(ctx context.Context, p *process, store storeio.Store) {
 	reason := restart.Await(ctx, store, p.id, p.keeper.Vitals)
 	w.locked(func() {
 		if reason == "" || p.isGone() || p.stopping {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/sim"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -46,7 +46,7 @@ func eachStory(t *testing.T, prefix string, test func(*testing.T, *sim.Story)) {
 }
 
 func playOn(t *testing.T, s storetest.Store, story *sim.Story) {
-	requirePassed(t, story.Play(t, sim.OnFakeTime(t, records.Backend(s.Open(t))), story.Pace))
+	requirePassed(t, story.Play(t, sim.OnFakeTime(t, storeio.Backend(s.Open(t))), story.Pace))
 }
 
 func TestFaultsInMemory(t *testing.T) {
@@ -95,7 +95,7 @@ func TestEveryKeyHasAnEffect(t *testing.T) {
 
 // An orchestrator's notes have no other effect.
 func assertKeptAndShown(t *testing.T, key string) {
-	operator := failover.NewOperator(records.Wrap(memdriver.New()))
+	operator := failover.NewOperator(storeio.Wrap(memdriver.New()))
 	_, err := operator.Apply(t.Context(), []byte("agents: {main: {"+key+": the-note}}"))
 	require.NoError(t, err)
 	shown, err := operator.Policy(t.Context())

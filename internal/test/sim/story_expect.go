@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -101,7 +101,7 @@ func (w *world) list(s *sentence, noun string) (all things) {
 			all.add(n.Summary, "%s %s", n.Type, n.TaskID)
 		}
 	case "node":
-		snapshot, err := records.Backend(w.db).Load(w.ctx, driver.Select{Kind: driver.Agent})
+		snapshot, err := storeio.Backend(w.db).Load(w.ctx, driver.Select{Kind: driver.Agent})
 		s.check(err)
 		for _, node := range slices.Concat(snapshot.Records...) {
 			all.add("", "%s status=%s", node.Key, node.Props[driver.Status])

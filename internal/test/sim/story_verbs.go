@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -128,7 +128,7 @@ func (w *world) cool(s *sentence) {
 }
 
 func (w *world) editByHand(s *sentence, change driver.Change) {
-	_, err := records.Backend(w.db).Commit(w.ctx, driver.Commit{Changes: []driver.Change{change}})
+	_, err := storeio.Backend(w.db).Commit(w.ctx, driver.Commit{Changes: []driver.Change{change}})
 	s.check(err)
 }
 

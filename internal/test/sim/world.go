@@ -12,9 +12,9 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/fleetfile"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -94,7 +94,7 @@ func simulate(t *testing.T, s setting, script func(*world)) (result Result) {
 			Result: Result{Faults: map[string]int{}}, processes: map[string]*process{}, jobs: map[string]job{},
 			turns: map[string]*turn{},
 		}
-		w.db = records.Wrap(&link{world: w, name: "script", direct: true})
+		w.db = storeio.Wrap(&link{world: w, name: "script", direct: true})
 		if _, err := failover.NewOperator(w.db).Apply(ctx, []byte(s.fleetFile)); err != nil {
 			t.Fatal(err)
 		}

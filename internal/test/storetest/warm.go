@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -19,7 +20,7 @@ import (
 // one plan can outlast a call. Programs that keep running ride that out; a test
 // that makes one call, or has thresholds of seconds, cannot.
 func Warm(db *fleet.DB) {
-	ctx, store, past := context.Background(), patient{records.Backend(db)}, time.Unix(1, 0)
+	ctx, store, past := context.Background(), patient{storeio.Backend(db)}, time.Unix(1, 0)
 	_, _ = store.Commit(ctx,
 		driver.Commit{Deadline: past, Changes: []driver.Change{{Kind: driver.Mute, Key: "none", Expect: driver.Exists}}})
 	_, _ = store.Beat(ctx, driver.Beat{Instance: "none", Agents: []string{"none"}})
@@ -30,9 +31,9 @@ func Warm(db *fleet.DB) {
 		_, _ = prober.LastOutage(ctx, []string{"none"})
 	}
 
-	db = records.Wrap(rehearsal{store})
+	db = storeio.Wrap(rehearsal{store})
 	quiet := slog.New(slog.DiscardHandler)
-	_, _, _ = records.From(db).Take(ctx, records.View{Now: past}, []string{"none"}, records.Claim{ID: "none", Agent: "none"})
+	_, _, _ = storeio.From(db).Take(ctx, records.View{Now: past}, []string{"none"}, records.Claim{ID: "none", Agent: "none"})
 	_, _ = failover.Check(ctx, db, failover.CheckOptions{})
 	_, _ = delegation.Enqueue(ctx, db, delegation.Request{Description: "none"})
 	for _, dryRun := range []bool{false, true} { // a dry run goes on to the reads that follow a write
@@ -51,7 +52,7 @@ func Warm(db *fleet.DB) {
 }
 
 // Patient returns a handle whose calls have all the time they need, for a test that changes the schema itself.
-func Patient(db *fleet.DB) *fleet.DB { return records.Wrap(patient{records.Backend(db)}) }
+func Patient(db *fleet.DB) *fleet.DB { return storeio.Wrap(patient{storeio.Backend(db)}) }
 
 type patient struct{ driver.Store }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/clustertest"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
@@ -183,7 +184,7 @@ func TestTheFirstBeatOutlastsSlowPlanning(t *testing.T) {
 	cluster := clustertest.Start(t, s.Neo4j.URI, 1)
 	var planned atomic.Bool // as on a real server, a statement that is given up leaves no plan
 	cluster.SetHook(func(ctx context.Context, cypher string) string {
-		if strings.Contains(cypher, "$p.locks") && !planned.Load() && timing.Sleep(ctx, records.CallTimeout+time.Second) {
+		if strings.Contains(cypher, "$p.locks") && !planned.Load() && timing.Sleep(ctx, driver.CallTimeout+time.Second) {
 			planned.Store(true)
 		}
 		return ""
@@ -196,7 +197,7 @@ func TestTheFirstBeatOutlastsSlowPlanning(t *testing.T) {
 func TestASilentServerIsNotTakenToBeWarmingUp(t *testing.T) {
 	s := storetest.Neo4j(t)
 	cluster := clustertest.Start(t, s.Neo4j.URI, 1)
-	store := records.Backend(open(t, neo4jstore.Config{URI: cluster.URI("bolt", 0), Password: s.Neo4j.Password}))
+	store := storeio.Backend(open(t, neo4jstore.Config{URI: cluster.URI("bolt", 0), Password: s.Neo4j.Password}))
 	require.NoError(t, store.(driver.SlowStarter).Start(t.Context(), nil))
 	cluster.SetHook(func(ctx context.Context, _ string) string {
 		<-ctx.Done()
@@ -212,7 +213,7 @@ func TestASilentServerIsNotTakenToBeWarmingUp(t *testing.T) {
 func TestSetUpMakesEveryPropertyKey(t *testing.T) {
 	s := storetest.Neo4j(t)
 	unseen := "key_" + random.ID() // a server never forgets a key
-	starter := records.Backend(s.Open(t)).(driver.SlowStarter)
+	starter := storeio.Backend(s.Open(t)).(driver.SlowStarter)
 	require.NoError(t, starter.Start(t.Context(), append([]string{unseen}, records.Properties()...)))
 	known := s.Neo4j.Query(t, "CALL db.propertyKeys() YIELD propertyKey RETURN collect(propertyKey) AS keys", nil)[0]["keys"]
 	assert.Contains(t, known, unseen)
@@ -231,7 +232,7 @@ func TestAReadOutlastsAnIndexThatAppearsWhileItIsPlanned(t *testing.T) {
 	})
 	db := open(t, neo4jstore.Config{URI: server.URI("bolt", 0), User: s.Neo4j.User, Password: s.Neo4j.Password})
 	var agent records.Agent
-	_, err := records.From(db).Read(t.Context(), records.One(&agent, "main"))
+	_, err := storeio.From(db).Read(t.Context(), records.One(&agent, "main"))
 	require.NoError(t, err)
 	assert.Greater(t, tries.Load(), int32(1))
 }

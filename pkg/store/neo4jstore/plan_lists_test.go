@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -39,7 +39,7 @@ func TestAListsFirstPageNeedsNoScanAndNoSort(t *testing.T) {
 		CREATE (:LubdubEvent {key: 'e' + i, seq: i, at: datetime(), code: 'COOLDOWN', subject: 'a', agent: 'a'})`,
 		params{"n": history})
 
-	reader := views.Of(records.From(records.Wrap(p)))
+	reader := views.Of(storeio.From(storeio.Wrap(p)))
 	for _, filter := range []views.TaskFilter{{}, {Status: "failed"}, {Project: "p"}, {ClaimedBy: "a"}} {
 		filter.Limit = 2
 		_, err := reader.Tasks(t.Context(), filter, "")
@@ -66,7 +66,7 @@ func TestARunsCompletionDoesNotReadItsProjectsHistory(t *testing.T) {
 	server.Query(t, `UNWIND range(1, $n) AS i CREATE (:Task {id: 't' + i, status: 'completed', project: 'p', claimed_by: 'a',
 		lubdub_run: true, lubdub_order: i, lubdub_ended_at: datetime() - duration('PT1H')})`, params{"n": history})
 
-	_, err := heartbeat.NewAgent(records.Wrap(p), "a").CompleteRun(t.Context(), "p", fleet.Completed)
+	_, err := heartbeat.NewAgent(storeio.Wrap(p), "a").CompleteRun(t.Context(), "p", fleet.Completed)
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, len(p.found), 2, "it looks for an unfinished run, and for the last that ended")
 	for name, found := range p.found {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -70,7 +70,7 @@ func (p profiler) Load(ctx context.Context, selects ...driver.Select) (driver.Sn
 func TestFindingTheNextTaskNeedsNoScanAndNoSort(t *testing.T) {
 	server := neo4jtest.Open(t)
 	p := profiler{newStore(server.Driver(), ""), t, map[string]profile{}}
-	db := records.Wrap(p)
+	db := storeio.Wrap(p)
 	_, err := delegation.Enqueue(t.Context(), db, delegation.Request{Description: "first", To: "writer"})
 	require.NoError(t, err)
 	const backlog = 3000

@@ -3,15 +3,15 @@ package sqlitestore_test
 import (
 	"testing"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/drivertest"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
 func TestConformance(t *testing.T) {
 	drivertest.Run(t, func(t *testing.T) func() driver.Store {
 		empty := storetest.SQLite(t)
-		return func() driver.Store { return records.Backend(empty.Open(t)) }
+		return func() driver.Store { return storeio.Backend(empty.Open(t)) }
 	})
 }

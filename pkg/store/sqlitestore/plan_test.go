@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -25,7 +25,7 @@ func TestFindingTheNextTaskNeedsNoScanAndNoSort(t *testing.T) {
 	require.NoError(t, claim.Complete(t.Context(), "done"))
 
 	// The pools have prepared every statement that those three calls ran.
-	s, heads := records.Backend(db).(*store), 0
+	s, heads := storeio.Backend(db).(*store), 0
 	for _, p := range []*pool{s.readers, s.writer} {
 		for query := range p.statements.Range {
 			plan := planOf(t, p, query.(string))

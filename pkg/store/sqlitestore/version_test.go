@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 )
 
@@ -16,7 +16,7 @@ func TestTheVersionChangesWithAWriteAndOnlyThen(t *testing.T) {
 	db, err := Open(filepath.Join(t.TempDir(), "fleet.db"))
 	require.NoError(t, err)
 	defer func() { _ = db.Close() }()
-	s := records.Backend(db).(*store)
+	s := storeio.Backend(db).(*store)
 	_, known := s.Version(t.Context())
 	assert.False(t, known, "there is no file")
 

@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -62,7 +63,7 @@ const (
 
 type migration struct {
 	Options
-	store   records.Store
+	store   storeio.Store
 	backend driver.Store
 	graph   driver.Graph // nil on a store that only lubdub writes
 	report  Report
@@ -75,7 +76,7 @@ type property struct{ node, name string }
 
 // Migrate tidies the store. With an error, the report says what was done before it.
 func Migrate(ctx context.Context, db *fleet.DB, options Options) (Report, error) {
-	m := migration{Options: options, store: records.From(db), backend: records.Backend(db), survives: map[property]bool{}}
+	m := migration{Options: options, store: storeio.From(db), backend: storeio.Backend(db), survives: map[property]bool{}}
 	m.report = Report{DryRun: options.DryRun, Kept: []Note{}, Left: []Note{}, Warnings: []Note{}}
 	if m.Progress == nil {
 		m.Progress = func(string, int) {}

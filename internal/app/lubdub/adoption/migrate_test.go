@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/adoption"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
@@ -127,7 +127,7 @@ func migrateLeaves(g graph) {
 func migrateYields(g graph) {
 	ctx, cancel := context.WithTimeout(g.Context(), 10*time.Minute)
 	defer cancel()
-	store := records.Backend(g.open()).(driver.Graph)
+	store := storeio.Backend(g.open()).(driver.Graph)
 	g.run("CREATE (:Agent {name: 'a', n: 1, last_heartbeat: 1700000000}), (:Agent {name: 'a', n: 2, last_heartbeat: 1700000000})")
 	mergeAfter := func(write string) error {
 		nodes, err := store.Nodes(ctx, driver.Agent, nil)
@@ -204,7 +204,7 @@ func TestMigrateOnlyAdoptsOnSQLite(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), programtest.Patience)
 	defer cancel()
-	_, err = records.Backend(store.Open(t)).Commit(ctx, driver.Commit{Changes: []driver.Change{
+	_, err = storeio.Backend(store.Open(t)).Commit(ctx, driver.Commit{Changes: []driver.Change{
 		{Kind: driver.Task, Key: "foreign", Expect: driver.New, Set: driver.Props{
 			driver.Status: driver.Pending, driver.Description: "x", "created_at": int64(1700000000),
 		}},

@@ -11,8 +11,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -54,14 +54,14 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 
 // contents returns a deletion for up to limit records of each kind, but the one that records the format.
 func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Change, err error) {
-	ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
 	defer cancel()
 	kinds := driver.Kinds()
 	selects := make([]driver.Select, len(kinds))
 	for i, kind := range kinds {
 		selects[i] = driver.Select{Kind: kind, Limit: limit}
 	}
-	snapshot, err := records.Backend(s.db).Load(ctx, selects...)
+	snapshot, err := storeio.Backend(s.db).Load(ctx, selects...)
 	for i, found := range snapshot.Records {
 		for _, record := range found {
 			if kinds[i] != driver.Meta || record.Key != driver.SchemaKey {
@@ -80,9 +80,9 @@ func (s *stage) strike(ctx context.Context) error {
 	}
 	deletions, err := s.contents(ctx, 0)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, records.CallTimeout)
+		ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
 		defer cancel()
-		_, err = records.Backend(s.db).Commit(ctx, driver.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
+		_, err = storeio.Backend(s.db).Commit(ctx, driver.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
 	}
 	if err != nil {
 		err = fmt.Errorf("the demo's records are still in the store: %w", err)

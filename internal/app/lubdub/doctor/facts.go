@@ -7,13 +7,14 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // facts is all that the checks of the fleet read.
 type facts struct {
 	records.View
-	doubt     records.Doubt
+	doubt     storeio.Doubt
 	watch     records.Watch
 	known     map[string]*records.Agent // every agent that is stored, declared or in the roster
 	members   []*records.Agent          // those that should be beating
@@ -46,17 +47,17 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 		{records.HeldTasks(&held), records.Heads(&heads, nil), records.Where(&f.roles)},
 		{records.One(&f.watch, records.WatchKey), records.AgentsForJudging(&agents, nil), records.OpenInstances(&f.instances)},
 	} {
-		if f.View, err = records.From(db).Read(ctx, parts...); err != nil {
+		if f.View, err = storeio.From(db).Read(ctx, parts...); err != nil {
 			return nil, err
 		}
 	}
 	f.tasks = slices.Concat(held, heads, unfiled)
 	f.enrol(agents, roster)
-	if f.doubt, err = records.From(db).Doubt(ctx, f.View, slices.Sorted(maps.Keys(f.known))); err != nil {
+	if f.doubt, err = storeio.From(db).Doubt(ctx, f.View, slices.Sorted(maps.Keys(f.known))); err != nil {
 		return nil, err
 	}
 
-	graph, ok := records.Backend(db).(driver.Graph)
+	graph, ok := storeio.Backend(db).(driver.Graph)
 	if !ok {
 		return f, nil
 	}

@@ -143,7 +143,7 @@ func (f *facts) timestamps(s *section) {
 	var unreadable, future []string
 	note := func(subject string, at time.Time) {
 		// A stamp written during the read is ahead by no more than the read can take.
-		if ahead := at.Sub(f.Now); ahead > records.CallTimeout {
+		if ahead := at.Sub(f.Now); ahead > driver.CallTimeout {
 			future = append(future, fmt.Sprintf("%s (by %s)", subject, human.Rough(ahead)))
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -19,7 +19,7 @@ const scanTimeout = 2 * time.Minute
 
 // examineStore reports whether the store can be read.
 func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(string) string) bool {
-	backend := records.Backend(db)
+	backend := storeio.Backend(db)
 	_, isGraph := backend.(driver.Graph)
 	r.run("settings", "the store is "+db.String(), func(s *section) {
 		s.found = r.Status == Problem // the roster
@@ -31,7 +31,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	// A server answers at once or is away. A file's integrity check reads all of it.
 	timeout := scanTimeout
 	if isGraph {
-		timeout = records.CallTimeout
+		timeout = driver.CallTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

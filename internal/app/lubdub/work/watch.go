@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -23,7 +24,7 @@ const (
 // watch passes a running command's signs of life on to its claim, and notices when it has none.
 // Its times are by a clock that stands still while the worker is frozen.
 type watch struct {
-	store records.Store
+	store storeio.Store
 	claim *heartbeat.Claim
 	out   *output
 	// silence, if not zero, is how long the command may show no life.

@@ -10,13 +10,14 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 func newWatch(f *fleettest.Fleet) *watch {
 	f.Add("job")
-	return &watch{store: records.From(f.DB), claim: f.Claim("main"), out: newOutput(nil, io.Discard)}
+	return &watch{store: storeio.From(f.DB), claim: f.Claim("main"), out: newOutput(nil, io.Discard)}
 }
 
 // report is the command's own, which comes from another process.

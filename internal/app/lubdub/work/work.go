@@ -20,6 +20,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -46,7 +47,7 @@ type Command struct {
 // Handle is a heartbeat.Handler. Users' text reaches the program on stdin and in its environment, never as an argument.
 func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, error) {
 	out := newOutput(os.Environ(), c.Stderr)
-	w := &watch{store: records.From(c.DB), claim: claim, out: out, silence: c.Silence, expect: c.Expect}
+	w := &watch{store: storeio.From(c.DB), claim: claim, out: out, silence: c.Silence, expect: c.Expect}
 	handle := c.handlePlain
 	if c.Stream != nil {
 		handle = c.handleStream
@@ -125,7 +126,7 @@ func (c *Command) declaresNothing() bool { return c.Silence == 0 && c.Expect == 
 
 // timeoutAsAllowance returns the task's timeout, if nothing else says how long the command may be quiet.
 func (c *Command) timeoutAsAllowance(claim *heartbeat.Claim) time.Duration {
-	policy := records.From(c.DB).Policy().Policy
+	policy := storeio.From(c.DB).Policy().Policy
 	timeout := (&records.Task{Task: claim.Task}).Timeout(policy)
 	if !c.declaresNothing() || timeout <= policy.Agent(claim.ClaimedBy).Expect {
 		return 0

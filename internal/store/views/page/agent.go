@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -23,7 +24,7 @@ type AgentStory struct {
 
 // ReadAgent tells an agent's story.
 func ReadAgent(ctx context.Context, db *fleet.DB, name string) (story AgentStory, err error) {
-	reader := views.Of(records.From(db))
+	reader := views.Of(storeio.From(db))
 	if story.AgentPast, err = reader.Agent(ctx, name); err != nil {
 		return story, err
 	}

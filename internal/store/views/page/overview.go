@@ -10,6 +10,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -52,7 +53,7 @@ func ReadOverview(ctx context.Context, db *fleet.DB) (Overview, error) {
 	}
 	o := Overview{Store: db.String(), Report: report, Agents: len(report.Agents), Groups: countGroups(report.Agents)}
 	slices.SortStableFunc(report.Agents, worstFirst)
-	reader := views.Of(records.From(db))
+	reader := views.Of(storeio.From(db))
 	if o.Standing, err = reader.Standing(ctx, report.Problems); err != nil {
 		return Overview{}, err
 	}

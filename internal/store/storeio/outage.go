@@ -1,4 +1,4 @@
-package records
+package storeio
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
@@ -18,12 +19,12 @@ type Doubt struct {
 
 // Doubt asks whether the agents' beats can be stored, and could be for long enough that every breaker
 // has tried again. It writes nothing, but may wait for a lock. Agents must be sorted.
-func (s Store) Doubt(ctx context.Context, view View, agents []string) (Doubt, error) {
+func (s Store) Doubt(ctx context.Context, view records.View, agents []string) (Doubt, error) {
 	prober, ok := s.handle.Store().(driver.Prober)
 	if !ok {
 		return Doubt{}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
 	defer cancel()
 	outage, err := prober.LastOutage(ctx, agents)
 	if err != nil {
@@ -34,7 +35,7 @@ func (s Store) Doubt(ctx context.Context, view View, agents []string) (Doubt, er
 	}
 	// An end that is later than this call can explain was stamped by another clock.
 	age, grace := view.Now.Sub(outage.Ended), view.Policy.Grace()
-	if age > grace || age < -CallTimeout {
+	if age > grace || age < -driver.CallTimeout {
 		return Doubt{}, nil
 	}
 	age = max(age, 0)

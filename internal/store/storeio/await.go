@@ -1,9 +1,10 @@
-package records
+package storeio
 
 import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
 )
@@ -28,13 +29,13 @@ func (l lookout) Version(ctx context.Context) (int64, bool) {
 }
 
 func (l lookout) Look(ctx context.Context, q wake.Question) (wake.Sighting, error) {
-	var dispatch Dispatch
-	var heads, delayed []Task
-	parts := []Part{One(&dispatch, driver.DispatchKey)}
+	var dispatch records.Dispatch
+	var heads, delayed []records.Task
+	parts := []records.Part{records.One(&dispatch, driver.DispatchKey)}
 	if q.Claims {
 		parts = append(parts,
-			Some(&heads, driver.Select{View: driver.Heads, Keys: Keys(q.Queues), Only: []string{driver.QueueName}}),
-			Some(&delayed, driver.Select{
+			records.Some(&heads, driver.Select{View: driver.Heads, Keys: records.Keys(q.Queues), Only: []string{driver.QueueName}}),
+			records.Some(&delayed, driver.Select{
 				Where:   []driver.Cond{driver.Is(driver.Status, driver.Pending), {Field: driver.NotBefore, Op: driver.Present}},
 				OrderBy: driver.NotBefore, Limit: 1, Only: []string{driver.NotBefore},
 			}))
@@ -43,8 +44,8 @@ func (l lookout) Look(ctx context.Context, q wake.Question) (wake.Sighting, erro
 	if err != nil {
 		return wake.Sighting{}, err
 	}
-	view := View{Now: snapshot.Now, Dispatch: dispatch, Missing: snapshot.Missing}
-	seen := wake.Sighting{Revision: dispatch.Revision, FilingIn: view.scanIn(), Crowd: dispatch.crowd(view.Now)}
+	view := records.View{Now: snapshot.Now, Dispatch: dispatch, Missing: snapshot.Missing}
+	seen := wake.Sighting{Revision: dispatch.Revision, FilingIn: view.ScanIn(), Crowd: dispatch.Crowd(view.Now)}
 	seen.Ready = make(map[string]bool, len(heads))
 	for i := range heads {
 		seen.Ready[heads[i].Queue] = true
@@ -53,30 +54,9 @@ func (l lookout) Look(ctx context.Context, q wake.Question) (wake.Sighting, erro
 		seen.FilingIn = min(seen.FilingIn, delayed[0].NotBefore.Sub(view.Now))
 	}
 	if q.Enrol && len(heads) == 0 && !view.Missing { // work comes first
-		tx := NewTx(view)
-		tx.enrol()
+		tx := records.NewTx(view)
+		tx.Enrol()
 		seen.Enrolled = l.store.Commit(ctx, tx) == nil // or else the next look tries
 	}
 	return seen, nil
-}
-
-// crowd is about how many processes wait for work.
-func (d *Dispatch) crowd(now time.Time) int {
-	if now.Sub(d.CensusAt).Abs() >= 2*wake.CensusWindow {
-		return 0
-	}
-	return max(d.Counted, d.CountedBefore)
-}
-
-// enrol counts one more waiting process. Each does so once in a window, so the last full window has them all.
-func (tx *Tx) enrol() {
-	d := &tx.Dispatch
-	switch age := tx.Now.Sub(d.CensusAt).Abs(); {
-	case age >= 2*wake.CensusWindow:
-		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, 0
-	case age >= wake.CensusWindow:
-		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, d.Counted
-	}
-	d.Counted++
-	tx.Save(d, &d.CensusAt, &d.Counted)
 }

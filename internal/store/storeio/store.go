@@ -1,4 +1,6 @@
-package records
+// Package storeio reads and writes records through a driver. Update loads them, lets a rule fill a Tx,
+// commits it, and starts again if a fact has changed meanwhile.
+package storeio
 
 import (
 	"context"
@@ -9,12 +11,10 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
-
-// CallTimeout bounds every call to a store, and how long a decision stays good.
-const CallTimeout = 10 * time.Second
 
 // Store reads and writes records.
 type Store struct{ handle *driver.Handle }
@@ -38,32 +38,19 @@ func (s Store) Policy() driver.VersionedPolicy {
 	return driver.VersionedPolicy{Policy: policy.Default()}
 }
 
-// View is the context of one read.
-type View struct {
-	Now           time.Time
-	Policy        *policy.Policy
-	PolicyVersion string
-	Dispatch      Dispatch
-	Missing       bool // nothing has created the store yet
-}
-
 // Read loads the parts, in order, in one round trip. It takes a second one only for a policy that it has not seen.
-func (s Store) Read(ctx context.Context, parts ...Part) (View, error) {
-	meta := driver.Select{Kind: driver.Meta, Keys: []string{driver.PolicyKey, driver.DispatchKey}, Omit: []string{"document"}}
-	var dispatch Dispatch
-	var current StoredPolicy
-	snapshot, err := s.load(ctx, append([]Part{{[]driver.Select{meta}, func(found [][]driver.Record) {
-		pick(&dispatch, driver.DispatchKey, found[0])
-		pick(&current, driver.PolicyKey, found[0])
-	}}}, parts...))
+func (s Store) Read(ctx context.Context, parts ...records.Part) (records.View, error) {
+	var dispatch records.Dispatch
+	var current records.StoredPolicy
+	snapshot, err := s.load(ctx, append([]records.Part{records.Revisions(&dispatch, &current)}, parts...))
 	if err != nil {
-		return View{}, err
+		return records.View{}, err
 	}
 	known, err := s.policyAt(ctx, current.Revision)
 	if err != nil {
-		return View{}, err
+		return records.View{}, err
 	}
-	return View{Now: snapshot.Now, Policy: known.Policy, PolicyVersion: known.Version, Dispatch: dispatch,
+	return records.View{Now: snapshot.Now, Policy: known.Policy, PolicyVersion: known.Version, Dispatch: dispatch,
 		Missing: snapshot.Missing}, nil
 }
 
@@ -72,13 +59,13 @@ func (s Store) policyAt(ctx context.Context, revision string) (*driver.Versioned
 	if known := s.handle.Policy(); known != nil && known.Version == revision {
 		return known, nil
 	}
-	var current StoredPolicy
+	var current records.StoredPolicy
 	if revision != "" {
-		if _, err := s.load(ctx, []Part{One(&current, driver.PolicyKey)}); err != nil {
+		if _, err := s.load(ctx, []records.Part{records.One(&current, driver.PolicyKey)}); err != nil {
 			return nil, err
 		}
 	}
-	parsed, err := current.parse(s)
+	parsed, err := current.Parse(s.String())
 	if err == nil {
 		s.handle.Remember(parsed)
 	}
@@ -86,15 +73,15 @@ func (s Store) policyAt(ctx context.Context, revision string) (*driver.Versioned
 }
 
 // ReadWithoutPolicy is Read for the one caller that has to work when the stored policy is unreadable.
-func (s Store) ReadWithoutPolicy(ctx context.Context, parts ...Part) (View, error) {
+func (s Store) ReadWithoutPolicy(ctx context.Context, parts ...records.Part) (records.View, error) {
 	snapshot, err := s.load(ctx, parts)
-	return View{Now: snapshot.Now, Policy: policy.Default(), Missing: snapshot.Missing}, err
+	return records.View{Now: snapshot.Now, Policy: policy.Default(), Missing: snapshot.Missing}, err
 }
 
-func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) {
+func (s Store) load(ctx context.Context, parts []records.Part) (driver.Snapshot, error) {
 	var selects []driver.Select
 	for _, part := range parts {
-		selects = append(selects, part.selects...)
+		selects = append(selects, part.Selects...)
 	}
 	snapshot, err := call(ctx, s, func(ctx context.Context) (driver.Snapshot, error) {
 		return s.handle.Store().Load(ctx, selects...)
@@ -104,27 +91,26 @@ func (s Store) load(ctx context.Context, parts []Part) (driver.Snapshot, error) 
 	}
 	rest := snapshot.Records
 	for _, part := range parts {
-		part.fill(rest[:len(part.selects)])
-		rest = rest[len(part.selects):]
+		part.Fill(rest[:len(part.Selects)])
+		rest = rest[len(part.Selects):]
 	}
 	return snapshot, nil
 }
 
 // Commit stores a Tx, unless it writes nothing. It fails with driver.ErrConflict if a fact has changed.
-func (s Store) Commit(ctx context.Context, tx *Tx) error {
+func (s Store) Commit(ctx context.Context, tx *records.Tx) error {
 	if tx.Empty() {
 		return nil
 	}
-	tx.attributeEvents()
-	_, err := s.commit(ctx, driver.Commit{Changes: tx.changes, Deadline: tx.Now.Add(CallTimeout)})
+	_, err := s.commit(ctx, driver.Commit{Changes: tx.Changes(), Deadline: tx.Now.Add(driver.CallTimeout)})
 	return err
 }
 
-// call gives a call CallTimeout, again and again while the store shows that it is warming up.
+// call gives a call driver.CallTimeout, again and again while the store shows that it is warming up.
 func call[T any](ctx context.Context, s Store, do func(context.Context) (T, error)) (T, error) {
 	ctx = driver.WithPatience(ctx, s.Policy().Patience())
 	for {
-		bounded, cancel := context.WithTimeout(ctx, CallTimeout)
+		bounded, cancel := context.WithTimeout(ctx, driver.CallTimeout)
 		result, err := do(bounded)
 		cancel()
 		if !errors.Is(err, driver.ErrWarmingUp) || ctx.Err() != nil {
@@ -136,7 +122,7 @@ func call[T any](ctx context.Context, s Store, do func(context.Context) (T, erro
 // write is call after the store's set-up, so that the first write has its whole call to itself.
 func write[T, R any](ctx context.Context, s Store, method func(driver.Store, context.Context, T) (R, error), what T) (R, error) {
 	if starter, slow := s.handle.Store().(driver.SlowStarter); slow {
-		none, err := call(ctx, s, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, Properties()) })
+		none, err := call(ctx, s, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, records.Properties()) })
 		if err != nil {
 			return none, err
 		}
@@ -149,13 +135,13 @@ func (s Store) commit(ctx context.Context, commit driver.Commit) (time.Time, err
 }
 
 // Update loads the parts, lets decide fill a Tx, and commits it, from the top while facts keep changing.
-func (s Store) Update(ctx context.Context, decide func(*Tx) error, parts ...Part) error {
+func (s Store) Update(ctx context.Context, decide func(*records.Tx) error, parts ...records.Part) error {
 	return s.UntilSettled(ctx, func() error {
 		view, err := s.Read(ctx, parts...)
 		if err != nil {
 			return err
 		}
-		tx := NewTx(view)
+		tx := records.NewTx(view)
 		if err := decide(tx); err != nil {
 			return err
 		}
