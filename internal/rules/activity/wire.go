@@ -2,15 +2,20 @@ package activity
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // MaxBatch is how many reports one Batch may have.
 const MaxBatch = 10_000
+
+// MaxText is how many bytes of a text, or of arguments, a client sends. It puts a hash in place of the rest.
+const MaxText = 64 << 10
 
 // Batch is the body of POST /api/v1/activity.
 type Batch struct {
@@ -47,6 +52,14 @@ type Report struct {
 	Digest        string  `json:"digest,omitzero"` // of a tool's arguments, or of its result
 	ExpectSeconds float64 `json:"expect_seconds,omitzero"`
 
+	// The host keeps only hashes of these. A nil Text is one that could not be read, and equals no other.
+	Arguments json.RawMessage `json:"arguments,omitzero"`
+	Text      *string         `json:"text,omitzero"`
+
+	// Usage belongs to the call whose result it is on, so that it counts once.
+	Usage fleet.Usage `json:"usage,omitzero"`
+
+	Status            int     `json:"status,omitzero"` // the vendor's HTTP status
 	Outcome           string  `json:"outcome,omitzero"`
 	Tokens            int64   `json:"tokens,omitzero"`
 	Error             string  `json:"error,omitzero"`
@@ -82,6 +95,14 @@ type Reply struct {
 	// Sidecar changes when the reports so far have been forgotten.
 	Sidecar string  `json:"sidecar"`
 	Abort   []Abort `json:"abort"`
+	Nudge   []Nudge `json:"nudge,omitempty"`
+}
+
+// Nudge is a text for the model of a turn that repeats itself. Only one reply has it.
+type Nudge struct {
+	Agent string `json:"agent"`
+	Turn  string `json:"turn"`
+	Text  string `json:"text"`
 }
 
 // Abort names a turn that has to end.
