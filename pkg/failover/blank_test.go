@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnotherProgramsTaskWithNeitherTextNorAssigneeIsLeftAlone(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		f.Write(fleettest.Foreign(driver.Task, "bare", driver.Props{driver.Status: driver.Pending}))
 		for id, text := range map[string]string{"held": "", "held, with text": "do it"} {
 			f.Write(fleettest.Foreign(driver.Task, id, driver.Props{driver.Status: driver.InProgress, driver.Description: text}))

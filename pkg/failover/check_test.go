@@ -19,7 +19,7 @@ import (
 )
 
 func TestCheckOptions(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("well", "idle", "hung", "unwatched")
 	f.Hold("t", "hung")
 	f.Wait(3*time.Minute, "well", "idle", "hung")
@@ -56,7 +56,7 @@ func TestCheckOptions(t *testing.T) {
 }
 
 func TestCheckRefusesBadOptions(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main")
 	for _, options := range []failover.CheckOptions{
 		{Tier: "middle"}, {Tier: failover.FunctionalTier, Release: "v2"}, {InfraThreshold: -1},
@@ -69,7 +69,7 @@ func TestCheckRefusesBadOptions(t *testing.T) {
 }
 
 func TestCheckCanRequireAMonitor(t *testing.T) {
-	f, options := fleettest.InMemory(t), failover.CheckOptions{RequireMonitor: true, IdleOK: true}
+	f, options := fleettest.Stopped(t), failover.CheckOptions{RequireMonitor: true, IdleOK: true}
 	f.Start("main")
 	assert.Equal(t, failover.StatusCritical, f.Check(options).Status)
 	assert.Nil(t, f.Check(options).MonitorAgeSeconds)
@@ -104,7 +104,7 @@ func TestOnlyALiveInstanceOfTheReleasePassesTheGate(t *testing.T) {
 }
 
 func TestModesInTheCheck(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main", "hal")
 	f.Wait(time.Hour, "main")
 	for mode, want := range map[fleet.Mode]failover.Status{

@@ -37,7 +37,7 @@ func tasksForOps(f *fleettest.Fleet) []fleet.Task {
 }
 
 func TestACustomCheckOpensChangesAndResolvesOneProblem(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	for _, severity := range []fleet.Severity{fleet.OK, fleet.Warning, fleet.Warning, fleet.Critical, "nonsense", fleet.OK} {
 		f.PassWith(checking(f, func() (fleet.Severity, error) { return severity, nil }))
 	}
@@ -46,7 +46,7 @@ func TestACustomCheckOpensChangesAndResolvesOneProblem(t *testing.T) {
 }
 
 func TestACheckThatNobodyRunsIsForgotten(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.PassWith(checking(f, func() (fleet.Severity, error) { return fleet.Warning, nil }))
 	f.PassesAfter(65*time.Minute, nil, "CHECK disk resolved warning")
 }
@@ -60,7 +60,7 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 		"did not finish within 10s": func(ended <-chan struct{}) error { <-ended; return nil },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := fleettest.InMemory(t)
+			f := fleettest.Stopped(t)
 			events := append(strand(f), "HEALTH_CHECK_FAILED disk opened critical")
 			m := checking(f, func() (fleet.Severity, error) { return fleet.OK, breakDown(t.Context().Done()) })
 			assert.ElementsMatch(t, events, f.PassWith(m), text)
@@ -94,7 +94,7 @@ func TestAHungCheckNeitherDelaysPassesNorPilesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		passes := 0
-		m, err := failover.NewMonitor(fleettest.InMemory(t).DB, failover.MonitorOptions{
+		m, err := failover.NewMonitor(fleettest.Stopped(t).DB, failover.MonitorOptions{
 			Logger: slog.New(slog.DiscardHandler), AfterPass: func(failover.PassReport, error) { passes++ },
 			Checks: []failover.CustomCheck{{Name: "disk", Run: func(context.Context) (fleet.Severity, string, error) {
 				calls.Add(1)

@@ -20,7 +20,7 @@ import (
 )
 
 func TestDegradationBySeverity(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		metrics := func() [2]any {
 			const prefix = "metric/metrics:orch.agents_degraded."
 			stored := f.Dump(driver.Metric)
@@ -57,7 +57,7 @@ func TestDegradationBySeverity(t *testing.T) {
 }
 
 func TestAFleetOfOneThatIsDegradedIsCritical(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("a")
 	f.Cool("a", fleet.ReasonRateLimit, "")
 	f.Passes("FLEET_DEGRADED fleet opened critical")
@@ -83,7 +83,7 @@ func TestTheSQLiteShellReadsTheMetrics(t *testing.T) {
 
 func TestTheDegradationLine(t *testing.T) {
 	var out bytes.Buffer
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	m := f.Monitor(f.DB, failover.MonitorOptions{Logger: slog.New(slog.NewJSONHandler(&out, &slog.HandlerOptions{
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if a.Key == slog.TimeKey {

@@ -142,7 +142,7 @@ func TestEvaluateOtherSignals(t *testing.T) {
 }
 
 func TestADeclaredAgentIsUnknownUntilItsFirstBeatIsDue(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("agents: {hal: {}}")
 	assert.Equal(t, failover.Unknown, f.Health("hal").State)
 	f.Wait(2*time.Minute + fleettest.Instant)
@@ -166,7 +166,7 @@ func TestAStampFromTheFutureCountsForOneThreshold(t *testing.T) {
 }
 
 func TestAClaimDatedInTheFutureDoesNotStayWithADeadAgent(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("hal")
 	f.Write(fleettest.Foreign(driver.Task, "t",
 		driver.Props{driver.Status: driver.InProgress, "claimed_by": "hal", "claimed_at": f.Store.Now().Add(8 * time.Hour)}))

@@ -44,7 +44,7 @@ func touchesATask(commit driver.Commit) bool {
 }
 
 func TestMonitorsThatDecideTogetherActOnce(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		const monitors = 3
 		events := strand(f)
 		var decided, done sync.WaitGroup
@@ -101,7 +101,7 @@ func TestAMonitorKilledAtAnyCommitLeavesNothingHalfDone(t *testing.T) {
 }
 
 func TestACompletionRacingAReleaseHasOneWinner(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		f.Apply("agents: {hal: {timeout_seconds: 1}}")
 		f.Start("hal")
 		for round := range 8 {
@@ -147,7 +147,7 @@ func TestOldVerdictsAreNotApplied(t *testing.T) {
 		"the agent has beaten":   func(f *fleettest.Fleet) { f.Wait(fleettest.Instant, "main") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := fleettest.InMemory(t)
+			f := fleettest.Stopped(t)
 			strand(f)
 			once := sync.OnceFunc(func() { meanwhile(f) })
 			f.PassWith(f.Monitor(f.Through(func(commit driver.Commit) error {
@@ -163,7 +163,7 @@ func TestOldVerdictsAreNotApplied(t *testing.T) {
 }
 
 func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("hal")
 	for i := range 4 {
 		f.Hold(fmt.Sprint("t", i), "hal")
@@ -182,7 +182,7 @@ func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
 
 func TestRunReturnsOnlyAFirstPassThatIsMisconfigured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, trouble := fleettest.InMemory(t), fleet.ErrMisconfigured
+		f, trouble := fleettest.Stopped(t), fleet.ErrMisconfigured
 		ctx, cancel := context.WithTimeout(t.Context(), 3500*time.Millisecond)
 		defer cancel()
 		var passes []error
@@ -211,7 +211,7 @@ func TestNewMonitorRefusesBadOptions(t *testing.T) {
 		"one name twice":      {Checks: []failover.CustomCheck{{Name: "a", Run: run}, {Name: "a", Run: run}}},
 		"too seldom":          {Checks: []failover.CustomCheck{{Name: "a", Run: run, Interval: time.Hour}}},
 	} {
-		_, err := failover.NewMonitor(fleettest.InMemory(t).DB, options)
+		_, err := failover.NewMonitor(fleettest.Stopped(t).DB, options)
 		assert.ErrorIs(t, err, fleet.ErrInvalid, name)
 	}
 }
@@ -227,7 +227,7 @@ func slowly(f *fleettest.Fleet, each time.Duration) *failover.Monitor {
 
 func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := fleettest.InMemory(t)
+		f := fleettest.Stopped(t)
 		events := strand(f)
 		var backlog []driver.Change
 		for i := range 5000 {
@@ -242,7 +242,7 @@ func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 
 func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := fleettest.InMemory(t)
+		f := fleettest.Stopped(t)
 		events := strand(f)
 		slowCommits := 2
 		f.PassWith(f.Monitor(f.Through(func(driver.Commit) error {
@@ -258,7 +258,7 @@ func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
 
 func TestAPassThatIsTooSlowToActFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := fleettest.InMemory(t)
+		f := fleettest.Stopped(t)
 		strand(f)
 		_, err := slowly(f, 6*time.Second).Pass(t.Context())
 		require.ErrorContains(t, err, "too old to act on")

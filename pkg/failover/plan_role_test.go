@@ -32,7 +32,7 @@ func switchRole(f *fleettest.Fleet, primary, to string) {
 }
 
 func TestARoleMovesAndReturns(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		f.Start("main", "ops", "writer")
 		f.Wait(time.Minute, "writer")
 		f.Wait(61*time.Second, "ops")
@@ -62,7 +62,7 @@ func TestARoleMovesAndReturns(t *testing.T) {
 }
 
 func TestTheWaitForFailbackDoubles(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main", "ops")
 	for _, wait := range []time.Duration{90 * time.Second, 3 * time.Minute, 6 * time.Minute, 12 * time.Minute, 24 * time.Minute} {
 		loseMain(f)
@@ -81,7 +81,7 @@ func TestWhatMovesARole(t *testing.T) {
 		"cooling":  func(f *fleettest.Fleet) { f.Cool("hal", fleet.ReasonRateLimit, "") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := fleettest.InMemory(t)
+			f := fleettest.Stopped(t)
 			f.Apply("agents: {hal: {standby: [absent, resting, ready]}}")
 			f.Start("hal", "resting", "ready")
 			f.OK(f.Op.SetMode(t.Context(), "resting", fleet.Paused))
@@ -95,7 +95,7 @@ func TestWhatMovesARole(t *testing.T) {
 }
 
 func TestNoStandbyStaysOpenUntilOneAppears(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main", "ops")
 	f.PassesAfter(2*time.Minute, nil, "AGENT_DEAD main opened critical", "AGENT_DEAD ops opened critical",
 		"NO_STANDBY main opened critical")
@@ -105,7 +105,7 @@ func TestNoStandbyStaysOpenUntilOneAppears(t *testing.T) {
 }
 
 func TestManualFailbackWaitsForAnOperator(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("policy: {failback: manual}")
 	f.Start("main", "ops")
 	loseMain(f)
@@ -119,7 +119,7 @@ func TestManualFailbackWaitsForAnOperator(t *testing.T) {
 }
 
 func TestARoleSwitchedByHandStaysUntilItsHolderFails(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main", "ops")
 	switchRole(f, "main", "ops")
 	f.Passes()
@@ -131,7 +131,7 @@ func TestARoleSwitchedByHandStaysUntilItsHolderFails(t *testing.T) {
 }
 
 func TestAnUnreadableRoleDoesNotResolveItsFailover(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("main", "ops")
 	loseMain(f)
 	f.Write(fleettest.Foreign(driver.Role, "main", driver.Props{"since": "lately"}))
@@ -161,7 +161,7 @@ func TestReassignOnFailoverLendsTasksAndTakesThemBack(t *testing.T) {
 }
 
 func TestSwappedRolesDoNotPassATaskToAndFro(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("policy: {reassign_on_failover: true}")
 	f.Start("main", "ops")
 	f.AddFor("t", "main")

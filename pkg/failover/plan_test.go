@@ -45,7 +45,7 @@ func TestAHangClimbsFromStuckToDead(t *testing.T) {
 }
 
 func TestADeadAgentIsMarkedUnlinkedAndRestored(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		status := func() any { return f.Dump(driver.Agent)["agent/hal"][driver.Status] }
 		links := func(want int) {
 			if f.Place.Neo4j != nil {
@@ -72,7 +72,7 @@ func TestADeadAgentIsMarkedUnlinkedAndRestored(t *testing.T) {
 }
 
 func TestAnExitIsActedOnAtOnceUnlessItWasPlanned(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("crashed", "stopped")
 	f.OK(f.Replica("crashed", "crashed", "").ReportExit(t.Context(), heartbeat.Exit{}))
 	f.OK(f.Replica("stopped", "stopped", "").ReportExit(t.Context(), heartbeat.Exit{Planned: true}))
@@ -81,7 +81,7 @@ func TestAnExitIsActedOnAtOnceUnlessItWasPlanned(t *testing.T) {
 }
 
 func TestAClaimGoesWithItsInstanceWhileTheAgentLivesOn(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("policy: {max_attempts: 1}")
 	f.Start("hal")
 	f.Hold("t", "hal")
@@ -93,7 +93,7 @@ func TestAClaimGoesWithItsInstanceWhileTheAgentLivesOn(t *testing.T) {
 }
 
 func TestOneStepMayLastTwoHours(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Start("hal")
 	claim := f.Hold("t", "hal")
 	for _, events := range [][]string{{"TASK_STUCK t opened warning"},
@@ -105,7 +105,7 @@ func TestOneStepMayLastTwoHours(t *testing.T) {
 }
 
 func TestAQueueStallsUntilAnyoneTakesFromIt(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.AddFor("t1", "")
 	f.AddFor("t2", "")
 	f.PassesAfter(15*time.Minute, nil, "QUEUE_STALLED any opened warning")
@@ -115,7 +115,7 @@ func TestAQueueStallsUntilAnyoneTakesFromIt(t *testing.T) {
 
 func TestTheHold(t *testing.T) {
 	silence := func(t *testing.T, silent, beating int) (*fleettest.Fleet, []string) {
-		f := fleettest.InMemory(t)
+		f := fleettest.Stopped(t)
 		var names []string
 		for i := range silent + beating {
 			names = append(names, fmt.Sprint("a", i))
@@ -156,7 +156,7 @@ func TestTheHold(t *testing.T) {
 }
 
 func TestAQueuedTaskLosesItsClaimAtItsTimeout(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("agents: {hal: {timeout_seconds: 45}}")
 	f.Start("hal")
 	claim := f.Hold("t", "hal")
@@ -166,7 +166,7 @@ func TestAQueuedTaskLosesItsClaimAtItsTimeout(t *testing.T) {
 }
 
 func TestATimeoutThatRanThroughABlindGapUsesNoAttempt(t *testing.T) {
-	f := fleettest.InMemory(t)
+	f := fleettest.Stopped(t)
 	f.Apply("agents: {hal: {timeout_seconds: 45}}")
 	f.Start("hal")
 	claim := f.Hold("t", "hal")
@@ -208,7 +208,7 @@ func TestAnOverlongRunIsFrozenUntilItIsReset(t *testing.T) {
 }
 
 func TestUnreadableRecordsAreReportedAndTheRestJudged(t *testing.T) {
-	fleettest.Each(t, func(f *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		f.Start("garbled", "hal")
 		f.Hold("bad", "hal")
 		f.Hold("good", "hal")

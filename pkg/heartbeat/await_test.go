@@ -53,7 +53,7 @@ func TestAWaitEndsWithWhateverMakesATaskClaimable(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			fleettest.Bubble(t, func(f *fleettest.Fleet) {
+			fleettest.BubbleOnSQLite(t, func(f *fleettest.Fleet) {
 				f.Up("main")
 				f.Up("ops")
 				if row.before != nil {

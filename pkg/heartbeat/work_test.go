@@ -187,7 +187,8 @@ func TestAHandlerThatCompletesItsOwnTaskHasNotLostIt(t *testing.T) {
 func TestShutdownDrainsAndHandsBackTheRest(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		line, causes := newTimeline(), make(chan error, 1)
-		f.Add("5s", "1h", "1ms")
+		f.Add("5s", "1h")
+		f.Enqueue(delegation.Request{ID: "1ms", Delay: time.Millisecond}) // so it is last
 		stop := work(f, f.Agent("main"), func(ctx context.Context, c *heartbeat.Claim) (string, error) {
 			assert.NoError(f, c.Progress(ctx, heartbeat.Progress{Checkpoint: "begun"}))
 			return taking(fleettest.Must(time.ParseDuration(c.ID)), causes)(ctx, c)

@@ -51,7 +51,7 @@ func serve(f *fleettest.Fleet, listener *socket.Listener) (stop func()) {
 }
 
 func TestASocketServesOnlyItsOwn(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		f, listener := fleettest.New(t, s.Open(t)), fleettest.Must(socket.ListenPrivately())
 		f.Apply("agents: {a: {timeout_seconds: 90}}")
 		serve(f, listener)

@@ -21,7 +21,7 @@ import (
 
 func TestFromAnAlertToItsCause(t *testing.T) {
 	needBrowser(t)
-	fleettest.Each(t, func(on *fleettest.Fleet) {
+	fleettest.OnRealStores(t, func(on *fleettest.Fleet) {
 		f := newFleet(on, patientPolicy, api.Options{})
 		writer := f.start("writer")
 		f.pass()

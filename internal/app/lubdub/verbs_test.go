@@ -25,7 +25,7 @@ func showTask(sh *programtest.Shell, id string) fleet.Task {
 }
 
 func TestATaskFromAShell(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		assert.Equal(t, 3, sh.Run(lubdub("claim writer")...).Status)
 		assert.Equal(t, "job\n",

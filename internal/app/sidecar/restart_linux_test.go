@@ -15,7 +15,7 @@ import (
 )
 
 func TestAHungChildIsEndedWholeAndStartedAgain(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		sh.OK("lubdub", "apply", sh.Write("fleet.yaml",
 			"policy: {beat_interval: 500ms, breaker_pause: 1s, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s}"))

@@ -118,7 +118,7 @@ func TestALiveReplicaWithTheSameHostNameAndPidIsNeverClosed(t *testing.T) {
 }
 
 func TestThreeKillsLeaveNothingToGoSilent(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		argv := []string{sidecar, "--agents", "w", "--", "sleep", "600"}
 		for kills := range 4 {

@@ -113,7 +113,7 @@ func TestANewReceiverStartsAtThePresentAndWhatIsOpen(t *testing.T) {
 }
 
 func TestFlushKeepsWhatItCannotDeliver(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, store storetest.Store) {
+	storetest.Any(t, func(t *testing.T, store storetest.Store) {
 		s := scene{fleettest.New(t, store.Open(t)), newInbox(t)}
 		sender := s.sender(Options{})
 		s.raise("a", fleet.Critical)

@@ -33,7 +33,7 @@ func (in *inbox) refuse(word string, status int) {
 }
 
 func TestARefusedDetailIsLeftOutAndTheReasonLogged(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, store storetest.Store) {
+	storetest.Any(t, func(t *testing.T, store storetest.Store) {
 		s := scene{fleettest.New(t, store.Open(t)), newInbox(t)}
 		var log strings.Builder
 		sender := s.sender(Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})

@@ -1,4 +1,4 @@
-// Package fleettest gives the library's tests a fleet on a real store, with a
+// Package fleettest gives the library's tests a fleet, with a
 // clock that they control and short ways to set a scene and look at it.
 package fleettest
 
@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
+	"strconv"
 	"testing"
+	"testing/cryptotest"
 	"testing/synctest"
 	"time"
 
@@ -52,28 +55,53 @@ func On(t *testing.T, s storetest.Store) *Fleet {
 	return f
 }
 
-// InMemory is On with no file.
-func InMemory(t *testing.T) *Fleet { return stopped(t, storeio.Wrap(memdriver.New())) }
-
 func stopped(t *testing.T, db *fleet.DB) *Fleet {
 	f := New(t, db)
 	f.Store.now = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 	return f
 }
 
-// Stopped returns a fleet on SQLite whose clock moves only by [Spy.Advance].
-func Stopped(t *testing.T) *Fleet { return On(t, storetest.SQLite(t)) }
+// Stopped returns a fleet in memory, whose clock moves only by [Spy.Advance].
+func Stopped(t *testing.T) *Fleet { return stopped(t, storeio.Wrap(memdriver.New())) }
 
-// Each runs test on each store, with a clock that moves only by [Spy.Advance].
+// Each runs a test of rules on a [Stopped] fleet. The drivers' suite shows that the real stores
+// would do the same, so it runs on them too only if LUBDUB_TEST_EVERY_STORE is set.
 func Each(t *testing.T, test func(f *Fleet)) {
+	t.Helper()
+	t.Run("memory", func(t *testing.T) { test(Stopped(t)) })
+	if storetest.Everywhere() {
+		OnRealStores(t, test)
+	}
+}
+
+// OnRealStores runs test on SQLite and on Neo4j, with a clock that moves only by [Spy.Advance].
+// It is for what memory cannot show: locks, links and other programs' values.
+func OnRealStores(t *testing.T, test func(f *Fleet)) {
 	t.Helper()
 	storetest.Each(t, func(t *testing.T, s storetest.Store) { test(On(t, s)) })
 }
 
-// Bubble runs test on SQLite and on fake time. It fails if a goroutine is left.
+// Bubble runs test in memory, on fake time and with [Seed]. It fails if a goroutine is left.
 func Bubble(t *testing.T, test func(f *Fleet)) {
 	t.Helper()
+	Seed(t)
+	synctest.Test(t, func(t *testing.T) { test(New(t, storeio.Wrap(memdriver.New()))) })
+}
+
+// BubbleOnSQLite is [Bubble] for a test that needs what only that store has, such as its counter of changes.
+func BubbleOnSQLite(t *testing.T, test func(f *Fleet)) {
+	t.Helper()
+	Seed(t)
 	synctest.Test(t, func(t *testing.T) { test(New(t, storetest.SQLite(t).Open(t))) })
+}
+
+// Seed makes ids and jitter the same in each run, or those of LUBDUB_TEST_SEED. The test cannot be parallel.
+func Seed(t *testing.T) {
+	t.Helper()
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("LUBDUB_TEST_SEED"), "1"), 10, 64)
+	require.NoError(t, err, "LUBDUB_TEST_SEED")
+	cryptotest.SetGlobalRandom(t, seed)
+	t.Setenv("LUBDUB_LOCK_DIR", t.TempDir()) // locks are named by ids, which other tests now repeat
 }
 
 // Must returns value. It panics on an error, which a test's scene does not expect.

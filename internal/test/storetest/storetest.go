@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -19,7 +20,20 @@ type Store struct {
 	Neo4j *neo4jtest.Server // nil on SQLite
 }
 
-// Each runs test on SQLite and then, if there is a test server, on Neo4j.
+// Everywhere reports whether tests that need no particular store are to run on every one.
+func Everywhere() bool { return os.Getenv("LUBDUB_TEST_EVERY_STORE") != "" }
+
+// Any runs a test that needs a real store, but no particular one, on SQLite. With [Everywhere] it is [Each].
+func Any(t *testing.T, test func(t *testing.T, s Store)) {
+	t.Helper()
+	if Everywhere() {
+		Each(t, test)
+		return
+	}
+	test(t, SQLite(t))
+}
+
+// Each runs test on SQLite and then, if there is a test server, on Neo4j, where tests have to take turns.
 func Each(t *testing.T, test func(t *testing.T, s Store)) {
 	t.Helper()
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })

@@ -33,7 +33,7 @@ for refused in "claim main" "progress job --token 9" "claim other" "task add $(p
 	lubdub $refused 2> /dev/null || echo $?
 done
 test ! -e nowhere`
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: [main]}", s.Env()...)
 		sh.Start(work("main", "", script)...)
 		task := awaitJob(t, sh, ended)

@@ -72,7 +72,7 @@ func awaitGone(t *testing.T, pid int) {
 }
 
 func TestAStandbyFinishesAKilledWorkersTaskFromItsCheckpoint(t *testing.T) {
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
+	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		sh := fleetWithJob(t, "agents: {main: {}, ops: {models: {simple: [haiku]}}}", s.Env()...)
 		sh.Start("lubdub", "monitor")
 		sh.Start(work("ops", "--tier simple", `echo "$(cat)|$LUBDUB_TASK_ID|$LUBDUB_CHECKPOINT|$LUBDUB_MODEL"; echo note >&2`)...)
