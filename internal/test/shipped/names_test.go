@@ -22,6 +22,7 @@ func samples(t *testing.T) map[string]string {
 	for _, pattern := range []string{
 		"deploy/*.sh", "deploy/Dockerfile", "deploy/compose.yaml", "deploy/lubdub.cron",
 		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/reference/deployment.md", "docs/guides/deploy.md",
+		"docs/reference/install.md", "docs/reference/sidecar.md",
 	} {
 		for _, path := range glob(t, pattern) {
 			texts[path] = read(t, path)
