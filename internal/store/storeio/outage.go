@@ -20,13 +20,7 @@ type Doubt struct {
 // Doubt asks whether the agents' beats can be stored, and could be for long enough that every breaker
 // has tried again. It writes nothing, but may wait for a lock. Agents must be sorted.
 func (s Store) Doubt(ctx context.Context, view records.View, agents []string) (Doubt, error) {
-	prober, ok := s.handle.Store().(driver.Prober)
-	if !ok {
-		return Doubt{}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
-	defer cancel()
-	outage, err := prober.LastOutage(ctx, agents)
+	outage, err := s.Driver().LastOutage(ctx, agents)
 	if err != nil {
 		return Doubt{}, err
 	}
