@@ -12,11 +12,15 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 )
+
+const metricsPath = "/metrics"
 
 // gate decides who may ask what.
 type gate struct {
 	token, readToken string
+	madeToken        string // stands for the monitor's own user where the system cannot say who is calling
 	hosts            []string
 	origins          *http.CrossOriginProtection
 }
@@ -47,8 +51,8 @@ func newGate(o Options) (gate, error) {
 	return g, nil
 }
 
-// open reports whether callers need no token.
-func (g gate) open() bool { return g.token == "" }
+// tokenless reports whether the operator has set no token.
+func (g gate) tokenless() bool { return g.token == "" }
 
 func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
 	const hint = "Write the address like 127.0.0.1:8000."
@@ -62,7 +66,7 @@ func (g gate) listenAddress(address string) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, errs.Invalidf("cannot listen on %.64q: %w", address, err).WithHint(hint)
 	}
-	if !resolved.IP.IsLoopback() && g.open() {
+	if !resolved.IP.IsLoopback() && g.tokenless() {
 		return nil, errs.Invalidf(
 			"refusing to listen on %s with no token: anyone who can reach it could control the fleet", address).
 			WithHint("Set LUBDUB_TOKEN, or listen on 127.0.0.1:%d.", resolved.Port)
@@ -75,19 +79,20 @@ func (g gate) admit(r *http.Request) (canWrite bool, refusal *apierror.Error) {
 		return false, apierror.New(http.StatusForbidden, "forbidden",
 			"another site's page may not use this API\nCall it from the dashboard, or from a program.")
 	}
-	if g.open() {
+	path := r.URL.EscapedPath()
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead || urlstore.Reads(path)
+	if g.tokenless() {
 		// A page that points its own name at this address has no token, so a token makes the name harmless.
 		if !g.knows(r.Host) {
 			return false, apierror.New(http.StatusForbidden, "forbidden",
 				"this server does not answer to the name %.64q\nAdd it with --allow-host, or set LUBDUB_TOKEN.", hostName(r.Host))
 		}
-		return true, nil
+		return g.admitOwner(r, reading && (isPublic(path) || path == metricsPath))
 	}
-	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch presented := bearer(r); {
 	case same(presented, g.token):
 		return true, nil
-	case reading && isPublic(r.URL.EscapedPath()):
+	case reading && isPublic(path):
 		return false, nil
 	case g.readToken == "" || !same(presented, g.readToken):
 		return false, apierror.New(http.StatusUnauthorized, "unauthorized",
@@ -97,6 +102,21 @@ func (g gate) admit(r *http.Request) (canWrite bool, refusal *apierror.Error) {
 	default:
 		return false, nil
 	}
+}
+
+// admitOwner keeps the machine's other users out: a task is a prompt, often for a model with a shell.
+func (g gate) admitOwner(r *http.Request, public bool) (canWrite bool, refusal *apierror.Error) {
+	switch {
+	case public:
+		return false, nil
+	case g.madeToken != "" && !same(bearer(r), g.madeToken):
+		return false, apierror.New(http.StatusUnauthorized, "unauthorized",
+			"the token is missing or wrong\nUse the one in the link that the monitor printed, or set LUBDUB_TOKEN for it.")
+	case g.madeToken == "" && !isOwnUser(r):
+		return false, apierror.New(http.StatusForbidden, "forbidden",
+			"with no token, this monitor serves only its own user and root\nSet LUBDUB_TOKEN for it, and send that.")
+	}
+	return true, nil
 }
 
 // isPublic reports whether a path says nothing about the fleet.

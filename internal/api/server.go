@@ -9,6 +9,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"net"
 	"net/http"
@@ -21,11 +22,13 @@ import (
 	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/api/metrics"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Options configures a Server. The zero value serves loopback, with no token.
+// Options configures a Server. The zero value serves its own user and root, on loopback.
 type Options struct {
 	// Token allows everything, and ReadToken only reading.
 	Token, ReadToken string
@@ -67,7 +70,8 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 	s.agents.Stopping, s.stop = context.WithCancel(context.Background())
 	s.router = front.Router(s.mux, "See "+documentPath+".")
 	s.addRoutes()
-	s.mux.Handle("GET /metrics", s.metrics)
+	urlstore.Serve(s.mux, storeio.From(db).Driver())
+	s.mux.Handle("GET "+metricsPath, s.metrics)
 	s.mux.Handle("GET /{$}", dashboard.Handler())
 	s.mux.Handle("GET /assets/", dashboard.Handler())
 	return s, nil
@@ -92,7 +96,19 @@ func (s *Server) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, errs.Errorf("%w", err).WithHint("Choose another address with --listen.")
 	}
+	if s.gate.tokenless() && !canTellCallers(listener) {
+		s.gate.madeToken = rand.Text()
+	}
 	return listener, nil
+}
+
+// Link returns the dashboard's address. It has the token if the server had to make one.
+func (s *Server) Link(listener net.Listener) string {
+	link := "http://" + listener.Addr().String()
+	if s.gate.madeToken != "" {
+		link += "/#token=" + s.gate.madeToken
+	}
+	return link
 }
 
 // Serve answers on listener until ctx ends. It then ends the long polls, lets

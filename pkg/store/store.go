@@ -11,8 +11,9 @@ import (
 )
 
 // FromEnv returns a handle on Neo4j if NEO4J_URI, NEO4J_PASSWORD or
-// NEO4J_PASSWORD_FILE is set, and otherwise on the embedded store: LUBDUB_DB, or
-// $XDG_STATE_HOME/lubdub/fleet.db. It never falls back from one to the other.
+// NEO4J_PASSWORD_FILE is set, else on the embedded store in LUBDUB_DB, else on the
+// monitor at LUBDUB_URL, with LUBDUB_TOKEN, else on $XDG_STATE_HOME/lubdub/fleet.db.
+// It never falls back from one to another.
 // It also reads NEO4J_USER (or NEO4J_USERNAME), NEO4J_DATABASE and NEO4J_CA_FILE.
 // An empty variable counts as unset.
 //
@@ -22,5 +23,5 @@ func FromEnv(ctx context.Context) (*fleet.DB, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return storeenv.Open("")
+	return storeenv.Open(storeenv.Choice{})
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/app/check/apiclient"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/human"
@@ -87,13 +86,7 @@ type checkFunc func(context.Context) (failover.Report, error)
 func (c config) run(progress io.Writer) (failover.Report, error) {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	if c.url != "" {
-		token := cmp.Or(cli.Getenv("LUBDUB_READ_TOKEN"), cli.Getenv("LUBDUB_TOKEN"))
-		return c.gate(ctx, progress, func(ctx context.Context) (failover.Report, error) {
-			return apiclient.Status(ctx, c.url, token, c.options)
-		})
-	}
-	db, err := storeenv.Open(c.db)
+	db, err := storeenv.Open(c.store)
 	if err != nil {
 		return failover.Report{}, err
 	}

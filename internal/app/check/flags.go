@@ -9,6 +9,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
@@ -22,7 +23,7 @@ Usage:
 
 Exit status: 0 ok, 1 warning, 2 critical, 3 could not tell.
 
-The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
+The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, else the monitor at LUBDUB_URL, else a local file.
 
 Examples:
   failover-check
@@ -35,7 +36,8 @@ Flags:
 
 type config struct {
 	options                  failover.CheckOptions
-	failOn, db, url          string
+	store                    storeenv.Choice
+	failOn                   string
 	timeout, wait, stableFor time.Duration
 	json                     bool
 
@@ -61,9 +63,8 @@ func parse(args []string) (c config, err error) {
 	cli.DurationVar(flags, &c.wait, "wait", 0, "keep checking for this long, until the check passes")
 	flags.StringVar(&o.Release, "release", "", "count only instances of this `version`")
 	cli.DurationVar(flags, &c.stableFor, "stable-for", 0, "pass only after passing for this long without a break")
-	flags.StringVar(&c.url, "url", "",
-		"ask the monitor at this `url` instead of the store (with LUBDUB_READ_TOKEN or LUBDUB_TOKEN)")
-	cli.DBVar(flags, &c.db)
+	c.store.ReadOnly = true
+	cli.StoreVars(flags, &c.store)
 	showVersion := flags.Bool("version", false, "print the version")
 	showHelp := flags.BoolP("help", "h", false, "print this help")
 
@@ -81,8 +82,6 @@ func parse(args []string) (c config, err error) {
 		return usage("unexpected argument %.64q", flags.Arg(0))
 	case c.failOn != "warning" && c.failOn != "critical":
 		return usage("--fail-on takes warning or critical, not %.64q", c.failOn)
-	case c.url != "" && c.db != "":
-		return usage("--url and --db both say where to look; use one")
 	}
 	if err := cli.RefuseEmpty(program, flags); err != nil {
 		return c, err

@@ -8,14 +8,14 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
-	"strings"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 )
 
@@ -40,18 +40,9 @@ func SetGCPercent(percent int) {
 	}
 }
 
-// ChildEnv returns this program's environment with additions, for a command
-// that has to reach the same store. dbFlag is the value of --db.
-func ChildEnv(dbFlag string, more ...string) []string {
-	env := append(os.Environ(), more...)
-	if dbFlag == "" {
-		return env
-	}
-	if absolute, err := filepath.Abs(dbFlag); err == nil && !strings.HasPrefix(dbFlag, "~/") {
-		dbFlag = absolute
-	}
-	// NEO4J_* is left alone, since the command may have its own use for it.
-	return append(env, "LUBDUB_DB="+dbFlag, "LUBDUB_PARENT_DB="+dbFlag)
+// ChildEnv returns this program's environment with additions, for a command that has to reach the same store.
+func ChildEnv(store storeenv.Choice, more ...string) []string {
+	return slices.Concat(os.Environ(), more, store.Env())
 }
 
 // Conceal is for a program that runs users' commands. Where the system refuses, the program goes on with a warning.

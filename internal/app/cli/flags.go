@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 )
 
 type durationValue time.Duration
@@ -33,9 +34,10 @@ func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, value t
 	flags.Var((*durationValue)(into), name, usage)
 }
 
-// DBVar defines --db.
-func DBVar(flags *pflag.FlagSet, into *string) {
-	flags.StringVar(into, "db", "", "use the embedded store in this `file`, whatever NEO4J_* says (or LUBDUB_DB)")
+// StoreVars defines --db and --url.
+func StoreVars(flags *pflag.FlagSet, into *storeenv.Choice) {
+	flags.StringVar(&into.File, "db", "", "use the embedded store in this `file`, whatever NEO4J_* says (or LUBDUB_DB)")
+	flags.StringVar(&into.URL, "url", "", "use the store of the monitor at this `URL`, with LUBDUB_TOKEN (or LUBDUB_URL)")
 }
 
 // LogFormatVar defines --log-format.

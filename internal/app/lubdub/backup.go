@@ -11,8 +11,10 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 func (a *app) backup() *cobra.Command {
@@ -66,7 +68,10 @@ tasks that were finished after the backup run again.`
 func (a *app) archiveVerb(use, short, example string, act func(context.Context, driver.Archive, string) error) *cobra.Command {
 	return a.verb(use, short, example, func(ctx context.Context, args []string) error {
 		archive, ok := storeio.Backend(a.db).(driver.Archive)
-		if !ok {
+		switch {
+		case storeenv.ThroughMonitor(a.db):
+			return errNeedsStore(a.db)
+		case !ok:
 			return errs.Invalidf("this is for the embedded store, and the store is %s", a.db).
 				WithHint("Use `neo4j-admin database dump` and `load`, or name a file with --db.")
 		}
@@ -76,4 +81,9 @@ func (a *app) archiveVerb(use, short, example string, act func(context.Context, 
 		}
 		return act(ctx, archive, file)
 	})
+}
+
+// errNeedsStore refuses a verb that cannot go through a monitor.
+func errNeedsStore(db *fleet.DB) error {
+	return errs.Invalidf("this needs the store itself, and not %s", db).WithHint("Run it beside that monitor, with its settings.")
 }

@@ -19,8 +19,8 @@ func (a *app) demo() *cobra.Command {
 		examples("lubdub demo", "lubdub demo --listen 127.0.0.1:8000",
 			"NEO4J_URI=bolt://localhost:7687 NEO4J_PASSWORD=... lubdub demo --neo4j"),
 		func(ctx context.Context, _ []string) error {
-			if a.dbFlag != "" {
-				return cli.Usagef("lubdub demo", "the demo makes a throwaway store of its own, so it takes no --db")
+			if a.store.Named() {
+				return cli.Usagef("lubdub demo", "the demo makes a throwaway store of its own, so it takes no --db or --url")
 			}
 			if options.Narration = a.stdout; a.json {
 				options.Narration = a.stderr
@@ -46,11 +46,7 @@ func (a *app) serveDemo(
 	f servingFlags, served *sync.WaitGroup,
 ) func(context.Context, *fleet.DB) (func(failover.PassReport, error), string, error) {
 	return func(ctx context.Context, db *fleet.DB) (func(failover.PassReport, error), string, error) {
-		server, err := a.newServer(db, f, 0)
-		if err != nil {
-			return nil, "", err
-		}
-		listener, err := server.Listen(f.listen)
+		server, listener, err := a.listen(db, f, 0)
 		if err != nil {
 			return nil, "", err
 		}
@@ -59,6 +55,6 @@ func (a *app) serveDemo(
 				a.warn("%s", err)
 			}
 		})
-		return server.NotePass, urlOf(listener), nil
+		return server.NotePass, server.Link(listener), nil
 	}
 }

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) doctor() *cobra.Command {
-	setup := doctor.Setup{Open: func() (*fleet.DB, error) { return storeenv.Open(a.dbFlag) }, Getenv: os.Getenv}
+	setup := doctor.Setup{Open: func() (*fleet.DB, error) { return storeenv.Open(a.store) }, Getenv: os.Getenv}
 	var roster *cli.Roster
 	command := a.bareVerb("doctor", "Check the settings, the store and the fleet's wiring; it writes nothing",
 		examples("lubdub doctor", "lubdub doctor --openclaw-config auto"),

@@ -127,12 +127,3 @@ func statsTable(title, ifEmpty string, stats ...failover.AgentStats) string {
 		}
 	})
 }
-
-// keepTallies spares whoever asks for statistics a read of every task. If it fails, the passes say why.
-func (a *app) keepTallies(ctx context.Context) {
-	for going := true; going; going = timing.Sleep(ctx, time.Minute) {
-		if err := a.views().KeepTallies(ctx); err != nil {
-			a.log.Debug("cannot tally the ended tasks", "error", err)
-		}
-	}
-}

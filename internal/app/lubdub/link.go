@@ -33,7 +33,7 @@ func (a *app) agentVerb(use, short, example string, act action) *cobra.Command {
 // It uses the store if there is no socket, or if that cannot have acted and the store's settings are at hand.
 func (a *app) through(onSocket func(agentapi.Client) error, onStore func() error) error {
 	var refused error
-	if path := socket.Offered(); path != "" && a.dbFlag == "" && a.db == nil {
+	if path := socket.Offered(); path != "" && !a.store.Named() && a.db == nil {
 		client := agentapi.NewClient(path)
 		defer client.Close()
 		refused = onSocket(client)

@@ -73,8 +73,9 @@ type app struct {
 	stdout io.Writer
 	stderr *cli.LogStream
 
-	dbFlag, logFormat string
-	json              bool
+	store     storeenv.Choice
+	logFormat string
+	json      bool
 
 	// A verb has these once it has started.
 	started  bool
@@ -88,7 +89,7 @@ func (a *app) root() *cobra.Command {
 		Use: program, Version: cli.Version(), SilenceUsage: true, SilenceErrors: true,
 		Long: `lubdub watches a fleet of long-running agents, and gets their work finished when they fail.
 
-The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
+The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, else the monitor at LUBDUB_URL, else a local file.
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim lost.`,
 		Example: examples("lubdub demo", "lubdub monitor --listen 127.0.0.1:8000",
 			`lubdub task add "Summarise the logs" --to writer`, "lubdub work writer -- ./summarise.sh"),
@@ -97,7 +98,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
-	cli.DBVar(flags, &a.dbFlag)
+	cli.StoreVars(flags, &a.store)
 	cli.LogFormatVar(flags, &a.logFormat)
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 
@@ -138,7 +139,7 @@ func (a *app) openStore() (err error) {
 	if a.db != nil {
 		return nil
 	}
-	a.db, err = storeenv.Open(a.dbFlag)
+	a.db, err = storeenv.Open(a.store)
 	if err == nil {
 		a.operator = failover.NewOperator(a.db)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/adoption"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 )
 
 func (a *app) migrate() *cobra.Command {
@@ -19,6 +20,9 @@ func (a *app) migrate() *cobra.Command {
 	command := a.verb("migrate", "Tidy a graph that other programs wrote; optional, and safe to repeat",
 		examples("lubdub migrate --dry-run", "lubdub migrate"),
 		func(ctx context.Context, _ []string) error {
+			if storeenv.ThroughMonitor(a.db) {
+				return errNeedsStore(a.db)
+			}
 			report, err := adoption.Migrate(ctx, a.db, options)
 			if err == nil {
 				return a.print(report, migrationText(report))

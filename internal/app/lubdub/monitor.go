@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/monitor"
 	"github.com/lubdub-go/lubdub/internal/monitor/webhook"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 )
@@ -31,6 +32,7 @@ func (a *app) monitor() *cobra.Command {
 			"lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
 			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
 		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
+	command.PreRun = func(*cobra.Command, []string) { a.store.Direct = true }
 	flags := command.Flags()
 	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print what one pass would do, and write nothing")
@@ -66,23 +68,24 @@ func (a *app) runMonitor(ctx context.Context, f monitorFlags) error {
 	if onePass && f.serving.listen != "" {
 		return cli.Usagef("lubdub monitor", "--listen needs a monitor that keeps running; drop --once and --dry-run")
 	}
-	outlets, err := a.newOutlets(f)
-	if err != nil {
-		return err
+	wiring, started := monitor.Options{Passes: options, Alerts: f.alerts.WithEnv(cli.Getenv)}, []any{"store", a.db.String()}
+	if f.serving.listen != "" {
+		server, listener, err := a.listen(a.db, f.serving, f.interval)
+		if err != nil {
+			return err
+		}
+		wiring.Server, wiring.Listener, started = server, listener, append(started, "url", server.Link(listener))
 	}
-	options.AfterPass = outlets.notePass
-	monitor, err := failover.NewMonitor(a.db, options)
+	m, err := monitor.New(a.db, wiring)
 	if err != nil {
 		return err
 	}
 	if !onePass {
-		return a.keepMonitoring(ctx, monitor, outlets, f.serving)
+		a.log.Info("monitor started", started...)
+		return m.Run(ctx)
 	}
 
-	report, err := monitor.Pass(ctx)
-	if !f.dryRun {
-		err = outlets.sender.AfterOnePass(ctx, err)
-	}
+	report, err := m.Once(ctx)
 	if err != nil && len(report.Events) == 0 {
 		return err
 	}

@@ -1,10 +1,7 @@
 package lubdub
 
 import (
-	"cmp"
-	"context"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -12,7 +9,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/api"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/monitor/webhook"
-	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -38,64 +34,15 @@ func alertFlags(flags *pflag.FlagSet, o *webhook.Options) {
 	flags.StringVar(&o.Ping, "ping", "", "call this `URL` after successful passes, for a dead-man's switch (or LUBDUB_PING)")
 }
 
-func (a *app) newServer(db *fleet.DB, f servingFlags, interval time.Duration) (*api.Server, error) {
-	return api.New(db, api.Options{
+// listen opens the address of --listen, for a server on db.
+func (a *app) listen(db *fleet.DB, f servingFlags, interval time.Duration) (*api.Server, net.Listener, error) {
+	server, err := api.New(db, api.Options{
 		Token: cli.Getenv("LUBDUB_TOKEN"), ReadToken: cli.Getenv("LUBDUB_READ_TOKEN"),
 		AllowHosts: f.allowHosts, Interval: interval, Logger: a.log,
 	})
-}
-
-func urlOf(listener net.Listener) string { return "http://" + listener.Addr().String() }
-
-// outlets are the ways by which a monitor's findings leave the process.
-type outlets struct {
-	server *api.Server // nil without --listen
-	sender *webhook.Sender
-}
-
-func (a *app) newOutlets(f monitorFlags) (o outlets, err error) {
-	sending := f.alerts.WithEnv(cli.Getenv)
-	sending.Interval, sending.Logger = f.interval, a.log
-	if f.serving.listen != "" {
-		if o.server, err = a.newServer(a.db, f.serving, f.interval); err != nil {
-			return o, err
-		}
-		sending.AfterSend = o.server.NoteDelivery
+	if err != nil {
+		return nil, nil, err
 	}
-	o.sender, err = webhook.New(a.db, sending)
-	return o, err
-}
-
-func (o outlets) notePass(report failover.PassReport, err error) {
-	o.sender.NotePass(err)
-	if o.server != nil {
-		o.server.NotePass(report, err)
-	}
-}
-
-// keepMonitoring runs the passes, and the outlets beside them. If the passes or the server fail, all of it stops.
-func (a *app) keepMonitoring(ctx context.Context, monitor *failover.Monitor, o outlets, f servingFlags) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var beside sync.WaitGroup
-	var serveErr error
-	started := []any{"store", a.db.String()}
-	if o.server != nil {
-		listener, err := o.server.Listen(f.listen)
-		if err != nil {
-			return err
-		}
-		started = append(started, "url", urlOf(listener))
-		beside.Go(func() {
-			defer stop()
-			serveErr = o.server.Serve(ctx, listener)
-		})
-	}
-	a.log.Info("monitor started", started...)
-	beside.Go(func() { o.sender.Run(ctx) })
-	beside.Go(func() { a.keepTallies(ctx) })
-	err := monitor.Run(ctx)
-	stop()
-	beside.Wait()
-	return cmp.Or(err, serveErr)
+	listener, err := server.Listen(f.listen)
+	return server, listener, err
 }

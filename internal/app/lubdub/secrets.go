@@ -27,5 +27,5 @@ func (a *app) commandEnv(pass []string) ([]string, error) {
 		}
 	}
 	cli.Conceal(a.log)
-	return secret.Withhold(cli.ChildEnv(a.dbFlag), pass), nil
+	return secret.Withhold(cli.ChildEnv(a.store), pass), nil
 }

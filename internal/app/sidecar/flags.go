@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -43,10 +44,12 @@ type config struct {
 	command []string
 	probe   heartbeat.Probe
 
-	db, logFormat, release, listen, socket string
-	probeURL, probeText                    string
-	watchPID                               int
-	once, monitor, restartHung             bool
+	db storeenv.Choice
+
+	logFormat, release, listen, socket string
+	probeURL, probeText                string
+	watchPID                           int
+	once, monitor, restartHung         bool
 
 	// The agents are a gateway's, else those listed, else the default ones.
 	gateway        *roster.Live
@@ -72,7 +75,7 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	flags.StringVar(&c.socket, "socket", "", "serve the agents on a Unix socket at this `path` (or LUBDUB_SOCKET)")
-	cli.DBVar(flags, &c.db)
+	cli.StoreVars(flags, &c.db)
 	cli.LogFormatVar(flags, &c.logFormat)
 	showVersion := flags.Bool("version", false, "print the version")
 	showHelp := flags.BoolP("help", "h", false, "print this help")

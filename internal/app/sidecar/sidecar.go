@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/monitor"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -60,8 +61,8 @@ type sidecar struct {
 	config
 	log          *slog.Logger
 	complaints   io.Writer
-	store        *fleet.DB // nil if the settings were refused
-	watcher      *monitor  // nil without --monitor
+	store        *fleet.DB        // nil if the settings were refused
+	watcher      *monitor.Monitor // nil without --monitor
 	latestWriter atomic.Pointer[heartbeat.Writer]
 }
 
@@ -79,7 +80,7 @@ func (s *sidecar) openStore() (err error) {
 
 func (s *sidecar) closeStore() {
 	if s.watcher != nil {
-		s.watcher.lastAlerts()
+		s.watcher.LastAlerts()
 	}
 	if s.store != nil {
 		_ = s.store.Close()
@@ -92,7 +93,7 @@ type service func(ctx context.Context) error
 // services returns what runs for as long as the program does, whatever becomes of an instance.
 func (s *sidecar) services() (services []service) {
 	if s.watcher != nil {
-		services = append(services, s.watcher.Run, s.watcher.alert)
+		services = append(services, s.watcher.Run)
 	}
 	if s.listen != "" {
 		services = append(services, s.serveHealth)

@@ -12,6 +12,8 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/store/neo4jstore"
 	"github.com/lubdub-go/lubdub/pkg/store/sqlitestore"
@@ -36,7 +38,10 @@ type variables struct {
 	Database     Setting `envconfig:"NEO4J_DATABASE"`
 	CAFile       Setting `envconfig:"NEO4J_CA_FILE"`
 	File         Setting `envconfig:"LUBDUB_DB"`
-	ParentFile   Setting `envconfig:"LUBDUB_PARENT_DB"` // the --db of the program that started this one
+	URL          Setting `envconfig:"LUBDUB_URL"`
+	Token        Setting `envconfig:"LUBDUB_TOKEN"`
+	ReadToken    Setting `envconfig:"LUBDUB_READ_TOKEN"`
+	Parent       Setting `envconfig:"LUBDUB_PARENT_DB"` // the --db or --url of the program that started this one
 	Withheld     Setting `envconfig:"LUBDUB_WITHHELD"`  // the password's variable, which a worker kept from this program
 	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
 }
@@ -48,18 +53,54 @@ func read() (env variables, err error) {
 }
 
 func (env variables) namesNeo4j() bool {
-	return env.URI != "" || env.Password != "" || env.PasswordFile != "" || env.Withheld != "" && env.File == ""
+	return env.URI != "" || env.Password != "" || env.PasswordFile != "" || env.Withheld != "" && env.File == "" && env.URL == ""
 }
 
-// Open opens the embedded store at file, whatever the environment says, or with no file what the environment names.
-func Open(file string) (*fleet.DB, error) {
+// Choice is what a program's flags say of its store. They win over the environment.
+type Choice struct {
+	File, URL string
+	// ReadOnly prefers a monitor's read token. Direct is for a monitor itself, which never goes through another.
+	ReadOnly, Direct bool
+}
+
+// Named reports whether a flag names the store.
+func (c Choice) Named() bool { return c.File != "" || c.URL != "" }
+
+// Env returns the variables that lead a child to the same store. NEO4J_* is left alone, since it may have its own use for it.
+func (c Choice) Env() []string {
+	switch {
+	case c.URL != "":
+		return []string{"LUBDUB_URL=" + c.URL, "LUBDUB_PARENT_DB=" + c.URL}
+	case c.File == "":
+		return nil
+	}
+	if absolute, err := filepath.Abs(c.File); err == nil && !strings.HasPrefix(c.File, "~/") {
+		c.File = absolute
+	}
+	return []string{"LUBDUB_DB=" + c.File, "LUBDUB_PARENT_DB=" + c.File}
+}
+
+// Open opens the store that c names, else the one that the environment names, else the default file.
+func Open(c Choice) (*fleet.DB, error) {
 	env, err := read()
+	if c.Direct {
+		env.URL = ""
+	}
 	switch {
 	case err != nil:
 		return nil, err
-	case file != "":
-		return openFile(file)
-	case env.File != "" && env.File == env.ParentFile:
+	case c.URL != "" && c.File != "":
+		return nil, errs.Invalidf("--url and --db both name a store; use one")
+	case c.URL != "" && c.Direct:
+		return nil, errs.Invalidf("this needs the store itself, and --url names a monitor").
+			WithHint("Run it where the file or Neo4j is at hand, without --url.")
+	case c.URL != "":
+		return env.openURL(c.URL, c.ReadOnly)
+	case c.File != "":
+		return openFile(c.File)
+	case env.URL != "" && env.URL == env.Parent:
+		return env.openURL(string(env.URL), c.ReadOnly)
+	case env.File != "" && env.File == env.Parent:
 		return openFile(string(env.File))
 	case env.namesNeo4j() && env.File != "":
 		return nil, misconfigured("both LUBDUB_DB and NEO4J_URI or NEO4J_PASSWORD are set, so the store is unclear").
@@ -68,9 +109,29 @@ func Open(file string) (*fleet.DB, error) {
 		return env.openNeo4j()
 	case env.File != "":
 		return openFile(string(env.File))
+	case env.URL != "":
+		return env.openURL(string(env.URL), c.ReadOnly)
 	default:
 		return openFile(env.defaultFile())
 	}
+}
+
+func (env variables) openURL(address string, readOnly bool) (*fleet.DB, error) {
+	token := cmp.Or(env.Token, env.ReadToken)
+	if readOnly {
+		token = cmp.Or(env.ReadToken, env.Token)
+	}
+	store, err := urlstore.Open(address, string(token))
+	if err != nil {
+		return nil, err
+	}
+	return storeio.Wrap(store), nil
+}
+
+// ThroughMonitor reports whether a store is a monitor's URL.
+func ThroughMonitor(db *fleet.DB) bool {
+	_, is := storeio.Backend(db).(*urlstore.Store)
+	return is
 }
 
 func (env variables) defaultFile() string {
@@ -83,7 +144,7 @@ func (env variables) defaultFile() string {
 // AtHand reports whether the environment leads to a store that is in use, rather than to a new and empty one.
 func AtHand() bool {
 	env, _ := read()
-	if env.namesNeo4j() || env.File != "" {
+	if env.namesNeo4j() || env.File != "" || env.URL != "" {
 		return true
 	}
 	path, _ := expand(env.defaultFile())

@@ -21,8 +21,8 @@ func setenv(t *testing.T, variables ...string) {
 	for _, name := range []string{"URI", "USER", "USERNAME", "PASSWORD", "PASSWORD_FILE", "DATABASE", "CA_FILE"} {
 		t.Setenv("NEO4J_"+name, "")
 	}
-	for _, variable := range append([]string{"LUBDUB_DB=", "LUBDUB_WITHHELD=", "XDG_STATE_HOME=", "HOME=/home/me"},
-		variables...) {
+	for _, variable := range append([]string{"LUBDUB_DB=", "LUBDUB_URL=", "LUBDUB_WITHHELD=", "LUBDUB_PARENT_DB=",
+		"XDG_STATE_HOME=", "HOME=/home/me"}, variables...) {
 		name, value, _ := strings.Cut(variable, "=")
 		t.Setenv(name, value)
 	}
@@ -41,11 +41,15 @@ func TestTheStoreThatIsChosen(t *testing.T) {
 		{[]string{"LUBDUB_DB=~/fleet.db"}, "", "SQLite at /home/me/fleet.db"},
 		{[]string{"LUBDUB_DB=/a.db", "NEO4J_URI= ", "NEO4J_USER=me"}, "", "SQLite at /a.db"},
 		{[]string{"LUBDUB_DB=/a.db", "NEO4J_URI=bolt://db"}, "/b.db", "SQLite at /b.db"},
+		{[]string{"LUBDUB_URL=http://m:8000/"}, "", "the monitor at http://m:8000"},
+		{[]string{"LUBDUB_URL=http://m", "LUBDUB_DB=/a.db"}, "", "SQLite at /a.db"},
+		{[]string{"LUBDUB_URL=http://m", "NEO4J_URI=bolt://db"}, "", "Neo4j at bolt://db:7687"},
+		{[]string{"LUBDUB_URL=http://m", "LUBDUB_PARENT_DB=http://m", "NEO4J_URI=bolt://db"}, "", "the monitor at http://m"},
 		{[]string{"NEO4J_PASSWORD=secret"}, "", "Neo4j at bolt://localhost:7687"},
 		{[]string{"NEO4J_URI='NEO4J://db:7000/'\r", "NEO4J_DATABASE=agents "}, "", "Neo4j at neo4j://db:7000 (database agents)"},
 	} {
 		setenv(t, c.env...)
-		db, err := storeenv.Open(c.flag)
+		db, err := storeenv.Open(storeenv.Choice{File: c.flag})
 		require.NoError(t, err, c.env)
 		assert.Equal(t, c.want, db.String())
 		require.NoError(t, db.Close())
@@ -64,7 +68,7 @@ func TestSettingsThatCannotBeRight(t *testing.T) {
 		"no certificate":                              {"NEO4J_URI=bolt+s://db", "NEO4J_CA_FILE=" + empty},
 	} {
 		setenv(t, env...)
-		_, err := storeenv.Open("")
+		_, err := storeenv.Open(storeenv.Choice{})
 		require.ErrorIs(t, err, fleet.ErrMisconfigured, cause)
 		assert.ErrorContains(t, err, cause)
 		assert.NotContains(t, errs.Text(err), "hunter2")
@@ -83,7 +87,7 @@ func TestLoginsAsPeopleSaveThem(t *testing.T) {
 			"NEO4J_DATABASE=neo4j"},
 	} {
 		setenv(t, env...)
-		db, err := storeenv.Open("")
+		db, err := storeenv.Open(storeenv.Choice{})
 		require.NoError(t, err)
 		assert.NoError(t, heartbeat.NewAgent(db, "writer").Beat(t.Context()))
 		require.NoError(t, db.Close())

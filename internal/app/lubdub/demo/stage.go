@@ -33,7 +33,7 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 		}
 		file := filepath.Join(s.folder, "fleet.db")
 		s.env = append(s.env, "LUBDUB_DB="+file, "LUBDUB_LOCK_DIR="+s.folder)
-		s.db, err = storeenv.Open(file)
+		s.db, err = storeenv.Open(storeenv.Choice{File: file})
 		return s, err
 	}
 

@@ -28,6 +28,16 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 		}
 	})
 
+	maintained, isAtHand := backend.(driver.Maintained)
+	if !isAtHand {
+		if _, err := storeio.From(db).ReadWithoutPolicy(ctx); err != nil {
+			r.fail("connection", err)
+			return false
+		}
+		r.add(Finding{Check: "connection", Level: OK, Detail: "the monitor answers; a doctor beside it also checks the schema"})
+		return true
+	}
+
 	// A server answers at once or is away. A file's integrity check reads all of it.
 	timeout := scanTimeout
 	if isGraph {
@@ -35,7 +45,7 @@ func (r *Report) examineStore(ctx context.Context, db *fleet.DB, getenv func(str
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, err := backend.(driver.Maintained).Inspect(ctx)
+	found, err := maintained.Inspect(ctx)
 	if found.Version != "" && isGraph && !supported(found.Version) {
 		r.add(Finding{"version", Problem, "the server is Neo4j " + found.Version,
 			"Upgrade it: lubdub needs Neo4j 5.26 or later."})

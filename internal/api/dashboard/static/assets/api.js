@@ -6,6 +6,12 @@ const patience = 15_000;
 const tokenKey = `lubdub token ${location.pathname}`;
 let token = withStorage((storage) => storage.getItem(tokenKey)) ?? "";
 
+// A monitor that has made its own token prints a link with it. It must not stay in the address, which people paste.
+if (location.hash.startsWith("#token=")) {
+  setToken(location.hash.slice("#token=".length));
+  history.replaceState(null, "", "#/");
+}
+
 /**
  * A browser may refuse storage. The token then lasts until the page is reloaded.
  * @template T
