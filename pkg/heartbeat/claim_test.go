@@ -145,7 +145,7 @@ func TestProgress(t *testing.T) {
 		f.Apply("agents: {main: {expect: 3m}}")
 		f.Add("t")
 		c := f.Claim("main")
-		assert.EqualValues(f, 180, f.Task("t").ExpectSeconds)
+		assert.EqualValues(f, 180, f.Task("t").StandingSeconds)
 		for _, row := range []struct {
 			report   heartbeat.Progress
 			advances bool
@@ -162,13 +162,13 @@ func TestProgress(t *testing.T) {
 			assert.Equal(f, row.advances, f.Task("t").StepStartedAt.Equal(f.Store.Now()), "%+v", row.report)
 			assert.WithinDuration(f, f.Store.Now(), f.Task("t").ActiveAt, 0)
 		}
-		assert.EqualValues(f, 3600, f.Task("t").ExpectSeconds)
-		assert.WithinDuration(f, f.Store.Now(), f.Task("t").ExpectFrom, 0)
+		assert.EqualValues(f, 3600, f.Task("t").DeclaredSeconds)
+		assert.WithinDuration(f, f.Store.Now(), f.Task("t").DeclaredAt, 0)
 
 		f.OK(c.Release(f.Ctx))
 		next := f.Claim("ops", heartbeat.WithExpect(time.Minute))
 		assert.Equal(f, []any{"read", "page 2", 0}, []any{next.Step, next.Checkpoint, next.Attempts})
-		assert.EqualValues(f, 60, f.Task("t").ExpectSeconds)
+		assert.EqualValues(f, 60, f.Task("t").StandingSeconds)
 	})
 }
 

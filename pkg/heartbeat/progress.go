@@ -42,6 +42,6 @@ func (c *Claim) report(ctx context.Context, r records.Report) error {
 		return err
 	}
 	return c.asOwner(ctx, func() bool { return false }, func() error {
-		return c.store.Progress(ctx, &c.record, c.waits.amend(r, &c.record))
+		return c.store.Progress(ctx, &c.record, r)
 	})
 }

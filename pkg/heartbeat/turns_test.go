@@ -92,7 +92,7 @@ func TestATurnInAHandlerServesItsClaimOnTheSameInstance(t *testing.T) {
 		require.Len(f, f.Instances(), 1)
 		turn := f.Instances()[0].Turns[0]
 		assert.Equal(f, "job wait", fmt.Sprint(turn.Task, " ", turn.Phase))
-		assert.Greater(f, f.Task("job").ExpectSeconds, 1e8)
+		assert.NotZero(f, f.Task("job").TurnWaitedAt)
 
 		fleettest.Must(f.Op.ChangeTask(f.Ctx, "cancel", "job"))
 		assert.True(f, errors.Is(<-ended, fleet.ErrClaimLost))

@@ -3,6 +3,7 @@ package heartbeat
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,56 +12,67 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// waits stops a claim's silence clock for as long as its handler waits for other tasks, whatever else it reports meanwhile.
+// waits are what a claim's handler is waiting for. The store is told again and again, so that a frozen waiter shows.
 type waits struct {
-	mu   sync.Mutex
-	open int
-	what string
-	// declaredUntil is the end of a silence that was declared during the waits, and so outlasts them.
-	declaredUntil time.Time
+	mu       sync.Mutex
+	open     []string
+	renewing bool
+
+	told bool // the store may have a wait. The claim's own lock guards it.
 }
 
 // withWaits returns a handler's context, under which a wait is reported for its claim.
 func withWaits(ctx context.Context, c *Claim) context.Context {
 	return timing.WithWaiter(ctx, func(what string) func() {
-		c.changeWaits(ctx, +1, what)
-		return func() { c.changeWaits(ctx, -1, what) }
+		c.changeWaits(ctx, func(open []string) []string { return append(open, what) })
+		return sync.OnceFunc(func() {
+			c.changeWaits(ctx, func(open []string) []string {
+				i := slices.Index(open, what)
+				return slices.Delete(open, i, i+1)
+			})
+		})
 	})
 }
 
-// changeWaits goes on trying beside the handler if the store is away, since a wait that never ends would hide a hang.
-func (c *Claim) changeWaits(ctx context.Context, by int, what string) {
-	c.waits.add(by, what)
-	unstored := func() bool { return errors.Is(c.report(ctx, records.Report{Waited: true}), fleet.ErrUnavailable) }
-	if unstored() {
-		go func() {
-			for timing.Sleep(ctx, time.Second) && unstored() {
-			}
-		}()
+func (c *Claim) changeWaits(ctx context.Context, change func([]string) []string) {
+	c.waits.mu.Lock()
+	c.waits.open = change(c.waits.open)
+	start := !c.waits.renewing
+	c.waits.renewing = true
+	c.waits.mu.Unlock()
+	_ = c.tellOfWaits(ctx) // renewWaits repeats it
+	if start {
+		go c.renewWaits(ctx)
 	}
 }
 
-func (w *waits) add(by int, what string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.open == 0 {
-		w.declaredUntil = time.Time{}
+// renewWaits runs until the handler's context ends. It writes while a wait is open, and until the end of one is stored.
+func (c *Claim) renewWaits(ctx context.Context) {
+	for pause := time.Second; timing.Sleep(ctx, min(pause, c.renewalPace())); {
+		if pause = time.Second; !errors.Is(c.tellOfWaits(ctx), fleet.ErrUnavailable) {
+			pause = c.renewalPace()
+		}
 	}
-	w.open, w.what = w.open+by, what
 }
 
-// amend makes a report say how the waits stand. It is called at the write, so that the last write has the last word.
-func (w *waits) amend(r records.Report, t *records.Task) records.Report {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if r.Expect > 0 || r.Advances(t) {
-		w.declaredUntil = time.Now().Add(r.Expect)
+func (c *Claim) renewalPace() time.Duration {
+	return records.RenewWaitEvery(c.store.Policy().Agent(c.ClaimedBy))
+}
+
+func (c *Claim) tellOfWaits(ctx context.Context) error {
+	var report records.Report
+	upToDate := func() bool {
+		c.waits.mu.Lock()
+		defer c.waits.mu.Unlock()
+		if report = (records.Report{Waited: true}); len(c.waits.open) > 0 {
+			report = records.Report{WaitingFor: c.waits.open[0]}
+		}
+		return report.Waited && !c.waits.told
 	}
-	switch {
-	case w.open > 0:
-		r.Expect, r.Doing, r.Waited = records.Wait, "waiting for "+w.what, false
-	case r.Waited:
-		r.Expect = max(time.Until(w.declaredUntil), 0)
-	}
-	return r
+	return c.asOwner(ctx, upToDate, func() error {
+		c.waits.told = true
+		err := c.store.Progress(ctx, &c.record, report)
+		c.waits.told = err != nil || !report.Waited
+		return err
+	})
 }

@@ -3,7 +3,6 @@ package heartbeat_test
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -26,6 +25,9 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 			assert.True(f, work().Waiting, "after a checkpoint")
 			f.OK(c.Progress(ctx, heartbeat.Progress{Expect: time.Hour}))
 			assert.True(f, work().Waiting, "after a declaration")
+			time.Sleep(3 * time.Hour)
+			assert.WithinDuration(f, time.Now(), work().AliveAt, 30*time.Second, "the waiter renews its wait")
+			f.OK(c.Progress(ctx, heartbeat.Progress{Expect: time.Hour}))
 
 			endSecond()
 			assert.False(f, work().Waiting)
@@ -33,7 +35,7 @@ func TestAClaimWaitsUntilTheLastOfItsWaitsHasEnded(t *testing.T) {
 			return "done", nil
 		})
 		defer timing.Go(f.Ctx, func(ctx context.Context) { f.OK(f.Agent("a").Work(ctx, handler)) })()
-		synctest.Wait()
+		time.Sleep(4 * time.Hour)
 		assert.Equal(f, "done", f.Task("whole").Results)
 	})
 }

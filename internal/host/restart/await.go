@@ -170,7 +170,7 @@ func (e *evidence) amend(s Signs, w *watcher, view records.View) Signs {
 		work := task.Work(view.Policy)
 		verdict := work.Judge(w, view.Policy, view.Policy.Agent(task.ClaimedBy))
 		s.Working = s.Working || !work.Waiting && !verdict.Stalled() && verdict.End == ""
-		s.Advanced = sooner(s.Advanced, w.age(records.Latest(work.AliveAt, work.StepAt)))
+		s.Advanced = sooner(s.Advanced, w.age(records.Latest(task.ActiveAt, work.StepAt)))
 	}
 	// A heartbeat that names no instance is this one's if the agent has no other.
 	for _, agent := range e.agents {

@@ -223,7 +223,12 @@ func TestADeclaredSilenceBesideAHangIsWaitedFor(t *testing.T) {
 
 func TestAWaitBesideAHangSparesNothing(t *testing.T) {
 	withChild(t, false, func(c *child) {
-		c.OK(c.claim().Progress(c.Context(), heartbeat.Progress{Expect: records.Wait}))
+		waiter := c.Task(c.claim().ID)
+		defer timing.Go(c.Context(), func(ctx context.Context) {
+			for storeio.From(c.DB).Progress(ctx, waiter, records.Report{WaitingFor: "task part"}) == nil {
+				timing.Sleep(ctx, 30*time.Second)
+			}
+		})()
 		c.claim()
 		c.sparedFor(16 * time.Minute)
 		c.restartedWithin(2*time.Minute, "lost its work as hung")

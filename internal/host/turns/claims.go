@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
@@ -80,20 +79,6 @@ func (s *scribe) leave(tx *records.Tx, r *reading, served map[string]activity.Wo
 				end.Outcome = records.Returned
 			}
 			tx.ReleaseWithEvent(task, end, fleet.CodeTaskOrphan)
-		}
-	}
-}
-
-// endInheritedWaits starts the silence clock of the claims whose turns waited under an earlier sidecar.
-// A turn that is sent again waits on. One that is gone would otherwise keep its claim for ever.
-func (s *scribe) endInheritedWaits(r *reading) {
-	for _, turn := range r.instance.Turns {
-		if turn.Waiting && turn.Task != "" && s.binding.Has(turn.Agent) {
-			s.unsent.Left = append(s.unsent.Left, activity.Left{Serving: activity.Serving{
-				Agent: turn.Agent, Turn: turn.ID, StartedAt: turn.StartedAt.Add(-r.ahead), Task: turn.Task, Token: turn.Token,
-				Work: activity.Work{AliveAt: r.now, StepAt: r.now},
-			}})
-			s.unsentID = random.ID()
 		}
 	}
 }

@@ -31,7 +31,8 @@ func TestTurnsAreStoredOnEachStore(t *testing.T) {
 		g.tell("limited", report{Event: "refused", Model: "m", RetryAfterSeconds: 600})
 		g.send(batch{Listening: []string{"b"}})
 		programtest.Until(t, "the write", func() bool {
-			return g.Task("job").ExpectSeconds == 1800 && len(g.Member("a").Cooldowns) > 0 && !g.Member("b").Functional.IsZero()
+			return g.Task("job").TurnAllowanceSeconds == 1800 && len(g.Member("a").Cooldowns) > 0 &&
+				!g.Member("b").Functional.IsZero()
 		})
 
 		assert.Equal(t, "bash", g.stored().Turns[0].Subject)

@@ -82,7 +82,6 @@ func (s *scribe) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
 // one that has hung says nothing, so those who listened are expected to go on.
 func (s *scribe) inherit(r *reading) {
 	s.leftOver = slices.ContainsFunc(r.instance.Turns, func(turn activity.Turn) bool { return s.binding.Has(turn.Agent) })
-	s.endInheritedWaits(r)
 	listeners := slices.Collect(maps.Keys(r.instance.ListenedAt))
 	listeners = slices.DeleteFunc(listeners, func(agent string) bool { return !s.binding.Has(agent) })
 	if len(listeners) == 0 {

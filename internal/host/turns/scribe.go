@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -131,7 +132,9 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 	case news || !slices.Equal(current.turns, s.stored.turns):
 		return quiet >= min(writeEvery, p.BeatInterval)
 	case len(current.turns) > 0:
-		return quiet >= p.BeatInterval
+		return quiet >= p.BeatInterval || slices.ContainsFunc(current.turns, func(turn activity.Turn) bool {
+			return turn.Waiting && turn.Task != "" && quiet >= records.RenewWaitEvery(p.Agent(turn.Agent))
+		})
 	}
 	for agent, at := range current.listened {
 		stored := s.stored.listened[agent]

@@ -21,6 +21,8 @@ type Work struct {
 	Allowance   time.Duration `json:"allowance_ns,omitzero"`
 	// Waiting stops the silence clock, and leaves the step clock only its warning.
 	Waiting bool `json:"waiting,omitzero"`
+	// WaitIsRenewed means that the waiter moves AliveAt on for as long as it is there, so the silence clock runs on.
+	WaitIsRenewed bool `json:"wait_is_renewed,omitzero"`
 
 	// StepAt is the last new step, checkpoint, or tool call that was no repeat.
 	StepAt time.Time `json:"step_at,omitzero"`
@@ -57,8 +59,8 @@ type Verdict struct {
 	Silence time.Duration
 	// Warn and End say which clock calls for a warning, and for a release or an abort. They complete "it …".
 	Warn, End string
-	// Silent means that End comes from the silence clock.
-	Silent bool
+	// Silent means that End comes from the silence clock, and Loop that it comes from repeats.
+	Silent, Loop bool
 }
 
 // Stalled reports whether the work is overdue or looping.
@@ -84,7 +86,7 @@ func (w Work) Judge(watch Stopwatch, p *policy.Policy, agent policy.Agent) Verdi
 	case w.silentPast(watch, p.StuckDead):
 		v.End, v.Silent = silent(p.StuckDead), true
 	case w.repeatsPast(watch, agent.LoopAbort, p.StuckWarn):
-		v.End = fmt.Sprintf("has repeated the same calls %d times with the same results", w.Repeats)
+		v.End, v.Loop = fmt.Sprintf("has repeated the same calls %d times with the same results", w.Repeats), true
 	case !w.Waiting && !w.HasTimeout && w.stepPast(watch, p.StepRelease):
 		v.End = "has made no new step for over " + human.Duration(p.StepRelease)
 	}
@@ -100,7 +102,7 @@ func (w Work) AllowedUntil() time.Time {
 }
 
 func (w Work) silence(watch Stopwatch) time.Duration {
-	if w.AliveAt.IsZero() || w.Waiting {
+	if w.AliveAt.IsZero() || w.Waiting && !w.WaitIsRenewed {
 		return 0
 	}
 	silence := watch.Since(w.AliveAt)

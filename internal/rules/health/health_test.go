@@ -83,9 +83,10 @@ func TestAnAgentIsJudgedByItsWork(t *testing.T) {
 				s.Policy.Agents["a"] = policy.Agent{Expect: 10 * minute}
 			}, "healthy working",
 		},
-		"a wait": {func(s *scene) { s.claim("one", 99*minute).ExpectSeconds = records.Wait.Seconds() }, "healthy waiting"},
+		"a wait":          {func(s *scene) { s.claim("one", 99*minute).OwnerWaitedAt = now }, "healthy waiting"},
+		"a frozen waiter": {func(s *scene) { s.claim("one", 99*minute).OwnerWaitedAt = ago(2 * minute) }, "stuck hung"},
 		"a wait hides no hang": {
-			func(s *scene) { s.claim("one", 0).ExpectSeconds = records.Wait.Seconds(); s.claim("one", 2*minute) }, "stuck hung",
+			func(s *scene) { s.claim("one", 0).OwnerWaitedAt = now; s.claim("one", 2*minute) }, "stuck hung",
 		},
 		"a direct run": {
 			func(s *scene) {

@@ -66,8 +66,8 @@ func (j *Job) Doing(c Clock) string {
 	if t.Step != "" {
 		doing += fmt.Sprintf(", at the step %q", limits.Cut(t.Step, maxStep))
 	}
-	if t.Doing != "" {
-		doing += ", " + t.Doing
+	if does := t.Does(c.Policy); does != "" {
+		doing += ", " + does
 	}
 	return doing
 }
@@ -75,8 +75,10 @@ func (j *Job) Doing(c Clock) string {
 // Foreign reports a claim of another program's, which has no signs of life but its agent's heartbeat.
 func (j *Job) Foreign() bool { return j.Task != nil && !j.Task.IsRun && !j.Task.ClaimedHere() }
 
-// reports tells the work whose silence is a sign of trouble from waits and direct runs.
-func (j *Job) reports() bool { return !j.Work.Waiting && (j.Task == nil || !j.Task.IsRun) }
+// reports tells the work whose silence is a sign of trouble from direct runs, and from waits whose waiter is there.
+func (j *Job) reports() bool {
+	return (!j.Work.Waiting || j.seemsStalled) && (j.Task == nil || !j.Task.IsRun)
+}
 
 // gatherJobs lists and judges the agent's held tasks, and the turns of its instances.
 func (m *Member) gatherJobs(c Clock) {
@@ -132,7 +134,7 @@ func (m *Member) foreignWork(c Clock, t *records.Task) activity.Work {
 func (m *Member) LastActive(c Clock, t *records.Task) time.Time {
 	switch {
 	case t.ClaimedHere():
-		return t.ActiveAt
+		return t.OwnerSeenAt()
 	case t.ClaimedAt.Sub(c.Now) > skewTolerance: // a wrong clock must not keep a task with a dead agent
 		return m.FunctionalBeat.At
 	default:

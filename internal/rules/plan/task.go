@@ -71,7 +71,7 @@ func (p *planner) planTask(tx *records.Tx, c claim) {
 		p.warnOf(tx, c)
 		return
 	}
-	tx.GuardTask(held, &held.ActiveAt) // any sign of life since the snapshot wins over the release
+	tx.GuardSilence(held) // any sign of life since the snapshot wins over the release
 	if r.witness != nil {
 		tx.Guard(r.witness, r.facts...)
 	}
@@ -84,7 +84,7 @@ func (p *planner) planTask(tx *records.Tx, c claim) {
 	if r.code != fleet.CodeTaskOrphan && held.ClaimedBy != "" { // the agent may well be alive
 		tx.Notify(held.ClaimedBy, "task_released", "task "+held.ID+" was "+detail, held.ID)
 		p.lostWork[c.Instance] = p.lostWork[c.Instance] || c.Overdue
-		if r.Outcome == records.Hung || p.Now.Sub(held.ActiveAt) > p.Policy.Agent(held.ClaimedBy).FunctionalThreshold {
+		if r.code == fleet.CodeTaskStuck || p.Now.Sub(held.ActiveAt) > p.Policy.Agent(held.ClaimedBy).FunctionalThreshold {
 			tx.Lose(c.Instance)
 		}
 	}
@@ -102,6 +102,9 @@ func (p *planner) judgeClaim(c claim) *release {
 		return &release{Ending: end, code: fleet.CodeTaskTimeout}
 	case c.End != "":
 		r := &release{Ending: records.Ending{Outcome: records.Hung, Why: p.trouble(c, c.End)}, code: fleet.CodeTaskStuck}
+		if c.Loop {
+			r.Outcome = records.Looped
+		}
 		if c.Foreign() && c.Silent {
 			return r.given(c.owner.Agent, &c.owner.Agent.Functional)
 		}
@@ -118,6 +121,8 @@ func (p *planner) trouble(c claim, found string) string {
 	switch {
 	case c.Turn != nil:
 		return fmt.Sprintf("it %s, %s", found, c.Turn.Doing(p.Now))
+	case c.Work.Waiting && c.Task.WaitingFor != "":
+		return fmt.Sprintf("it %s, waiting for %s", found, c.Task.WaitingFor)
 	case c.Task.Step != "":
 		return fmt.Sprintf("it %s, on the step %q", found, c.Task.Step)
 	default:

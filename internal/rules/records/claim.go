@@ -23,10 +23,10 @@ func (c Claim) changes() (set driver.Props, stamp []string) {
 	tx.set(t, &t.ClaimedBy, c.Agent)
 	tx.set(t, &t.Claimant, c.Agent)
 	tx.set(t, &t.Instance, nonZero(c.Instance))
-	tx.set(t, &t.ExpectSeconds, nonZero(c.Expect.Seconds()))
 	tx.set(t, &t.StandingSeconds, nonZero(c.Expect.Seconds()))
-	tx.unset(t, &t.Rank, &t.NotBefore, &t.Avoids, &t.DeclaredSeconds, &t.Doing)
-	tx.stamp(t, &t.ClaimedAt, &t.StepStartedAt, &t.ClaimStamp, &t.ActiveAt, &t.ExpectFrom)
+	tx.unset(t, &t.Rank, &t.NotBefore, &t.Avoids, &t.DeclaredSeconds, &t.Doing, &t.WaitingFor, &t.OwnerWaitedAt,
+		&t.TurnAllowanceSeconds, &t.TurnWaitedAt, &t.LegacyExpectSeconds)
+	tx.stamp(t, &t.ClaimedAt, &t.StepStartedAt, &t.ClaimStamp, &t.ActiveAt)
 	return tx.changeTo(t).Set, tx.changeTo(t).Stamp
 }
 

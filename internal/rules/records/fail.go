@@ -27,7 +27,7 @@ func (tx *Tx) Fail(t *Task, a *Agent, on *Instance, end Ending, causes []Cause) 
 	switch end.Outcome {
 	case TimedOut:
 		tx.ReleaseWithEvent(t, end, fleet.CodeTaskTimeout)
-	case Hung:
+	case Hung, Looped:
 		tx.ReleaseWithEvent(t, end, fleet.CodeTaskStuck)
 	default:
 		tx.Release(t, end)

@@ -9,9 +9,6 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 )
 
-// Wait is the silence that a wait declares. A monitor that knows nothing of waits honours it too.
-const Wait = human.MaxDuration
-
 // Report is what an owner says of its progress. Empty fields change nothing, except Doing.
 type Report struct {
 	Step       string
@@ -19,8 +16,16 @@ type Report struct {
 	Expect     time.Duration // declares one silence
 	Doing      string
 	Standing   time.Duration // replaces the silence that every report allows
-	Waited     bool          // a wait has ended, which counts as a new step but leaves a later declaration standing
+
+	// WaitingFor begins or renews a wait. Such a report says nothing else. The waiter repeats it every RenewWaitEvery,
+	// so a wait lapses when its waiter freezes or dies.
+	WaitingFor string
+	// Waited ends the wait, which counts as a new step but leaves a declared silence standing.
+	Waited bool
 }
+
+// RenewWaitEvery is how often a waiter has to show that it is still there.
+func RenewWaitEvery(agent policy.Agent) time.Duration { return agent.FunctionalThreshold / 3 }
 
 // Advances reports whether it has a step or a checkpoint that is new to t.
 func (r Report) Advances(t *Task) bool {
@@ -31,10 +36,16 @@ func isNew(reported, stored string) bool { return reported != "" && validText(re
 
 // Progress records a report. It knows no time, so that a report needs no read.
 func (tx *Tx) Progress(t *Task, report Report) {
-	defer tx.asOwner(t)
 	tx.GuardTask(t, &t.Reports)
 	tx.set(t, &t.Reports, t.Reports+1)
+	if report.WaitingFor != "" {
+		tx.set(t, &t.WaitingFor, validText(report.WaitingFor))
+		tx.stamp(t, &t.OwnerWaitedAt)
+		return
+	}
+	defer tx.asOwner(t)
 	tx.stamp(t, &t.ActiveAt)
+	tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
 	if isNew(report.Step, t.Step) {
 		tx.set(t, &t.Step, validText(report.Step))
 	}
@@ -42,42 +53,36 @@ func (tx *Tx) Progress(t *Task, report Report) {
 		tx.set(t, &t.Checkpoint, validText(report.Checkpoint))
 		tx.unset(t, &t.Bounces)
 	}
-	waiting := human.FromSeconds(t.DeclaredSeconds) >= Wait
-	advanced := report.Advances(t) || report.Waited && waiting
-	if !waiting || advanced || report.Expect > 0 { // a wait that stands keeps saying what it is for
-		tx.set(t, &t.Doing, nonZero(validText(report.Doing)))
+	if report.Waited {
+		tx.unset(t, &t.WaitingFor, &t.OwnerWaitedAt)
 	}
-	if advanced || report.Waited {
+	if report.Advances(t) || report.Waited {
 		tx.stamp(t, &t.StepStartedAt)
 	}
-
-	standing := cmp.Or(report.Standing, human.FromSeconds(t.StandingSeconds))
-	tx.set(t, &t.StandingSeconds, nonZero(standing.Seconds()))
-	if advanced || report.Expect > 0 { // either ends the earlier declaration
+	if report.Standing > 0 {
+		tx.set(t, &t.StandingSeconds, report.Standing.Seconds())
+	}
+	if report.Advances(t) || report.Expect > 0 { // either ends the earlier declaration
 		tx.set(t, &t.DeclaredSeconds, nonZero(report.Expect.Seconds()))
 		tx.stamp(t, &t.DeclaredAt)
-	} else if t.ExpectFrom.Add(human.FromSeconds(t.ExpectSeconds)).After(t.ActiveAt.Add(standing)) {
-		return
+		tx.unset(t, &t.LegacyExpectFrom, &t.LegacyExpectSeconds)
 	}
-	tx.set(t, &t.ExpectSeconds, nonZero(max(report.Expect, standing).Seconds()))
-	tx.stamp(t, &t.ExpectFrom)
 }
 
-// Serve passes a turn's signs of life and its allowance on to the claim that it serves. work is in the store's time.
+// Serve passes a turn's signs of life, its allowance and its wait on to the claim that it serves. work is in the
+// store's time. The wait lapses unless Serve is called again within RenewWaitEvery.
 func (tx *Tx) Serve(t *Task, work activity.Work) {
 	t.ActiveAt, t.StepStartedAt = Latest(t.ActiveAt, work.AliveAt), Latest(t.StepStartedAt, work.StepAt)
+	t.TurnAllowedFrom, t.TurnAllowanceSeconds, t.TurnWaitedAt = work.AllowedFrom, work.Allowance.Seconds(), time.Time{}
 	if work.Waiting {
-		work.AllowedFrom, work.Allowance = work.AliveAt, Wait
+		t.TurnWaitedAt = tx.Now
 	}
-	work = longest(work, t.DeclaredAt, human.FromSeconds(t.DeclaredSeconds))
-	work = longest(work, t.ActiveAt, human.FromSeconds(t.StandingSeconds))
-	t.ExpectFrom, t.ExpectSeconds = work.AllowedFrom, work.Allowance.Seconds()
 	tx.saveTask(t)
 }
 
 // longest gives work another allowance, if that ends later.
-func longest(work activity.Work, from time.Time, allowance time.Duration) activity.Work {
-	if allowance > 0 && from.Add(allowance).After(work.AllowedFrom.Add(work.Allowance)) {
+func longest(work activity.Work, from time.Time, seconds float64) activity.Work {
+	if allowance := human.FromSeconds(seconds); allowance > 0 && from.Add(allowance).After(work.AllowedFrom.Add(work.Allowance)) {
 		work.AllowedFrom, work.Allowance = from, allowance
 	}
 	return work
@@ -85,25 +90,47 @@ func longest(work activity.Work, from time.Time, allowance time.Duration) activi
 
 // Work returns a claim that lubdub made, or a direct run, as the clocks see it.
 func (t *Task) Work(p *policy.Policy) activity.Work {
+	work := t.OwnersWork(p)
+	if t.IsRun {
+		return work
+	}
+	return longest(t.withWait(work, t.TurnWaitedAt, p), t.TurnAllowedFrom, t.TurnAllowanceSeconds)
+}
+
+// OwnersWork is Work without what a turn has passed on.
+func (t *Task) OwnersWork(p *policy.Policy) activity.Work {
 	work := activity.Work{StepAt: cmp.Or(t.StepStartedAt, t.ClaimedAt), HasTimeout: t.Timeout(p) > 0}
 	if t.IsRun {
 		return work
 	}
 	work.AliveAt = t.ActiveAt
-	declared := human.FromSeconds(t.ExpectSeconds)
-	if work.Waiting = declared >= Wait; work.Waiting {
-		return work
+	if human.FromSeconds(t.LegacyExpectSeconds) >= human.MaxDuration { // how earlier releases stored a wait
+		return t.withWait(work, t.ActiveAt, p)
 	}
-	work = longest(work, t.ExpectFrom, declared)
-	return longest(work, t.ActiveAt, cmp.Or(human.FromSeconds(t.StandingSeconds), p.Agents[t.ClaimedBy].Expect))
+	work = longest(work, t.LegacyExpectFrom, t.LegacyExpectSeconds)
+	work = longest(work, t.DeclaredAt, t.DeclaredSeconds)
+	work = longest(work, t.ActiveAt, cmp.Or(t.StandingSeconds, p.Agents[t.ClaimedBy].Expect.Seconds()))
+	return t.withWait(work, t.OwnerWaitedAt, p)
 }
 
-// OwnersWork is Work without the allowances that a turn has passed on.
-func (t *Task) OwnersWork(p *policy.Policy) activity.Work {
-	own := *t
-	own.ExpectFrom, own.ExpectSeconds = t.DeclaredAt, t.DeclaredSeconds
-	if t.DeclaredAt.IsZero() {
-		own.ExpectSeconds = 0
+// withWait adds a wait whose waiter was last there at a time. If the work has gone on without it, the wait is over.
+func (t *Task) withWait(work activity.Work, renewed time.Time, p *policy.Policy) activity.Work {
+	if !renewed.IsZero() && t.ActiveAt.Sub(renewed) <= p.Agent(t.ClaimedBy).FunctionalThreshold {
+		work.Waiting, work.WaitIsRenewed, work.AliveAt = true, true, Latest(work.AliveAt, renewed)
 	}
-	return own.Work(p)
+	return work
 }
+
+// Does says what the owner is doing, in its own words. A wait comes first.
+func (t *Task) Does(p *policy.Policy) string {
+	if t.WaitingFor != "" && t.OwnersWork(p).Waiting {
+		return "waiting for " + t.WaitingFor
+	}
+	return t.Doing
+}
+
+// OwnerSeenAt returns the last sign that the owner's process is there: a report, or the renewal of a wait.
+func (t *Task) OwnerSeenAt() time.Time { return Latest(t.ActiveAt, t.OwnerWaitedAt) }
+
+// GuardSilence requires that a claim has shown no life since it was read.
+func (tx *Tx) GuardSilence(t *Task) { tx.GuardTask(t, &t.ActiveAt, &t.OwnerWaitedAt, &t.TurnWaitedAt) }

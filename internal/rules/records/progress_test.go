@@ -57,14 +57,63 @@ func TestOnlyAnAdvanceRestartsTheStepClock(t *testing.T) {
 	}
 }
 
-func TestAWaitLastsUntilTheNextDeclarationOrAdvance(t *testing.T) {
+func (s *scene) verdict() activity.Verdict {
+	p := s.read().Policy
+	return s.task().Work(p).Judge(activity.At(s.now), p, p.Agent(s.task().ClaimedBy))
+}
+
+func TestAWaitLastsAsLongAsItsWaiter(t *testing.T) {
+	for name, renew := range map[string]func(*scene){
+		"the owner": func(s *scene) { s.progress(records.Report{WaitingFor: "task part"}) },
+		"a turn":    func(s *scene) { s.update(func(tx *records.Tx) { tx.Serve(s.task(), activity.Work{Waiting: true}) }) },
+	} {
+		s := claimed(t, 0)
+		waiting := func() bool { return s.task().Work(s.read().Policy).Waiting }
+		for range 200 {
+			renew(s)
+			s.wait(time.Minute)
+		}
+		assert.Equal(t, []any{false, ""}, []any{s.verdict().Overdue, s.verdict().End}, name)
+		s.progress(records.Report{Step: "beside the wait", Expect: time.Second})
+		assert.True(t, waiting(), "%s: no other report ends it", name)
+
+		s.wait(16 * time.Minute)
+		assert.Contains(t, s.verdict().End, "has been silent", "%s has frozen", name)
+		s.progress(records.Report{})
+		assert.False(t, waiting(), "%s is gone, and the work goes on", name)
+	}
+}
+
+func TestTheEndOfAWaitIsAStep(t *testing.T) {
 	s := claimed(t, 0)
-	waiting := func() bool { return s.task().Work(s.read().Policy).Waiting }
-	s.progress(records.Report{Expect: records.Wait})
-	s.progress(records.Report{Doing: "still waiting"})
-	assert.True(t, waiting())
+	s.progress(records.Report{WaitingFor: "task part"})
+	s.progress(records.Report{Doing: "busy"})
+	assert.Equal(t, "waiting for task part", s.task().Does(s.read().Policy))
+	s.wait(time.Minute)
 	s.progress(records.Report{Waited: true})
-	assert.False(t, waiting())
+	work := s.task().Work(s.read().Policy)
+	assert.Equal(t, []bool{false, true}, []bool{work.Waiting, work.StepAt.Equal(s.now)})
+}
+
+func TestWhatEarlierReleasesStoredOfAllowancesAndWaits(t *testing.T) {
+	store := func(s *scene, seconds float64) {
+		s.update(func(tx *records.Tx) {
+			task := s.task()
+			task.LegacyExpectFrom, task.LegacyExpectSeconds = s.now, seconds
+			task.DeclaredAt, task.DeclaredSeconds = s.now, seconds
+			tx.Save(task)
+		})
+	}
+	s := claimed(t, 0)
+	store(s, 3600)
+	assert.Equal(t, time.Hour, s.allowed())
+	s.progress(records.Report{Step: "next"})
+	assert.Zero(t, s.allowed())
+
+	store(s, 10*365*24*3600)
+	assert.True(t, s.task().Work(s.read().Policy).Waiting)
+	s.wait(16 * time.Minute)
+	assert.Contains(t, s.verdict().End, "has been silent", "its waiter went with that release")
 }
 
 func TestATurnLendsItsClaimItsAllowanceButTakesNoneAway(t *testing.T) {

@@ -20,6 +20,7 @@ const (
 	Errored   Outcome = "error"
 	Crashed   Outcome = "crash"
 	Hung      Outcome = "hang"
+	Looped    Outcome = "loop"
 	TimedOut  Outcome = "timeout"
 	Returned  Outcome = "returned" // handed back, through no fault of the task
 )
@@ -110,8 +111,12 @@ func (tx *Tx) noteBounce(t *Task, end Ending) {
 func (tx *Tx) dropClaim(t *Task) {
 	t.Token++
 	t.ClaimID, t.Claimant, t.Instance, t.Doing, t.Reports = "", "", "", "", 0
-	t.ExpectSeconds, t.StandingSeconds, t.DeclaredSeconds = 0, 0, 0
-	t.ClaimStamp, t.ActiveAt, t.ExpectFrom, t.DeclaredAt = time.Time{}, time.Time{}, time.Time{}, time.Time{}
+	t.WaitingFor, t.StandingSeconds, t.DeclaredSeconds, t.TurnAllowanceSeconds, t.LegacyExpectSeconds = "", 0, 0, 0, 0
+	for _, stamp := range []*time.Time{
+		&t.ClaimStamp, &t.ActiveAt, &t.DeclaredAt, &t.OwnerWaitedAt, &t.TurnAllowedFrom, &t.TurnWaitedAt, &t.LegacyExpectFrom,
+	} {
+		*stamp = time.Time{}
+	}
 	tx.changeTo(t).Unlink = true
 	if t.ClaimedBy != "" {
 		tx.change(driver.Agent, t.ClaimedBy) // unlinking locks the agent, so it has to take its place in the order

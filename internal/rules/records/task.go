@@ -48,13 +48,20 @@ type Task struct {
 	Reports    int64     `stored:"lubdub_reports,omitzero"` // of progress, so that a late one cannot undo a newer
 	Doing      string    `stored:"lubdub_doing,omitzero"`
 
-	// The allowance that ends last, where every release's monitor looks for it.
-	ExpectFrom    time.Time `stored:"lubdub_expect_from,omitzero"`
-	ExpectSeconds float64   `stored:"lubdub_expect_seconds,omitzero"`
-	// What the owner works that out from: the silence that every report allows, and the one that it declared.
+	// The silence that every report allows, and the one that the owner has declared.
 	StandingSeconds float64   `stored:"lubdub_standing_seconds,omitzero"`
 	DeclaredAt      time.Time `stored:"lubdub_declared_at,omitzero"`
 	DeclaredSeconds float64   `stored:"lubdub_declared_seconds,omitzero"`
+	// What the owner waits for, and when it last renewed that wait.
+	WaitingFor    string    `stored:"lubdub_waiting_for,omitzero"`
+	OwnerWaitedAt time.Time `stored:"lubdub_owner_waited_at,omitzero"`
+	// The allowance and the wait of the turns that serve the claim.
+	TurnAllowedFrom      time.Time `stored:"lubdub_turn_allowed_from,omitzero"`
+	TurnAllowanceSeconds float64   `stored:"lubdub_turn_allowance_seconds,omitzero"`
+	TurnWaitedAt         time.Time `stored:"lubdub_turn_waited_at,omitzero"`
+	// Earlier releases stored one allowance for all of these. It is only read and cleared.
+	LegacyExpectFrom    time.Time `stored:"lubdub_expect_from,omitzero"`
+	LegacyExpectSeconds float64   `stored:"lubdub_expect_seconds,omitzero"`
 
 	Ended   []Attempt `stored:"lubdub_history,omitzero"`  // the claims that did not complete it
 	EndedAt time.Time `stored:"lubdub_ended_at,omitzero"` // the end of the latest claim

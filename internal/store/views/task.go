@@ -43,7 +43,7 @@ func (r Reader) Task(ctx context.Context, id string) (TaskStory, error) {
 	if t.Status == fleet.InProgress {
 		attempts = append(attempts, t.Describe(records.Attempt{Token: t.Token, Agent: t.ClaimedBy, Start: t.ClaimedAt}))
 		ended := len(attempts) - 1
-		story.Task.History, story.Running, story.Doing = attempts[:ended:ended], &attempts[ended], t.Doing
+		story.Task.History, story.Running, story.Doing = attempts[:ended:ended], &attempts[ended], t.Does(view.Policy)
 	}
 	if t.IsRun {
 		story.Run = new(view.Run(&t))

@@ -111,10 +111,11 @@ func TestAWaitKeepsItsWordsWhileTheCommandIsBusy(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		w, start := newWatch(f), time.Now()
 		w.cpu = func() time.Duration { return time.Since(start) }
-		report(f, w, heartbeat.Progress{Expect: records.Wait, Doing: "waiting for task part"})
+		f.OK(w.store.Progress(f.Ctx, f.Task("job"), records.Report{WaitingFor: "task part"}))
 		ctx, cancel := context.WithTimeout(f.Ctx, time.Minute)
 		defer cancel()
 		w.run(ctx)
-		assert.Equal(f, []any{"waiting for task part", true}, []any{f.Task("job").Doing, f.Task("job").ActiveAt.After(start)})
+		assert.Equal(f, []any{"waiting for task part", true},
+			[]any{f.Task("job").Does(w.store.Policy().Policy), f.Task("job").ActiveAt.After(start)})
 	})
 }

@@ -22,7 +22,7 @@ const others = [
   ...alike("info", "running", "in_progress", "working"),
   ...alike("ok", "ok", "completed", "success", "ok"),
   ...alike("warning", "warning", "looping", "hung", "aborted", "lost"),
-  ...alike("critical", "critical", "failed", "error", "crash", "hang", "timeout", "frozen"),
+  ...alike("critical", "critical", "failed", "error", "crash", "hang", "loop", "timeout", "frozen"),
 ];
 
 const looks = new Map([...groups, ...others].map((look) => [look.name, look]));
