@@ -127,6 +127,16 @@ func TestFailuresCoolModelsAndAgents(t *testing.T) {
 	assert.Empty(t, s.list("GET cooldowns"))
 }
 
+func TestAFailureIsClassedByTheVendorsStatusAndWords(t *testing.T) {
+	s := openSite(t)
+	s.ok("POST tasks", `{"description":"x","id":"t"}`)
+	s.ok("POST tasks/t/fail", withToken(s.object("POST agents/a/claim", "")["task"], `,"error":"no","status":401`))
+	assert.Equal(t, 0.0, s.object("GET tasks/t", "")["attempts"])
+	s.ok("POST tasks/t/fail", withToken(s.object("POST agents/b/claim", "")["task"], `,"error":"the rate limit test failed"`))
+	cooldowns := s.list("GET cooldowns")
+	assert.Equal(t, []any{1, "auth_failed"}, []any{len(cooldowns), dig(cooldowns, 0, "reason")})
+}
+
 func TestAnOperatorChangesTasks(t *testing.T) {
 	s := openSite(t)
 	long := strings.Repeat("x", 5000)

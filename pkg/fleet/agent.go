@@ -48,6 +48,7 @@ const (
 	ReasonModelSilence Reason = "silence_detected"
 	ReasonCrashLoop    Reason = "crash_loop"
 	ReasonRateLimit    Reason = "rate_limit"
+	ReasonAuthFailed   Reason = "auth_failed"
 	ReasonOutOfCredits Reason = "credit_exhaustion_out_of_credits"
 	ReasonOrgDisabled  Reason = "credit_exhaustion_org_level_disabled"
 	ReasonBillingCycle Reason = "billing_cycle_exhausted"

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/refusal"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -110,6 +112,7 @@ func (a *API) complete(ctx context.Context, id string, r CompleteRequest) error 
 type FailRequest struct {
 	Token      int64        `json:"token"`
 	Error      string       `json:"error,omitempty"`
+	Status     int          `json:"status,omitempty" empty:"ok" doc:"The HTTP status with which a model's vendor refused."`
 	Permanent  bool         `json:"permanent,omitempty" empty:"ok" doc:"End the task as failed, whatever attempts it has left."`
 	TimedOut   bool         `json:"timed_out,omitempty" empty:"ok" doc:"The agent stopped the work at its timeout."`
 	Reason     fleet.Reason `json:"reason,omitempty" empty:"ok" example:"rate_limit" doc:"Starts a cooldown."`
@@ -122,6 +125,10 @@ func (a *API) fail(ctx context.Context, id string, r FailRequest) error {
 		return err
 	}
 	failure := &heartbeat.Failure{Permanent: r.Permanent, Reason: r.Reason, Model: r.Model, RetryAfter: r.RetryAfter.Duration()}
+	if r.Reason == "" {
+		refused := refusal.Of(r.Status, r.Error, time.Now())
+		failure.Reason, failure.RetryAfter = refused.Reason, cmp.Or(failure.RetryAfter, refused.RetryAfter)
+	}
 	switch {
 	case r.TimedOut:
 		failure.Err = errs.New(fleet.ErrTimeout, "%s", cmp.Or(r.Error, fleet.ErrTimeout.Error()))

@@ -58,6 +58,7 @@ func ladders() []ladder {
 		{fleet.ReasonModelSilence, coolsModel, false, []time.Duration{30 * m, h, 2 * h, 4 * h}},
 		{fleet.ReasonCrashLoop, coolsAgent, false, []time.Duration{10 * s, 30 * s, 2 * m, 5 * m}},
 		{fleet.ReasonRateLimit, coolsEither, true, []time.Duration{m, 5 * m, 15 * m, h}},
+		{fleet.ReasonAuthFailed, coolsEither, true, []time.Duration{5 * m, 15 * m, h}},
 		{fleet.ReasonOutOfCredits, coolsEither, true, []time.Duration{h, 3 * h, 8 * h}},
 		{fleet.ReasonOrgDisabled, coolsAgent, true, []time.Duration{2 * h, 6 * h, 8 * h}},
 		{fleet.ReasonBillingCycle, coolsAgent, true, []time.Duration{24 * h}},
