@@ -38,11 +38,7 @@ type link struct {
 // save writes a store's content as it is, with no help from the code under test.
 func save(t *testing.T, s storetest.Store, name string) {
 	if s.Neo4j == nil {
-		var packed bytes.Buffer
-		writer := gzip.NewWriter(&packed)
-		fleettest.Must(writer.Write(fleettest.Must(os.ReadFile(s.Path))))
-		require.NoError(t, writer.Close())
-		require.NoError(t, os.WriteFile(name+".db.gz", packed.Bytes(), 0o600))
+		pack(t, name+".db.gz", fleettest.Must(os.ReadFile(s.Path)))
 		return
 	}
 	var g graph
@@ -74,17 +70,16 @@ func save(t *testing.T, s storetest.Store, name string) {
 	for _, row := range s.Neo4j.Query(t, "MATCH (a)-[r]->(b) RETURN elementId(a) AS a, elementId(b) AS b, type(r) AS type", nil) {
 		g.Links = append(g.Links, link{position[row["a"]], position[row["b"]], row["type"].(string)})
 	}
-	writeJSON(t, name+".graph.json", g)
+	pack(t, name+".graph.json.gz", fleettest.Must(json.Marshal(g)))
 }
 
 func restore(t *testing.T, s storetest.Store, name string) {
 	if s.Neo4j == nil {
-		packed := fleettest.Must(gzip.NewReader(bytes.NewReader(fleettest.Must(os.ReadFile(name + ".db.gz")))))
-		require.NoError(t, os.WriteFile(s.Path, fleettest.Must(io.ReadAll(packed)), 0o600))
+		require.NoError(t, os.WriteFile(s.Path, unpack(name+".db.gz"), 0o600))
 		return
 	}
 	var g graph
-	readJSON(t, name+".graph.json", &g)
+	require.NoError(t, json.Unmarshal(unpack(name+".graph.json.gz"), &g))
 	s.Neo4j.DropSchema(t)
 	for _, statement := range g.Schema {
 		s.Neo4j.Query(t, statement, nil)
@@ -105,6 +100,18 @@ func restore(t *testing.T, s storetest.Store, name string) {
 		s.Neo4j.Query(t, fmt.Sprintf("MATCH (a), (b) WHERE elementId(a) = $a AND elementId(b) = $b CREATE (a)-[:%s]->(b)",
 			l.Type), map[string]any{"a": ids[l.From], "b": ids[l.To]})
 	}
+}
+
+func pack(t *testing.T, path string, content []byte) {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	fleettest.Must(writer.Write(content))
+	require.NoError(t, writer.Close())
+	require.NoError(t, os.WriteFile(path, packed.Bytes(), 0o600))
+}
+
+func unpack(path string) []byte {
+	return fleettest.Must(io.ReadAll(fleettest.Must(gzip.NewReader(bytes.NewReader(fleettest.Must(os.ReadFile(path)))))))
 }
 
 func readJSON(t *testing.T, path string, into any) {

@@ -1,8 +1,8 @@
 package compat
 
 import (
+	"context"
 	"database/sql"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -20,6 +20,15 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
+func inspect(t *testing.T, s storetest.Store) driver.Inspection {
+	t.Helper()
+	db := s.Open(t)
+	defer func() { _ = db.Close() }()
+	ctx, cancel := context.WithTimeout(t.Context(), programtest.Patience)
+	defer cancel()
+	return fleettest.Must(storeio.Backend(db).(driver.Maintained).Inspect(ctx))
+}
+
 func addedIndexes() []driver.Index {
 	return slices.DeleteFunc(driver.Indexes(), func(index driver.Index) bool { return index.Since == 0 })
 }
@@ -30,7 +39,7 @@ func onFirstSchema(t *testing.T, test func(t *testing.T, s storetest.Store)) {
 		t.Skip("this builds indexes")
 	}
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
-		restore(t, s, filepath.Join("testdata", "format-1", filepath.Base(t.Name())))
+		restore(t, s, fixtureOf(t, "f5d8096"))
 		test(t, s)
 	})
 }

@@ -3,10 +3,10 @@ package compat
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"testing"
 	"time"
@@ -14,7 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/api"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -23,78 +26,41 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
+var storyStart = time.Date(2026, time.March, 1, 10, 0, 0, 0, time.UTC)
+
 // at returns a context in which the store's clock is some seconds into the fixtures' story.
 func at(t *testing.T, seconds int) context.Context {
-	return driver.WithTime(t.Context(), time.Date(2026, time.March, 1, 10, 0, seconds, 0, time.UTC))
+	return driver.WithTime(t.Context(), storyStart.Add(time.Duration(seconds)*time.Second))
 }
 
-func TestEveryStoredFormatOpens(t *testing.T) {
-	for format := 1; format <= driver.Format; format++ {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
+// fixtureOf returns the start of the names of a release's files, in a subtest of [storetest.Each].
+func fixtureOf(t *testing.T, release string) string {
+	return filepath.Join("testdata", release, filepath.Base(t.Name()))
+}
+
+func TestWhatEachReleaseStoredOpens(t *testing.T) {
+	for release, goOn := range map[string][]func(*testing.T, *fleet.DB){
+		"f5d8096": {goOnWith},
+		"3ff812d": {goOnWith, goOnWithAWait, goOnWithStatistics},
+	} {
+		t.Run(release, func(t *testing.T) {
 			storetest.Each(t, func(t *testing.T, s storetest.Store) {
-				name := filepath.Join("testdata", fmt.Sprint("format-", format), filepath.Base(t.Name()))
-				if _, err := os.Stat(name + ".want.json"); *record && format == driver.Format && err != nil {
-					recordFixture(t, s, name)
-					return
-				}
-				restore(t, s, name)
+				restore(t, s, fixtureOf(t, release))
 				db := storetest.Patient(s.Open(t))
 				var want any
-				readJSON(t, name+".want.json", &want)
+				readJSON(t, fixtureOf(t, release)+".want.json", &want)
 				assertHas(t, "", want, everythingIn(t, db))
-				goOnWith(t, db)
+				for _, next := range goOn {
+					next(t, db)
+				}
 			})
 		})
 	}
 }
 
-func recordFixture(t *testing.T, s storetest.Store, name string) {
-	require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
-	db := s.Open(t)
-	populate(t, db)
-	writeJSON(t, name+".want.json", everythingIn(t, db))
-	require.NoError(t, db.Close())
-	save(t, s, name)
-}
-
 func pass(ctx context.Context, db *fleet.DB) failover.PassReport {
 	return fleettest.Must(fleettest.Must(failover.NewMonitor(db,
 		failover.MonitorOptions{Interval: time.Second, Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
-}
-
-// populate stores every kind of record, and a task in each state.
-func populate(t *testing.T, db *fleet.DB) {
-	operator := failover.NewOperator(db)
-	fleettest.Must(operator.Apply(at(t, 0),
-		[]byte(`{policy: {max_attempts: 2}, `+
-			`agents: {writer: {models: {simple: [haiku, sonnet]}}, hal: {timeout_seconds: 1, role: planner}}}`)))
-	pass(at(t, 0), db)
-	writers := map[string]*heartbeat.Writer{}
-	for _, name := range []string{"main", "ops", "writer"} {
-		writers[name] = fleettest.Must(heartbeat.NewWriter(db, []string{name}, heartbeat.WithInstance(name+"-1"),
-			heartbeat.WithProcess("web-1", 12), heartbeat.WithRelease("v1")))
-		require.NoError(t, writers[name].Beat(at(t, 40)))
-	}
-	clock := 40
-	next := func() context.Context { clock++; return at(t, clock) }
-	claim := func(agent, id string) *heartbeat.Claim {
-		fleettest.Must(delegation.Enqueue(next(), db, delegation.Request{ID: id, To: agent,
-			Description: "Möngke's " + id, Project: "p", Priority: fleet.PriorityCritical}))
-		return fleettest.Must(heartbeat.NewAgent(db, agent, heartbeat.WithInstance(agent+"-1")).Claim(next(),
-			heartbeat.WithClaimID("claim-"+id)))
-	}
-	require.NoError(t, claim("writer", "completed").Complete(next(), "done"))
-	require.NoError(t, claim("writer", "failed").Fail(next(), heartbeat.Permanent(errors.New("no such file"))))
-	require.NoError(t,
-		claim("writer", "held").Progress(next(), heartbeat.Progress{Step: "outline", Checkpoint: "page 3", Expect: time.Hour}))
-	require.NoError(t, claim("main", "crashed").Progress(next(), heartbeat.Progress{Checkpoint: "half"}))
-	require.NoError(t, writers["main"].ReportExit(next(), heartbeat.Exit{Detail: "exited with status 3"}))
-	fleettest.Must(heartbeat.NewAgent(db, "hal").StartRun(next(), "p", 2))
-	fleettest.Must(operator.AddCooldown(next(),
-		failover.CooldownRequest{Agent: "writer", Model: "haiku", Reason: fleet.ReasonRateLimit}))
-	fleettest.Must(operator.Mute(next(), "main", time.Hour))
-	require.NoError(t, operator.SetMode(next(), "hal", fleet.Paused))
-	pass(next(), db)
 }
 
 // everythingIn returns all that a caller can read, as JSON values.
@@ -103,19 +69,35 @@ func everythingIn(t *testing.T, db *fleet.DB) (everything any) {
 	report := fleettest.Must(failover.Check(ctx, db, failover.CheckOptions{}))
 	for i := range report.Agents {
 		report.Agents[i].Reason, report.Agents[i].Unavailable = "", "" // wording, not data
+		for j := range report.Agents[i].Turns {
+			report.Agents[i].Turns[j].Reason = ""
+		}
 	}
 	role, _, err := heartbeat.NewAgent(db, "ops").HoldsRole(ctx, "main")
 	require.NoError(t, err)
 	text := fleettest.Must(json.Marshal(map[string]any{
 		"report": report, "role": role, "policy": fleettest.Must(operator.Policy(ctx)),
 		"queues": fleettest.Must(operator.Queues(ctx)),
-		"tasks":  fleettest.Must(operator.Tasks(ctx, failover.TaskFilter{})),
+		"tasks":  fleettest.Must(operator.Tasks(ctx, failover.TaskFilter{Project: "p"})),
 		"events": fleettest.Must(operator.Events(ctx, failover.EventFilter{})),
 		"runs":   fleettest.Must(operator.Runs(ctx, "p")), "stats": fleettest.Must(operator.Stats(ctx, time.Hour)),
-		"inbox": fleettest.Must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
+		"inbox":          fleettest.Must(heartbeat.NewAgent(db, "ops").Inbox(ctx)),
+		"stats of a day": fleettest.Must(operator.Stats(ctx, 24*time.Hour)),
+		"cooldowns":      fleettest.Must(operator.Cooldowns(ctx)), "mutes": fleettest.Must(operator.Mutes(ctx)),
+		"latest turns": latestTurns(t, db, "chat"),
 	}))
 	require.NoError(t, json.Unmarshal(text, &everything))
 	return everything
+}
+
+// latestTurns asks as a caller would, who can see them only over HTTP.
+func latestTurns(t *testing.T, db *fleet.DB, agent string) any {
+	reply := httptest.NewRecorder()
+	fleettest.Must(api.New(db, api.Options{})).ServeHTTP(reply,
+		httptest.NewRequestWithContext(at(t, 60), http.MethodGet, "http://localhost/api/v1/agents/"+agent, nil))
+	var past map[string]any
+	require.NoError(t, json.Unmarshal(reply.Body.Bytes(), &past))
+	return past["latest_turns"]
 }
 
 // assertHas allows objects to have gained keys.
@@ -154,4 +136,31 @@ func goOnWith(t *testing.T, db *fleet.DB) {
 	for i, event := range fleettest.Must(operator.Events(ctx, failover.EventFilter{})) {
 		assert.EqualValues(t, i+1, event.Seq)
 	}
+}
+
+// goOnWithAWait shows that a claim that was waiting for another task is not taken for silent.
+func goOnWithAWait(t *testing.T, db *fleet.DB) {
+	var task records.Task
+	fleettest.Must(storeio.From(db).Read(t.Context(), records.One(&task, "waiting")))
+	for seconds := 90; seconds <= 600; seconds += 30 {
+		fleettest.Must(storeio.From(db).Beat(at(t, seconds), task.Instance, []string{"planner"}))
+		pass(at(t, seconds), db)
+	}
+	waiting := fleettest.Must(failover.NewOperator(db).Task(at(t, 600), "waiting"))
+	assert.Equal(t, []any{fleet.InProgress, int64(1)}, []any{waiting.Status, waiting.Token})
+}
+
+// goOnWithStatistics shows that new work is added to what was summed up, and that nothing counts twice.
+func goOnWithStatistics(t *testing.T, db *fleet.DB) {
+	operator := failover.NewOperator(db)
+	require.NoError(t, operator.SetMode(at(t, 601), "batch", fleet.Active))
+	fleettest.Must(delegation.Enqueue(at(t, 601), db, delegation.Request{To: "batch", Description: "sum"}))
+	require.NoError(t, fleettest.Must(heartbeat.NewAgent(db, "batch").Claim(at(t, 602))).Complete(at(t, 603), ""))
+	pass(at(t, 700), db)
+	stats := map[string]failover.AgentStats{}
+	for _, s := range fleettest.Must(operator.Stats(at(t, 700), 24*time.Hour)) {
+		stats[s.Agent] = s
+	}
+	assert.Equal(t, []int{211, 208, 3}, []int{stats["batch"].Runs, stats["batch"].Completed, stats["batch"].Failures})
+	assert.Equal(t, []int64{3, 2, 3600}, []int64{stats["chat"].Turns, stats["chat"].TurnErrors, stats["chat"].Tokens})
 }
