@@ -36,26 +36,18 @@ func (m *Monitor) tidy(ctx context.Context, s *plan.Snapshot, report *PassReport
 	return cmp.Or(m.commitAll(ctx, steps, report), m.pruneQueues(ctx, view, plan.UnusedQueues(s)))
 }
 
-// pruneQueues looks again afterwards, since an earlier release files a task without leaving a mark on its queue.
+// pruneQueues deletes queues, unless a task has joined or left one meanwhile.
 func (m *Monitor) pruneQueues(ctx context.Context, view records.View, unused []records.Queue) error {
 	if len(unused) == 0 {
 		return nil
 	}
-	tx, names := records.NewTx(view), make([]string, len(unused))
+	tx := records.NewTx(view)
 	for i := range unused {
 		queue := &unused[i]
 		tx.Delete(queue, &queue.TakenAt, &queue.FiledAt)
-		names[i] = queue.Name
 	}
-	err := m.store.Commit(ctx, tx)
-	if errors.Is(err, driver.ErrConflict) {
-		return nil
+	if err := m.store.Commit(ctx, tx); !errors.Is(err, driver.ErrConflict) {
+		return err
 	}
-	var heads []records.Task
-	return cmp.Or(err, m.store.Update(ctx, func(tx *records.Tx) error {
-		for i := range heads {
-			tx.Put(&records.Queue{Name: heads[i].Queue, FiledAt: tx.Now})
-		}
-		return nil
-	}, records.Heads(&heads, names)))
+	return nil
 }
