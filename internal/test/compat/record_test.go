@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -49,7 +48,7 @@ func storeStatistics(t *testing.T, db *fleet.DB) {
 	agent, operator := heartbeat.NewAgent(db, "batch"), failover.NewOperator(db)
 	for i := range 210 {
 		start := -3*3600 + 40*i
-		fleettest.Must(delegation.Enqueue(at(t, start), db, delegation.Request{ID: fmt.Sprint(i), To: "batch", Description: "sum"}))
+		fleettest.Must(delegation.Enqueue(at(t, start), db, delegation.Request{To: "batch", Description: "sum"}))
 		claim := fleettest.Must(agent.Claim(at(t, start)))
 		if end := at(t, start+1+i%30); i%70 == 0 {
 			require.NoError(t, claim.Fail(end, heartbeat.Permanent(errors.New("no such row"))))
