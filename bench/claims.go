@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -49,8 +47,8 @@ func (g *graph) createBareSchema(ctx context.Context) {
 
 const pendingTasks = 3000
 
-func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(string) load.Worker {
-	return func(name string) load.Worker {
+func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(string) worker {
+	return func(name string) worker {
 		return func() string {
 			rows := g.run(ctx, claim, params{"agent": name, "queue": "any"})
 			if len(rows) == 0 {
@@ -65,27 +63,26 @@ func (g *graph) cypherWorker(ctx context.Context, claim, complete string) func(s
 
 func rate(each time.Duration) string { return count(int(time.Second/each)) + "/s" }
 
-// drains returns, for each build and for the bare statement, a side that gives the time for each task.
-func (l *lab) drains(ctx context.Context, workers int) (sides builds[side], bare side, stop func()) {
+// drains returns, for each store and for the bare statement, a side that gives the time for each task.
+func (l *lab) drains(ctx context.Context, workers int) (sides pair[side], bare side) {
 	fresh := func(s site) {
 		s.wipe(ctx)
 		seedAgents(ctx, s, workers)
 	}
 	l.wipe(ctx)
 	l.graph.createBareSchema(ctx)
-	orders, stop := l.subjects("drain", workers)
-	for i, s := range slices.Repeat(l.sites(), 2) {
-		sides[i] = func() time.Duration {
+	sides = inTurn(l, func(s site) side {
+		return func() time.Duration {
 			fresh(s)
 			seedPending(ctx, s, pendingTasks)
-			return orders[i]()
+			return drain(workers, libraryWorker(ctx, s.db()))
 		}
-	}
+	})
 	return sides, func() time.Duration {
 		fresh(l.graph)
 		l.graph.run(ctx, bareSeed, params{"n": pendingTasks, "description": description})
-		return load.Drain(workers, 1500*time.Millisecond, l.graph.cypherWorker(ctx, bareClaim, bareComplete))
-	}, stop
+		return drain(workers, l.graph.cypherWorker(ctx, bareClaim, bareComplete))
+	}
 }
 
 // warm runs sides while Java's compiler speeds each of them up severalfold.
@@ -96,35 +93,19 @@ func warm(period time.Duration, sides ...side) {
 }
 
 func (l *lab) claims(ctx context.Context) []row {
-	sides, bare, stop := l.drains(ctx, 6)
-	defer stop()
-	warm(70*time.Second, sides[0], sides[2], bare)
+	sides, bare := l.drains(ctx, 6)
+	warm(70*time.Second, sides[0], bare)
 	took, peers := alternate(0, 7, sides, bare)
 	asynq := interleave(0, 3, l.asynqDrain(ctx, false), l.asynqDrain(ctx, true))
-	const six = "Claim and complete, 6 workers"
-	rates, share := each(took, rate), ratio(peers[0], took[0])
-	return []row{
-		beside(six, rates, "no worse", within(1, took)),
-		{
-			six, rates[0], rates[1], "bare locked " + rate(peers[0]),
-			"62% of its rate", verdict(share >= 0.62, "%.0f%%", 100*share),
-		},
-		{six, rates[0], rates[1], "Asynq " + rate(asynq[0]) + "; with fsync " + rate(asynq[1]), "", ""},
-	}
+	return []row{rowOf("Claim and complete, 6 workers", took, rate,
+		"bare locked "+rate(peers[0])+"; Asynq "+rate(asynq[0])+", with fsync "+rate(asynq[1]))}
 }
 
 func (l *lab) contention(ctx context.Context) []row {
-	six, _, stopSix := l.drains(ctx, 6)
-	defer stopSix()
-	more, bare, stop := l.drains(ctx, 32)
-	defer stop()
-	warm(45*time.Second, six[0], more[0], bare)
-	onGraph, onFile := interleave(0, 5, six[0], more[0], bare), interleave(0, 3, six[1], more[1])
-	kept := min(ratio(onGraph[0], onGraph[1]), ratio(onFile[0], onFile[1]))
-	return []row{{
-		"Claim and complete, 32 workers", rate(onGraph[1]), rate(onFile[1]), "bare locked " + rate(onGraph[2]),
-		"no collapse (70% of 6 workers')", verdict(kept >= 0.7, "%.0f%%", 100*kept),
-	}}
+	sides, bare := l.drains(ctx, 32)
+	warm(45*time.Second, sides[0], bare)
+	took, peers := alternate(0, 5, sides, bare)
+	return []row{rowOf("Claim and complete, 32 workers", took, rate, "bare locked "+rate(peers[0]))}
 }
 
 // claimCosts times one worker's claims, and keeps its queue near the length that it has.
@@ -145,40 +126,26 @@ func claimCosts(ctx context.Context, s site, period time.Duration) (samples []ti
 func (l *lab) backlogs(ctx context.Context) (rows []row) {
 	// A period that takes in two of lubdub's scans for other programs' tasks.
 	const period = 8 * time.Second
-	measure := func(warmUp time.Duration) (samples [][]time.Duration) {
-		for _, s := range l.sites() {
-			claimCosts(ctx, s, warmUp)
-			samples = append(samples, claimCosts(ctx, s, period))
-		}
-		return samples
+	measure := func(work string) {
+		// The mean takes in the scan, which the median would hide.
+		rows = append(rows, rowOf("One claim, "+work+", mean", inTurn(l, func(s site) time.Duration {
+			claimCosts(ctx, s, period/2)
+			return mean(claimCosts(ctx, s, period))
+		}), show, ""))
 	}
 	l.onBoth(func(s site) {
 		seedAgents(ctx, s, 1)
 		seedPending(ctx, s, 1000)
 	})
-	few := measure(period / 2)
+	measure("1,000 pending")
 	l.onBoth(func(s site) { seedPending(ctx, s, 99_000) })
-	manyPending := measure(period / 2)
+	measure("100,000 pending")
 	l.onBoth(func(s site) {
 		s.drop(ctx, fleet.Pending)
 		seedPending(ctx, s, 1000)
-		template := load.Lubdub(ctx, s.db())(agentNames(1)[0])()
+		template := libraryWorker(ctx, s.db())(agentNames(1)[0])()
 		s.clone(ctx, template, 1, 250_000, "done-", map[string]string{driver.ClaimID: "done-"})
 	})
-	manyFinished := measure(period / 2)
-
-	cell := func(samples []time.Duration) string {
-		return show(median(samples)) + " (mean " + show(mean(samples)) + ")"
-	}
-	compare := func(work string, many [][]time.Duration) row {
-		// The mean takes in the scan, which the median hides.
-		onGraph, onFile := ratio(mean(many[0]), mean(few[0])), ratio(mean(many[1]), mean(few[1]))
-		judged := verdict(max(onGraph, onFile) <= 1.5, "%.2f×, %.2f×", onGraph, onFile)
-		return row{work, cell(many[0]), cell(many[1]), "", "mean within 1.5× of 1,000's", judged}
-	}
-	return []row{
-		{work: "One claim, 1,000 pending", neo4j: cell(few[0]), sqlite: cell(few[1])},
-		compare("One claim, 100,000 pending", manyPending),
-		compare("One claim, 250,000 finished", manyFinished),
-	}
+	measure("250,000 finished")
+	return rows
 }

@@ -28,36 +28,19 @@ func (l *lab) watchCrowd(ctx context.Context, s site) crowdCost {
 	return crowdCost{percentBusy(s, beatInterval, c.processes...), c.timeStarts(ctx, s, "", 41, 100*time.Millisecond)}
 }
 
-// crowdRows measures both builds on one store, since both stores would take too long for one name.
-func (l *lab) crowdRows(ctx context.Context, s site) []row {
-	now, before := l.watchCrowd(ctx, s), l.watchCrowd(ctx, released{s})
-	busy, late := now.busy/before.busy, ratio(now.start, before.start)
-	rows := []row{
-		{"CPU of 200 idle workers, with the server", percent(now.busy), "", "release " + percent(before.busy),
-			"a quarter of the release's", verdict(busy <= 0.25, "%.2f×", busy)},
-		{"Adding a task to its start, in the pool of those 200", show(now.start), "", "release " + show(before.start),
-			"no worse", verdict(late <= 1, "%.2f×", late)},
-	}
-	if s == l.file {
-		for i := range rows {
-			rows[i].neo4j, rows[i].sqlite = "", rows[i].neo4j
-		}
-	}
-	return rows
-}
-
 func (l *lab) crowds(ctx context.Context) []row {
 	l.warmIdle(ctx)
-	return l.crowdRows(ctx, l.graph)
+	costs := inTurn(l, func(s site) crowdCost { return l.watchCrowd(ctx, s) })
+	return []row{
+		rowOf("CPU of 200 idle workers, with the server", costs, func(c crowdCost) string { return percent(c.busy) }, ""),
+		rowOf("Adding a task to its start, in their pool", costs, func(c crowdCost) string { return show(c.start) }, ""),
+	}
 }
 
-func (l *lab) fileCrowds(ctx context.Context) []row { return l.crowdRows(ctx, l.file) }
-
-// coldStart starts a crowd on a Neo4j that has run no statement, and says when all had beaten and what they complained of.
-func (l *lab) coldStart(ctx context.Context, s site) (outcome string, clean bool) {
+// coldStarts starts a crowd on a Neo4j that has run no statement, and says when all had beaten and what they complained of.
+func (l *lab) coldStarts(ctx context.Context) []row {
 	const patience = 70 * time.Second
 	l.clearLocks()
-	s.wipe(ctx)
 	for _, verb := range []string{"kill", "restart"} {
 		check(exec.CommandContext(ctx, "scripts/neo4j.sh", verb).Run())
 	}
@@ -66,7 +49,7 @@ func (l *lab) coldStart(ctx context.Context, s site) (outcome string, clean bool
 	began := time.Now()
 	var c crew
 	for _, name := range agentNames(crowdSize) {
-		cmd := l.program(s, "subject", name)
+		cmd := l.program(l.graph, "worker", name)
 		cmd.Stderr = log
 		c.processes = append(c.processes, start(cmd))
 	}
@@ -81,12 +64,8 @@ func (l *lab) coldStart(ctx context.Context, s site) (outcome string, clean bool
 		cancel()
 	}
 	lost := strings.Count(string(must(os.ReadFile(log.Name()))), "heartbeat not stored")
-	return fmt.Sprintf("%d in %.0f s, %d warned", beaten, time.Since(began).Seconds(), lost), beaten == crowdSize && lost == 0
-}
-
-func (l *lab) coldStarts(ctx context.Context) []row {
-	now, clean := l.coldStart(ctx, l.graph)
-	before, _ := l.coldStart(ctx, released{l.graph})
-	return []row{{"First beats of 200 workers, on a Neo4j that has just started", now, "", "release " + before,
-		"none fails", verdict(clean, "")}}
+	return []row{{
+		work:  "First beats of 200 workers, on a Neo4j that has just started",
+		neo4j: fmt.Sprintf("%d in %.0f s, %d warned", beaten, time.Since(began).Seconds(), lost),
+	}}
 }

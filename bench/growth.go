@@ -11,7 +11,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
-	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -20,24 +19,19 @@ import (
 const few, many = 10_000, 100_000
 
 // grown makes the row of a cost that should stay flat from few tasks to many.
-func grown[T time.Duration | float64](work string, costs [2]builds[T], format func(T) string) row {
-	var cells builds[string]
-	var growth builds[float64]
-	for i := range cells {
-		growth[i] = float64(costs[1][i]) / float64(costs[0][i])
-		cells[i] = fmt.Sprintf("%s, %.1f×", format(costs[1][i]), growth[i])
+func grown[T time.Duration | float64](work string, costs [2]pair[T], format func(T) string) row {
+	cell := func(store int) string {
+		return fmt.Sprintf("%s, %.1f×", format(costs[1][store]), float64(costs[1][store])/float64(costs[0][store]))
 	}
-	return beside(work+", "+count(many), cells, "at most 2× of "+count(few)+"'s", verdict(max(growth[0], growth[1]) <= 2, ""))
+	return row{work + ", " + count(many), cell(0), cell(1), "the same with " + count(few)}
 }
 
-// commands times a program as a whole process, which has to exit with a status. The release may give up
-// instead, as it does on a read that takes over 10 s. Its figure is then the time until it did.
-func (l *lab) commands(rounds, status int, name string, args ...string) builds[time.Duration] {
-	took, _ := alternate(1, rounds, inTurn(l, func(s site) side {
+// commands times a program as a whole process, which has to succeed.
+func (l *lab) commands(name string, args ...string) pair[time.Duration] {
+	took, _ := alternate(1, 3, inTurn(l, func(s site) side {
 		return timed(func() {
 			cmd := l.program(s, name, args...)
-			output, err := cmd.CombinedOutput()
-			if _, old := s.(released); cmd.ProcessState == nil || !old && cmd.ProcessState.ExitCode() != status {
+			if output, err := cmd.CombinedOutput(); err != nil {
 				check(fmt.Errorf("%s: %w: %s", cmd, err, output))
 			}
 		})
@@ -51,7 +45,7 @@ func write(ctx context.Context, s site, kind driver.Kind, key string, set driver
 }
 
 func (l *lab) foreignBacklogs(ctx context.Context) []row {
-	var took [2]builds[time.Duration]
+	var took [2]pair[time.Duration]
 	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) {
 			s.wipe(ctx)
@@ -67,20 +61,20 @@ func (l *lab) foreignBacklogs(ctx context.Context) []row {
 				check(fmt.Errorf("the idle agent is %s", report.Agents[0].State))
 			}
 		})
-		took[size] = l.commands(3, 0, "failover-check", "--idle-ok", "--infra-threshold", "1h")
+		took[size] = l.commands("failover-check", "--idle-ok", "--infra-threshold", "1h")
 	}
 	return []row{grown("`failover-check` with an idle agent, by pending tasks of other programs", took, show)}
 }
 
 func (l *lab) histories(ctx context.Context) []row {
-	var list, stats, runs [2]builds[time.Duration]
+	var list, stats, runs [2]pair[time.Duration]
 	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) {
 			seedPast(ctx, s, n)
-			must(failover.NewOperator(s.db()).Stats(ctx, 24*time.Hour)) // for the tallies, which a monitor would have kept
+			must(failover.NewOperator(s.db()).Stats(ctx, 24*time.Hour)) // it sums up what a monitor would have
 		})
-		list[size] = l.commands(3, 0, "lubdub", "task", "list", "--limit", "50")
-		stats[size] = l.commands(3, 0, "lubdub", "stats")
+		list[size] = l.commands("lubdub", "task", "list", "--limit", "50")
+		stats[size] = l.commands("lubdub", "stats")
 	}
 	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) {
@@ -89,9 +83,13 @@ func (l *lab) histories(ctx context.Context) []row {
 			must(agent.StartRun(ctx, "project-1", 1))
 			s.clone(ctx, must(agent.CompleteRun(ctx, "project-1", fleet.Completed)).ID, 1, n/10, "run-", nil)
 		})
-		sides, stop := l.subjects("complete", 1)
-		runs[size], _ = alternate(2, 5, sides)
-		stop()
+		runs[size], _ = alternate(2, 5, inTurn(l, func(s site) side {
+			agent := heartbeat.NewAgent(s.db(), agentNames(1)[0])
+			return func() time.Duration {
+				must(agent.StartRun(ctx, "project-1", 1))
+				return timed(func() { must(agent.CompleteRun(ctx, "project-1", fleet.Completed)) })()
+			}
+		}))
 	}
 	return []row{
 		grown("A list's first page, by tasks", list, show), grown("`lubdub stats`, by tasks", stats, show),
@@ -101,7 +99,7 @@ func (l *lab) histories(ctx context.Context) []row {
 
 // idleMonitors watches the larger backlog for as long as it takes to come round to a sweep of it.
 func (l *lab) idleMonitors(ctx context.Context) []row {
-	var busy [2]builds[float64]
+	var busy [2]pair[float64]
 	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) {
 			s.wipe(ctx)
@@ -109,37 +107,20 @@ func (l *lab) idleMonitors(ctx context.Context) []row {
 			write(ctx, s, driver.Task, template, driver.Props{driver.CreatedAt: time.Now().Add(-2 * time.Minute)})
 			s.clone(ctx, template, 1, n-1, template+"-", nil)
 		})
-		for build, as := range []func(site) site{func(s site) site { return s }, func(s site) site { return released{s} }} {
-			period := 12 * time.Second
-			if n == many && build == 0 {
-				period = 40 * time.Second
-			}
-			copy(busy[size][2*build:], fromBoth(l, func(s site) float64 {
-				monitor := start(l.program(as(s), "lubdub", "monitor"))
-				defer monitor.kill()
-				time.Sleep(6 * time.Second)
-				return percentBusy(s, period, monitor)
-			}))
-		}
+		busy[size] = fromBoth(l, func(s site) float64 {
+			monitor := start(l.program(s, "lubdub", "monitor"))
+			defer monitor.kill()
+			time.Sleep(6 * time.Second)
+			return percentBusy(s, []time.Duration{12 * time.Second, 40 * time.Second}[size], monitor)
+		})
 	}
 	return []row{grown("CPU of an idle monitor, with the server, by pending tasks", busy, percent)}
 }
 
 func (l *lab) bulk(ctx context.Context) []row {
-	const tasks, most = 1000, 80e6
+	const tasks = 1000
 	text := strings.Repeat("x", 1<<20)
 	l.onBoth(func(s site) {
-		for range 2 {
-			id := must(delegation.Enqueue(ctx, s.db(), delegation.Request{Description: description})).Task.ID
-			write(ctx, s, driver.Task, id, driver.Props{"checkpoint": text})
-		}
-	})
-	sides, stop := l.subjects("progress", 1)
-	progress, _ := alternate(2, 11, sides)
-	stop()
-
-	l.onBoth(func(s site) {
-		s.wipe(ctx)
 		id := enqueue(ctx, s.db(), "")
 		check(must(heartbeat.NewAgent(s.db(), agentNames(1)[0]).Claim(ctx)).Complete(ctx, text))
 		for first := 1; first < tasks; first += 50 {
@@ -149,24 +130,12 @@ func (l *lab) bulk(ctx context.Context) []row {
 	peaks := inTurn(l, func(s site) int64 {
 		monitor, get := l.serveAPI(ctx, s)
 		defer monitor.kill()
-		if get("tasks?limit=1000") != nil {
-			return 0
-		}
+		check(get("tasks?limit=1000"))
 		return monitor.memory("VmHWM")
 	})
 	// A wipe would delete them in one transaction, which does not fit the server's heap.
 	l.graph.run(ctx, "MATCH (t:Task) CALL (t) { DETACH DELETE t } IN TRANSACTIONS OF 20 ROWS", nil)
-	cells := each(peaks, func(peak int64) string {
-		if peak == 0 {
-			return "fails"
-		}
-		return megabytes(peak)
-	})
-	return []row{
-		beside("Listing 1,000 tasks with results of 1 MiB, peak memory", cells, "under 80 MB",
-			verdict(min(peaks[0], peaks[1]) > 0 && max(peaks[0], peaks[1]) < most, "")),
-		beside("Progress on a task with a checkpoint of 1 MiB", each(progress, show), "", ""),
-	}
+	return []row{rowOf("Listing 1,000 tasks with results of 1 MiB, peak memory", peaks, megabytes, "")}
 }
 
 // serveAPI starts a monitor, and returns once it listens.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 )
 
@@ -25,11 +24,11 @@ func (l *lab) hire(ctx context.Context, s site, workers int) crew {
 	seedAgents(ctx, s, workers)
 	c := crew{started: make(chan struct{}, 100)}
 	for _, name := range agentNames(workers) {
-		p := start(l.program(s, "subject", name))
+		p := start(l.program(s, "worker", name))
 		p.line()
 		c.processes = append(c.processes, p)
 		go p.forward(c.started)
-		time.Sleep(40 * time.Millisecond) // the release does not recover from a crowd that starts at once
+		time.Sleep(40 * time.Millisecond) // a crowd that starts at once has a row of its own
 	}
 	return c
 }
@@ -44,7 +43,7 @@ func (c crew) dismiss() {
 func (c crew) timeStart(ctx context.Context, s site, to string, apart time.Duration) time.Duration {
 	time.Sleep(apart/2 + rand.N(apart))
 	return timed(func() {
-		must(delegation.Enqueue(ctx, s.db(), delegation.Request{Description: load.Quick, To: to}))
+		must(delegation.Enqueue(ctx, s.db(), delegation.Request{Description: quick, To: to}))
 		awaitOne(c.started)
 	})()
 }
@@ -93,26 +92,21 @@ func parseStat(stat []byte) (name string, cpu time.Duration) {
 
 func percent(share float64) string { return fmt.Sprintf("%.2f%%", share) }
 
-// warmIdle has the server compile what workers of both builds ask of it, as one that has run for an hour has.
+// warmIdle has the server compile what workers ask of it, as one that has run for an hour has.
 func (l *lab) warmIdle(ctx context.Context) {
 	l.graph.wipe(ctx)
 	seedAgents(ctx, l.graph, 1)
-	var workers []*process
-	for _, s := range []site{l.graph, released{l.graph}} {
-		workers = append(workers, start(l.program(s, "subject", agentNames(1)[0], "eager")))
-	}
+	defer start(l.program(l.graph, "worker", agentNames(1)[0], "eager")).kill()
 	for began := time.Now(); time.Since(began) < 20*time.Second; time.Sleep(50 * time.Millisecond) {
-		must(delegation.Enqueue(ctx, l.graph.db(), delegation.Request{Description: load.Quick}))
+		must(delegation.Enqueue(ctx, l.graph.db(), delegation.Request{Description: quick}))
 	}
-	crew{processes: workers}.dismiss()
 }
 
 // Tasks that come this often keep a worker eager.
 const runOfTasks = 400 * time.Millisecond
 
-func startRow(label string, took builds[time.Duration]) row {
-	return beside("Adding a task to its start, six idle workers, "+label, each(took, show),
-		"median 100 ms; 50 ms", verdict(took[0] <= 100*time.Millisecond && took[1] <= 50*time.Millisecond, ""))
+func startRow(label string, took pair[time.Duration]) row {
+	return rowOf("Adding a task to its start, six idle workers, "+label, took, show, "")
 }
 
 func (l *lab) starts(ctx context.Context) (rows []row) {
@@ -154,11 +148,6 @@ func (l *lab) idlers(ctx context.Context) []row {
 		time.Sleep(3 * time.Second)
 		return percentBusy(s, beatInterval, c.processes...)
 	}
-	watch(l.graph) // or the first build would pay for what the server is still compiling
-	var busy builds[float64]
-	copy(busy[:], fromBoth(l, watch))
-	copy(busy[2:], fromBoth(l, func(s site) float64 { return watch(released{s}) }))
-	return []row{
-		beside("CPU of six idle workers, with the server", each(busy, percent), "within 1.5× of the release", within(1.5, busy)),
-	}
+	watch(l.graph) // or the first side would pay for what the server is still compiling
+	return []row{rowOf("CPU of six idle workers, with the server", fromBoth(l, watch), percent, "")}
 }

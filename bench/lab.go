@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/bench/subject/load"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -58,7 +57,7 @@ func newLab(ctx context.Context) *lab {
 
 func (l *lab) close() { l.redis.stop() }
 
-// sites lists Neo4j, then SQLite. Slices of results follow this order.
+// sites lists Neo4j, then SQLite. A [pair] follows this order.
 func (l *lab) sites() []site { return []site{l.graph, l.file} }
 
 func (l *lab) wipe(ctx context.Context) { l.onBoth(func(s site) { s.wipe(ctx) }) }
@@ -66,8 +65,7 @@ func (l *lab) wipe(ctx context.Context) { l.onBoth(func(s site) { s.wipe(ctx) })
 // onBoth is for seeding and waiting, never for work that is timed.
 func (l *lab) onBoth(do func(site)) { fromBoth(l, func(s site) bool { do(s); return true }) }
 
-func fromBoth[T any](l *lab, do func(site) T) []T {
-	results := make([]T, len(l.sites()))
+func fromBoth[T any](l *lab, do func(site) T) (results pair[T]) {
 	var running sync.WaitGroup
 	for i, s := range l.sites() {
 		running.Go(func() { results[i] = do(s) })
@@ -75,8 +73,6 @@ func fromBoth[T any](l *lab, do func(site) T) []T {
 	running.Wait()
 	return results
 }
-
-var agentNames = load.AgentNames
 
 // seedAgents registers n healthy agents under one instance, and returns its Writer.
 func seedAgents(ctx context.Context, s site, n int) *heartbeat.Writer {

@@ -38,6 +38,21 @@ func interleave(warmUps, rounds int, sides ...side) []time.Duration {
 	return medians
 }
 
+// pair has a figure on Neo4j, and the same on SQLite.
+type pair[T any] [2]T
+
+// inTurn measures each store, one after the other.
+func inTurn[T any](l *lab, measure func(site) T) pair[T] {
+	return pair[T]{measure(l.graph), measure(l.file)}
+}
+
+// alternate is interleave for a store at a time: a side that followed the other store's
+// would find the server's threads asleep. The peers take turns with the side on Neo4j.
+func alternate(warmUps, rounds int, sides pair[side], peers ...side) (took pair[time.Duration], ofPeers []time.Duration) {
+	onGraph := interleave(warmUps, rounds, append([]side{sides[0]}, peers...)...)
+	return pair[time.Duration]{onGraph[0], interleave(min(warmUps, 2), min(rounds, 101), sides[1])[0]}, onGraph[1:]
+}
+
 // afterGC keeps a side from paying for the garbage of the one before it.
 func afterGC(s side) side {
 	return func() time.Duration {
@@ -60,24 +75,17 @@ func mean(samples []time.Duration) (total time.Duration) {
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 // row is one line of the table.
-type row struct{ work, neo4j, sqlite, beside, target, verdict string }
+type row struct{ work, neo4j, sqlite, beside string }
+
+func rowOf[T any](work string, figures pair[T], format func(T) string, beside string) row {
+	return row{work, format(figures[0]), format(figures[1]), beside}
+}
 
 func (r row) cells() []string {
-	return []string{r.work, r.neo4j, r.sqlite, r.beside, r.target, r.verdict}
+	return []string{r.work, r.neo4j, r.sqlite, r.beside}
 }
 
 func (r row) String() string { return strings.Join(r.cells(), " | ") }
-
-func verdict(met bool, format string, args ...any) string {
-	word := "met"
-	if !met {
-		word = "MISSED"
-	}
-	if format == "" {
-		return word
-	}
-	return word + ": " + fmt.Sprintf(format, args...)
-}
 
 func show(d time.Duration) string {
 	switch ms := d.Seconds() * 1000; {
@@ -105,7 +113,7 @@ func count(n int) string {
 // printTable writes Markdown that lines up in a terminal too.
 func printTable(to io.Writer, rows []row) {
 	columns := tabwriter.NewWriter(to, 0, 0, 1, ' ', 0)
-	header := []row{{"Work", "On Neo4j", "On SQLite", "Beside", "Target", "Verdict"}, {"---", "---", "---", "---", "---", "---"}}
+	header := []row{{"Work", "On Neo4j", "On SQLite", "Beside"}, {"---", "---", "---", "---"}}
 	for _, r := range append(header, rows...) {
 		must(fmt.Fprintf(columns, "| %s\t|\n", strings.Join(r.cells(), "\t| ")))
 	}

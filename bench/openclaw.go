@@ -18,10 +18,10 @@ import (
 
 // gateways times a turn of two model calls and a tool. The model answers at once, so the plugin's share is at its largest.
 func (l *lab) gateways(ctx context.Context) []row {
-	const work, target = "A warm OpenClaw turn, with the plugin", "at most 5% longer"
+	const work = "A warm OpenClaw turn, with the plugin"
 	installed := os.Getenv("LUBDUB_TEST_RUNTIMES")
 	if installed == "" {
-		return []row{{work: work, target: target, verdict: `NOT RUN: first eval "$(scripts/install-runtimes.sh)"`}}
+		return []row{{work: work, neo4j: `NOT RUN: first eval "$(scripts/install-runtimes.sh)"`}}
 	}
 	model := httptest.NewServer(&fakemodel.Server{})
 	defer model.Close()
@@ -51,8 +51,7 @@ func (l *lab) gateways(ctx context.Context) []row {
 	if report.Agents[0].FunctionalAgeSeconds == nil {
 		check(errors.New("the plugin has reported nothing"))
 	}
-	longer := 100 * (ratio(medians[0], medians[1]) - 1)
-	return []row{{work, show(medians[0]), "", "without it " + show(medians[1]), target, verdict(longer <= 5, "%+.1f%%", longer)}}
+	return []row{{work, show(medians[0]), "", "without it " + show(medians[1])}}
 }
 
 // gatewayTurn rests after each turn, so that what a gateway does afterwards is not charged to the other.

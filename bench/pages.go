@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 
 // pages times the data of each page of the dashboard, over HTTP, on a short history and on one ten times as long.
 func (l *lab) pages(ctx context.Context) (rows []row) {
-	const short, long, limit = 10_000, 100_000, 200 * time.Millisecond
 	pages := [][]string{
 		{"the fleet", "overview?limit=20"},
 		{"an agent", "agents/agent-1"},
@@ -26,7 +24,7 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 		{"statistics", "stats"},
 	}
 	var took [2][2][]time.Duration // by site, size and page
-	for size, n := range []int{short, long} {
+	for size, n := range []int{few, many} {
 		l.onBoth(func(s site) { seedPast(ctx, s, n) })
 		for i, s := range l.sites() {
 			log.Printf("timing the pages of %s, with %s tasks", s.db(), count(n))
@@ -35,16 +33,8 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 		}
 	}
 	for i, page := range pages {
-		met, cells := true, [2]string{}
-		for s := range took {
-			before, after := took[s][0][i], took[s][1][i]
-			met = met && after < limit && ratio(after, before) <= 2
-			cells[s] = fmt.Sprintf("%s, %.1f times", show(after), ratio(after, before))
-		}
-		rows = append(rows, row{
-			fmt.Sprintf("The page of %s, with %s tasks and events", page[0], count(long)), cells[0], cells[1],
-			"the same with " + count(short), "under 200 ms, and at most 2 times", verdict(met, ""),
-		})
+		costs := [2]pair[time.Duration]{{took[0][0][i], took[1][0][i]}, {took[0][1][i], took[1][1][i]}}
+		rows = append(rows, grown("The page of "+page[0]+", by tasks and events", costs, show))
 	}
 	return rows
 }
@@ -53,7 +43,7 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 func (l *lab) timePages(ctx context.Context, s site, pages [][]string) []time.Duration {
 	monitor, get := l.serveAPI(ctx, s)
 	defer monitor.kill()
-	eventually(func() error { return get("stats") }) // the first answer waits for the tallies, which a monitor would have kept
+	eventually(func() error { return get("stats") }) // the first answer sums up what a monitor would have
 	var sides []side
 	for i, page := range pages {
 		ask := timed(func() {

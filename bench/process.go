@@ -13,17 +13,12 @@ import (
 
 // program prepares one of the programs in the scratch folder, for a site.
 func (l *lab) program(s site, name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(l.path(s, name), args...)
+	cmd := exec.Command(l.path(name), args...)
 	cmd.Env = append(s.env(), "LUBDUB_LOCK_DIR="+filepath.Join(l.folder, "locks"))
 	return cmd
 }
 
-func (l *lab) path(s site, name string) string {
-	if _, old := s.(released); old {
-		return filepath.Join(l.folder, "release", name)
-	}
-	return filepath.Join(l.folder, name)
-}
+func (l *lab) path(name string) string { return filepath.Join(l.folder, name) }
 
 // python prepares the baseline.
 func (l *lab) python(verb string) *exec.Cmd {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,7 +22,7 @@ type host struct {
 
 // startHost gives each agent a host of its own, as far as a successor can tell.
 func (l *lab) startHost(s site, agent string) host {
-	cmd := l.program(s, "heartbeat-writer", "--agents", agent, "--", l.path(s, "subject"), agent)
+	cmd := l.program(s, "heartbeat-writer", "--agents", agent, "--", l.path("worker"), agent)
 	cmd.Env = append(cmd.Env, "LUBDUB_LOCK_DIR="+filepath.Join(l.folder, "locks", agent))
 	sidecar := start(cmd)
 	return host{sidecar, must(os.FindProcess(must(strconv.Atoi(sidecar.line()))))}
@@ -97,7 +96,7 @@ func (l *lab) loseHost(ctx context.Context, s site) time.Duration {
 }
 
 // trials runs on both stores at once, since a trial is nearly all waiting.
-func (l *lab) trials(n int, trial func(site) time.Duration) [][]time.Duration {
+func (l *lab) trials(n int, trial func(site) time.Duration) pair[[]time.Duration] {
 	return fromBoth(l, func(s site) (samples []time.Duration) {
 		for range n {
 			samples = append(samples, trial(s))
@@ -114,7 +113,7 @@ func spread(samples []time.Duration) string {
 }
 
 // kills makes the benchmark of a task that is for an agent, or with "" in the pool.
-func kills(taskFor, label string, onGraph, onFile time.Duration) func(*lab, context.Context) []row {
+func kills(taskFor, label string) func(*lab, context.Context) []row {
 	return func(l *lab, ctx context.Context) []row {
 		l.warmIdle(ctx)
 		took := inTurn(l, func(s site) (samples []time.Duration) {
@@ -123,34 +122,24 @@ func kills(taskFor, label string, onGraph, onFile time.Duration) func(*lab, cont
 			}
 			return samples[3:] // the first have the server plan each statement
 		})
-		met := median(took[0]) <= onGraph && median(took[1]) <= onFile
-		return []row{beside("`kill -9` to resumed work, six agents, "+label, each(took, spread),
-			fmt.Sprintf("median %s; %s", show(onGraph), show(onFile)), verdict(met, ""))}
+		return []row{rowOf("`kill -9` to resumed work, six agents, "+label, took, spread, "")}
 	}
 }
 
 func (l *lab) restarts(ctx context.Context) []row {
-	took := l.trials(9, func(s site) time.Duration { return l.restartHost(ctx, s) })
+	restarted := l.trials(9, func(s site) time.Duration { return l.restartHost(ctx, s) })
+	lost := l.trials(3, func(s site) time.Duration {
+		s.wipe(ctx)
+		must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))
+		return l.loseHost(ctx, s)
+	})
 	return []row{
-		{
-			"`kill -9` of sidecar and worker, started again, to resumed work", spread(took[0]), spread(took[1]),
-			"", "median 1 s", verdict(max(median(took[0]), median(took[1])) <= time.Second, ""),
-		},
-		lossRow("Lost host to resumed work, 2 s threshold", 2*time.Second, l.trials(3, func(s site) time.Duration {
-			s.wipe(ctx)
-			must(failover.NewOperator(s.db()).Apply(ctx, []byte("policy: {beat_interval: 500ms, infra_threshold: 2s}")))
-			return l.loseHost(ctx, s)
-		})),
+		rowOf("`kill -9` of sidecar and worker, started again, to resumed work", restarted, spread, ""),
+		rowOf("Lost host to resumed work, 2 s threshold", lost, spread, ""),
 	}
 }
 
 func (l *lab) lostHost(ctx context.Context) []row {
 	took := l.trials(1, func(s site) time.Duration { return l.loseHost(ctx, s) })
-	return []row{lossRow("Lost host to resumed work, defaults", policy.Default().InfraThreshold, took)}
-}
-
-func lossRow(work string, threshold time.Duration, took [][]time.Duration) row {
-	target := threshold + 2*time.Second
-	met := slices.Max(slices.Concat(took...)) <= target
-	return row{work, spread(took[0]), spread(took[1]), "", fmt.Sprintf("at most %g s", target.Seconds()), verdict(met, "")}
+	return []row{rowOf("Lost host to resumed work, defaults", took, spread, "")}
 }

@@ -1,17 +1,16 @@
 #!/usr/bin/env bash
 # Measures lubdub beside its peers, on a throwaway Neo4j and Redis of its own, and prints a table.
 #
-#   bench/run.sh              every row, in about 45 minutes
+#   bench/run.sh              every row, which takes over half an hour
 #   bench/run.sh beat claim   only these
 #   bench/run.sh -h           the names of the rows
 #
-# It needs Linux, git, redis-server, what scripts/neo4j.sh needs, and a python3 that can import neo4j.
+# It needs Linux, redis-server, what scripts/neo4j.sh needs, and a python3 that can import neo4j.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 die() { printf 'run.sh: %s\n%s\n' "$1" "$2" >&2 && exit 1; }
 
-release=f5d8096bf375e833ead1b2d7507872fefab5181c # whose programs are measured beside these
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/lubdub-bench.XXXXXX")
 export LUBDUB_TEST_NEO4J_HOME=$scratch/neo4j LUBDUB_TEST_NEO4J_HEAP=2g
 group=
@@ -34,12 +33,7 @@ command -v redis-server >/dev/null || die "redis-server is missing" "On Debian: 
 python3 -c 'import neo4j' 2>/dev/null ||
 	die "python3 cannot import neo4j" "Run: eval \"\$(scripts/install-tools.sh)\""
 go build -trimpath -ldflags='-s -w' -o "$scratch/" ./cmd/...
-go -C bench build -trimpath -ldflags='-s -w' -o "$scratch/" ./subject
-git cat-file -e "$release" 2>/dev/null || die "this checkout lacks the release's commit" "Run: git fetch --unshallow"
-mkdir "$scratch/source"
-git archive "$release" cmd internal pkg go.mod go.sum | tar -x -C "$scratch/source"
-mkdir "$scratch/source/bench" && cp -R bench/subject "$scratch/source/bench/"
-go -C "$scratch/source" build -trimpath -buildvcs=false -ldflags='-s -w' -o "$scratch/release/" ./cmd/... ./bench/subject
+go -C bench build -trimpath -ldflags='-s -w' -o "$scratch/" ./worker
 # Have the programs read from disk, as installed ones are. What the linker leaves in the page cache is mapped in larger pieces.
 find "$scratch" -type f -perm -u+x -exec dd of={} oflag=nocache conv=notrunc,fdatasync count=0 status=none ';'
 cp bench/baseline/plain.py "$scratch/"
