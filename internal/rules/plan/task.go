@@ -153,14 +153,17 @@ func (p *planner) ownerGone(c claim) *release {
 }
 
 // ownerSilent finds a claim whose sidecar has gone quiet. Work that is recent,
-// or that came after the sidecar went stale, shows that only the sidecar has died.
+// or that came after the sidecar went stale, shows that only the sidecar has died. Nothing
+// would tell if the process died too, so no allowance keeps such a claim beyond stuck_dead.
 func (p *planner) ownerSilent(c claim) *release {
 	owner, limit, active := c.owner, c.owner.Settings.InfraThreshold, c.owner.LastActive(p.clock, c.Task)
 	if !p.clock.Convicts(active, limit) {
 		return nil
 	}
 	// In a grace the sidecar is not stale yet: it may only be waiting out its breaker.
-	outlived := func(beat time.Time) bool { return active.After(p.clock.Deadline(beat, limit)) }
+	outlived := func(beat time.Time) bool {
+		return active.After(p.clock.Deadline(beat, limit)) && !p.clock.Convicts(active, p.Policy.StuckDead)
+	}
 	named, sidecarSilent := c.Instance != "", owner.Infra.State == health.Dead && !owner.Infra.Unproven && !owner.Infra.Exited
 	switch {
 	case named && c.instance == nil:

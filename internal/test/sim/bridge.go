@@ -31,10 +31,12 @@ func OnFakeTime(t testing.TB, store driver.Store) driver.Store {
 	return b
 }
 
-func across[In, Out any](b *bridge, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
+func across[In, Out any](ctx context.Context, b *bridge, method func(context.Context, In) (Out, error), in In) (Out, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now := time.Now()
+	now, _ := driver.TimeFrom(ctx)
+	var out Out
+	var err error
 	b.calls <- func() {
 		ctx, cancel := context.WithTimeout(driver.WithTime(context.Background(), now), time.Minute)
 		defer cancel()
@@ -44,20 +46,20 @@ func across[In, Out any](b *bridge, method func(context.Context, In) (Out, error
 	return out, err
 }
 
-func (b *bridge) Beat(_ context.Context, beat driver.Beat) (driver.Beaten, error) {
-	return across(b, b.Store.Beat, beat)
+func (b *bridge) Beat(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
+	return across(ctx, b, b.Store.Beat, beat)
 }
 
-func (b *bridge) Take(_ context.Context, take driver.Take) (driver.Taken, error) {
-	return across(b, b.Store.Take, take)
+func (b *bridge) Take(ctx context.Context, take driver.Take) (driver.Taken, error) {
+	return across(ctx, b, b.Store.Take, take)
 }
 
-func (b *bridge) Commit(_ context.Context, commit driver.Commit) (time.Time, error) {
-	return across(b, b.Store.Commit, commit)
+func (b *bridge) Commit(ctx context.Context, commit driver.Commit) (time.Time, error) {
+	return across(ctx, b, b.Store.Commit, commit)
 }
 
-func (b *bridge) Load(_ context.Context, selects ...driver.Select) (driver.Snapshot, error) {
-	return across(b, func(ctx context.Context, selects []driver.Select) (driver.Snapshot, error) {
+func (b *bridge) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
+	return across(ctx, b, func(ctx context.Context, selects []driver.Select) (driver.Snapshot, error) {
 		return b.Store.Load(ctx, selects...)
 	}, selects)
 }

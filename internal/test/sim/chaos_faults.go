@@ -117,18 +117,13 @@ func (c *chaos) sleepHost() {
 	}
 }
 
+// suspend moves the date on, and no timer.
 func (w *world) suspend(d time.Duration) {
 	w.locked(func() {
 		w.inject("sleeping host", d.Round(time.Second).String())
-		w.beginAbsence()
-		w.awake = make(chan struct{})
-	})
-	time.Sleep(d)
-	w.locked(func() {
-		w.note("the host wakes")
-		w.endAbsence()
-		close(w.awake)
-		w.awake = nil
+		from := w.now()
+		w.slept.Add(int64(d))
+		w.outages, w.absences = append(w.outages, from), append(w.absences, absence{from, w.now()})
 	})
 }
 

@@ -36,9 +36,13 @@ type turn struct {
 
 	process        *process
 	startedAt      time.Time
+	startedByTimer time.Time
 	stop           context.CancelFunc
 	aborted, ended bool
 }
+
+// age leaves out the time in which the host slept.
+func (t *turn) age() time.Duration { return time.Since(t.startedByTimer) }
 
 // beforeReport keeps a report apart from the keeper's ticks and from other reports, so that their order is the seed's.
 func (w *world) beforeReport(p *process, who string) {
@@ -70,7 +74,7 @@ func (w *world) beginTurn(p *process, t *turn) {
 	defer w.mu.Unlock()
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(p.living)
-	t.process, t.startedAt, w.turns[t.id] = p, time.Now(), t
+	t.process, t.startedAt, t.startedByTimer, w.turns[t.id] = p, w.now(), time.Now(), t
 	w.note("%s begins the turn %s of %s, which %s", p.id, t.id, t.agent, t.does)
 	w.running.Go(func() {
 		report := func(r activity.Report) {
@@ -102,7 +106,7 @@ func (t *turn) play(ctx context.Context, report func(activity.Report)) {
 	case hangsInModel:
 		event = activity.EventModel
 	}
-	for n := 0; time.Since(t.startedAt) < t.lasts; n++ {
+	for n := 0; t.age() < t.lasts; n++ {
 		call, digest := fmt.Sprint(n), "same"
 		if !same {
 			digest = call

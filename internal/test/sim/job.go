@@ -125,11 +125,11 @@ func (w *world) handler(p *process) heartbeat.Handler {
 // declare has the job declare its silence, and wait for the task that it needs.
 func (w *world) declare(ctx context.Context, j job, c *heartbeat.Claim) {
 	if j.expect > 0 {
-		asked := time.Now()
+		asked := w.now()
 		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = forever() })
 		err := c.Progress(ctx, heartbeat.Progress{Expect: j.expect})
 		w.allow(c.ID, c.Token, func(a *allowance) {
-			if a.atMost = time.Now().Add(latestWrite + j.expect); err == nil {
+			if a.atMost = w.now().Add(latestWrite + j.expect); err == nil {
 				a.atLeast = asked.Add(j.expect)
 			}
 		})

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -64,26 +63,20 @@ func (l *link) Close() error   { return nil }
 
 // pause waits for d and then for as long as the program is frozen, which no deadline cuts short.
 func (l *link) pause(d time.Duration) {
-	for {
+	for time.Sleep(d); l.whileFrozen(); {
 		time.Sleep(d)
-		l.mu.Lock()
-		thawed := cmp.Or(l.thawed, l.awake)
-		l.mu.Unlock()
-		if thawed == nil {
-			return
-		}
-		<-thawed
 	}
 }
 
-// whileFrozen waits for as long as the program is frozen.
-func (l *link) whileFrozen() {
+// whileFrozen waits for as long as the program is frozen, and reports whether it was.
+func (l *link) whileFrozen() bool {
 	l.mu.Lock()
 	thawed := l.thawed
 	l.mu.Unlock()
 	if thawed != nil {
 		<-thawed
 	}
+	return thawed != nil
 }
 
 // latestWrite is how long after its caller gave up a write can land.
@@ -114,7 +107,7 @@ func (l *link) call(ctx context.Context, kind int, land func(context.Context) er
 	}
 	arrive := func() error {
 		l.Calls++
-		return land(context.Background())
+		return land(driver.WithTime(context.Background(), l.now()))
 	}
 
 	l.mu.Lock()

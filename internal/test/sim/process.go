@@ -48,18 +48,19 @@ type process struct {
 	exit       *heartbeat.Exit
 
 	// What really happened to it, for the referee.
-	startedAt time.Time
-	unwell    bool
-	stopping  bool
-	wellFrom  time.Time // the end of its latest fault
-	beatAt    time.Time // its latest stored beat
+	startedAt   time.Time
+	unwell      bool
+	stopping    bool
+	wellFrom    time.Time // the end of its latest fault
+	beatAt      time.Time // its latest stored beat
+	beatByTimer time.Time // the same, by its own clock
 }
 
 func (w *world) start(prog program) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p := &process{program: prog, id: fmt.Sprintf("%s.%d", prog.name, len(w.everyone)+1), gone: make(chan struct{})}
-	p.startedAt, p.wellFrom = time.Now(), time.Now()
+	p.startedAt, p.wellFrom = w.now(), w.now()
 	before := w.processes[p.name]
 	p.main, p.side = w.newLink(p.id, p), w.newLink(p.id+"'s sidecar", p)
 	w.processes[p.name], w.everyone = p, append(w.everyone, p)
@@ -213,7 +214,7 @@ func (w *world) heal(p *process) {
 		l.cut, l.lossy, l.tardy, l.deaf = false, false, false, false
 	}
 	if !p.main.ended && !p.side.ended && !p.stopping {
-		p.unwell, p.wellFrom = false, time.Now()
+		p.unwell, p.wellFrom = false, w.now()
 	}
 	p.crashAfter = 0
 	w.note("%s is healed", p.id)

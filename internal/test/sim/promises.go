@@ -42,6 +42,15 @@ func (w *world) sawRelease(id string, e *entry) {
 	}
 }
 
+// sawOwnExit takes a worker's word that it has ended. One that gives up needs a handler that has not heeded its context.
+func (w *world) sawOwnExit(p *process, exit driver.Props) {
+	deaf := slices.ContainsFunc(w.runs, func(r *run) bool { return r.process == p && (r.hung || w.jobs[r.task].stubborn) })
+	if exit["exit_planned"] != true && !deaf && !p.unwell && p.wellFrom.Equal(p.startedAt) {
+		w.broke(4, "%s gave up, though nothing has ever been wrong with it", p.id)
+	}
+	p.unwell, p.stopping = true, true
+}
+
 // sawDeath holds a verdict of death to promise 4. facts say which heartbeat it rests on.
 func (w *world) sawDeath(agent string, facts driver.Props) {
 	_, functional := facts[driver.LastHeartbeat]
@@ -89,7 +98,7 @@ func (w *world) sawPass(at time.Time) {
 		}
 		// A pass may lose to another write, such as an operator's, and so may those that run beside it. The next may not.
 		if a.missedAt.IsZero() {
-			a.missedAt = time.Now()
+			a.missedAt = w.now()
 		} else if at.After(a.missedAt) {
 			w.broke(5, "%s last beat %s ago, and has not been declared dead", name, at.Sub(a.beatAt))
 		}
@@ -108,8 +117,12 @@ func (w *world) toldClaimed(c *heartbeat.Claim) {
 	switch e := w.ledger[c.ID]; {
 	case e == nil || e.token < c.Token:
 		w.broke(7, "a handler got %s with token %d, which the store never gave", c.ID, c.Token)
+	case c.Token == e.handled:
+		w.broke(1, "a second handler got %s with token %d", c.ID, c.Token)
 	case c.Token > e.saved.token && parseMark(c.Checkpoint).strides < e.saved.strides:
 		w.broke(2, "%s resumed from %q, after %q was acknowledged", c.ID, c.Checkpoint, e.saved)
+	default:
+		e.handled = c.Token
 	}
 }
 
@@ -156,7 +169,7 @@ func (w *world) toldHealth(report failover.Report, err error) {
 		}
 	}
 	for _, p := range w.everyone {
-		if p.writer != nil && p.writer.Status().LastBeat.After(p.beatAt) {
+		if p.writer != nil && p.writer.Status().LastBeat.After(p.beatByTimer) {
 			w.broke(7, "the sidecar of %s reports a beat that was not stored", p.id)
 		}
 	}

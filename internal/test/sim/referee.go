@@ -30,14 +30,14 @@ type referee struct {
 // absence is an outage of the store, or a sleep of the host.
 type absence struct{ from, until time.Time }
 
-func (r *referee) beginAbsence() {
-	r.outages, r.absences = append(r.outages, time.Now()), append(r.absences, absence{time.Now(), forever()})
+func (w *world) beginAbsence() {
+	w.outages, w.absences = append(w.outages, w.now()), append(w.absences, absence{w.now(), forever()})
 }
 
-func (r *referee) endAbsence() {
-	for i := range r.absences {
-		if r.absences[i].until.After(time.Now()) {
-			r.absences[i].until = time.Now()
+func (w *world) endAbsence() {
+	for i := range w.absences {
+		if w.absences[i].until.After(w.now()) {
+			w.absences[i].until = w.now()
 		}
 	}
 }
@@ -47,6 +47,8 @@ type entry struct {
 	status     string
 	queue      string
 	token      int64
+	claimID    string
+	handled    int64 // the latest token that a handler got
 	owner      *process
 	claimedAt  time.Time
 	activeAt   time.Time
@@ -83,7 +85,7 @@ func (r *referee) agent(name string) *standing {
 }
 
 func (w *world) sawBeat(by *process, beat driver.Beat) {
-	by.beatAt = time.Now()
+	by.beatAt, by.beatByTimer = w.now(), time.Now()
 	for _, name := range beat.Agents {
 		a := w.agent(name)
 		a.beatAt, a.missedAt = by.beatAt, time.Time{}
@@ -92,9 +94,14 @@ func (w *world) sawBeat(by *process, beat driver.Beat) {
 
 func (w *world) sawClaim(by *process, id string, props driver.Props) {
 	e, token, agent := w.ledger[id], props[driver.Token].(int64), by.agents[0]
-	w.agent(agent).activeAt = time.Now()
-	if e.owner == by && e.token == token {
-		return // a repeat, after a lost reply
+	w.agent(agent).activeAt = w.now()
+	if props[driver.ClaimID] == e.claimID {
+		// A repeat, after a lost reply, or a first try that lands late. It has to leave the task as it is.
+		if props[driver.Status] != e.status || token != e.token {
+			w.broke(1, "a repeated claim found %s %s with token %d, and left it %s with %d",
+				id, e.status, e.token, props[driver.Status], token)
+		}
+		return
 	}
 	w.note("%s claims %s with token %d", by.id, id, token)
 	if e.status != driver.Pending || token <= e.token {
@@ -104,8 +111,8 @@ func (w *world) sawClaim(by *process, id string, props driver.Props) {
 	if e.queue != agent && e.queue != limits.Pool && (holders == nil || holders[len(holders)-1] != agent) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
-	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, time.Now()
-	e.claimedAt, e.allowed = e.activeAt, allowance{}
+	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, w.now()
+	e.claimID, e.claimedAt, e.allowed = props[driver.ClaimID].(string), e.activeAt, allowance{}
 }
 
 func (w *world) sawCommit(by *process, commit driver.Commit) {
@@ -119,6 +126,8 @@ func (w *world) sawCommit(by *process, commit driver.Commit) {
 			w.sawTask(by, c)
 		case c.Kind == driver.Agent:
 			w.sawAgent(c)
+		case c.Kind == driver.Instance && c.Set["exited_at"] != nil && by != nil && by.kind == embedded:
+			w.sawOwnExit(by, c.Set)
 		case c.Kind == driver.Role:
 			w.sawRole(c)
 		case c.Kind == driver.Event && !c.Delete:
@@ -142,7 +151,7 @@ func (w *world) sawTask(by *process, c driver.Change) {
 		e.checkpoint = next
 	}
 	if len(c.Stamp) > 0 {
-		e.activeAt = time.Now()
+		e.activeAt = w.now()
 	}
 	if queue, ok := c.Set[driver.QueueName].(string); ok {
 		e.queue = queue
@@ -175,7 +184,7 @@ func (w *world) sawAgent(c driver.Change) {
 		delete(w.agents, c.Key)
 	}
 	if len(c.Stamp) > 0 {
-		a.activeAt = time.Now()
+		a.activeAt = w.now()
 	}
 	if mode, ok := c.Set["lubdub_mode"].(string); ok {
 		a.mode, a.missedAt = fleet.Mode(mode), time.Time{}
@@ -219,6 +228,6 @@ func (w *world) sawEvent(e driver.Props) {
 	case e["change"] == string(fleet.Opened):
 		w.holdFrom = at
 	case e["change"] == string(fleet.Resolved):
-		w.holdFrom, w.holdEnded = time.Time{}, time.Now()
+		w.holdFrom, w.holdEnded = time.Time{}, w.now()
 	}
 }

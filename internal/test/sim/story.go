@@ -129,7 +129,7 @@ func (s *Story) Play(t *testing.T, store driver.Store, pace time.Duration) Resul
 	return simulate(t, setting{store: store, fleetFile: s.fleetFile(), pace: pace, latency: time.Millisecond}, func(w *world) {
 		w.start(program{name: "monitor", kind: monitor})
 		for _, step := range s.steps {
-			time.Sleep(time.Until(w.began.Add(step.at)))
+			time.Sleep(w.began.Add(step.at).Sub(w.now()))
 			w.perform(step.line, step.words)
 		}
 	})

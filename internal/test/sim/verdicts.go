@@ -14,7 +14,7 @@ import (
 type allowance struct{ atLeast, atMost time.Time }
 
 // forever is later than any simulation's end.
-func forever() time.Time { return time.Now().Add(1000 * time.Hour) }
+func forever() time.Time { return time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC) }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
@@ -34,7 +34,7 @@ func (w *world) silentFrom(e *entry, declaredEnd time.Time) time.Time {
 
 // withinItsClocks reports a claim that no clock may end yet, by what its job has really done and declared.
 func (w *world) withinItsClocks(id string, e *entry) bool {
-	j, now := w.jobs[id], time.Now()
+	j, now := w.jobs[id], w.now()
 	timely := j.Timeout == 0 || now.Sub(e.claimedAt) <= j.Timeout
 	return timely && (!j.loops || j.Timeout > 0) && now.Sub(w.silentFrom(e, e.allowed.atLeast)) <= w.policy.StuckDead
 }
@@ -54,7 +54,7 @@ func (w *world) examine() {
 }
 
 func (w *world) examineClaims(a failover.AgentReport) {
-	settings, now := w.policy.Agent(a.Name), time.Now()
+	settings, now := w.policy.Agent(a.Name), w.now()
 	// A process counts until its instance can no longer be taken for alive.
 	processes := slices.DeleteFunc(slices.Clone(w.everyone), func(p *process) bool {
 		return !slices.Contains(p.agents, a.Name) ||

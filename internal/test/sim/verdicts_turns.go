@@ -42,7 +42,7 @@ func (w *world) sawAbort(t *turn, reason string) {
 	}
 	t.aborted = true
 	w.note("the turn %s is aborted: %s", t.id, reason)
-	if _, due := w.bounds(t); t.undisturbed() && time.Since(t.startedAt) < due {
+	if _, due := w.bounds(t); t.undisturbed() && t.age() < due {
 		w.broke(9, "the turn %s, which %s, was aborted before its time: %s", t.id, t.does, reason)
 	}
 	if !t.stubborn {
@@ -57,7 +57,7 @@ func (w *world) examineTurns(a failover.AgentReport) {
 		if t.agent != a.Name || t.ended || t.aborted || !t.undisturbed() {
 			continue
 		}
-		age := time.Since(t.startedAt)
+		age := t.age()
 		shownAfter, abortedAfter := w.bounds(t)
 		doomed := t.does == loops || t.does == hangsInTool || t.does == hangsInModel
 		// A sidecar that has never read the policy aborts nothing.
@@ -87,7 +87,7 @@ func (w *world) sawRestart(p *process, reason string) {
 	w.inject("restart", p.id+" "+reason)
 	for _, id := range slices.Sorted(maps.Keys(w.ledger)) {
 		e := w.ledger[id]
-		if e.owner == p && time.Since(w.silentFrom(e, e.allowed.atLeast)) <= w.policy.FunctionalThreshold {
+		if e.owner == p && w.now().Sub(w.silentFrom(e, e.allowed.atLeast)) <= w.policy.FunctionalThreshold {
 			w.broke(10, "%s was restarted while it advanced %s", p.id, id)
 		}
 	}

@@ -28,7 +28,7 @@ func (l *link) noteRevision(snapshot driver.Snapshot) {
 
 // nothingNew is the answer to a look whose wake-up is lost.
 func (l *link) nothingNew(selects []driver.Select) driver.Snapshot {
-	snapshot := driver.Snapshot{Now: time.Now(), Records: make([][]driver.Record, len(selects))}
+	snapshot := driver.Snapshot{Now: l.now(), Records: make([][]driver.Record, len(selects))}
 	props := driver.Props{driver.Revision: l.revision, "scanned_at": snapshot.Now}
 	snapshot.Records[0] = []driver.Record{{Key: driver.DispatchKey, Props: props}}
 	return snapshot

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,14 +58,14 @@ type world struct {
 	dice    *dice
 	began   time.Time
 	running sync.WaitGroup
-	db      *fleet.DB // reaches the store at once, whatever is broken
+	slept   atomic.Int64 // how long the host has been suspended in all
+	db      *fleet.DB    // reaches the store at once, whatever is broken
 
 	// mu guards the rest, and the state of every link and process. Nobody waits on fake time while holding it.
 	mu sync.Mutex
 	Result
 	referee
 	reach        reach
-	awake        chan struct{} // open while the host sleeps
 	links        []*link
 	processes    map[string]*process // the latest of each name
 	everyone     []*process
@@ -113,6 +114,10 @@ func simulate(t *testing.T, s setting, script func(*world)) (result Result) {
 	return result
 }
 
+// now is the date, by which the store and the referee go. It runs on while the host sleeps.
+// time.Now is what the processes' timers go by, which stand still then.
+func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.slept.Load())) }
+
 func (w *world) locked(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -121,7 +126,7 @@ func (w *world) locked(change func()) {
 
 // note adds to the trace. The caller holds the lock, as for fail and inject.
 func (w *world) note(format string, args ...any) {
-	w.Trace = append(w.Trace, fmt.Sprintf("%10.3fs  ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+	w.Trace = append(w.Trace, fmt.Sprintf("%10.3fs  ", w.now().Sub(w.began).Seconds())+fmt.Sprintf(format, args...))
 }
 
 func (w *world) fail(format string, args ...any) {
