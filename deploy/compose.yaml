@@ -1,6 +1,7 @@
 # Neo4j, a monitor and one sample agent. From the top of a clone:
 #
 #   export NEO4J_PASSWORD=$(openssl rand -hex 16) LUBDUB_TOKEN=$(openssl rand -hex 32)
+#   export LUBDUB_WEBHOOK=https://ntfy.sh/my-topic    # if you want alerts
 #   docker compose -f deploy/compose.yaml up --build --wait
 #   docker compose -f deploy/compose.yaml exec monitor lubdub task add "Count these words" --to writer
 #
@@ -44,6 +45,10 @@ services:
       <<: *store
       LUBDUB_TOKEN: ${LUBDUB_TOKEN:?make one with openssl rand -hex 32}
       LUBDUB_READ_TOKEN: ${LUBDUB_READ_TOKEN:-}
+      LUBDUB_WEBHOOK: ${LUBDUB_WEBHOOK:-}
+      LUBDUB_PING: ${LUBDUB_PING:-}
+    volumes:
+      - locks:/var/lib/lubdub
     ports:
       - 127.0.0.1:8000:8000
 

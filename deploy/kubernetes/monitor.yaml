@@ -1,7 +1,8 @@
 # The monitor, with its dashboard and API. No image is published: build deploy/Dockerfile,
 # push it to your registry, and replace the name below. With each secret in a file:
 #
-#   kubectl create secret generic lubdub --from-file=neo4j-password --from-file=token --from-file=read-token
+#   kubectl create secret generic lubdub --from-file=neo4j-password --from-file=token --from-file=read-token \
+#     --from-file=webhook
 #   kubectl apply -f deploy/kubernetes
 apiVersion: apps/v1
 kind: Deployment
@@ -35,6 +36,9 @@ spec:
             - name: LUBDUB_READ_TOKEN
               valueFrom:
                 secretKeyRef: {name: lubdub, key: read-token}
+            - name: LUBDUB_WEBHOOK
+              valueFrom:
+                secretKeyRef: {name: lubdub, key: webhook, optional: true}
           ports:
             - {name: http, containerPort: 8000}
           # Not the monitor's /healthz, which fails while the store is away. That is

@@ -107,5 +107,6 @@ const (
 	CodeClockSkew         Code = "CLOCK_SKEW"
 	CodeBlindGap          Code = "BLIND_GAP"
 	CodeCooldown          Code = "COOLDOWN"
+	CodeAlertsFailing     Code = "ALERTS_FAILING"
 	CodeOperator          Code = "OPERATOR"
 )

@@ -12,6 +12,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/monitor/webhook"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -43,7 +44,10 @@ func (a *app) restore() *cobra.Command {
 		func(ctx context.Context, archive driver.Archive, file string) error {
 			var released int
 			kept, err := archive.Restore(ctx, file, func(draft driver.Store) (err error) {
-				released, err = storeio.From(storeio.Wrap(draft)).Fence(ctx)
+				backup := storeio.From(storeio.Wrap(draft))
+				if err = webhook.CarryOver(ctx, storeio.From(a.db), backup); err == nil {
+					released, err = backup.Fence(ctx)
+				}
 				return err
 			})
 			if err != nil {

@@ -29,7 +29,7 @@ func (a *app) monitor() *cobra.Command {
 	var f monitorFlags
 	command := a.verb("monitor", "Release failed agents' tasks, move roles and raise problems",
 		examples("lubdub monitor --listen 127.0.0.1:8000",
-			"lubdub monitor --webhook https://hooks.slack.com/services/... --webhook-format slack",
+			"lubdub monitor --webhook https://hooks.slack.com/services/...",
 			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
 		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
 	command.PreRun = func(*cobra.Command, []string) { a.store.Direct = true }

@@ -63,7 +63,8 @@ func (e endpoint) call(ctx context.Context, method string, header http.Header, b
 	}
 	defer response.Body.Close()
 	said, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the answer
-	if response.StatusCode/100 == 2 {
+	// Healthchecks.io ignores a ping with status 200, and says why in brackets: "OK (not found)".
+	if ignored := method == http.MethodGet && bytes.HasPrefix(said, []byte("OK (")); response.StatusCode/100 == 2 && !ignored {
 		return nil
 	}
 	reply := refusal{status: response.StatusCode, retryAfter: retryAfter(response.Header, time.Now())}
@@ -143,14 +144,14 @@ func signingKey(text string) ([]byte, error) {
 	return key, nil
 }
 
-// headers returns those of the Standard Webhooks specification. Each try has a new timestamp and signature.
-func headers(key []byte, id string, now time.Time, body []byte) http.Header {
+// sign adds the headers of the Standard Webhooks specification. Each try has a new timestamp and signature.
+func sign(header http.Header, key []byte, id string, now time.Time, body []byte) {
 	timestamp := strconv.FormatInt(now.Unix(), 10)
-	header := http.Header{"Content-Type": {"application/json"}, "Webhook-Id": {id}, "Webhook-Timestamp": {timestamp}}
+	header.Set("Webhook-Id", id)
+	header.Set("Webhook-Timestamp", timestamp)
 	if key != nil {
 		mac := hmac.New(sha256.New, key)
 		fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
 		header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	}
-	return header
 }

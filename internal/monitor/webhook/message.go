@@ -52,19 +52,21 @@ func ranked(events []fleet.Event) []fleet.Event {
 	return slices.SortedStableFunc(slices.Values(events), func(a, b fleet.Event) int { return urgency(b) - urgency(a) })
 }
 
-func (m message) body(format Format, site dashboard) []byte {
-	ranked := ranked(m.Events)
-	lead := ranked[0]
-	p := payload{Type: "lubdub.resolved", Timestamp: m.At}
-	p.Data.Severity, p.Data.Summary, p.Data.Store, p.Data.Events = lead.Severity, summarize(ranked), m.Store, m.Events
-	p.Data.URL = site.link(lead)
+// alert is a message, ready for any format.
+type alert struct {
+	payload
+	ranked []fleet.Event
+}
+
+func (m message) alert(site dashboard) alert {
+	a := alert{payload{Type: "lubdub.resolved", Timestamp: m.At}, ranked(m.Events)}
+	lead := a.ranked[0]
+	a.Data.Severity, a.Data.Summary, a.Data.Store, a.Data.Events = lead.Severity, summarize(a.ranked), m.Store, m.Events
+	a.Data.URL = site.link(lead)
 	if lead.Change != fleet.Resolved {
-		p.Type, p.Data.Next = "lubdub.alert", nextCommand(lead)
+		a.Type, a.Data.Next = "lubdub.alert", nextCommand(lead)
 	}
-	if format == Slack {
-		return encode(map[string]any{"text": slackText(p, ranked), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
-	}
-	return encode(p)
+	return a
 }
 
 func encode(value any) []byte {
@@ -119,7 +121,7 @@ func kindOf(e fleet.Event) string {
 	return string(e.Code)
 }
 
-// nextCommand goes by the code and only ever reads. A detail can quote an agent's error, so it is no source of commands.
+// nextCommand goes by the code and changes nothing. A detail can quote an agent's error, so it is no source of commands.
 func nextCommand(e fleet.Event) string {
 	switch e.Code {
 	case fleet.CodeTaskOrphan, fleet.CodeTaskStuck, fleet.CodeTaskTimeout, fleet.CodeTaskExhausted:
@@ -131,6 +133,8 @@ func nextCommand(e fleet.Event) string {
 		return "lubdub cooldown list"
 	case fleet.CodeRecordUnreadable, fleet.CodeClockSkew, codeStoreUnavailable:
 		return "lubdub doctor"
+	case fleet.CodeAlertsFailing:
+		return "lubdub alert test"
 	case codeAlertRefused:
 		return "lubdub events"
 	default:
@@ -138,28 +142,29 @@ func nextCommand(e fleet.Event) string {
 	}
 }
 
-// slackEscapes also breaks every @, because some chat servers that take Slack's form act on a bare @channel.
-var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200B")
+// describe puts an event on one line.
+func describe(e fleet.Event) string {
+	return human.Line(strings.TrimSuffix(fmt.Sprintf("%s %s: %s", kindOf(e), e.Subject, e.Detail), ": "))
+}
 
-func slackText(p payload, ranked []fleet.Event) string {
-	const maxLines, maxLine = 8, 300
-	heading := "[resolved] "
-	if p.Data.Next != "" {
-		heading = "[" + string(p.Data.Severity) + "] "
+// text writes the alert for a person, in about limit bytes. It leaves out the least urgent events, and never the next step.
+func (a alert) text(limit int) string {
+	const maxEvents, maxLine = 8, 500
+	heading, closing := "[resolved] ", ""
+	if a.Data.Next != "" {
+		heading, closing = "["+string(a.Data.Severity)+"] ", "\nNext: "+human.Line(a.Data.Next)
 	}
-	lines := []string{heading + p.Data.Summary}
-	for _, e := range ranked[:min(len(ranked), maxLines)] {
-		line := strings.TrimSuffix(fmt.Sprintf("• %s %s: %s", kindOf(e), e.Subject, e.Detail), ": ")
-		lines = append(lines, limits.Cut(human.Line(line), maxLine))
+	if a.Data.URL != "" {
+		closing += "\nOpen: " + a.Data.URL
 	}
-	if len(ranked) > maxLines {
-		lines = append(lines, fmt.Sprintf("… and %d more: lubdub events", len(ranked)-maxLines))
+	closing += "\nFleet: " + limits.Cut(human.Line(a.Data.Store), maxLine/2)
+	text := heading + limits.Cut(a.Data.Summary, maxLine/2)
+	for i, e := range a.ranked {
+		line, rest := "\n• "+limits.Cut(describe(e), maxLine), fmt.Sprintf("\n… and %d more: lubdub events", len(a.ranked)-i)
+		if i == maxEvents || len(text)+len(line)+len(rest)+len(closing) > limit {
+			return text + rest + closing
+		}
+		text += line
 	}
-	if p.Data.Next != "" {
-		lines = append(lines, "Next: "+human.Line(p.Data.Next))
-	}
-	if p.Data.URL != "" {
-		lines = append(lines, "Open: "+p.Data.URL)
-	}
-	return slackEscapes.Replace(strings.Join(append(lines, "Fleet: "+human.Line(p.Data.Store)), "\n"))
+	return text + closing
 }

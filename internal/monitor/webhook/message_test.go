@@ -49,12 +49,12 @@ func TestSlackTextCannotPingLinkOrForgeALine(t *testing.T) {
 		events = append(events, event)
 	}
 	var body struct{ Text string }
-	require.NoError(t, json.Unmarshal(newMessage("a store", time.Now(), events...).body(Slack, ""), &body))
+	require.NoError(t, json.Unmarshal(slack(newMessage("a store", time.Now(), events...).alert(""), "", nil), &body))
 	assert.NotRegexp(t, `[<>]|@(here|everyone|bob|U1)`, body.Text)
 	assert.Contains(t, body.Text, "&amp;lt;")
 	assert.Equal(t, 1, strings.Count(body.Text, "\nNext: "))
 	assert.Contains(t, body.Text, "\nNext: lubdub task show '&lt;!channel&gt;'")
-	assert.Contains(t, body.Text, "and 192 more")
+	assert.Contains(t, body.Text, "and 194 more")
 	assert.Less(t, len(body.Text), 4000)
 }
 
@@ -67,6 +67,8 @@ func TestBadOptionsAreRefusedWithoutRepeatingSecrets(t *testing.T) {
 		"not a webhook format":  {Format: "xml"},
 		"the public URL":        {PublicURL: "https://me:s3cr3t@example.com"},
 		"the ping address":      {Ping: "s3cr3t"},
+		"has no routing_key":    {URLs: []string{"https://events.pagerduty.com/v2/enqueue?key=s3cr3t"}},
+		"has no chat_id":        {URLs: []string{"https://api.telegram.org/bots3cr3t/sendMessage"}},
 		"not a severity":        {Severity: "warn"},
 	} {
 		_, err := New(db, o)

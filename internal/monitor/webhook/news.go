@@ -24,21 +24,27 @@ type backlog struct {
 	mutes    []records.Mute
 }
 
-func muted(mutes []records.Mute, subject string, at time.Time) bool {
-	return slices.ContainsFunc(mutes, func(m records.Mute) bool { return m.Covers(subject, at) })
+// muted reports whether an event's subject is muted at a time, or the agent that it concerns.
+func muted(mutes []records.Mute, e fleet.Event, at time.Time) bool {
+	return slices.ContainsFunc(mutes, func(m records.Mute) bool { return m.Covers(e.Subject, at) || m.Covers(e.Agent, at) })
 }
 
 // news is the events to send, and the problems that the receiver then knows as open.
 type news struct {
+	own     string // the key of the receiver's own failure, which is over by the time that it could hear of it
 	least   fleet.Severity
+	pages   bool // an action never resolves, so only a critical one is sent
 	events  []fleet.Event
 	told    map[string]fleet.Severity
 	stories map[string]records.Story
 }
 
 // newsFor chooses what to send to a receiver.
-func (b *backlog) newsFor(r *records.Receiver, least fleet.Severity) news {
-	n := news{least: least, told: map[string]fleet.Severity{}, stories: map[string]records.Story{}}
+func (b *backlog) newsFor(r *records.Receiver, least fleet.Severity, pages bool) news {
+	n := news{
+		own: failingKey(r.Key), least: least, pages: pages,
+		told: map[string]fleet.Severity{}, stories: map[string]records.Story{},
+	}
 	maps.Copy(n.told, r.Told)
 	maps.Copy(n.stories, r.Stories)
 	open := map[string]fleet.Event{}
@@ -49,7 +55,7 @@ func (b *backlog) newsFor(r *records.Receiver, least fleet.Severity) news {
 		}
 	}
 	for _, e := range b.events {
-		n.offer(e.Event, muted(b.mutes, e.Subject, e.At))
+		n.offer(e.Event, muted(b.mutes, e.Event, e.At))
 		switch key := records.ProblemKey(e.Code, e.Subject); e.Change {
 		case fleet.Opened, fleet.Changed:
 			open[key] = e.Event
@@ -70,7 +76,7 @@ func (b *backlog) catchUp(n *news, open map[string]fleet.Event) {
 	for _, key := range slices.Sorted(maps.Keys(open)) {
 		if e := open[key]; n.told[key] != e.Severity && len(n.events) < maxEvents {
 			e.Seq, e.Change = 0, fleet.Changed
-			n.offer(e, muted(b.mutes, e.Subject, b.now))
+			n.offer(e, muted(b.mutes, e, b.now))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(n.told)) {
@@ -102,7 +108,7 @@ func (n *news) offer(e fleet.Event, muted bool) {
 		}
 		delete(n.told, key)
 	case fleet.Opened, fleet.Changed:
-		if muted || !known && !e.Severity.AtLeast(n.least) || !n.tellsOpen(key, &e) {
+		if muted || key == n.own || !known && !e.Severity.AtLeast(n.least) || !n.tellsOpen(key, &e) {
 			return
 		}
 		n.told[key], e.Change = e.Severity, fleet.Changed
@@ -110,7 +116,7 @@ func (n *news) offer(e fleet.Event, muted bool) {
 			e.Change = fleet.Opened
 		}
 	default:
-		if muted || !e.Severity.AtLeast(n.least) || !n.tellsAction(e) {
+		if muted || !e.Severity.AtLeast(n.least) || n.pages && e.Severity != fleet.Critical || !n.tellsAction(e) {
 			return
 		}
 	}

@@ -53,6 +53,7 @@ func (o *outbox) part() []fleet.Event {
 // next returns what to send. Each form has an id of its own, which a retry repeats.
 func (o *outbox) next() message {
 	m := o.message
+	m.Events = o.part()
 	switch {
 	case o.Notice:
 		m.ID, m.Events = m.ID+"_notice", []fleet.Event{{

@@ -163,16 +163,19 @@ func TestAlertsLinkToTheirPage(t *testing.T) {
 		"":                              {Code: fleet.CodeCheck, Subject: "disk"},
 	} {
 		m := newMessage("a store", time.Now(), e)
-		assert.Contains(t, string(m.body(JSON, site)), `"url":"https://example.com/ops/`+want+`"`)
-		assert.Contains(t, string(m.body(Slack, site)), `\nOpen: https://example.com/ops/`+want+`\n`)
-		assert.NotContains(t, string(m.body(JSON, "")), `"url"`)
+		assert.Contains(t, string(encode(m.alert(site).payload)), `"url":"https://example.com/ops/`+want+`"`)
+		assert.Contains(t, string(slack(m.alert(site), "", nil)), `\nOpen: https://example.com/ops/`+want+`\n`)
+		assert.NotContains(t, string(encode(m.alert("").payload)), `"url"`)
 	}
 }
 
 func TestAlertsAreMaskedBeforeTheyAreCut(t *testing.T) {
 	const key = "made-up-0123456789abcdef"
 	t.Setenv("VENDOR_API_KEY", key)
-	body := string(newMessage("a store", time.Now(), fleet.Event{Detail: key + strings.Repeat(" ", 985) + key}).body(JSON, ""))
+	body :=
+		string(encode(newMessage("a store", time.Now(), fleet.Event{
+			Detail: key + strings.Repeat(" ", 985) + key,
+		}).alert("").payload))
 	assert.Contains(t, body, "VENDOR_API_KEY")
 	assert.NotContains(t, body, "made-up")
 }

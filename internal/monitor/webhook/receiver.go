@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"time"
 
@@ -41,17 +42,19 @@ type receiver struct {
 	notices notices
 	// restUntil is the end of the rest that the receiver has asked this process for.
 	restUntil time.Time
-	failing   bool   // the last try failed
+	failure   error  // of the last try at a message
 	refused   string // the id of the last message whose refusal was logged
 
 	// As last read.
 	cursor int64
 	mutes  []records.Mute
+	told   map[string]fleet.Severity
 }
 
 func (r *receiver) run(ctx context.Context) {
 	deliveries := timing.NewFailureLog(r.log,
 		"alerts are not being delivered; they are kept and retried", "alerts are delivered again")
+	r.notices.openSince = r.markedOutage()
 	for backoff := pollInterval; ; {
 		more, err := false, r.sendNotices(ctx)
 		if err == nil {
@@ -68,7 +71,7 @@ func (r *receiver) run(ctx context.Context) {
 			deliveries.Note(ctx, err)
 			pause, backoff = backoff, min(2*backoff, maxBackoff)
 		default:
-			if !r.failing {
+			if r.failure == nil {
 				deliveries.Note(ctx, nil)
 				backoff = pollInterval
 			}
@@ -95,8 +98,11 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 	switch {
 	case !record.Exists():
 		return true, r.register(ctx)
+	case record.Cursor < r.cursor && !maps.Equal(record.Told, r.told):
+		record.Told = r.told // a restore has taken the record back, but not the receiver
+		return true, r.save(ctx, view, &record)
 	case record.Cursor != r.cursor: // the events were read from the wrong place
-		r.cursor = record.Cursor
+		r.cursor, r.told = record.Cursor, record.Told
 		return true, nil
 	case running(record.LeaseUntil, view.Now, lease), running(record.NotBefore, view.Now, maxRest):
 		return false, driver.ErrConflict
@@ -104,7 +110,7 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 
 	var m outbox
 	if json.Unmarshal([]byte(record.Outbox), &m) != nil || m.empty() {
-		n := b.newsFor(&record, r.least)
+		n := b.newsFor(&record, r.least, formats[r.format].pages)
 		if n.settling(b.now, settle) && len(b.events) < maxEvents {
 			return false, nil
 		}
@@ -117,12 +123,10 @@ func (r *receiver) step(ctx context.Context, settle time.Duration) (more bool, e
 	if record.Outbox != "" {
 		record.LeaseUntil = view.Now.Add(lease).Truncate(time.Millisecond)
 	}
-	tx := records.NewTx(view)
-	tx.SaveReceiver(&record)
-	if err := r.store.Commit(ctx, tx); err != nil {
+	if err := r.save(ctx, view, &record); err != nil {
 		return false, err
 	}
-	if r.cursor = record.Cursor; record.Outbox == "" {
+	if r.cursor, r.told = record.Cursor, record.Told; record.Outbox == "" {
 		return len(b.events) == maxEvents, nil
 	}
 	return true, r.deliver(ctx, m, record)
@@ -147,10 +151,14 @@ func (r *receiver) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	record := records.Receiver{Key: r.to.key(), Cursor: cursor, SeenAt: view.Now}
+	record := records.Receiver{Key: r.to.key(), Cursor: cursor, SeenAt: view.Now, Told: r.told}
+	return unlessConflict(r.save(ctx, view, &record))
+}
+
+func (r *receiver) save(ctx context.Context, view records.View, record *records.Receiver) error {
 	tx := records.NewTx(view)
-	tx.SaveReceiver(&record)
-	return unlessConflict(r.store.Commit(ctx, tx))
+	tx.SaveReceiver(record)
+	return r.store.Commit(ctx, tx)
 }
 
 // deliver makes one try at the message that leased holds, stores what is left of it, and gives the lease back.
@@ -163,6 +171,7 @@ func (r *receiver) deliver(ctx context.Context, m outbox, leased records.Receive
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWrite, cancel) })()
 	var record records.Receiver
+	var failing records.Problem
 	err := r.store.Update(writing, func(tx *records.Tx) error {
 		switch {
 		case record.Outbox != leased.Outbox: // another monitor has gone on with it
@@ -173,9 +182,12 @@ func (r *receiver) deliver(ctx context.Context, m outbox, leased records.Receive
 			record.NotBefore = tx.Now.Add(rest)
 		}
 		record.Outbox, record.LeaseUntil = m.stored(), time.Time{}
+		if ctx.Err() == nil {
+			noteTry(tx, &record, &failing, r.failure)
+		}
 		tx.SaveReceiver(&record)
 		return nil
-	}, records.One(&record, leased.Key))
+	}, records.One(&record, leased.Key), records.One(&failing, failingKey(leased.Key)))
 	if failure != nil {
 		return failure
 	}
@@ -184,15 +196,23 @@ func (r *receiver) deliver(ctx context.Context, m outbox, leased records.Receive
 
 // try sends the next form of a message. It returns an error only if the try after it has to wait.
 func (r *receiver) try(ctx context.Context, o *outbox) (rest time.Duration, err error) {
-	m := o.next()
-	body := m.body(r.format, r.site)
-	err = r.to.call(ctx, http.MethodPost, headers(r.signingKey, m.ID, time.Now(), body), body)
+	if formats[r.format].pages {
+		o.Part = 1
+	}
+	notice := o.Notice
+	err = r.send(ctx, o.next())
 	if err != nil && ctx.Err() != nil { // says nothing about the receiver
 		return 0, err
 	}
 	r.afterSend(err)
 	result := o.advance(err)
-	r.failing, r.restUntil = err != nil, time.Now().Add(result.rest)
+	r.restUntil = time.Now().Add(result.rest)
+	switch {
+	case result.dropped != nil: // the fault was the event's
+		r.failure = nil
+	case err != nil || !notice: // a notice that arrives is not yet the message
+		r.failure = err
+	}
 	switch {
 	case result.wait:
 		return result.rest, err
@@ -204,4 +224,11 @@ func (r *receiver) try(ctx context.Context, o *outbox) (rest time.Duration, err 
 		r.log.Warn("a message was refused; trying a smaller one", "error", err.Error())
 	}
 	return 0, nil
+}
+
+func (r *receiver) send(ctx context.Context, m message) error {
+	format, header := formats[r.format], http.Header{"Content-Type": {"application/json"}}
+	body := format.write(m.alert(r.site), r.to.url.Query().Get(format.needs), header)
+	sign(header, r.signingKey, m.ID, time.Now(), body)
+	return r.to.call(ctx, http.MethodPost, header, body)
 }

@@ -102,7 +102,7 @@ func (n *news) endStories(now time.Time, mutes []records.Mute) {
 		}
 		story := n.stories[key]
 		delete(n.stories, key)
-		if story.Held != nil && !muted(mutes, story.Held.Subject, now) {
+		if story.Held != nil && !muted(mutes, *story.Held, now) {
 			last := *story.Held
 			last.Detail = fmt.Sprintf("%d more for %s since it was last told; the last: %s",
 				story.Repeats, last.Agent, last.Detail)

@@ -29,21 +29,12 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Format is the form of a message's body.
-type Format string
-
-// The formats.
-const (
-	JSON  Format = "json"
-	Slack Format = "slack"
-)
-
 // Options configures a Sender.
 type Options struct {
 	URLs []string
 	// Secret signs each message as Standard Webhooks do. With none, messages are not signed.
 	Secret   string
-	Format   Format         // default JSON
+	Format   Format         // by default, the one that each URL's service takes
 	Severity fleet.Severity // the least that is sent; default warning
 	// PublicURL is where people open the dashboard. With none, messages have no link.
 	PublicURL string
@@ -67,9 +58,9 @@ type Sender struct {
 // New returns a Sender. It does not contact the store. Call it before the first
 // pass: a receiver that the store does not know starts at this moment.
 func New(db *fleet.DB, o Options) (*Sender, error) {
-	o.Format, o.Severity = cmp.Or(human.Tidy(o.Format), JSON), cmp.Or(human.Tidy(o.Severity), fleet.Warning)
-	if o.Format != JSON && o.Format != Slack {
-		return nil, errs.Invalidf("%.64q is not a webhook format; use json or slack", o.Format)
+	o.Format, o.Severity = human.Tidy(o.Format), cmp.Or(human.Tidy(o.Severity), fleet.Warning)
+	if _, known := formats[o.Format]; !known && o.Format != "" {
+		return nil, errs.Invalidf("%.64q is not a webhook format; use one of %s", o.Format, Formats())
 	}
 	if !slices.Contains([]fleet.Severity{fleet.Info, fleet.Warning, fleet.Critical}, o.Severity) {
 		return nil, errs.Invalidf("%.64q is not a severity; use info, warning or critical", o.Severity)
@@ -100,8 +91,12 @@ func New(db *fleet.DB, o Options) (*Sender, error) {
 		if slices.ContainsFunc(s.receivers, func(r *receiver) bool { return r.to.key() == to.key() }) {
 			continue
 		}
+		format := cmp.Or(o.Format, formatOf(to.url))
+		if err := formats[format].checkURL(to); err != nil {
+			return nil, err
+		}
 		s.receivers = append(s.receivers, &receiver{
-			store: s.store, to: to, format: o.Format, site: site, signingKey: key,
+			store: s.store, to: to, format: format, site: site, signingKey: key,
 			least: o.Severity, settle: settleTime(o.Interval),
 			log: log.With("receiver", to.name), afterSend: o.AfterSend, outage: s.outage, createdAt: time.Now(),
 		})
@@ -126,7 +121,7 @@ func (s *Sender) Run(ctx context.Context) {
 	if s.pinger != nil {
 		all.Go(func() { s.pinger.run(ctx) })
 	}
-	for wait := time.Minute; timing.Sleep(ctx, wait); wait = pruneInterval {
+	for timing.Sleep(ctx, time.Minute) {
 		_ = s.prune(ctx) // the passes report a store that fails
 	}
 	all.Wait()

@@ -24,6 +24,8 @@ type Receiver struct {
 	LeaseUntil time.Time `stored:"lease_until,omitzero"`
 	// NotBefore is the end of the rest that the receiver has asked for.
 	NotBefore time.Time `stored:"not_before,omitzero"`
+	// FailingSince is the first failed try since it last took a message.
+	FailingSince time.Time `stored:"failing_since,omitzero"`
 	// SeenAt is roughly when a monitor last had the URL.
 	SeenAt time.Time `stored:"seen_at,omitzero"`
 }

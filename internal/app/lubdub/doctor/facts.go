@@ -21,6 +21,7 @@ type facts struct {
 	gateway   []string                  // those that OpenClaw is known to serve
 	instances []records.Instance
 	roles     []records.Role
+	problems  []records.Problem
 	depths    map[string]int
 	tasks     []records.Task // held, first in a queue, or not yet adopted
 	blank     []records.Task // pending, with neither a text nor an assignee
@@ -43,7 +44,7 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	// Several small reads, because a server that has not seen a large one can take long to plan it.
 	for _, parts := range [][]records.Part{
 		{records.Depths(&f.depths), records.UnfiledTasks(&unfiled, maxUnfiled)},
-		{records.BlankTasks(&f.blank, maxUnfiled)},
+		{records.BlankTasks(&f.blank, maxUnfiled), records.Where(&f.problems)},
 		{records.HeldTasks(&held), records.Heads(&heads, nil), records.Where(&f.roles)},
 		{records.One(&f.watch, records.WatchKey), records.AgentsForJudging(&agents, nil), records.OpenInstances(&f.instances)},
 	} {

@@ -25,6 +25,15 @@ func (r *Report) examineFleet(f *facts) {
 	r.run("timestamps", "none is unreadable or from the future", f.timestamps)
 	r.run("tasks", "every waiting task has an id, and an agent or the pool", f.queues)
 	r.run("monitor", "a monitor is running", f.monitor)
+	r.run("alerts", "no receiver is known to refuse them", f.alerts)
+}
+
+func (f *facts) alerts(s *section) {
+	for _, p := range f.problems {
+		if p.Code == fleet.CodeAlertsFailing {
+			s.say(Problem, p.Detail, "Mend its URL in the monitor's settings.")
+		}
+	}
 }
 
 func (f *facts) writes(s *section) {
