@@ -59,11 +59,13 @@ func decode(r *http.Request, into any) error {
 		}
 		return nil
 	}
-	// A label that was cut in the middle of a character must not lose a batch of reports.
-	if _, mayBeMended := into.(*activity.Batch); !mayBeMended {
-		if err := input.Body(body, into); err != nil {
-			return err
-		}
+	if _, reports := into.(*activity.Batch); reports {
+		err = input.ShapeOfReports(body) // a text that was cut in the middle of a character must not lose the batch
+	} else if err = input.Shape(body); err == nil {
+		err = input.Body(body, into)
+	}
+	if err != nil {
+		return err
 	}
 	if err := json.Unmarshal(body, &members); err != nil {
 		return errs.Invalidf("body: %s", describe(err))
@@ -84,7 +86,7 @@ func readBody(r *http.Request) ([]byte, error) {
 	case len(body) > input.MaxBody:
 		return nil, front.TooLarge()
 	}
-	return body, input.Shape(body)
+	return body, nil
 }
 
 // fill sets the fields of a struct, by the exact keys in their json tags.

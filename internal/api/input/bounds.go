@@ -24,7 +24,13 @@ const (
 )
 
 // Shape refuses JSON that would take far more memory to decode than it has bytes. Syntax is left to the decoder.
-func Shape(data []byte) error {
+func Shape(data []byte) error { return shape(data, "") }
+
+// ShapeOfReports is Shape for a batch of reports, whose arguments are any JSON, and are decoded only if they are small.
+func ShapeOfReports(data []byte) error { return shape(data, `"arguments"`) }
+
+// shape passes over the values of the key raw.
+func shape(data []byte, raw string) error {
 	if len(data) > maxMended && !utf8.Valid(data) {
 		return errs.Invalidf("the body is not UTF-8 text")
 	}
@@ -34,7 +40,10 @@ func Shape(data []byte) error {
 		switch data[i] {
 		case '"':
 			lastString = stringLength(data[i:])
-			i += lastString - 1
+			if i += lastString; string(data[i-lastString:i]) == raw {
+				i += nestedLength(data[i:])
+			}
+			i--
 		case '[', '{':
 			depth, values = depth+1, values+1
 			commas[min(depth, maxDepth)] = 0
@@ -59,6 +68,27 @@ func Shape(data []byte) error {
 		}
 	}
 	return nil
+}
+
+// nestedLength measures a colon and the list or object after it. It is 0 if data starts with anything else.
+func nestedLength(data []byte) int {
+	value := bytes.TrimLeft(data, ": \t\r\n")
+	if len(value) == 0 || value[0] != '[' && value[0] != '{' {
+		return 0
+	}
+	for i, depth := len(data)-len(value), 0; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			i += stringLength(data[i:]) - 1
+		case '[', '{':
+			depth++
+		case ']', '}':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return len(data)
 }
 
 // stringLength measures the JSON string that data starts with, quotes included.

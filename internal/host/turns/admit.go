@@ -3,12 +3,14 @@ package turns
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/refusal"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -33,7 +35,7 @@ func (k *Keeper) admit(batch activity.Batch) (activity.Batch, error) {
 		if err := cmp.Or(check(*r), binding.Check(r.Agent)); err != nil {
 			return batch, errs.Errorf("reports[%d]: %w", i, err)
 		}
-		r.Reason = string(reasonOf(*r))
+		classify(r, time.Now())
 		r.Error, r.Tool, r.For = k.masker.Mask(r.Error), k.masker.Mask(r.Tool), k.masker.Mask(r.For)
 	}
 	return batch, nil
@@ -41,14 +43,25 @@ func (k *Keeper) admit(batch activity.Batch) (activity.Batch, error) {
 
 // check refuses a report that no Keeper would take.
 func check(r activity.Report) error {
-	if err := r.Check(); err != nil || r.Event != activity.EventRefused {
+	if err := r.Check(); err != nil || r.Event != activity.EventRefused || r.Reason == "" {
 		return err
 	}
-	return records.Cause{Reason: reasonOf(r)}.Check()
+	return records.Cause{Reason: human.Tidy(fleet.Reason(r.Reason))}.Check()
 }
 
-func reasonOf(r activity.Report) fleet.Reason {
-	return cmp.Or(human.Tidy(fleet.Reason(r.Reason)), fleet.ReasonRateLimit)
+// classify leaves a report with the reason of a cooldown if it tells of a vendor's refusal, and otherwise with none.
+func classify(r *activity.Report, now time.Time) {
+	reason := human.Tidy(fleet.Reason(r.Reason))
+	switch {
+	case r.Event != activity.EventRefused && r.Event != activity.EventEnd:
+	case reason != "" && records.Cause{Reason: reason}.Check() == nil:
+	case r.Event == activity.EventRefused && r.Status == 0 && r.Error == "":
+		reason = fleet.ReasonRateLimit
+	default:
+		found := refusal.Of(r.Status, r.Error, now)
+		reason, r.RetryAfterSeconds = found.Reason, cmp.Or(r.RetryAfterSeconds, found.RetryAfter.Seconds())
+	}
+	r.Reason = string(reason)
 }
 
 // watch ends a process's turns when it ends. The caller holds the lock.

@@ -73,9 +73,12 @@ func (s *scribe) leave(tx *records.Tx, r *reading, served map[string]activity.Wo
 			tx.Serve(task, left.Work.Shifted(r.ahead))
 		default:
 			end := records.Ending{Outcome: records.Crashed, Why: fmt.Sprintf("its turn %s is gone: %s", left.Turn, left.Gone)}
-			if left.Aborted {
+			switch {
+			case left.Looped:
+				end.Outcome = records.Looped
+			case left.Aborted:
 				end.Outcome = records.Hung
-			} else if s.stopping {
+			case s.stopping:
 				end.Outcome = records.Returned
 			}
 			tx.ReleaseWithEvent(task, end, fleet.CodeTaskOrphan)

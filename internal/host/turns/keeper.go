@@ -115,25 +115,23 @@ func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Rep
 		batch.Leaving = batch.Listening
 	}
 	k.used = true
-	k.tracker.Fold(k.now(), p, batch)
+	nudges := k.tracker.Fold(k.now(), p, batch)
 	for _, report := range batch.Reports {
 		k.watch(report.PID)
 	}
 	wake(k.reported)
-	if len(k.aborts) > 0 {
-		k.listAborts()
-	}
+	k.listAborts()
 	if len(k.aborts) > 0 {
 		wait = min(wait, timing.Tick) // not 0, or a client whose turn ignores its abort would spin
 	}
-	if wait > 0 && !k.untold {
+	if wait > 0 && !k.untold && len(nudges) == 0 {
 		named := k.named
 		k.mu.Unlock()
 		await(ctx, named, wait)
 		k.mu.Lock()
 	}
 	k.untold = false
-	return activity.Reply{Sidecar: k.id, Abort: k.aborts}, nil
+	return activity.Reply{Sidecar: k.id, Abort: k.aborts, Nudge: nudges}, nil
 }
 
 func (k *Keeper) listAborts() {
@@ -161,10 +159,11 @@ func (k *Keeper) Run(ctx context.Context) {
 	defer writing.Wait()
 	writing.Go(func() { (&scribe{Keeper: k}).run(ctx) })
 	for {
-		// Reports come in bursts, and each pass looks at every turn.
-		const rest = 50 * time.Millisecond
+		used, open := k.judge()
+		// Reports come in bursts, and each pass looks at every turn. So passes are the fewer, the more turns there are.
+		rest := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(k.policy()), 50*time.Millisecond))
 		pause := human.MaxDuration
-		if k.judge() {
+		if used {
 			pause = tick(k.policy())
 		}
 		wake(k.judged)
@@ -180,8 +179,8 @@ func (k *Keeper) Run(ctx context.Context) {
 // tick is how often turns are judged and their claims are read.
 func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterval/2) }
 
-// judge reports whether there is anything to time.
-func (k *Keeper) judge() (used bool) {
+// judge reports whether there is anything to time, and how many turns are open.
+func (k *Keeper) judge() (used bool, open int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	// Until the first read, the policy is only the default.
@@ -190,7 +189,7 @@ func (k *Keeper) judge() (used bool) {
 		k.tracker.Judge(now, k.policy(), now.Sub(k.readAt) < staleAfter && !now.Before(k.trustedFrom))
 		k.listAborts()
 	}
-	return k.used
+	return k.used, k.tracker.Len()
 }
 
 // Vitals says how long ago things happened, for a supervisor. An age is [Never] if there is no such thing.

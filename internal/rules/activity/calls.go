@@ -1,8 +1,6 @@
 package activity
 
 import (
-	"cmp"
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -18,65 +16,58 @@ const (
 	maxSubject  = 200 // bytes
 )
 
-// call is a model call, a tool call or a wait. Ids and digests are kept as hashes, and 0 is none.
+// call is a model call, a tool call or a wait. Its id is kept as a hash, and 0 is none.
 type call struct {
-	phase        Phase
-	id           uint64
-	subject      string
-	args, result uint64
-	declared     time.Duration
-	began, ended time.Time
+	phase    Phase
+	id       uint64
+	subject  string
+	declared time.Duration
+	began    time.Time
+	unseen   bool
+	request
 }
 
-// asksTheSame is false without a digest: thirty calls of one tool need be no loop.
-func (c call) asksTheSame(other call) bool {
-	return c.args != 0 && c.args == other.args && c.subject == other.subject
-}
-
-// ends reports whether a call's beginning ends an earlier one. One with no id gets no result of its own from then on.
-// A wait ends when the turn goes on, so not at another wait.
+// ends reports whether a call's beginning ends an earlier one, which with no id can get no result of its own from then on.
 func (c call) ends(earlier call) bool {
-	if earlier.phase == InWait {
-		return earlier.id == 0 || c.phase != InWait
-	}
-	return earlier.id == 0 && (earlier.phase == InModel || c.phase == InTool)
-}
-
-func (t *Tracker) hash(text string) uint64 {
-	if text == "" {
-		return 0
-	}
-	return maphash.String(t.seed, text)
+	return earlier.id == 0 && (earlier.phase != InTool || c.phase == InTool)
 }
 
 // waitID keeps a wait apart from the tool call whose id it may share.
 func waitID(id uint64) uint64 { return -id }
 
-// begin opens a call or a wait, and reports false if it was known.
-func (t *Tracker) begin(turn *openTurn, r Report, at time.Time, settings policy.Agent) bool {
-	next := call{phase: Phase(r.Event), id: t.hash(r.Call), began: at, declared: human.FromSeconds(r.ExpectSeconds)}
+// begin opens a call or a wait, and reports whether that is a sign of life.
+func (t *Tracker) begin(turn *openTurn, r Report, at time.Time) (isLife bool) {
+	next := call{
+		phase: Phase(r.Event), id: t.hash(r.Call), began: at, declared: human.FromSeconds(r.ExpectSeconds), unseen: r.Unseen,
+	}
 	if turn.hasFinished(next.id) {
 		return false
 	}
-	switch next.phase {
-	case InModel:
-		next.subject = r.Model
-	case InTool:
-		next.subject, next.args = limits.Cut(r.Tool, maxSubject), t.hash(r.Digest)
-	default:
-		next.subject, next.id = limits.Cut(r.For, maxSubject), waitID(next.id)
+	if next.phase == InWait {
+		next.id = waitID(next.id)
 	}
 	if turn.hasFinished(next.id) || next.id != 0 && turn.indexOf(next.id) >= 0 {
 		return false
 	}
 
-	if next.phase == InTool {
-		t.noteAnswer(turn)
-		turn.foldResults(settings)
-		if turn.cycles.begin(next) {
-			turn.stepAt = latest(turn.stepAt, at)
+	retries := next.phase == InModel && turn.retrying
+	switch next.phase {
+	case InModel:
+		next.subject, turn.model = r.Model, r.Model
+		if retries {
+			next.declared = 0
 		}
+	case InTool:
+		next.subject, next.request = limits.Cut(r.Tool, maxSubject), t.requestOf(r.Tool, r)
+		turn.noteTool(next.subject)
+		t.noteAnswer(turn)
+		if !turn.repeated.recent.couldRepeat(next.request) {
+			turn.step(at)
+		}
+	default:
+		next.subject = limits.Cut(r.For, maxSubject)
 	}
+	turn.said = stream{}
 	turn.endRefusal(at)
 	turn.endCalls(at, next.ends)
 	if len(turn.calls) == maxCalls {
@@ -84,11 +75,11 @@ func (t *Tracker) begin(turn *openTurn, r Report, at time.Time, settings policy.
 		turn.calls = slices.Delete(turn.calls, leastUseful, leastUseful+1)
 	}
 	turn.calls = append(turn.calls, next)
-	return true
+	return !retries
 }
 
-// finish ends the call or wait that a result names, and reports false if the result was known.
-func (t *Tracker) finish(turn *openTurn, r Report, at time.Time, settings policy.Agent) bool {
+// finish ends the call or wait that a result names, and reports whether that is a sign of life.
+func (t *Tracker) finish(turn *openTurn, r Report, at time.Time, settings policy.Agent) (isLife bool) {
 	id := t.hash(r.Call)
 	if turn.hasFinished(id) {
 		return false
@@ -98,27 +89,67 @@ func (t *Tracker) finish(turn *openTurn, r Report, at time.Time, settings policy
 		i = len(turn.calls) - 1
 	}
 	if i < 0 {
-		if turn.indexOf(waitID(id)) < 0 {
+		waited := turn.indexOf(waitID(id)) >= 0
+		if !waited {
 			turn.remember(id) // its beginning may yet arrive
 		}
 		turn.endCalls(at, func(c call) bool { return c.id == waitID(id) })
-		return true
+		return waited || !turn.retrying || r.Outcome == OutcomeOK
 	}
 
 	done := turn.calls[i]
-	turn.endCalls(at, func(c call) bool { return c == done || c.phase == InWait && c.id == waitID(id) })
+	turn.calls = slices.Delete(turn.calls, i, i+1)
+	turn.noteEnd(done, at)
+	turn.endCalls(at, func(c call) bool { return c.phase == InWait && c.id == waitID(id) })
 	switch {
 	case done.phase == InTool:
-		done.ended, done.result = at, t.hash(cmp.Or(r.Outcome, OutcomeOK)+r.Digest)
-		turn.results = append(turn.results, done)
-		if !turn.in(InTool) {
-			turn.foldResults(settings)
-		}
-	case done.phase == InModel && (r.Outcome == OutcomeOK || r.Outcome == "" && turn.refusal == nil):
+		t.finishTool(turn, done, r, at, settings)
+	case done.phase == InWait:
+	case r.Outcome == OutcomeOK || r.Outcome == "" && turn.refusal == nil:
+		turn.said = stream{}
 		turn.endRefusal(at)
 		t.tally(turn.agent).succeeded(done.subject, done.began)
+	default:
+		turn.retrying = true
+		return false
 	}
 	return true
+}
+
+func (t *Tracker) finishTool(turn *openTurn, done call, r Report, at time.Time, settings policy.Agent) {
+	if late := t.requestOf(done.subject, r); late.exact != 0 { // some runtimes know the arguments only now
+		done.request = late
+	}
+	if turn.repeated.finish(done, t.responseOf(done.request, r, at), at, settings.LoopPoll) {
+		turn.step(at)
+	}
+	t.nudge(turn, settings)
+}
+
+// output takes streamed text, and reports whether it is a sign of life. A tool's output is judged with its result.
+func (turn *openTurn) output(r Report, at time.Time) (isLife bool) {
+	for i := range turn.calls {
+		turn.calls[i].unseen = false
+	}
+	if r.Text != nil && !turn.in(InTool) {
+		turn.said.write(*r.Text, at)
+	}
+	return !turn.said.loops()
+}
+
+// step notes that a turn has done something new. Those that it works for are then in no loop either.
+func (turn *openTurn) step(at time.Time) {
+	turn.stepAt = latest(turn.stepAt, at)
+	turn.repeated.advance()
+	if turn.aborted == "" {
+		turn.forAncestors(func(ancestor *openTurn) { ancestor.repeated.loop = run{} })
+	}
+}
+
+// noteTool keeps the names of the latest tools, each once.
+func (turn *openTurn) noteTool(name string) {
+	others := slices.DeleteFunc(turn.tools, func(other string) bool { return other == name })
+	turn.tools = appendLatest(others, maxNamed, name)
 }
 
 // noteAnswer counts as a success a model call that gets no result, since the turn has gone on from it.
@@ -130,43 +161,33 @@ func (t *Tracker) noteAnswer(turn *openTurn) {
 	}
 }
 
-// foldResults takes calls that overlapped in the order in which they began, which a loop keeps, not that of their results.
-func (turn *openTurn) foldResults(settings policy.Agent) {
-	slices.SortStableFunc(turn.results, func(a, b call) int {
-		return cmp.Or(a.began.Compare(b.began), cmp.Compare(a.args, b.args))
-	})
-	for _, done := range turn.results {
-		if turn.cycles.finish(done, settings.LoopPoll) {
-			turn.stepAt = latest(turn.stepAt, done.ended)
-		}
-	}
-	turn.results = nil
-}
-
 func (turn *openTurn) endCalls(at time.Time, ends func(call) bool) {
 	turn.calls = slices.DeleteFunc(turn.calls, func(c call) bool {
 		if !ends(c) {
 			return false
 		}
-		if c.phase == InWait {
-			turn.skip(c.began, at)
-		}
-		turn.remember(c.id)
+		turn.noteEnd(c, at)
 		return true
 	})
 }
 
+func (turn *openTurn) noteEnd(c call, at time.Time) {
+	if c.phase == InWait {
+		turn.stepAt = skip(turn.stepAt, c.began, at)
+	}
+	turn.remember(c.id)
+}
+
+// endRefusal takes as much of the vendor's retry time as the turn has sat out off both its clocks.
 func (turn *openTurn) endRefusal(at time.Time) {
 	if r := turn.refusal; r != nil {
-		turn.skip(r.At, r.At.Add(min(at.Sub(r.At), r.RetryAfter)))
-		turn.refusal = nil
+		until := r.At.Add(min(at.Sub(r.At), r.RetryAfter))
+		turn.aliveAt, turn.stepAt, turn.refusal = skip(turn.aliveAt, r.At, until), skip(turn.stepAt, r.At, until), nil
 	}
 }
 
-// skip takes a time in which the turn could not go on off its step clock.
-func (turn *openTurn) skip(from, to time.Time) {
-	turn.stepAt = turn.stepAt.Add(max(to.Sub(latest(from, turn.stepAt)), 0))
-}
+// skip moves the start of a clock on by a time in which the turn could not go on.
+func skip(start, from, to time.Time) time.Time { return start.Add(max(to.Sub(latest(from, start)), 0)) }
 
 func (turn *openTurn) indexOf(id uint64) int {
 	for i, c := range slices.Backward(turn.calls) {
@@ -187,10 +208,4 @@ func (turn *openTurn) remember(id uint64) {
 	if id != 0 {
 		turn.finished = appendLatest(turn.finished, maxFinished, id)
 	}
-}
-
-// appendLatest appends, and keeps the last limit items.
-func appendLatest[T any](list []T, limit int, items ...T) []T {
-	list = append(list, items...)
-	return slices.Delete(list, 0, max(len(list)-limit, 0))
 }

@@ -5,11 +5,13 @@
 package activity
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Work is what the clocks see of a claim, a direct run or a turn.
@@ -23,15 +25,29 @@ type Work struct {
 	Waiting bool `json:"waiting,omitzero"`
 	// WaitIsRenewed means that the waiter moves AliveAt on for as long as it is there, so the silence clock runs on.
 	WaitIsRenewed bool `json:"wait_is_renewed,omitzero"`
+	// Unseen means that no sign of life could be seen, which leaves only the step clock.
+	Unseen bool `json:"unseen,omitzero"`
+	// Unanswered is a tool call that a proxy saw begin. It may wait for a person, so the clocks warn and end nothing.
+	Unanswered bool `json:"unanswered,omitzero"`
 
 	// StepAt is the last new step, checkpoint, or tool call that was no repeat.
 	StepAt time.Time `json:"step_at,omitzero"`
 	// HasTimeout leaves the end of a long step to the timeout.
 	HasTimeout bool `json:"has_timeout,omitzero"`
 
-	// Repeats counts the cycles of tool calls that were the same as the one before. Polling does not count.
+	// Repeats counts the rounds in a row that brought nothing new. Polling does not count.
 	Repeats        int       `json:"repeats,omitzero"`
 	RepeatingSince time.Time `json:"repeating_since,omitzero"`
+	// Repeated names what is repeated, such as "the same calls of bash".
+	Repeated string `json:"repeated,omitzero"`
+	// Used is what a turn has used since it began.
+	Used fleet.Usage `json:"used,omitzero"`
+}
+
+// Loop says what is repeated, for how long and at what cost. It completes "it …".
+func (w Work) Loop(watch Stopwatch) string {
+	return fmt.Sprintf("has repeated %s %s in %s with nothing new%s", cmp.Or(w.Repeated, "the same calls"),
+		human.Count(w.Repeats, "time"), human.Rough(watch.Since(w.RepeatingSince)), spending(w.Used))
 }
 
 // Stopwatch measures time as far as it counts against work.
@@ -83,10 +99,11 @@ func (w Work) Judge(watch Stopwatch, p *policy.Policy, agent policy.Agent) Verdi
 		v.Warn = "has made no new step for over " + human.Duration(p.StepWarn)
 	}
 	switch {
+	case w.repeatsPast(watch, agent.LoopAbort, p.StuckWarn):
+		v.End, v.Loop = w.Loop(watch), true
+	case w.Unanswered:
 	case w.silentPast(watch, p.StuckDead):
 		v.End, v.Silent = silent(p.StuckDead), true
-	case w.repeatsPast(watch, agent.LoopAbort, p.StuckWarn):
-		v.End, v.Loop = fmt.Sprintf("has repeated the same calls %d times with the same results", w.Repeats), true
 	case !w.Waiting && !w.HasTimeout && w.stepPast(watch, p.StepRelease):
 		v.End = "has made no new step for over " + human.Duration(p.StepRelease)
 	}
@@ -102,7 +119,7 @@ func (w Work) AllowedUntil() time.Time {
 }
 
 func (w Work) silence(watch Stopwatch) time.Duration {
-	if w.AliveAt.IsZero() || w.Waiting && !w.WaitIsRenewed {
+	if w.AliveAt.IsZero() || w.Unseen || w.Waiting && !w.WaitIsRenewed {
 		return 0
 	}
 	silence := watch.Since(w.AliveAt)
@@ -123,5 +140,5 @@ func (w Work) stepPast(watch Stopwatch, limit time.Duration) bool {
 
 // repeatsPast asks for time as well as a count, which spares an agent that presses one key 40 times.
 func (w Work) repeatsPast(watch Stopwatch, repeats int, lasting time.Duration) bool {
-	return !w.Waiting && w.Repeats > 0 && w.Repeats >= repeats && watch.Past(w.RepeatingSince, lasting)
+	return w.Repeats > 0 && w.Repeats >= repeats && watch.Past(w.RepeatingSince, lasting)
 }

@@ -25,13 +25,15 @@ func TestEachClockRunsOutJustPastItsLimit(t *testing.T) {
 		"on one step":     {activity.Work{AliveAt: lively, StepAt: t0}, never, h, 2 * h},
 		"and one silence": {activity.Work{AliveAt: lively, StepAt: t0, AllowedFrom: lively, Allowance: h},
 			never, 2 * h, 3 * h},
-		"with a timeout":         {activity.Work{AliveAt: lively, StepAt: t0, HasTimeout: true}, never, h, never},
-		"waiting":                {activity.Work{AliveAt: t0, StepAt: t0, Waiting: true}, never, h, never},
-		"a direct run":           {activity.Work{StepAt: t0}, never, h, 2 * h},
-		"9 repeats":              {activity.Work{Repeats: 9, RepeatingSince: t0}, never, never, never},
-		"10 repeats":             {activity.Work{Repeats: 10, RepeatingSince: t0}, 90 * s, never, never},
-		"30 repeats":             {activity.Work{Repeats: 30, RepeatingSince: t0}, 90 * s, never, 5 * m},
-		"repeats, and now waits": {activity.Work{Repeats: 30, RepeatingSince: t0, Waiting: true}, never, never, never},
+		"with a timeout":        {activity.Work{AliveAt: lively, StepAt: t0, HasTimeout: true}, never, h, never},
+		"waiting":               {activity.Work{AliveAt: t0, StepAt: t0, Waiting: true}, never, h, never},
+		"a direct run":          {activity.Work{StepAt: t0}, never, h, 2 * h},
+		"9 repeats":             {activity.Work{Repeats: 9, RepeatingSince: t0}, never, never, never},
+		"10 repeats":            {activity.Work{Repeats: 10, RepeatingSince: t0}, 90 * s, never, never},
+		"30 repeats":            {activity.Work{Repeats: 30, RepeatingSince: t0}, 90 * s, never, 5 * m},
+		"repeats beside a wait": {activity.Work{Repeats: 30, RepeatingSince: t0, Waiting: true}, 90 * s, never, 5 * m},
+		"unseen":                {activity.Work{AliveAt: t0, StepAt: t0, Unseen: true}, never, h, 2 * h},
+		"unanswered":            {activity.Work{AliveAt: t0, StepAt: t0, Unanswered: true}, 90 * s, 5 * m, never},
 	} {
 		p := policy.Default()
 		turnsTrue := func(what string, at time.Duration, found func(activity.Verdict) bool) {

@@ -12,44 +12,55 @@ import (
 
 // ownWork is the turn as the clocks see it, by its reports alone.
 func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
-	w := Work{AliveAt: turn.aliveAt, StepAt: turn.stepAt, Waiting: turn.in(InWait)}
-	standing := settings.Expect
+	w := Work{AliveAt: turn.aliveAt, StepAt: turn.stepAt, Used: turn.used}
+	standing, waitsSince := settings.Expect, time.Time{}
+	if turn.retrying {
+		standing = max(standing, settings.ModelExpect)
+	}
 	for _, c := range turn.calls {
 		switch c.phase {
 		case InModel:
 			standing = max(standing, settings.ModelExpect)
 		case InTool:
 			standing = max(standing, settings.ToolExpect)
+		default:
+			w.Waiting, waitsSince = true, c.began
 		}
+		w.Unseen = w.Unseen || c.unseen
 		w = w.Allowing(c.began, c.declared)
 	}
+	if w.Waiting && !turn.listedAt.Before(waitsSince) && now.Sub(turn.listedAt) > settings.FunctionalThreshold {
+		// The waiter has stopped saying that it is there.
+		return Work{AliveAt: latest(turn.aliveAt, turn.listedAt), StepAt: latest(turn.stepAt, turn.listedAt), Used: turn.used}
+	}
 	if r := turn.refusal; r != nil {
-		w = w.Allowing(r.At, r.RetryAfter+standing)
+		standing += r.RetryAfter
 	}
 	// Repeats last from the first to the latest, not until now: a burst does not turn into a loop by growing old.
-	if repeats, lasted := turn.cycles.repeats(); repeats > 0 {
-		w.Repeats, w.RepeatingSince = repeats, now.Add(-lasted)
+	if loop, what := turn.loop(); loop.repeats > 0 && !waitsSince.After(loop.last) {
+		w.Repeats, w.RepeatingSince, w.Repeated = loop.repeats, now.Add(-loop.lasted()), what
 	}
+	w.Unanswered = turn.proxy && turn.in(InTool) && !turn.in(InModel)
 	return w.Allowing(turn.aliveAt, standing).excusedBy(turn.lent)
 }
 
-// excusedBy adds the wait and the allowance of other work.
-func (w Work) excusedBy(other Work) Work {
-	w.Waiting = w.Waiting || other.Waiting
-	return w.Allowing(other.AllowedFrom, other.Allowance)
+// loop returns the run that the turn is in, and names what it repeats.
+func (turn *openTurn) loop() (loop *run, what string) {
+	switch loop = &turn.repeated.loop; {
+	case turn.said.loops():
+		return &turn.said.loop, "the same text"
+	case loop.repeats > 0:
+		return loop, "the same calls of " + nameTools(loop.tools, shortName)
+	default:
+		return loop, ""
+	}
 }
 
-// lend lets a turn be silent for as long as one that works for it may be.
-func (t *Tracker) lend(now time.Time, p *policy.Policy) {
-	for _, turn := range t.turns {
-		turn.lent = Work{}
+func (turn *openTurn) toolNames() string {
+	if len(turn.tools) == 0 {
+		return ""
 	}
-	for _, turn := range t.turns {
-		if turn.above != nil && turn.aborted == "" {
-			work := turn.ownWork(now, p.Agent(turn.agent))
-			turn.forAncestors(func(ancestor *openTurn) { ancestor.lent = ancestor.lent.excusedBy(work) })
-		}
-	}
+	return nameTools(turn.tools, shortName)
 }
 
 // view returns the turn as it stands, and how it is doing.
@@ -57,21 +68,24 @@ func (turn *openTurn) view(now time.Time, p *policy.Policy) (Turn, Verdict) {
 	settings := p.Agent(turn.agent)
 	view := Turn{
 		Work: turn.claim.with(turn.ownWork(now, settings)), ID: turn.id, Agent: turn.agent, Task: turn.claim.Task,
-		Token: turn.claim.Token, StartedAt: turn.startedAt, Serial: turn.serial, Hook: turn.hook, Aborted: turn.aborted,
+		Token: turn.claim.Token, StartedAt: turn.startedAt, Serial: turn.serial, Hook: turn.hook, PID: turn.pid,
+		Aborted: turn.aborted,
 	}
 	verdict := view.Judge(At(now), p, settings)
-	// The oldest tool is the one that holds the turn up. A wait is always the last call.
+	// A wait holds the turn up, or else its oldest tool.
 	for _, c := range turn.calls {
-		if view.Phase != InTool || c.phase == InWait {
+		if c.phase == InWait || view.Phase != InTool && view.Phase != InWait {
 			view.Phase, view.Subject, view.PhaseAt = c.phase, c.subject, c.began
 		}
 	}
-	pollsSince, polls := turn.cycles.polling()
-	switch r := turn.refusal; {
+	switch r, polling := turn.refusal, &turn.repeated.polling; {
 	case r != nil && now.Before(r.At.Add(r.RetryAfter)):
 		view.Phase, view.Subject, view.PhaseAt = Refused, r.Model, r.At
-	case polls && !verdict.Overdue && view.Phase != InWait:
-		view.Phase, view.Subject, view.PhaseAt = Polling, turn.cycles.recent[0].subject, pollsSince
+	case view.Phase == InWait:
+	case turn.retrying && view.Phase != InTool:
+		view.Phase, view.Subject, view.PhaseAt = Retrying, turn.model, turn.aliveAt
+	case polling.count > 0 && !verdict.Overdue:
+		view.Phase, view.Subject, view.PhaseAt = Polling, nameTools(polling.tools, shortName), polling.since
 	}
 	return view, verdict
 }
@@ -85,60 +99,73 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 		spared := turn.serves() && (!claimsKnown || !turn.learnt)
 		switch {
 		case turn.hook && verdict.Overdue && !turn.in(InTool): // most likely a person has interrupted it
-			t.tally(turn.agent).ended(Ended{
-				ID: turn.id, Task: view.Task, StartedAt: turn.startedAt, EndedAt: turn.aliveAt,
-				Outcome: OutcomeAborted, Tokens: turn.tokens,
-			})
-			t.leaveClaim(turn, "")
-			t.drop(turn)
-		case verdict.End == "" || spared:
+			t.abandon(turn, OutcomeAborted, "")
+		case turn.proxy && verdict.Overdue && len(turn.calls) == 0:
+			t.abandon(turn, OutcomeError, "its client gave up on a model call")
+		case view.Unanswered && verdict.Silence > p.StuckDead && t.startedAt[turn.agent].After(turn.aliveAt):
+			t.abandon(turn, OutcomeAborted, "") // its client has moved on
+		case verdict.End == "" || spared || turn.aborted != "":
+		case verdict.Loop:
+			turn.looped = true
+			t.abort(turn, now, p, "it "+verdict.End)
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
-		case view.Repeats > 0:
-			t.abort(turn, now, p, fmt.Sprintf("it %s, last calling %s", verdict.End, turn.cycles.recent[0].subject))
 		default:
-			t.abort(turn, now, p, "it "+verdict.End)
+			t.abort(turn, now, p, fmt.Sprintf("it %s, %s%s", verdict.End, view.Doing(now), spending(turn.used)))
 		}
 	}
+}
+
+// abandon records a turn whose end its reporter cannot see. A later report starts it again.
+func (t *Tracker) abandon(turn *openTurn, outcome, why string) {
+	t.record(turn, turn.aliveAt, outcome, why)
+	t.leaveClaim(turn, "")
+	t.drop(turn)
 }
 
 // Adopt takes over the aborts that an operator has added to stored turns.
 func (t *Tracker) Adopt(now time.Time, p *policy.Policy, stored []Turn) {
 	for _, marked := range stored {
 		turn := t.turns[turnKey{marked.Agent, marked.ID}]
-		if turn != nil && turn.serial == marked.Serial && turn.aborted == "" && marked.Aborted != "" {
-			turn.abort(now, p, marked.Aborted)
+		if turn != nil && turn.serial == marked.Serial && marked.Aborted != "" {
+			t.abortQuietly(turn, now, p, marked.Aborted)
 		}
 	}
 }
 
+// abort tells a turn to end, and makes news of it.
 func (t *Tracker) abort(turn *openTurn, now time.Time, p *policy.Policy, why string) {
 	if turn.aborted == "" {
-		turn.abort(now, p, why)
+		t.abortQuietly(turn, now, p, why)
 		tally := t.tally(turn.agent)
 		tally.Aborts = appendLatest(tally.Aborts, maxWords, turn.asAbort())
 	}
 }
 
-// abort stops the turn from feeding its claim, so that the claim runs out if the turn goes on.
-func (turn *openTurn) abort(now time.Time, p *policy.Policy, why string) {
+// abortQuietly stops the turn from feeding its claim, so that the claim runs out if the turn goes on.
+func (t *Tracker) abortQuietly(turn *openTurn, now time.Time, p *policy.Policy, why string) {
+	if turn.aborted != "" {
+		return
+	}
 	turn.aborted, turn.abortedAt, turn.abortedWork = why, now, turn.ownWork(now, p.Agent(turn.agent))
-	if turn.abortedWork.Waiting {
+	if turn.abortedWork.Waiting || turn.abortedWork.Unseen {
 		turn.abortedWork = Work{AliveAt: now, StepAt: now}
 	}
+	t.aborted[turn] = true
 }
 
 func (turn *openTurn) asAbort() Abort {
-	return Abort{Agent: turn.agent, Turn: turn.id, Reason: turn.aborted, Task: turn.claim.Task, ClaimLost: turn.claim.Lost != ""}
+	return Abort{
+		Agent: turn.agent, Turn: turn.id, Reason: turn.aborted, Loop: turn.looped,
+		Task: turn.claim.Task, ClaimLost: turn.claim.Lost != "",
+	}
 }
 
 // Aborts lists the open turns that have to end.
 func (t *Tracker) Aborts() []Abort {
-	aborts := []Abort{}
-	for _, turn := range t.turns {
-		if turn.aborted != "" {
-			aborts = append(aborts, turn.asAbort())
-		}
+	aborts := make([]Abort, 0, len(t.aborted))
+	for turn := range t.aborted {
+		aborts = append(aborts, turn.asAbort())
 	}
 	slices.SortFunc(aborts, func(a, b Abort) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.Turn, b.Turn)) })
 	return aborts
@@ -153,7 +180,7 @@ type Vitals struct {
 	Working bool
 	// AdvancedAt is the last sign of life of a turn that was neither looping nor aborted.
 	AdvancedAt time.Time
-	// AbortedAt is the oldest abort that has not been heeded. Turns of hooks do not count.
+	// AbortedAt is the oldest abort that has not been heeded. Turns of hooks and proxies do not count.
 	AbortedAt time.Time
 	// ListenedAt is when any agent last listened.
 	ListenedAt time.Time
@@ -166,7 +193,7 @@ func (t *Tracker) Vitals(now time.Time, p *policy.Policy) Vitals {
 	for _, turn := range t.turns {
 		view, verdict := turn.view(now, p)
 		v.Working = v.Working || standingOf(view, verdict) == working
-		if turn.aborted != "" && !turn.hook && (v.AbortedAt.IsZero() || turn.abortedAt.Before(v.AbortedAt)) {
+		if turn.aborted != "" && !turn.hook && !turn.proxy && (v.AbortedAt.IsZero() || turn.abortedAt.Before(v.AbortedAt)) {
 			v.AbortedAt = turn.abortedAt
 		}
 	}

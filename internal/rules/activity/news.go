@@ -26,6 +26,7 @@ type Tally struct {
 	Turns, Errors, Tokens int64
 	Latest                []Ended
 	Aborts                []Abort
+	Nudges                []Nudge // whose texts are for an operator
 	// Refusals are those that call for a cooldown. Both lists have each model once.
 	Refusals  []Refusal
 	Successes []Success
@@ -48,8 +49,8 @@ type Success struct {
 type Left struct {
 	Serving
 	// Gone says why it vanished without a word, if it did. Nobody will then end the claim.
-	Gone    string
-	Aborted bool
+	Gone            string
+	Aborted, Looped bool
 }
 
 // TakeNews returns the news, and starts afresh.
@@ -85,7 +86,7 @@ func (t *Tally) ended(turn Ended) {
 	if turn.Outcome == OutcomeError || turn.Outcome == OutcomeLost {
 		t.Errors++
 	}
-	t.Latest = appendLatest(t.Latest, MaxLatest, turn)
+	t.Latest = KeepLatest(append(t.Latest, turn))
 }
 
 func (t *Tally) refused(r Refusal) {
@@ -108,6 +109,7 @@ func CutShort(stored []Turn, agent string, at time.Time, outcome, why string) (t
 			tally.ended(Ended{
 				ID: turn.ID, Task: turn.Task, StartedAt: turn.StartedAt, EndedAt: at,
 				Outcome: outcome, Error: cmp.Or(turn.Aborted, why),
+				PID: turn.PID, Tools: turn.Tools, Tokens: turn.Used.Tokens(), CostUSD: turn.Used.CostUSD,
 			})
 		}
 	}

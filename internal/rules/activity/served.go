@@ -47,7 +47,9 @@ func (t *Tracker) Serving(now time.Time, p *policy.Policy) (all []Serving) {
 	t.lend(now, p)
 	for _, turn := range t.inOrder() {
 		if turn.serves() {
-			all = append(all, turn.serving(turn.ownWork(now, p.Agent(turn.agent))))
+			work := turn.ownWork(now, p.Agent(turn.agent))
+			work.Waiting = work.Waiting || work.Unseen // the turn's own step clock ends that
+			all = append(all, turn.serving(work))
 		}
 	}
 	return all
@@ -57,7 +59,7 @@ func (t *Tracker) Serving(now time.Time, p *policy.Policy) (all []Serving) {
 func (t *Tracker) leaveClaim(turn *openTurn, gone string) {
 	if turn.serves() {
 		last := Work{AliveAt: turn.aliveAt, StepAt: turn.stepAt}
-		left := Left{Serving: turn.serving(last), Gone: gone, Aborted: turn.aborted != ""}
+		left := Left{Serving: turn.serving(last), Gone: gone, Aborted: turn.aborted != "", Looped: turn.looped}
 		t.news.Left = appendLatest(t.news.Left, MaxTurns, left)
 	}
 }

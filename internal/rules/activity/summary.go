@@ -60,11 +60,12 @@ func (t *Tracker) Summary(now time.Time, p *policy.Policy) []Turn {
 		}
 		// A reader would count the time since the write as more repeating, and could not drop a hook's turn.
 		if !verdict.Looping {
-			entry.Repeats, entry.RepeatingSince = 0, time.Time{}
+			entry.Repeats, entry.RepeatingSince, entry.Repeated = 0, time.Time{}, ""
 		}
-		if turn.hook && !turn.in(InTool) {
+		if turn.hook && !turn.in(InTool) || turn.proxy && len(turn.calls) == 0 {
 			entry.AliveAt = time.Time{}
 		}
+		entry.Tools = turn.toolNames()
 		all = append(all, entry)
 	}
 	slices.SortFunc(all, func(a, b ranked) int {

@@ -10,14 +10,14 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // The bounds of a Tracker.
 const (
-	MaxTurns   = 1000    // open at once
-	MaxError   = 1 << 10 // bytes that are kept of a turn's error
-	maxEnded   = 4096    // turns whose late reports are recognised
-	maxParents = 8       // that a report is a sign of life for
+	MaxTurns = 1000    // open at once
+	MaxError = 1 << 10 // bytes that are kept of a turn's error
+	maxEnded = 4096    // turns whose late reports are recognised
 )
 
 // overtaking is how far a report and a list of open turns can pass each other on their way.
@@ -26,12 +26,22 @@ const overtaking = 2 * time.Second
 // Tracker folds the reports of one instance. All its times are by its caller's clock.
 // It is not safe for concurrent use.
 type Tracker struct {
-	seed     maphash.Seed
-	turns    map[turnKey]*openTurn
+	seed  maphash.Seed
+	turns map[turnKey]*openTurn
+	// These spare a report any look at all the turns. byID has the oldest first.
+	byID    map[string][]*openTurn
+	aborted map[*openTurn]bool
+
 	serial   int64
-	ended    []uint64
+	ended    memory[time.Time]
+	counted  memory[struct{}]
 	listened map[string]time.Time
-	news     News
+	// startedAt is when each agent's latest turn began.
+	startedAt map[string]time.Time
+	// integrated has the agents whose model calls an integration reports, so that a proxy's reports would be doubles.
+	integrated map[string]bool
+	news       News
+	nudges     []Nudge // of the batch that is being folded
 	// advancedAt is the last sign of life of a turn that was neither looping nor told to end.
 	advancedAt time.Time
 }
@@ -41,40 +51,60 @@ type turnKey struct{ agent, id string }
 // openTurn is all that is remembered of a turn.
 type openTurn struct {
 	turnKey
-	serial int64
-	parent string
-	above  *openTurn // the parent, once it has been found
-	pid    int
-	hook   bool
-	tokens int64
+	serial      int64
+	parent      string
+	above       *openTurn // the parent, once it has been found
+	pid         int
+	hook, proxy bool
+
+	used  fleet.Usage
+	model string   // that it called last
+	tools []string // the same
 
 	startedAt, aliveAt, stepAt time.Time
 
 	calls    []call // open, oldest first
-	results  []call // of tools, while others that overlap them are open
 	finished []uint64
-	cycles   cycles
+	repeated repetition
+	said     stream
+	nudges   int
+
 	refusal  *Refusal // until the turn goes on
-	unlisted bool     // the last list of open turns left it out
+	retrying bool     // a model call has failed since its last sign of life
+
+	listedAt time.Time // when a list of open turns last had it
+	unlisted bool      // the last such list left it out
 
 	claim  Claim
 	learnt bool // the store has spoken of its claim
 	lent   Work // the waits and allowances of the turns that work for it
 
 	aborted     string
+	looped      bool // that is why
 	abortedAt   time.Time
 	abortedWork Work // as it stood then
 }
 
 // NewTracker returns a Tracker with no turns.
 func NewTracker() *Tracker {
-	return &Tracker{seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, listened: map[string]time.Time{}}
+	return &Tracker{
+		seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, byID: map[string][]*openTurn{}, aborted: map[*openTurn]bool{},
+		ended: memory[time.Time]{size: maxEnded}, counted: memory[struct{}]{size: maxCounted},
+		listened: map[string]time.Time{}, startedAt: map[string]time.Time{}, integrated: map[string]bool{},
+	}
 }
 
+// Len returns the number of open turns.
+func (t *Tracker) Len() int { return len(t.turns) }
+
 // Fold takes a batch whose reports have passed [Report.Check], and all name their agent.
-func (t *Tracker) Fold(now time.Time, p *policy.Policy, b Batch) {
+// It returns the nudges that they call for, for the reply to that batch.
+func (t *Tracker) Fold(now time.Time, p *policy.Policy, b Batch) []Nudge {
+	t.nudges = nil
 	for _, report := range b.Reports {
-		t.report(now, p.Agent(report.Agent), report)
+		if !t.isDouble(report) {
+			t.report(now, p.Agent(report.Agent), report)
+		}
 	}
 	for _, agent := range b.Listening {
 		t.listened[agent] = now
@@ -85,44 +115,69 @@ func (t *Tracker) Fold(now time.Time, p *policy.Policy, b Batch) {
 			return now.Sub(at) > p.Agent(agent).FunctionalThreshold
 		})
 	}
-	if b.Open != nil {
+	t.noteListed(now, b)
+	if b.Open != nil && len(b.Listening) > 0 {
 		t.keepOnly(now, setOf(b.Listening), setOf(b.Open))
 	}
 	for _, agent := range b.Leaving {
 		delete(t.listened, agent)
 	}
+	return t.nudges
+}
+
+// isDouble reports whether a proxy tells of an agent whose integration does.
+func (t *Tracker) isDouble(r Report) bool {
+	if !r.Proxy && r.Event == EventModel && !t.integrated[r.Agent] {
+		t.integrated[r.Agent] = true
+		for _, turn := range t.turns {
+			if turn.proxy && turn.agent == r.Agent {
+				t.leaveClaim(turn, "")
+				t.drop(turn)
+			}
+		}
+	}
+	return r.Proxy && t.integrated[r.Agent]
 }
 
 func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	at := now.Add(-human.FromSeconds(r.AgeSeconds))
 	turn := t.open(turnKey{r.Agent, r.Turn}, r, now, at)
 	if turn == nil {
+		t.count(nil, r)
 		return
 	}
-	turn.parent, turn.pid, turn.hook = cmp.Or(turn.parent, r.Parent), cmp.Or(turn.pid, r.PID), turn.hook || r.Hook
+	turn.parent, turn.pid = cmp.Or(turn.parent, r.Parent), cmp.Or(turn.pid, r.PID)
+	turn.hook, turn.proxy = turn.hook || r.Hook, turn.proxy || r.Proxy
 	if turn.claim.Task == "" {
 		turn.claim = Claim{Task: r.Task, Token: r.Token}
 	}
-	isNews := true
+	t.findParent(turn)
+	t.count(turn, r)
+	isLife := false
 	switch r.Event {
-	case EventEnd:
-		turn.endCalls(at, func(c call) bool { return c.phase == InWait })
 	case EventStart:
-		isNews = false
 		if at.Before(turn.startedAt) {
 			turn.startedAt = at
 		}
 	case EventModel, EventTool, EventWait:
-		isNews = t.begin(turn, r, at, settings)
+		isLife = t.begin(turn, r, at)
 	case EventResult:
-		isNews = t.finish(turn, r, at, settings)
+		isLife = t.finish(turn, r, at, settings)
+	case EventOutput:
+		isLife = turn.output(r, at)
 	case EventRefused:
 		t.refuse(turn, r, at, settings)
+	case EventEnd:
+		isLife = true
+		turn.endCalls(at, func(c call) bool { return c.phase == InWait })
+		hasReason := turn.refusal != nil && turn.refusal.Reason != "" // from a report that knew the model
+		if r.Reason != "" && !hasReason && (r.Outcome == "" || r.Outcome == OutcomeError) {
+			r.Model = cmp.Or(r.Model, turn.model)
+			t.refuse(turn, r, at, settings)
+		}
 	}
-	if isNews {
-		turn.tokens += r.Tokens
-		t.tally(turn.agent).Tokens += r.Tokens
-		turn.aliveAt, turn.unlisted = latest(turn.aliveAt, at), false
+	if isLife {
+		turn.aliveAt, turn.unlisted, turn.retrying = latest(turn.aliveAt, at), false, false
 	}
 	t.passOn(turn, settings)
 	if r.Event == EventEnd {
@@ -134,50 +189,58 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 
 // open returns a report's turn, which it starts if need be, or nil if that has ended.
 func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
-	turn, mark := t.turns[key], maphash.Comparable(t.seed, key)
-	if r.Hook && r.Event == EventStart {
+	turn := t.turns[key]
+	endedAt, ended := t.ended.get(maphash.Comparable(t.seed, key))
+	switch {
+	case r.Hook && r.Event == EventStart:
 		if turn != nil {
+			t.leaveClaim(turn, "")
 			t.end(turn, at, OutcomeAborted, "")
 		}
-		turn, t.ended = nil, slices.DeleteFunc(t.ended, func(other uint64) bool { return other == mark })
-	}
-	endsNothing := r.Hook && r.Event == EventEnd // a session can end without having had a turn
-	if turn != nil || endsNothing || slices.Contains(t.ended, mark) {
+	case turn != nil:
 		return turn
+	case r.Hook && r.Event == EventEnd: // a session can end without having had a turn
+		return nil
+	case ended && (!r.Hook || r.Event == EventResult || at.Before(endedAt)): // another hook can make a session go on
+		return nil
 	}
 	if len(t.turns) == MaxTurns {
-		t.forgetOne()
+		t.makeRoom()
 	}
 	t.serial++
+	t.startedAt[key.agent] = latest(t.startedAt[key.agent], at)
 	// The step clock starts now: a turn that is sent again does not say when its last step was.
 	turn = &openTurn{turnKey: key, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
-	for _, other := range t.turns {
-		if other.parent == key.id && other.above == nil {
-			other.above = turn
-		}
-	}
-	t.turns[key] = turn
+	t.turns[key], t.byID[key.id] = turn, append(t.byID[key.id], turn)
 	return turn
 }
 
-// drop forgets a turn. Its children may still point to it, so it must not hold on to a line of others.
+// drop forgets a turn, whose next report starts it again. Its children may still point to it, so it lets go of its parent.
 func (t *Tracker) drop(turn *openTurn) {
 	delete(t.turns, turn.turnKey)
+	delete(t.aborted, turn)
+	t.byID[turn.id] = slices.DeleteFunc(t.byID[turn.id], func(other *openTurn) bool { return other == turn })
+	if len(t.byID[turn.id]) == 0 {
+		delete(t.byID, turn.id)
+	}
 	turn.above = nil
 }
 
-// forgetOne makes room at the cost of the agent with the most turns. The turn's next report starts it again.
-func (t *Tracker) forgetOne() {
+// makeRoom forgets the longest silent turns of the agent that has most. It takes several, so that it is seldom needed.
+func (t *Tracker) makeRoom() {
+	const atOnce = MaxTurns / 20
 	counts := map[string]int{}
 	for key := range t.turns {
 		counts[key.agent]++
 	}
-	dispensable := slices.MinFunc(slices.Collect(maps.Values(t.turns)), func(a, b *openTurn) int {
+	dispensable := slices.SortedFunc(maps.Values(t.turns), func(a, b *openTurn) int {
 		return cmp.Or(falseFirst(a.claim.Task != "", b.claim.Task != ""), cmp.Compare(counts[b.agent], counts[a.agent]),
 			a.aliveAt.Compare(b.aliveAt), cmp.Compare(a.serial, b.serial))
 	})
-	t.drop(dispensable)
-	t.news.Forgotten++
+	for _, turn := range dispensable[:atOnce] {
+		t.drop(turn)
+	}
+	t.news.Forgotten += atOnce
 }
 
 // passOn makes a turn's life and steps count for its agent and for the turns that it works for.
@@ -186,52 +249,42 @@ func (t *Tracker) passOn(turn *openTurn, settings policy.Agent) {
 		return
 	}
 	t.tally(turn.agent).alive(turn.aliveAt)
-	if repeats, _ := turn.cycles.repeats(); repeats < settings.LoopWarn {
+	if turn.repeated.loop.repeats < settings.LoopWarn {
 		t.advancedAt = latest(t.advancedAt, turn.aliveAt)
 	}
-	if turn.parent != "" && (turn.above == nil || t.turns[turn.above.turnKey] != turn.above) {
-		turn.above = t.parentOf(turn)
-	}
-	turn.forAncestors(func(ancestor *openTurn) {
-		ancestor.aliveAt, ancestor.stepAt = latest(ancestor.aliveAt, turn.aliveAt), latest(ancestor.stepAt, turn.stepAt)
-	})
+	turn.feedAncestors(turn.aliveAt, turn.stepAt)
 }
 
-func (turn *openTurn) forAncestors(visit func(*openTurn)) {
-	for ancestor, depth := turn.above, 0; ancestor != nil && depth < maxParents; ancestor, depth = ancestor.above, depth+1 {
-		visit(ancestor)
-	}
-}
-
-// parentOf prefers a turn of the same agent, and then the newest.
-func (t *Tracker) parentOf(child *openTurn) (parent *openTurn) {
-	if own := t.turns[turnKey{child.agent, child.parent}]; own != nil && own != child {
-		return own
-	}
-	for _, other := range t.turns {
-		if other.id == child.parent && other != child && (parent == nil || other.serial > parent.serial) {
-			parent = other
-		}
-	}
-	return parent
-}
-
+// refuse notes a vendor's no, which is no sign of life. One with no reason calls for no cooldown.
 func (t *Tracker) refuse(turn *openTurn, r Report, at time.Time, settings policy.Agent) {
 	turn.endRefusal(at)
+	turn.retrying = true
 	turn.refusal = &Refusal{At: at, Reason: r.Reason, Model: r.Model, RetryAfter: human.FromSeconds(r.RetryAfterSeconds)}
-	if turn.refusal.RetryAfter > settings.FunctionalThreshold {
+	if r.Reason != "" && turn.refusal.RetryAfter > settings.FunctionalThreshold {
 		t.tally(turn.agent).refused(*turn.refusal)
 	}
 }
 
 func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
+	t.record(turn, at, outcome, why)
+	turn.feedAncestors(at, at) // they have only now stopped waiting for it
+	t.drop(turn)
+	t.ended.add(maphash.Comparable(t.seed, turn.turnKey), at)
+}
+
+// record says how a turn went.
+func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 	tally := t.tally(turn.agent)
 	switch {
-	case turn.aborted != "" && outcome != OutcomeOK:
+	case turn.aborted != "" && outcome == OutcomeOK:
+		outcome, why = OutcomeAborted, turn.aborted+"; it then ended well"
+	case turn.aborted != "":
 		outcome, why = OutcomeAborted, turn.aborted
 	case turn.refusal != nil && (outcome == "" || outcome == OutcomeError):
 		outcome, why = OutcomeError, cmp.Or(why, turn.refusal.Reason)
-		tally.refused(*turn.refusal)
+		if turn.refusal.Reason != "" {
+			tally.refused(*turn.refusal)
+		}
 	case outcome == "" && why != "":
 		outcome = OutcomeError
 	case outcome == "" || outcome == OutcomeOK:
@@ -239,22 +292,34 @@ func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 		t.noteAnswer(turn)
 	}
 	tally.ended(Ended{
-		ID: turn.id, Task: turn.claim.Task, StartedAt: turn.startedAt, EndedAt: latest(at, turn.startedAt),
-		Outcome: outcome, Error: limits.Cut(why, MaxError), Tokens: turn.tokens,
+		ID: turn.id, Task: turn.claim.Task, PID: turn.pid, StartedAt: turn.startedAt, EndedAt: latest(at, turn.startedAt),
+		Outcome: outcome, Error: limits.Cut(why, MaxError), Tools: turn.toolNames(),
+		Tokens: turn.used.Tokens(), CostUSD: turn.used.CostUSD,
 	})
-	// Its parents have only now stopped waiting for it.
-	turn.forAncestors(func(ancestor *openTurn) {
-		ancestor.aliveAt, ancestor.stepAt = latest(ancestor.aliveAt, at), latest(ancestor.stepAt, at)
-	})
-	t.drop(turn)
-	t.ended = appendLatest(t.ended, maxEnded, maphash.Comparable(t.seed, turn.turnKey))
+}
+
+// noteListed takes a list of open turns as a sign that their reporter is still there, unless it leaves on purpose.
+func (t *Tracker) noteListed(now time.Time, b Batch) {
+	for _, id := range b.Open {
+		for _, turn := range t.byID[id] {
+			turn.listedAt = now
+		}
+	}
+	if len(b.Leaving) > 0 {
+		leaving := setOf(b.Leaving)
+		for _, turn := range t.turns {
+			if leaving[turn.agent] {
+				turn.listedAt = time.Time{}
+			}
+		}
+	}
 }
 
 // keepOnly ends the turns of the agents that are not open. One that has just reported has to be missed twice.
 func (t *Tracker) keepOnly(now time.Time, agents, open map[string]bool) {
 	for _, turn := range t.inOrder() {
 		switch {
-		case !agents[turn.agent] || turn.hook:
+		case !agents[turn.agent] || turn.hook || turn.proxy:
 		case open[turn.id]:
 			turn.unlisted = false
 		case turn.unlisted || now.Sub(turn.aliveAt) > overtaking:
@@ -282,7 +347,11 @@ func (t *Tracker) lose(turn *openTurn, now time.Time, why string) {
 
 // Cover forgets the agents for which covered is false.
 func (t *Tracker) Cover(covered func(agent string) bool) {
-	maps.DeleteFunc(t.turns, func(key turnKey, _ *openTurn) bool { return !covered(key.agent) })
+	for _, turn := range t.turns {
+		if !covered(turn.agent) {
+			t.drop(turn)
+		}
+	}
 	maps.DeleteFunc(t.listened, func(agent string, _ time.Time) bool { return !covered(agent) })
 }
 

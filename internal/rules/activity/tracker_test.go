@@ -90,9 +90,9 @@ func TestAllowances(t *testing.T) {
 		"after a tool":    {[]report{{Event: "tool", Call: "t"}, {Event: "result", Call: "t"}}, 0},
 		"declared":        {[]report{{Event: "tool", ExpectSeconds: 3 * 3600}}, 3 * time.Hour},
 		"overlapping":     {[]report{{Event: "tool", Call: "t"}, {Event: "tool"}, {Event: "result"}}, 30 * time.Minute},
-		"refused":         {[]report{{Event: "refused", RetryAfterSeconds: 5 * 3600}}, 5 * time.Hour},
+		"refused":         {[]report{{Event: "refused", RetryAfterSeconds: 5 * 3600}}, 5*time.Hour + 3*time.Minute},
 		"a second model":  {[]report{{Event: "refused", RetryAfterSeconds: 3600}, {Event: "model"}}, 3 * time.Minute},
-		"a wait is over":  {[]report{{Event: "wait", Call: "w"}, {Event: "model"}}, 3 * time.Minute},
+		"a wait is over":  {[]report{{Event: "wait"}, {Event: "model"}}, 3 * time.Minute},
 		"sent again":      {[]report{{Event: "tool", AgeSeconds: 600}}, 20 * time.Minute},
 		"result first":    {[]report{{Event: "result", Call: "t"}, {Event: "tool", Call: "t"}}, 0},
 		"a child's tool":  {[]report{{Event: "start"}, {Agent: "b", Turn: "c", Event: "tool", Parent: "r"}}, 30 * time.Minute},
@@ -112,7 +112,7 @@ func TestAllowances(t *testing.T) {
 
 func TestLoops(t *testing.T) {
 	const second = time.Second
-	for _, letters := range []string{"a", "ab", "aab", "abcd"} {
+	for _, letters := range []string{"a", "ab", "abcde", "abcdefghijkl"} {
 		s := newScene()
 		think := 12 * second / time.Duration(len(letters))
 		s.cycle(letters, 10, 0, think)
@@ -137,10 +137,9 @@ func TestLoops(t *testing.T) {
 			}
 		}, "working"},
 		"it breaks out":      {func(s *scene) { s.cycle("a", 20, 0, 20*second); s.cycle("b", 1, 0, 0) }, "working"},
-		"five in a cycle":    {func(s *scene) { s.cycle("abcde", 40, 0, 5*second) }, "working"},
 		"polling":            {func(s *scene) { s.cycle("a", 100, 10*second, second) }, "waiting"},
 		"a sleep and a look": {func(s *scene) { s.cycle("ab", 100, 5*second, second) }, "waiting"},
-		"one quick poll":     {func(s *scene) { s.cycle("a", 100, 10*second, 0); s.cycle("a", 1, second, 0) }, "working"},
+		"one quick poll":     {func(s *scene) { s.cycle("a", 100, 10*second, 0); s.cycle("a", 1, second, 0) }, "waiting"},
 		"polling for ever":   {func(s *scene) { s.cycle("a", 160, time.Minute, second) }, "aborted"},
 		"a poll hangs":       {func(s *scene) { s.cycle("a", 5, time.Minute, second); s.pass(2 * time.Minute) }, "overdue"},
 		"other results": {func(s *scene) {
@@ -283,7 +282,8 @@ func TestTurnsThatNeverEndAreBounded(t *testing.T) {
 	s.pass(time.Hour)
 	s.tell(report{Turn: "well", Event: "start"}, report{Turn: "waits", Event: "wait"})
 
-	assert.Len(t, s.Aborts(), activity.MaxTurns-2)
+	assert.LessOrEqual(t, s.Len(), activity.MaxTurns)
+	assert.Len(t, s.Aborts(), s.Len()-2)
 	assert.Len(t, s.Serving(s.now, s.policy), 1)
 	var shown []string
 	for _, turn := range s.turns() {

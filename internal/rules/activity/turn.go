@@ -3,6 +3,7 @@ package activity
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
@@ -21,6 +22,9 @@ type Turn struct {
 	Serial int64 `json:"serial,omitzero"`
 	// Hook means that hooks report it. They can miss its end, so it is no reason to restart anything.
 	Hook bool `json:"hook,omitzero"`
+	PID  int  `json:"pid,omitzero"` // of its process, if it has named one
+	// Tools names those that it called last.
+	Tools string `json:"tools,omitzero"`
 
 	// What it has been doing since PhaseAt. Subject names the model, the tool, or what it waits for.
 	Phase   Phase     `json:"phase,omitzero"`
@@ -36,11 +40,12 @@ type Phase string
 
 // The phases.
 const (
-	InModel Phase = "model"
-	InTool  Phase = "tool"
-	InWait  Phase = "wait"
-	Refused Phase = "refused" // it sits out a vendor's retry time
-	Polling Phase = "polling" // it repeats slow tool calls
+	InModel  Phase = "model"
+	InTool   Phase = "tool"
+	InWait   Phase = "wait"
+	Refused  Phase = "refused"  // it sits out a vendor's retry time
+	Polling  Phase = "polling"  // it repeats slow tool calls
+	Retrying Phase = "retrying" // its model calls have failed since its last sign of life
 )
 
 // Waits reports whether it is for somebody else to move the turn on.
@@ -60,8 +65,14 @@ func (t Turn) Doing(now time.Time) string {
 		what, since = "refused by "+cmp.Or(t.Subject, "its vendor"), t.PhaseAt
 	case Polling:
 		what, since = "polling with "+cmp.Or(t.Subject, "its tools"), t.PhaseAt
+	case Retrying:
+		what, since = "retrying a call to "+cmp.Or(t.Subject, "its model"), t.PhaseAt
 	}
-	return fmt.Sprintf("%s for %s", what, human.Rough(max(now.Sub(since), 0)))
+	doing := fmt.Sprintf("%s for %s", what, human.Rough(max(now.Sub(since), 0)))
+	if t.Unseen {
+		doing += ", where its runtime shows no sign of life"
+	}
+	return doing
 }
 
 // Shifted returns the turn by a clock that is ahead by d.
@@ -111,10 +122,33 @@ func latest(a, b time.Time) time.Time {
 type Ended struct {
 	ID        string    `json:"id"`
 	Instance  string    `json:"instance,omitzero"`
+	Host      string    `json:"host,omitzero"`
+	PID       int       `json:"pid,omitzero"`
 	Task      string    `json:"task,omitzero"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at"`
 	Outcome   string    `json:"outcome"` // ok, error, aborted, or lost if its end was never reported
 	Error     string    `json:"error,omitzero"`
+	Tools     string    `json:"tools,omitzero"` // names those that it called last
 	Tokens    int64     `json:"tokens,omitzero"`
+	CostUSD   float64   `json:"cost_usd,omitzero"`
+}
+
+// WentWrong reports whether it failed, was lost, or was aborted for a reason. A person's interruption gives none.
+func (e Ended) WentWrong() bool {
+	return e.Outcome != OutcomeOK && (e.Outcome != OutcomeAborted || e.Error != "")
+}
+
+// KeepLatest returns the latest [MaxLatest] of turns, and before them as many earlier ones that went wrong.
+// Of those, a flood of one error does not push out the others.
+func KeepLatest(turns []Ended) []Ended {
+	split := max(len(turns)-MaxLatest, 0)
+	var kept []Ended
+	for _, turn := range turns[:split] {
+		if turn.WentWrong() {
+			kept = slices.DeleteFunc(kept, func(other Ended) bool { return other.Error == turn.Error && len(kept) == MaxLatest })
+			kept = appendLatest(kept, MaxLatest, turn)
+		}
+	}
+	return append(kept, turns[split:]...)
 }

@@ -23,7 +23,7 @@ type Batch struct {
 	// Listening names agents that are ready for a turn, and Leaving those that stop listening on purpose.
 	Listening []string `json:"listening,omitempty"`
 	Leaving   []string `json:"leaving,omitempty"`
-	// Open, unless it is nil, lists every turn that the listening agents have.
+	// Open, unless it is nil, lists every turn that the listening agents have. It also says that their waiters are there.
 	Open []string `json:"open,omitzero"`
 	// WaitSeconds holds the reply until there is something to abort.
 	WaitSeconds float64 `json:"wait_seconds,omitzero"`
@@ -44,6 +44,8 @@ type Report struct {
 	PID    int    `json:"pid,omitzero"`
 	// Hook says that the reporter can miss the turn's end. Each start then begins a new turn of that id.
 	Hook bool `json:"hook,omitzero"`
+	// Proxy says that the reporter sees only the calls to the vendor, so not whether a client has given up.
+	Proxy bool `json:"proxy,omitzero"`
 
 	Call          string  `json:"call,omitzero"`
 	Model         string  `json:"model,omitzero"`
@@ -51,6 +53,8 @@ type Report struct {
 	For           string  `json:"for,omitzero"`
 	Digest        string  `json:"digest,omitzero"` // of a tool's arguments, or of its result
 	ExpectSeconds float64 `json:"expect_seconds,omitzero"`
+	// Unseen says that the runtime will show no sign of life until this call ends, however long that takes.
+	Unseen bool `json:"unseen,omitzero"`
 
 	// The host keeps only hashes of these. A nil Text is one that could not be read, and equals no other.
 	Arguments json.RawMessage `json:"arguments,omitzero"`
@@ -110,6 +114,7 @@ type Abort struct {
 	Agent  string `json:"agent"`
 	Turn   string `json:"turn"`
 	Reason string `json:"reason"`
+	Loop   bool   `json:"loop,omitzero"` // that is the reason
 	// Task is the task that it serves. With ClaimLost, nothing more can be stored for that claim.
 	Task      string `json:"task,omitzero"`
 	ClaimLost bool   `json:"claim_lost,omitzero"`
@@ -125,7 +130,9 @@ func (b Batch) Check() error {
 
 // Check refuses a report that cannot be folded. It knows neither the agents nor the reasons of cooldowns.
 func (r Report) Check() error {
-	const maxTokens = 1 << 40
+	const maxTokens, maxCost = 1 << 40, 1e6
+	u := r.Usage
+	counts := []int64{r.Tokens, u.Input, u.Cached, u.CacheWrite, u.Output}
 	events := []Event{EventStart, EventModel, EventTool, EventWait, EventResult, EventOutput, EventRefused, EventEnd}
 	outcomes := []string{OutcomeOK, OutcomeError, OutcomeAborted}
 	switch {
@@ -133,8 +140,10 @@ func (r Report) Check() error {
 		return errs.Invalidf("%.64q is not an event; use one of %s", r.Event, human.Join(events))
 	case r.Outcome != "" && !slices.Contains(outcomes, r.Outcome):
 		return errs.Invalidf("%.64q is not an outcome; use one of %s", r.Outcome, human.Join(outcomes))
-	case r.Tokens < 0 || r.Tokens > maxTokens:
-		return errs.Invalidf("%d tokens are out of range", r.Tokens)
+	case slices.Min(counts) < 0 || slices.Max(counts) > maxTokens:
+		return errs.Invalidf("a count of tokens is out of range; use 0 to %d", int64(maxTokens))
+	case !(u.CostUSD >= 0 && u.CostUSD <= maxCost): // also if it is not a number
+		return errs.Invalidf("cost_usd is %g; use 0 to %.0f", u.CostUSD, maxCost)
 	case r.PID < 0:
 		return errs.Invalidf("%d is not a process id", r.PID)
 	}

@@ -22,7 +22,8 @@ func TestDocument(t *testing.T) {
 	const want = `{"agents":{"main":{"models":{"simple":["a&b"]},"standby":[],"timeout_seconds":45},"ops":{}},` +
 		`"policy":{"beat_interval":"30s","breaker_failures":3,"breaker_pause":"1m","degraded_alert":3,"failback":"auto",` +
 		`"failback_after":"1m30s","functional_threshold":"1m30s","infra_threshold":"2m",` +
-		`"loop_abort":30,"loop_poll":"10s","loop_warn":10,"mass_failure_hold":"5m","max_attempts":3,"model_expect":"3m",` +
+		`"loop_abort":30,"loop_nudge":6,"loop_poll":"10s",` +
+		`"loop_warn":10,"mass_failure_hold":"5m","max_attempts":3,"model_expect":"3m",` +
 		`"queue_stalled":"15m","reassign_on_failover":false,"reset_frozen":"manual","retention":"720h",` +
 		`"step_release":"2h","step_warn":"1h","stuck_dead":"15m","stuck_warn":"5m","tool_expect":"30m"}}`
 	assert.Equal(t, want, string(p.Document()))

@@ -60,6 +60,7 @@ type Agent struct {
 // TurnLimits are the policy's limits on turns, each of which an agent may override.
 type TurnLimits struct {
 	ModelExpect, ToolExpect time.Duration
+	LoopNudge               int // calls that brought little, or Never
 	LoopWarn, LoopAbort     int // repeats, or Never
 	LoopPoll                time.Duration
 }
@@ -100,7 +101,8 @@ func Default() *Policy {
 		QueueStalled:        15 * time.Minute,
 		Retention:           720 * time.Hour,
 		TurnLimits: TurnLimits{
-			ModelExpect: 3 * time.Minute, ToolExpect: 30 * time.Minute, LoopWarn: 10, LoopAbort: 30, LoopPoll: 10 * time.Second,
+			ModelExpect: 3 * time.Minute, ToolExpect: 30 * time.Minute,
+			LoopNudge: 6, LoopWarn: 10, LoopAbort: 30, LoopPoll: 10 * time.Second,
 		},
 	}
 }
@@ -112,7 +114,7 @@ func (p *Policy) Agent(name string) Agent {
 	agent.FunctionalThreshold = cmp.Or(agent.FunctionalThreshold, p.FunctionalThreshold)
 	agent.ModelExpect, agent.ToolExpect = cmp.Or(agent.ModelExpect, p.ModelExpect), cmp.Or(agent.ToolExpect, p.ToolExpect)
 	agent.LoopWarn, agent.LoopAbort = cmp.Or(agent.LoopWarn, p.LoopWarn), cmp.Or(agent.LoopAbort, p.LoopAbort)
-	agent.LoopPoll = cmp.Or(agent.LoopPoll, p.LoopPoll)
+	agent.LoopNudge, agent.LoopPoll = cmp.Or(agent.LoopNudge, p.LoopNudge), cmp.Or(agent.LoopPoll, p.LoopPoll)
 	if agent.Standby == nil && name == MainAgent {
 		agent.Standby = []string{OpsAgent}
 	}

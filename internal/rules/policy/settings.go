@@ -69,6 +69,7 @@ func (l *TurnLimits) settings() []Setting {
 	return []Setting{
 		interval("model_expect", &l.ModelExpect),
 		interval("tool_expect", &l.ToolExpect),
+		countOrNever("loop_nudge", &l.LoopNudge),
 		countOrNever("loop_warn", &l.LoopWarn),
 		countOrNever("loop_abort", &l.LoopAbort),
 		interval("loop_poll", &l.LoopPoll),

@@ -15,7 +15,10 @@ func (tx *Tx) Tally(a *Agent, instance string, tally activity.Tally, ahead time.
 	tx.Count(a, Counts{Turns: tally.Turns, TurnErrors: tally.Errors, Tokens: tally.Tokens})
 	for _, turn := range tally.Latest {
 		turn.Instance, turn.StartedAt, turn.EndedAt = instance, turn.StartedAt.Add(ahead), turn.EndedAt.Add(ahead)
-		a.LatestTurns = append(slices.Clone(a.LatestTurns[max(len(a.LatestTurns)+1-activity.MaxLatest, 0):]), turn)
+		a.LatestTurns = activity.KeepLatest(append(slices.Clip(a.LatestTurns), turn))
+	}
+	for _, nudge := range tally.Nudges {
+		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Text)
 	}
 	for _, abort := range tally.Aborts {
 		severity := fleet.Warning
@@ -59,8 +62,9 @@ func (tx *Tx) refused(a *Agent, refusal activity.Refusal, at time.Time) {
 			a.Cooldowns[i].Began = at
 		}
 	}
-	// Credit is an account's, and an agent that lists no models is not known to have another.
-	if model != "" && cause.Reason == fleet.ReasonOutOfCredits && len(tx.Policy.Agent(a.Name).Models) == 0 {
+	// Credit and logins are an account's, and an agent that lists no models is not known to have another.
+	isAccounts := cause.Reason != fleet.ReasonRateLimit && isVendors(cause.Reason)
+	if model != "" && isAccounts && len(tx.Policy.Agent(a.Name).Models) == 0 {
 		refusal.Model = ""
 		tx.refused(a, refusal, at)
 	}
