@@ -44,6 +44,7 @@ install_debian_packages() {
 	have chromium || packages+=(chromium)
 	have systemd-analyze || packages+=(systemd)
 	have busybox || packages+=(busybox) # for the health check of the image
+	have ip || packages+=(iproute2)
 	have zsh || packages+=(zsh)
 	have fish || packages+=(fish)
 	python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)

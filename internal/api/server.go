@@ -22,6 +22,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/api/metrics"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -50,6 +51,7 @@ type Server struct {
 	metrics  *metrics.Metrics
 	passes   passLog
 	overview overviewCache
+	relay    relay
 
 	agents *agentapi.API
 	router http.Handler
@@ -70,7 +72,8 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 	s.agents.Stopping, s.stop = context.WithCancel(context.Background())
 	s.router = front.Router(s.mux, "See "+documentPath+".")
 	s.addRoutes()
-	urlstore.Serve(s.mux, storeio.From(db).Driver())
+	s.relay.Driver, s.relay.store = storeio.From(db).Driver(), storeio.From(db)
+	urlstore.Serve(s.mux, &s.relay)
 	s.mux.Handle("GET "+metricsPath, s.metrics)
 	s.mux.Handle("GET /{$}", dashboard.Handler())
 	s.mux.Handle("GET /assets/", dashboard.Handler())
@@ -117,6 +120,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	const grace = 5 * time.Second
 	context.AfterFunc(ctx, s.stop)
 	defer s.stop()
+	defer timing.Go(ctx, func(ctx context.Context) { s.relay.announce(ctx, listener) })()
 	return front.Serve(ctx, listener, s, grace, s.log)
 }
 

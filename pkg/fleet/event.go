@@ -109,6 +109,7 @@ const (
 	CodeClockSkew         Code = "CLOCK_SKEW"
 	CodeBlindGap          Code = "BLIND_GAP"
 	CodeCooldown          Code = "COOLDOWN"
+	CodeMonitorAway       Code = "MONITOR_AWAY"
 	CodeAlertsFailing     Code = "ALERTS_FAILING"
 	CodeOperator          Code = "OPERATOR"
 )

@@ -13,6 +13,7 @@ type Clock struct {
 	Now     time.Time
 	Policy  *policy.Policy
 	Gaps    records.Gaps
+	Servers map[string]records.Server
 	Holding bool   // most instances are silent, so the monitor convicts nobody
 	Doubt   string // why the store may have kept beats out, so that a check convicts nobody
 }
@@ -66,6 +67,7 @@ func (c Clock) Lag(i *records.Instance) time.Duration {
 
 // Lost reports whether an instance has gone without a beat for too long.
 func (c Clock) Lost(i *records.Instance, limit time.Duration) bool {
+	c = c.through(i)
 	return i.Unreadable() == nil && (!i.Open || c.Convicts(records.Latest(i.LastSeen, i.StartedAt), limit+c.Lag(i)))
 }
 

@@ -41,6 +41,7 @@ func (m *Member) waits(since time.Time) {
 
 // Judge sets the verdicts.
 func (m *Member) Judge(c Clock) {
+	c = c.For(m)
 	m.readBeats(c)
 	m.gatherJobs(c)
 	m.Infra, m.Functional = m.infraVerdict(c), m.functionalVerdict(c)

@@ -44,4 +44,6 @@ func (s *Snapshot) PartsFor(agents []string) []records.Part {
 }
 
 // Clock returns the snapshot's clock, with no hold.
-func (s *Snapshot) Clock() Clock { return Clock{Now: s.Now, Policy: s.Policy, Gaps: s.Watch.Gaps} }
+func (s *Snapshot) Clock() Clock {
+	return Clock{Now: s.Now, Policy: s.Policy, Gaps: s.Watch.Gaps, Servers: s.Watch.Servers}
+}

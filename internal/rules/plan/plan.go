@@ -70,9 +70,13 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 	s.judged = p.fleet.Members
 
 	p.step(func(tx *records.Tx) { p.planHold(tx, hold, silence) })
+	p.planAbsentMonitors()
+	fleetClock := p.clock
 	for _, c := range p.claims() {
+		p.clock = fleetClock.For(c.owner)
 		p.step(func(tx *records.Tx) { p.planTask(tx, c) })
 	}
+	p.clock = fleetClock
 	for _, m := range p.fleet.Members {
 		p.step(func(tx *records.Tx) { p.planAgent(tx, m) })
 	}

@@ -91,6 +91,8 @@ func (p *planner) resolution(problem *records.Problem) string {
 		return "the queue is moving, or empty"
 	case fleet.CodeFleetDegraded:
 		return "no agent is degraded"
+	case fleet.CodeMonitorAway:
+		return "it is back, or no instance waits for it any more"
 	case fleet.CodeFleetSilent:
 		return "the hold is over"
 	case fleet.CodeRecordUnreadable:

@@ -16,9 +16,10 @@ const WatchKey = "monitor"
 type Watch struct {
 	stored
 	Key             string
-	PassedAt        time.Time `stored:"passed_at,omitzero"`
-	IntervalSeconds float64   `stored:"interval_seconds,omitzero"`
-	Gaps            Gaps      `stored:"gaps,omitzero"`
+	PassedAt        time.Time         `stored:"passed_at,omitzero"`
+	IntervalSeconds float64           `stored:"interval_seconds,omitzero"`
+	Gaps            Gaps              `stored:"gaps,omitzero"`
+	Servers         map[string]Server `stored:"servers,omitzero"`
 }
 
 func (w *Watch) identity() (driver.Kind, *string) { return driver.Meta, &w.Key }

@@ -20,6 +20,8 @@ type Instance struct {
 	Agents    []string  `stored:"agents,omitzero"` // sorted
 	StartedAt time.Time `stored:"started_at,omitzero"`
 	LastSeen  time.Time `stored:"last_seen,omitzero"`
+	// Via names the Server that it beats through, if it does not reach the store itself.
+	Via string `stored:"via,omitzero"`
 	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
 	IntervalSeconds float64 `stored:"interval_seconds,omitzero"`
 
