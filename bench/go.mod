@@ -1,6 +1,6 @@
 module github.com/lubdub-go/lubdub/bench
 
-go 1.26.0
+go 1.26.6
 
 require (
 	github.com/hibiken/asynq v0.26.0

@@ -12,6 +12,8 @@ import (
 func advice(key string, known []string) string {
 	agent := new(policy.Agent).Settings()
 	switch {
+	case strings.IndexAny(key, "0123456789") == 0:
+		return "between braces a comma ends a value, so put a number that has one in quotes"
 	case key == policy.PolicyKey || key == policy.AgentsKey:
 		return "it belongs at the top level, without indentation"
 	case slices.Contains(keysOf(policy.Default().Settings()), key):

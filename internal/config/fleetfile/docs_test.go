@@ -34,7 +34,11 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	table, settings := between(t, "## `policy`", "\n## "), policy.Default().Settings()
 	assert.Equal(t, len(settings), strings.Count(table, "\n| `"))
 	for _, setting := range settings {
-		assert.Contains(t, table, fmt.Sprintf("\n| `%s` | `%v` |", setting.Key, setting.Get()))
+		usual := "none"
+		if setting.Nested == nil {
+			usual = fmt.Sprintf("`%v`", setting.Get())
+		}
+		assert.Contains(t, table, fmt.Sprintf("\n| `%s` | %s |", setting.Key, usual))
 	}
 
 	table, settings = between(t, "## `agents`", "\n## "), new(policy.Agent).Settings()

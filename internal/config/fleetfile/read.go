@@ -76,6 +76,10 @@ func readSettings(path string, node *tree.Node, settings []policy.Setting) (sect
 	for _, setting := range settings {
 		switch member := s.given[setting.Key]; {
 		case member == nil:
+		case setting.Add != nil:
+			if err := readNamed(s.pathOf(setting.Key), member, setting); err != nil {
+				return s, err
+			}
 		case setting.Nested != nil:
 			if _, err := readSettings(s.pathOf(setting.Key), member, setting.Nested); err != nil {
 				return s, err
@@ -87,6 +91,26 @@ func readSettings(path string, node *tree.Node, settings []policy.Setting) (sect
 		}
 	}
 	return s, nil
+}
+
+// readNamed reads a section whose keys are users' own names.
+func readNamed(path string, node *tree.Node, group policy.Setting) error {
+	if node.Kind != tree.Object && !isBlank(node) {
+		return node.Errorf("%s needs lines of the form `NAME: {key: value}`", path)
+	}
+	for _, member := range node.Children {
+		setting, err := group.Add(member.Key)
+		if err != nil {
+			return member.Errorf("%s: %w", path, err)
+		}
+		if _, err := readSettings(path+"."+setting.Key, member, setting.Nested); err != nil {
+			return err
+		}
+		if err := setting.Done(); err != nil {
+			return member.Errorf("%s.%s: %w", path, setting.Key, err)
+		}
+	}
+	return nil
 }
 
 // agentEntries returns one node for each agent, keyed by its name.

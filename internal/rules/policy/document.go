@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -98,6 +99,10 @@ func assign(parent object, key string, settings []Setting) error {
 	for _, s := range settings {
 		switch value := stored[s.Key]; {
 		case value == nil:
+		case s.Add != nil:
+			if err := assignNamed(stored, s); err != nil {
+				return fmt.Errorf("%s.%w", key, err)
+			}
 		case s.Nested != nil:
 			if err := assign(stored, s.Key, s.Nested); err != nil {
 				return fmt.Errorf("%s.%w", key, err)
@@ -109,6 +114,21 @@ func assign(parent object, key string, settings []Setting) error {
 		}
 	}
 	return nil
+}
+
+// assignNamed is assign for a section whose keys are users' own names.
+func assignNamed(parent object, group Setting) error {
+	stored, err := section(parent, group.Key)
+	for name := range stored {
+		s, err := group.Add(name)
+		if err == nil {
+			err = cmp.Or(assign(stored, name, s.Nested), s.Done())
+		}
+		if err != nil {
+			return fmt.Errorf("%s.%s: %w", group.Key, name, err)
+		}
+	}
+	return err
 }
 
 func section(parent object, key string) (object, error) {

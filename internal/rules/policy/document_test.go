@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 )
 
 func TestDocument(t *testing.T) {
@@ -25,12 +26,16 @@ func TestDocument(t *testing.T) {
 		`"loop_abort":30,"loop_nudge":6,"loop_poll":"10s",` +
 		`"loop_warn":10,"mass_failure_hold":"5m","max_attempts":3,"model_expect":"3m",` +
 		`"queue_stalled":"15m","reassign_on_failover":false,"reset_frozen":"manual","retention":"720h",` +
-		`"step_release":"2h","step_warn":"1h","stuck_dead":"15m","stuck_warn":"5m","tool_expect":"30m"}}`
+		`"spend_warn":"$50","step_release":"2h","step_warn":"1h","stuck_dead":"15m","stuck_warn":"5m","tool_expect":"30m"}}`
 	assert.Equal(t, want, string(p.Document()))
 }
 
 // fill gives every field a value of its own, so that one without a key is noticed.
 func fill(record any) {
+	if amount, ok := record.(*spend.Amount); ok { // it has one unit or the other
+		amount.Tokens = 1000
+		return
+	}
 	fields := reflect.ValueOf(record).Elem()
 	for i := range fields.NumField() {
 		switch field, name := fields.Field(i), fields.Type().Field(i).Name; field.Kind() {
@@ -54,6 +59,7 @@ func TestEveryFieldIsStored(t *testing.T) {
 	p, full := new(policy.Policy), policy.Agent{Models: map[string][]string{"review": {"b", "a"}}}
 	fill(p)
 	fill(&full)
+	p.Prices = spend.Prices{"m": {Input: 1, Cached: 2, CacheWrite: 3, Output: 4}}
 	p.Agents = map[string]policy.Agent{
 		"full":  full,
 		"unset": {},

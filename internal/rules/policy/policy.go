@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 )
 
 // Policy is a whole fleet file with its defaults filled in. Treat it as read-only.
@@ -30,6 +32,9 @@ type Policy struct {
 	ManualFailback      bool
 	AutoResetFrozen     bool
 	ReassignOnFailover  bool
+	Budget              spend.Budget // read it through Limits and FleetLimits
+	Prices              spend.Prices
+	SpendWarn           spend.Amount // by one agent in an hour, where no budget applies
 	TurnLimits
 
 	// Agents has only what the file says. Rules read Agent, which fills in the rest.
@@ -48,6 +53,7 @@ type Agent struct {
 	FunctionalThreshold time.Duration
 	Models              map[string][]string // by tier
 	MinInstances        *int                // nil is 1
+	Budget              spend.Budget
 	TurnLimits
 
 	// An orchestrator's own notes: kept and shown, never acted on.
@@ -100,6 +106,7 @@ func Default() *Policy {
 		MassFailureHold:     5 * time.Minute,
 		QueueStalled:        15 * time.Minute,
 		Retention:           720 * time.Hour,
+		SpendWarn:           spend.Amount{Money: 50 * spend.Dollar},
 		TurnLimits: TurnLimits{
 			ModelExpect: 3 * time.Minute, ToolExpect: 30 * time.Minute,
 			LoopNudge: 6, LoopWarn: 10, LoopAbort: 30, LoopPoll: 10 * time.Second,

@@ -19,6 +19,10 @@ type Setting struct {
 	// Set takes any value but null, as encoding/json decodes it with UseNumber.
 	Set    func(value any) error
 	Nested []Setting
+	// Add is for a section whose keys are users' own names. It returns the setting of a new one.
+	Add func(key string) (Setting, error)
+	// Done, if there is one, has to be called once the Nested settings are set.
+	Done func() error
 }
 
 // Settings lists the keys of the policy section, bound to p.
@@ -42,6 +46,9 @@ func (p *Policy) Settings() []Setting {
 		choice("failback", &p.ManualFailback, "auto", "manual"),
 		choice("reset_frozen", &p.AutoResetFrozen, "manual", "auto"),
 		flag("reassign_on_failover", &p.ReassignOnFailover),
+		budget("budget", &p.Budget),
+		prices("prices", &p.Prices),
+		amount("spend_warn", &p.SpendWarn),
 	}, p.settings()...)
 }
 
@@ -57,6 +64,7 @@ func (a *Agent) Settings() []Setting {
 		interval("infra_threshold", &a.InfraThreshold),
 		interval("functional_threshold", &a.FunctionalThreshold),
 		optionalCount("min_instances", &a.MinInstances),
+		budget("budget", &a.Budget),
 		pools("models", &a.Models),
 		note("role", &a.Role),
 		notes("dependencies", &a.Dependencies),

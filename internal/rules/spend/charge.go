@@ -1,0 +1,49 @@
+package spend
+
+import (
+	"slices"
+	"time"
+)
+
+// Charge is the priced usage of some calls of one model, within one hour. The json tags are the format of a host's file.
+type Charge struct {
+	Agent string    `json:"agent"`
+	Model string    `json:"model,omitzero"`
+	Task  string    `json:"task,omitzero"`  // that they served
+	Token int64     `json:"token,omitzero"` // of that claim, if it is known
+	At    time.Time `json:"at"`
+	Spent Spent     `json:"spent"`
+
+	// Of its tokens. The rest are input.
+	Cached     int64 `json:"cached,omitzero"`
+	CacheWrite int64 `json:"cache_write,omitzero"`
+	Output     int64 `json:"output,omitzero"`
+	// UnpricedTokens is how many had no price.
+	UnpricedTokens int64 `json:"unpriced_tokens,omitzero"`
+}
+
+// ChargeFor prices a usage as [Cost] does.
+func ChargeFor(model string, u Usage, lists ...Prices) Charge {
+	c := Charge{Model: model, Spent: Cost(model, u, lists...), Cached: u.Cached, CacheWrite: u.CacheWrite, Output: u.Output}
+	if c.Spent.Unpriced > 0 {
+		c.UnpricedTokens = c.Spent.Tokens
+	}
+	return c
+}
+
+// AddCharge adds c to a charge of the same agent, model, claim and hour, or else to the list.
+func AddCharge(charges []Charge, c Charge) []Charge {
+	for i, other := range slices.Backward(charges) {
+		if !other.At.Truncate(time.Hour).Equal(c.At.Truncate(time.Hour)) {
+			break
+		}
+		if other.Agent == c.Agent && other.Model == c.Model && other.Task == c.Task && other.Token == c.Token {
+			c.Spent, c.UnpricedTokens = c.Spent.Plus(other.Spent), Sum(c.UnpricedTokens, other.UnpricedTokens)
+			c.Cached, c.CacheWrite = Sum(c.Cached, other.Cached), Sum(c.CacheWrite, other.CacheWrite)
+			c.Output = Sum(c.Output, other.Output)
+			charges[i] = c
+			return charges
+		}
+	}
+	return append(charges, c)
+}
