@@ -23,6 +23,7 @@ type scene struct {
 	now    time.Time
 	policy *policy.Policy
 	calls  int
+	nudges []activity.Nudge
 }
 
 func newScene() *scene {
@@ -38,7 +39,7 @@ func (s *scene) pass(d time.Duration) {
 func (s *scene) tell(reports ...report) {
 	for _, r := range reports {
 		r.Agent, r.Turn = cmp.Or(r.Agent, "a"), cmp.Or(r.Turn, "r")
-		s.Fold(s.now, s.policy, activity.Batch{Reports: []report{r}})
+		s.nudges = append(s.nudges, s.Fold(s.now, s.policy, activity.Batch{Reports: []report{r}})...)
 	}
 }
 
@@ -58,6 +59,12 @@ func (s *scene) cycle(letters string, times int, tool, think time.Duration) {
 }
 
 func (s *scene) turns() []activity.Turn { return s.Summary(s.now, s.policy) }
+
+// latest takes the news, and returns the turn of the agent a that ended last.
+func (s *scene) latest() activity.Ended {
+	ended := s.TakeNews().Agents["a"].Latest
+	return ended[len(ended)-1]
+}
 
 // state says how the oldest turn would be read from the store.
 func (s *scene) state() string {
