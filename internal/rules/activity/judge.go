@@ -105,9 +105,9 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 		case view.Unanswered && verdict.Silence > p.StuckDead && t.startedAt[turn.agent].After(turn.aliveAt):
 			t.abandon(turn, OutcomeAborted, "") // its client has moved on
 		case verdict.End == "" || spared || turn.aborted != "":
-		case verdict.Loop:
+		case verdict.Loop || turn.said.loops():
 			turn.looped = true
-			t.abort(turn, now, p, "it "+verdict.End)
+			t.abort(turn, now, p, "it "+view.Loop(At(now)))
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
 		default:
