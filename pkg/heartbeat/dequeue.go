@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
@@ -80,21 +81,18 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, request claimR
 }
 
 // reservedToTake returns the first reserved task that this process may have, or nil.
-// One that avoids this process is its own after all if no other could try it.
 func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records.Task, error) {
-	leftToOthers := map[string]bool{} // by queue
+	leftToOthers := map[string]bool{} // tasks of one queue that the same instances have tried get the same answer
 	for _, task := range state.reservedFirst() {
-		if task.Avoids != state.instance {
-			return &task, nil
-		}
-		if leftToOthers[task.Queue] {
+		like := fmt.Sprint(task.Queue, task.TriedBy, task.Standbys(state.Policy))
+		if leftToOthers[like] {
 			continue
 		}
-		another, err := a.store.AnotherCanTry(ctx, &task)
-		if err != nil || !another {
+		asStandby := !slices.Contains(state.queues, task.Queue)
+		if may, err := a.store.MayTakeReserved(ctx, &task, a.name, state.instance, asStandby); may || err != nil {
 			return &task, err
 		}
-		leftToOthers[task.Queue] = true
+		leftToOthers[like] = true
 	}
 	return nil, nil
 }

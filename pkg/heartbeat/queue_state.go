@@ -25,7 +25,7 @@ type queueState struct {
 	roles     []records.Role
 	instances []records.Instance
 	heads     []records.Task // of peeked
-	reserved  []records.Task // of peeked
+	reserved  []records.Task // of peeked, and of the agents that it stands by for
 	due       []records.Task
 	solos     []records.Task // the held tasks that run alone
 	replayed  []records.Task
@@ -42,7 +42,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		records.One(&s.agent, a.name),
 		records.Where(&s.roles, driver.Is(driver.Holder, a.name)),
 		records.Heads(&s.heads, s.peeked),
-		records.ReservedTasks(&s.reserved, s.peeked),
+		records.ReservedTasks(&s.reserved, slices.Concat(s.peeked, records.StandsByFor(a.store.Policy().Policy, a.name))),
 		records.DueTasks(&s.due),
 		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
 	}
@@ -141,7 +141,8 @@ func (s *queueState) reservedFirst() []records.Task {
 	head, _ := s.first()
 	ahead := slices.DeleteFunc(slices.Clone(s.reserved), func(t records.Task) bool {
 		behind := head != nil && records.ClaimOrder(*head, t) < 0
-		return behind || t.ReadyAt.After(s.Now) || !slices.Contains(s.queues, t.QueueName())
+		open := slices.Contains(s.queues, t.Queue) || slices.Contains(t.Standbys(s.Policy), s.agent.Name)
+		return behind || t.ReadyAt.After(s.Now) || !open || t.Queue != t.QueueName()
 	})
 	slices.SortFunc(ahead, records.ClaimOrder)
 	return ahead

@@ -65,7 +65,7 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 
 	if !charged {
 		tx.noteBounce(t, end)
-		tx.requeue(t, end.Delay, "")
+		tx.requeue(t, end.Delay, t.toAvoid(tx.Policy.MaxAttempts))
 		return "it is back in its queue, with no attempt used"
 	}
 	if end.Outcome == Errored {
@@ -75,7 +75,7 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 	return fmt.Sprintf("it is back in its queue, with %d of %d attempts used", t.Attempts, tx.Policy.MaxAttempts)
 }
 
-// requeue makes a task pending. avoid is an instance that has to leave it to the others, if any.
+// requeue makes a task pending. With avoid, it is reserved for those who have not tried it.
 func (tx *Tx) requeue(t *Task, delay time.Duration, avoid string) {
 	t.Status, t.ReadyAt, t.Avoids = fleet.Pending, tx.Now.Add(delay), avoid
 	t.ClaimedBy, t.ClaimedAt, t.StepStartedAt, t.CompletedAt = "", time.Time{}, time.Time{}, time.Time{}
@@ -84,8 +84,8 @@ func (tx *Tx) requeue(t *Task, delay time.Duration, avoid string) {
 		return
 	}
 	if avoid != "" {
-		delay = max(delay, reservedFor)
-		tx.Redispatch() // a busy claimer takes only what is in the queue
+		delay = max(delay+time.Minute, reservedFor) // a long delay must not use up the others' turn
+		tx.Redispatch()                             // a busy claimer takes only what is in the queue
 	}
 	tx.file(t, delay)
 }
@@ -151,7 +151,7 @@ func (tx *Tx) raiseFor(t *Task, code fleet.Code, severity fleet.Severity, detail
 
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
 func (tx *Tx) Retry(t *Task) {
-	t.Attempts, t.Bounces = 0, 0
+	t.Attempts, t.Bounces, t.TriedBy = 0, 0, nil
 	tx.dropClaim(t)
 	tx.requeue(t, 0, "")
 }

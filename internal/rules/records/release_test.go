@@ -34,6 +34,7 @@ func TestRelease(t *testing.T) {
 		"a crash":       {ends{errored, {Outcome: records.Crashed}}, result{status: fleet.Pending, attempts: 2, solo: true}},
 		"two errors":    {ends{errored, errored}, result{fleet.Pending, 2, 2 * time.Second, false, "i"}},
 		"two timeouts":  {ends{timedOut, timedOut}, result{fleet.Pending, 2, 0, false, "i"}},
+		"handed back":   {ends{errored, errored, {Outcome: records.Returned}}, result{fleet.Pending, 2, 0, false, "i"}},
 		"the last":      {ends{errored, errored, errored}, result{status: fleet.Failed, attempts: 3}},
 		"for good":      {ends{{Outcome: records.Errored, Permanent: true}}, result{status: fleet.Failed, attempts: 1}},
 	} {

@@ -1,36 +1,73 @@
 package records
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// A task that has failed on one instance alone keeps its last attempt for another, since the instance may be the fault.
-// It waits outside its queue, as a delayed task does, so that it holds up nothing behind it. Claims read such tasks
-// beside the queues' heads, and the instance itself takes one only if no other could.
+// A task keeps its last attempt for somebody who has not tried it, since those who have may be the fault: for another
+// instance or else, after errors, for a standby. It waits outside its queue, as a delayed task does, so that it holds
+// up nothing behind it. Claims read such tasks beside the queues' heads.
 
-// reservedFor bounds the wait for another instance.
-const reservedFor = 5 * time.Minute
+const (
+	// reservedFor bounds the wait for somebody else.
+	reservedFor = 5 * time.Minute
+	maxTriers   = 32
+)
+
+// trier names who makes an attempt: the instance, or the agent if it has none.
+func trier(agent, instance string) string { return cmp.Or(instance, "agent "+agent) }
 
 func (t *Task) useAttempt() {
-	switch {
-	case !t.ClaimedHere(), t.Attempts > 0 && t.FailedOn != t.Instance:
-		t.FailedOn = ""
-	default:
-		t.FailedOn = t.Instance
-	}
 	t.Attempts++
+	if t.ClaimedHere() {
+		t.TriedBy = including(t.TriedBy, trier(t.ClaimedBy, t.Instance))
+		t.TriedBy = t.TriedBy[max(len(t.TriedBy)-maxTriers, 0):]
+	}
 }
 
-// toAvoid returns the instance that should not have the task's next attempt, or "". One that crashed is gone anyway.
+// toAvoid returns one of those who should not have the task's next attempt, or "". One that crashed is gone anyway.
 func (t *Task) toAvoid(maxAttempts int) string {
-	if t.Attempts != maxAttempts-1 || t.Solo {
+	if t.Attempts != maxAttempts-1 || t.Solo || len(t.TriedBy) == 0 {
 		return ""
 	}
-	return t.FailedOn
+	return t.TriedBy[len(t.TriedBy)-1]
+}
+
+// WasTriedBy reports whether an instance, or an agent that has none, has used one of a reserved task's attempts.
+func (t *Task) WasTriedBy(agent, instance string) bool {
+	return t.Avoids == trier(agent, instance) || slices.Contains(t.TriedBy, trier(agent, instance))
+}
+
+// Standbys lists the agents that may take a reserved task from outside its queue.
+// The default standby is not among them, since nobody has said that it can do this work.
+func (t *Task) Standbys(p *policy.Policy) []string {
+	for _, attempt := range slices.Backward(t.Ended) {
+		if attempt.Outcome == Errored {
+			return p.Agents[t.Queue].Standby
+		}
+		if attempt.Outcome != Returned {
+			break
+		}
+	}
+	return nil
+}
+
+// StandsByFor lists, in order, the agents for which the fleet file names a standby.
+func StandsByFor(p *policy.Policy, standby string) (names []string) {
+	for name := range p.Agents {
+		if slices.Contains(p.Agents[name].Standby, standby) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // ReservedTasks reads the tasks of some queues whose last attempt is reserved.
@@ -42,16 +79,23 @@ func ReservedTasks(into *[]Task, queues []string) Part {
 	}})
 }
 
-// Serving returns the live instances of each agent that takes from a role's queue, which may be the pool.
-func (v View) Serving(role *Role, instances []Instance) map[string][]*Instance {
-	byAgent := map[string][]*Instance{}
+// Candidate is an agent that has not tried a reserved task on some of its live instances.
+type Candidate struct {
+	Instances []*Instance
+	Standby   bool // it does not take from the task's queue
+}
+
+// Candidates returns, by agent, who could have a reserved task. role is that of its queue, which may be the pool.
+func (v View) Candidates(t *Task, role *Role, instances []Instance) map[string]Candidate {
+	byAgent, standbys := map[string]Candidate{}, t.Standbys(v.Policy)
 	for n := range instances {
 		i := &instances[n]
 		for _, name := range i.Agents {
 			settings := v.Policy.Agent(name)
 			takes := name == role.Primary || name == role.Holder || role.Primary == limits.Pool && !settings.SkipsPool
-			if takes && i.HungAt.IsZero() && v.Now.Sub(i.LastSeen) <= settings.InfraThreshold {
-				byAgent[name] = append(byAgent[name], i)
+			live := i.HungAt.IsZero() && v.Now.Sub(i.LastSeen) <= settings.InfraThreshold
+			if live && (takes || slices.Contains(standbys, name)) && !t.WasTriedBy(name, i.ID) {
+				byAgent[name] = Candidate{append(byAgent[name].Instances, i), !takes}
 			}
 		}
 	}

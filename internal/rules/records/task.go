@@ -32,9 +32,9 @@ type Task struct {
 	Solo           bool      `stored:"lubdub_solo,omitzero"`     // it was held in a crash, so it runs alone
 	ReassignedFrom string    `stored:"lubdub_reassigned_from,omitzero"`
 
-	// FailedOn is the instance that has used all its attempts so far, if one has.
-	FailedOn string `stored:"lubdub_failed_on,omitzero"`
-	// Avoids reserves its last attempt: from ReadyAt until NotBefore it is for any instance but this one.
+	// TriedBy has the instances that have used its attempts.
+	TriedBy []string `stored:"lubdub_tried_by,omitzero"`
+	// Avoids is one of them while its last attempt is reserved: from ReadyAt until NotBefore it is for others.
 	Avoids string `stored:"lubdub_avoids,omitzero"`
 	// Bounces counts the claims that used no attempt, since its last new checkpoint.
 	Bounces int `stored:"lubdub_bounces,omitzero"`

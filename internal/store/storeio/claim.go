@@ -2,6 +2,7 @@ package storeio
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
@@ -9,7 +10,9 @@ import (
 )
 
 // Take claims the first ready task of the queues, if view still says who may claim what.
-func (s Store) Take(ctx context.Context, view records.View, queues []string, c records.Claim) (records.Task, driver.Outcome, error) {
+func (s Store) Take(
+	ctx context.Context, view records.View, queues []string, c records.Claim,
+) (records.Task, driver.Outcome, error) {
 	take := c.Take(view, queues)
 	take.Deadline = view.Now.Add(driver.CallTimeout)
 	taken, err := write(ctx, s, driver.Store.Take, take)
@@ -39,25 +42,30 @@ func (s Store) commitAsOwner(ctx context.Context, tx *records.Tx, t *records.Tas
 	return err
 }
 
-// AnotherCanTry reports whether an instance other than the one that a task avoids could claim it, now or when it is free.
-func (s Store) AnotherCanTry(ctx context.Context, t *records.Task) (bool, error) {
+// MayTakeReserved reports whether a claimer may have a reserved task. One that has not tried it, and takes from its
+// queue, comes first. Then comes a standby, and last one that has tried it. Those who are busy are waited for.
+func (s Store) MayTakeReserved(ctx context.Context, t *records.Task, agent, instance string, asStandby bool) (bool, error) {
+	switch tried := t.WasTriedBy(agent, instance); {
+	case !tried && !asStandby:
+		return true, nil
+	case tried && asStandby:
+		return false, nil
+	}
 	var instances []records.Instance
 	var role records.Role
 	view, err := s.Read(ctx, records.OpenInstances(&instances), records.One(&role, t.Queue))
 	if err != nil {
 		return false, err
 	}
-	others := view.Serving(&role, slices.DeleteFunc(instances, func(i records.Instance) bool { return i.ID == t.Avoids }))
-	if len(others) == 0 {
-		return false, nil
-	}
-	names := make([]string, 0, len(others))
-	for name := range others {
-		names = append(names, name)
+	ahead := view.Candidates(t, &role, instances)
+	maps.DeleteFunc(ahead, func(_ string, c records.Candidate) bool { return asStandby && c.Standby })
+	if len(ahead) == 0 {
+		return true, nil
 	}
 	var agents []records.Agent
-	view, err = s.Read(ctx, records.Some(&agents, driver.Select{Keys: names}))
-	return slices.ContainsFunc(agents, func(a records.Agent) bool { return view.Claims(&a, others[a.Name]) }), err
+	view, err = s.Read(ctx, records.Some(&agents, driver.Select{Keys: slices.Sorted(maps.Keys(ahead))}))
+	claims := func(a records.Agent) bool { return view.Claims(&a, ahead[a.Name].Instances) }
+	return err == nil && !slices.ContainsFunc(agents, claims), err
 }
 
 // Touch writes a functional heartbeat and nothing else, registering the agent if it is new.

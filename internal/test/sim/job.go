@@ -83,6 +83,10 @@ func (w *world) handler(p *process) heartbeat.Handler {
 		}
 		w.toldClaimed(c)
 		w.mu.Unlock()
+		if p.failsAll {
+			p.main.pause(w.dice.upTo(time.Second, c.ID, 0))
+			return "", errors.New("seat 4 is unassigned")
+		}
 		w.declare(ctx, j, c)
 		// A step that the store never hears of ends no declared silence.
 		for r.hung && j.movesOn && errors.Is(w.advance(ctx, c, heartbeat.Progress{Step: "the next"}), fleet.ErrUnavailable) {

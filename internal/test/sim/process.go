@@ -31,6 +31,7 @@ type program struct {
 	respawn     time.Duration // a supervisor restarts it this long after a crash
 	crashAfter  time.Duration // it crashes this long after each claim
 	restartHung bool
+	failsAll    bool // it fails every task, in words that say nothing of the cause
 	sameHost    bool // each run can prove that the one before is gone
 }
 

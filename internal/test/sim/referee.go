@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
@@ -48,6 +49,7 @@ type entry struct {
 	queue      string
 	token      int64
 	claimID    string
+	attempts   int64
 	handled    int64 // the latest token that a handler got
 	owner      *process
 	claimedAt  time.Time
@@ -108,7 +110,9 @@ func (w *world) sawClaim(by *process, id string, props driver.Props) {
 		w.broke(1, "%s was handed out while %s, with token %d after %d", id, e.status, token, e.token)
 	}
 	holders := w.holders[e.queue]
-	if e.queue != agent && e.queue != limits.Pool && (holders == nil || holders[len(holders)-1] != agent) {
+	serves := e.queue == agent || e.queue == limits.Pool || holders != nil && holders[len(holders)-1] == agent
+	last := e.attempts == int64(w.policy.MaxAttempts-1)
+	if !serves && (!last || !slices.Contains(w.policy.Agents[e.queue].Standby, agent)) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
 	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, w.now()
@@ -152,6 +156,9 @@ func (w *world) sawTask(by *process, c driver.Change) {
 	}
 	if len(c.Stamp) > 0 {
 		e.activeAt = w.now()
+	}
+	if attempts, ok := c.Set["attempts"].(int64); ok {
+		e.attempts = attempts
 	}
 	if queue, ok := c.Set[driver.QueueName].(string); ok {
 		e.queue = queue

@@ -142,6 +142,8 @@ func parseWorker(s *sentence) program {
 			p.kind = probed
 		case "restarts":
 			p.restartHung = true
+		case "fails-all":
+			p.failsAll = true
 		case "same-host":
 			p.sameHost = true
 		case "slots":
