@@ -28,7 +28,8 @@ func (messages) refusal(s Script, header http.Header) (int, object) {
 func (messages) envelope(r reply, stop any, tokens int, content ...object) object {
 	return object{
 		"id": "msg_" + r.id, "type": "message", "role": "assistant", "model": r.model, "stop_reason": stop,
-		"content": append([]object{}, content...), "usage": object{"input_tokens": InputTokens, "output_tokens": tokens},
+		"content": append([]object{}, content...),
+		"usage":   object{"input_tokens": InputTokens - r.cached, "cache_read_input_tokens": r.cached, "output_tokens": tokens},
 	}
 }
 

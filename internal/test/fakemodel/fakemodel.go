@@ -80,6 +80,7 @@ type reply struct {
 	id, model       string
 	text            string
 	tool, arguments string
+	cached          int
 }
 
 // api is one vendor's wire format.

@@ -44,7 +44,12 @@ func setRetryAfter(header http.Header, wait time.Duration) {
 
 type chat struct{ openAI }
 
-var chatUsage = object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": totalTokens}
+func (chat) usage(r reply) object {
+	return object{
+		"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": totalTokens,
+		"prompt_tokens_details": object{"cached_tokens": r.cached},
+	}
+}
 
 func (chat) message(r reply) (message object, finish string) {
 	if r.tool == "" {
@@ -64,7 +69,7 @@ func (chat) envelope(r reply, kind string, usage object, choices ...object) obje
 
 func (c chat) whole(r reply) object {
 	message, finish := c.message(r)
-	return c.envelope(r, "chat.completion", chatUsage, object{"index": 0, "message": message, "finish_reason": finish})
+	return c.envelope(r, "chat.completion", c.usage(r), object{"index": 0, "message": message, "finish_reason": finish})
 }
 
 func (c chat) events(r reply) []object {
@@ -73,7 +78,7 @@ func (c chat) events(r reply) []object {
 	return []object{
 		c.envelope(r, chunk, nil, object{"index": 0, "delta": message}),
 		c.envelope(r, chunk, nil, object{"index": 0, "delta": object{}, "finish_reason": finish}),
-		c.envelope(r, chunk, chatUsage),
+		c.envelope(r, chunk, c.usage(r)),
 	}
 }
 
@@ -93,7 +98,10 @@ func (responses) envelope(r reply, status string, output ...object) object {
 	return object{
 		"id": "resp_" + r.id, "object": "response", "created_at": time.Now().Unix(), "model": r.model, "status": status,
 		"output": append([]object{}, output...),
-		"usage":  object{"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": totalTokens},
+		"usage": object{
+			"input_tokens": InputTokens, "output_tokens": OutputTokens, "total_tokens": totalTokens,
+			"input_tokens_details": object{"cached_tokens": r.cached},
+		},
 	}
 }
 

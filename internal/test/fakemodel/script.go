@@ -39,6 +39,7 @@ type Script struct {
 	Hang       bool          `json:",omitempty"` // never reply
 	Refuse     Refusal       `json:",omitempty"`
 	RetryAfter time.Duration `json:",omitempty"`
+	Cached     int           `json:",omitempty"` // how many of the InputTokens were read from the vendor's cache
 
 	Model string `json:",omitempty"` // follow the script only for this model; others just answer
 	Times int    `json:",omitempty"` // follow it only for this many calls, then just answer
@@ -80,7 +81,7 @@ func (s Script) appliesTo(model string, earlierCalls int) bool {
 
 // reply decides between the tool and the answer. A result after the script means that the tool has run.
 func (s Script) reply(asked request, rest string) reply {
-	r := reply{id: newID(), model: asked.Model}
+	r := reply{id: newID(), model: asked.Model, cached: s.Cached}
 	if s.Command == "" || len(asked.Tools) == 0 || (toolResult.MatchString(rest) && !s.Loop) {
 		r.text = cmp.Or(s.Answer, Answer)
 		return r
