@@ -2,6 +2,7 @@
 package python_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +19,7 @@ import (
 
 const fleetFile = `
 policy: {beat_interval: 500ms, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s, max_attempts: 1}
-agents: {a: {expect: 2m}, chat: {loop_warn: 3, loop_abort: 5, tool_expect: 1s}}
+agents: {a: {expect: 2m}, chat: {loop_nudge: 2, loop_warn: 3, loop_abort: 5, tool_expect: 1s}}
 `
 
 type rig struct {
@@ -76,7 +77,6 @@ def handle(claim):
     if claim.id != "quick":
         claim.progress(checkpoint="saved")
         claim.cancelled.wait()
-        claim.check()
     return "done"
 lubdub.work("a", handle, drain=0.1)`,
 	"asyncio": `
@@ -173,6 +173,8 @@ try:
         while True:
             with turn.tool("search", {"for": "the same"}) as call:
                 call.result = "nothing"
+            if turn.nudge():
+                print("nudged")
             time.sleep(0.1)
 except lubdub.Aborted as why:
     print(why)
@@ -187,7 +189,8 @@ except lubdub.Aborted as why:
 
 with lubdub.turn("chat") as turn, turn.wait("an approval"):
     time.sleep(3600)`)
-	agent.Await("repeated the same calls")
+	agent.Await("nudged")
+	agent.Await("repeated")
 	agent.Await("in the tool fetch")
 	r.awaitActivity("chat", failover.Waiting, "an approval")
 }
@@ -238,4 +241,91 @@ except lubdub.Failure:
 with lubdub.turn("chat") as turn, turn.wait("an approval"):
     time.sleep(3600)`)
 	r.awaitActivity("chat", failover.Waiting, "an approval") // a turn whose end was lost would hang beside it
+}
+
+func TestThePackagesOwnUnitTests(t *testing.T) {
+	newRig(t).OK("python3", "-m", "unittest", "discover", filepath.Join(programtest.Root(), "integrations/python/tests"))
+}
+
+func TestAWorkerOutlivesARestoreThatTakesItsTaskAway(t *testing.T) {
+	r := newRig(t)
+	r.OK("lubdub", "backup", "before.db")
+	r.add("gone")
+	worker := r.underSidecar(`
+def handle(claim):
+    print("got", claim.id)
+    while claim.id == "gone":
+        claim.progress()
+        time.sleep(0.05)
+lubdub.work("a", handle)`)
+	worker.Await("got gone")
+	r.OK("lubdub", "restore", "before.db")
+	r.add("next")
+	r.await("next", fleet.Completed)
+}
+
+func TestAHelperThatDiesInItsTurnFailsNoTask(t *testing.T) {
+	r := newRig(t)
+	r.add("job")
+	r.underSidecar(`
+import multiprocessing, threading
+def step(name):
+    with lubdub.turn("a") as turn, turn.tool(name, 1):
+        while not os.path.exists(name):
+            time.sleep(0.05)
+        if name == "child":
+            os._exit(1)
+def handle(claim):
+    for kind, name in (multiprocessing.get_context("fork").Process, "child"), (threading.Thread, "thread"):
+        helper = kind(target=step, args=[name])
+        helper.start()
+        helper.join()
+    return "done"
+lubdub.work("a", handle)`)
+	for _, helper := range []string{"child", "thread"} {
+		programtest.Until(t, "a turn inside the claim's own, in the "+helper, func() bool {
+			turns := programtest.JSON[failover.Report](r.Shell, "lubdub", "status").Agents[0].Turns
+			shown := fmt.Sprint(turns)
+			return len(turns) == 2 && strings.Contains(shown, helper) && strings.Contains(shown, "job")
+		})
+		r.Write(helper, "")
+	}
+	assert.Zero(t, r.await("job", fleet.Completed).Attempts)
+}
+
+func TestAWorkerThatHasLeakedAThreadGivesUp(t *testing.T) {
+	r := newRig(t)
+	r.add("stuck", "--timeout", "1s")
+	worker := r.underSidecar(`
+lubdub._worker.DELIVERY_GRACE = 0.1
+async def handle(claim):
+    await asyncio.to_thread(time.sleep, 3600)
+lubdub.work("a", handle, drain=0.1, concurrency=2)`)
+	assert.Equal(t, 75, worker.Wait().Status)
+	assert.Contains(t, worker.Stderr(), "its work on stuck could not be cancelled")
+	assert.Contains(t, r.await("stuck", fleet.Failed).ErrorMessage, "timeout")
+}
+
+func TestWithNoSidecarATurnRenewsItsClaimAndAKeyIsMasked(t *testing.T) {
+	r := newRig(t)
+	r.add("job")
+	worker := r.With("LUBDUB_URL="+r.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()).Start("python3", r.script(`
+os.environ["VENDOR_KEY"] = "0123456789" + "abcdefghij"
+def handle(claim):
+    with lubdub.turn("a") as turn:
+        with turn.tool("look", "private"):
+            pass
+        with turn.tool("build", "private"):
+            while not os.path.exists("go"):
+                time.sleep(0.05)
+    raise ValueError("refused: " + os.environ["VENDOR_KEY"])
+lubdub.work("a", handle)`))
+	programtest.Until(t, "the turn's first step to be the claim's", func() bool {
+		shown := r.OK("lubdub", "task", "show", "job")
+		require.NotContains(t, shown, "private")
+		return strings.Contains(shown, "at step 1")
+	})
+	r.Write("go", "")
+	assert.Equal(t, "ValueError: refused: [VENDOR_KEY]", r.await("job", fleet.Failed).ErrorMessage)
+	assert.NotContains(t, worker.Stderr(), "0123456789abcdefghij")
 }

@@ -1,7 +1,7 @@
 """Workers, tasks and turns for agents that lubdub watches.
 
 Everything goes through the sidecar's socket (LUBDUB_SOCKET). With no sidecar, tasks go through
-a monitor (LUBDUB_URL and LUBDUB_TOKEN), and turns are not reported.
+a monitor (LUBDUB_URL and LUBDUB_TOKEN), and turns only renew their claim.
 """
 
 import importlib

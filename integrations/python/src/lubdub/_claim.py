@@ -1,16 +1,25 @@
 """An agent's hold on a task."""
 
 import contextlib
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ._errors import Cancelled, ClaimLost, Error, Failure, ShuttingDown, TimedOut, Unavailable, describe, log
+from ._cancel import Interrupter, StopEvent
+from ._errors import Cancelled, ClaimLost, Error, Failure, NotFound, ShuttingDown, TimedOut, describe, log
 from ._http import LONG_POLL, Server
-from ._threads import aside
+from ._progress import Progress
+from ._secrets import mask, mask_error
+from ._threads import aside, current_task
 from ._vendors import refusal_in
+
+if TYPE_CHECKING:
+    from ._renewal import Renewal
+    from ._turn import Turn
 
 current_claim: ContextVar["Claim | None"] = ContextVar("lubdub_claim", default=None)
 
@@ -27,40 +36,62 @@ class Claim:
         self.checkpoint: str = task.get("checkpoint", "")
         self.attempts: int = task["attempts"]
         self.model: str | None = reply.get("model")
-        self.cancelled = threading.Event()
+        self.cancelled = StopEvent()
 
         self._server = server
         self._timeout: float | None = reply.get("timeout_seconds")
         self._cause: Cancelled | None = None
-        self._on_cancel: Callable[[], None] = lambda: None
+        self._interrupter: Interrupter | None = None
         self._ended = threading.Event()
+        self._pid = os.getpid()
+        self._senders: dict[int, Progress] = {}  # by pid, since a child process has none of its parent's threads
+        self._renewals: dict[int, Renewal] = {}
+        self._turn: Turn | None = None  # the parent of its turns in other threads and processes
+        self._silent_until = 0.0  # as declared
+        self._unfinished: dict[object, str] = {}  # why what the handler returns is no success
 
     def progress(self, step: str | None = None, checkpoint: str | None = None, expect: float | None = None) -> None:
         """Shows that the work goes on, and raises Cancelled if it should not. `expect` declares seconds of silence.
 
-        An outage is logged, and does not hold the work up.
+        It waits a moment for the store, and in an event loop only for a checkpoint. In an outage it is stored later.
         """
-        try:
-            self._post("progress", patience=0, step=step, checkpoint=checkpoint, expect_seconds=expect)
-        except Unavailable as error:
-            log.warning("progress on %s was not recorded: %s", self.id, error)
-        except ClaimLost as lost:
-            self._cancel(lost)
+        self._silent_until = time.monotonic() + (expect or 0)
+        sender = self._progress()
+        sender.send(step and mask(step), checkpoint, expect)
+        if not current_task():
+            sender.flush(2)
+        elif checkpoint is not None:
+            sender.flush(0.25)
         self.check()
+        sender.raise_refusal()
 
     def check(self) -> None:
         """Raises Cancelled after a timeout, a lost claim, an aborted turn or a shutdown. It makes no call."""
         if self._cause:
+            self.cancelled.seen = True
             raise self._cause
 
+    def _progress(self) -> Progress:
+        return self._senders.get(os.getpid()) or self._senders.setdefault(os.getpid(), Progress(self._post_progress))
+
+    def _post_progress(self, report: dict[str, Any]) -> None:
+        try:
+            self._post("progress", patience=0, **report)
+        except ClaimLost as lost:
+            self._cancel(lost)
+
     def _post(self, verb: str, **body: Any) -> None:
-        self._server.post("tasks", self.id, verb, token=self.token, **body)
+        try:
+            self._server.post("tasks", self.id, verb, token=self.token, **body)
+        except NotFound as gone:  # as after a restore
+            raise ClaimLost(str(gone)) from None
 
     def _cancel(self, cause: Cancelled) -> None:
         if not self._cause and not self._ended.is_set():
             self._cause = cause
             self.cancelled.set()
-            self._on_cancel()
+            if self._interrupter:
+                self._interrupter.fire()
 
     @contextlib.contextmanager
     def _handled(self) -> Iterator[None]:
@@ -74,6 +105,8 @@ class Claim:
         finally:
             self._ended.set()
             current_claim.reset(mark)
+            if self._turn:
+                self._turn._end(None)
 
     def _watch(self) -> None:
         while not self._ended.wait(0.2):  # a quick task needs no watch
@@ -96,7 +129,14 @@ class Claim:
 
     def _deliver(self, outcome: object) -> None:
         """Stores what a handler returned or raised, and holds it for as long as the store is away."""
+        if self._cause and self.cancelled.seen and not isinstance(outcome, BaseException):
+            outcome = self._cause
+        elif self._unfinished and not isinstance(outcome, BaseException):  # another attempt would repeat its effects
+            outcome = Failure("; ".join(self._unfinished.values()), permanent=True)
         try:
+            if isinstance(outcome, BaseException) and (checkpoint := self._progress().unsent_checkpoint()) is not None:
+                with contextlib.suppress(Error):  # it must not cost the outcome
+                    self._post("progress", checkpoint=checkpoint)
             if isinstance(self._cause, TimedOut):
                 self._post("fail", error=str(self._cause), timed_out=True)
             elif not isinstance(outcome, BaseException):
@@ -105,28 +145,26 @@ class Claim:
                 self._post("hand-back")
             else:
                 self._fail(self._cause or outcome)
-        except ClaimLost as lost:
-            log.warning("the outcome of %s is dropped: %s", self.id, lost)
+        except (ClaimLost, Error) as refused:
+            log.warning("the outcome of %s is dropped: %s", self.id, refused)
 
     def _complete(self, result: object) -> None:
         try:
             if not isinstance(result, str | None):
                 raise Error(f"the handler returned {type(result).__name__}, not text; encode it, for example as JSON")
-            self._post("complete", result=result, model=self.model)
+            self._post("complete", result=result and mask(result), model=self.model)
         except Error as refused:  # running it again would only repeat its effects
             self._fail(Failure(str(refused), permanent=True))
 
     def _fail(self, error: BaseException) -> None:
-        failure = error if isinstance(error, Failure) else refusal_in(error) or Failure(describe(error))
-        log.warning("task %s failed: %s", self.id, failure, exc_info=None if failure.reason or failure is error else error)
+        said = refusal_in(error)
+        if isinstance(error, Failure):
+            said |= {"permanent": error.permanent, "retry_after_seconds": error.retry_after}
+        said = {"error": describe(error), "model": self.model} | said
+        expected = len(said) > 2 or isinstance(error, Cancelled)
+        story = said["error"] if expected else mask_error("".join(traceback.format_exception(error)))
+        log.warning("task %s failed: %s", self.id, story)
         try:
-            self._post(
-                "fail",
-                error=describe(failure),
-                permanent=failure.permanent,
-                reason=failure.reason,
-                model=failure.model or self.model,
-                retry_after_seconds=failure.retry_after,
-            )
+            self._post("fail", **said)
         except Error as refused:  # an unknown reason must not leave the task held
-            self._post("fail", error=describe(Failure(f"{refused}\n{failure}")))
+            self._post("fail", error=describe(Failure(f"{refused}\n{said['error']}")))

@@ -1,18 +1,20 @@
 """Adds tasks, and waits for them."""
 
 import contextlib
+import contextvars
 import math
+import os
+import threading
 import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ._claim import current_claim
 from ._errors import TaskFailed, Unavailable
 from ._http import Server
 from ._threads import awaiting
-from ._turn import Turn, current_turn
+from ._turn import Turn, claim_in_hand, open_turn
 
 # How long a call is repeated while it gets no answer.
 PATIENCE = 30.0
@@ -69,19 +71,24 @@ class Client:
 
     def wait(self, id: str, timeout: float = math.inf) -> str:
         """Returns a task's result, or raises TaskFailed or TimeoutError. In a handler or a turn, it counts as a wait."""
-        began = time.monotonic()
-        with _waiting_for(id):
-            while (result := self._look(id, began + timeout)) is None:
-                _go_on(id, began)
-            return result
+        return self._wait(id, timeout, threading.Event())
 
     async def wait_async(self, id: str, timeout: float = math.inf) -> str:
         """`wait` for asyncio."""
-        began = time.monotonic()
-        with _waiting_for(id):
-            while (result := await awaiting(lambda: self._look(id, began + timeout))) is None:
-                _go_on(id, began)
-            return result
+        # All of it runs in a thread, so the wait ends with the task even if the event loop has frozen.
+        context, abandoned = contextvars.copy_context(), threading.Event()
+        try:
+            return await awaiting(lambda: context.run(self._wait, id, timeout, abandoned))
+        finally:
+            abandoned.set()
+
+    def _wait(self, id: str, timeout: float, abandoned: threading.Event) -> str:
+        deadline = time.monotonic() + timeout
+        with _waiting_for(id) as turn:
+            while (result := self._look(id, deadline)) is None and not abandoned.is_set():
+                if turn:
+                    turn.check()
+            return result or ""
 
     def _look(self, id: str, deadline: float) -> str | None:
         wait = min(max(deadline - time.monotonic(), 0), _LOOK)
@@ -103,20 +110,12 @@ _LOOK = 1.0
 
 
 @contextlib.contextmanager
-def _waiting_for(id: str) -> Iterator[None]:
+def _waiting_for(id: str) -> Iterator[Turn | None]:
     """Stops the silence clock of the work in hand. A handler with no turn gets one for the wait."""
     with contextlib.ExitStack() as stack:
-        turn, claim = current_turn.get(), current_claim.get()
-        if not turn and claim:
+        turn, claim = open_turn(), claim_in_hand()
+        if claim and not (turn and turn._pid == os.getpid()):
             turn = stack.enter_context(Turn(claim.agent))
         if turn:
             stack.enter_context(turn.wait(f"task {id}"))
-        yield
-
-
-def _go_on(id: str, began: float) -> None:
-    if turn := current_turn.get():
-        turn.check()
-    claim = current_claim.get()
-    if claim and not claim._server.socket:  # a monitor takes no turns, and would release a step that never changed
-        claim.progress(step=f"waiting for task {id}, for {time.monotonic() - began:.0f}s")
+        yield turn

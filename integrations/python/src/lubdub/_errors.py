@@ -2,6 +2,8 @@
 
 import logging
 
+from ._secrets import mask_error
+
 log = logging.getLogger("lubdub")
 
 
@@ -11,6 +13,10 @@ class Error(Exception):
 
 class Unavailable(Error):
     """The sidecar, the monitor or the store did not answer. The call may or may not have been done."""
+
+
+class NotFound(Error):
+    """There is no such task or instance."""
 
 
 class TaskFailed(Error):
@@ -26,7 +32,7 @@ class ClaimLost(Cancelled):
 
 
 class Aborted(Cancelled):
-    """The turn hung or looped, or an operator ended it."""
+    """The turn hung, looped or spent its budget, or an operator ended it."""
 
 
 class TimedOut(Cancelled):
@@ -57,6 +63,6 @@ class Failure(Exception):
 
 
 def describe(error: BaseException) -> str:
-    """Returns an error as text that lubdub takes."""
+    """Returns an error as text that lubdub takes, with no secrets."""
     text = str(error) if isinstance(error, Failure | Cancelled) else f"{type(error).__name__}: {error}"
-    return text[:16_000].encode(errors="replace").decode()
+    return mask_error(text[:100_000])[:16_000].encode(errors="replace").decode()

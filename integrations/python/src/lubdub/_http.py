@@ -11,10 +11,12 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import parse_qs, quote, urlsplit
 
-from ._errors import ClaimLost, Error, Unavailable, log
+from ._errors import ClaimLost, Error, NotFound, Unavailable, log
 
 CALL_TIMEOUT = 15.0
 LONG_POLL = 20.0
+
+_BY_CODE: dict[str, type[Exception]] = {"claim_lost": ClaimLost, "not_found": NotFound}
 
 
 def offered_socket() -> str | None:
@@ -111,4 +113,4 @@ class Server:
             raise refusal(f"{self._name} answered {response.status}, and not in JSON") from None
         if response.status == 200:
             return reply
-        raise (ClaimLost if reply.get("code") == "claim_lost" else refusal)(reply.get("message", response.reason))
+        raise _BY_CODE.get(reply.get("code"), refusal)(reply.get("message", response.reason))

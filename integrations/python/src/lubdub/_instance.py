@@ -47,7 +47,6 @@ class Instance:
 
     @contextlib.contextmanager
     def reporting_its_exit(self) -> Iterator[None]:
-        """The report releases at once whatever it still holds."""
         crash = None
         try:
             yield
@@ -55,11 +54,13 @@ class Instance:
             crash = f"ended with {type(error).__name__}"
             raise
         finally:
-            self._leaving.set()
-            try:
-                if self.id and self._arrived:
-                    self._server.post(
-                        "instances", self.id, "exit", patience=5, planned=not crash, detail=crash or "stopped working"
-                    )
-            except Error as error:
-                log.warning("the exit was not reported, so its tasks wait for the infra threshold: %s", error)
+            self.report_exit(crash)
+
+    def report_exit(self, crash: str | None) -> None:
+        """The report releases at once whatever it still holds."""
+        self._leaving.set()
+        try:
+            if self.id and self._arrived:
+                self._server.post("instances", self.id, "exit", patience=5, planned=not crash, detail=crash or "stopped working")
+        except Error as error:
+            log.warning("the exit was not reported, so its tasks wait for the infra threshold: %s", error)

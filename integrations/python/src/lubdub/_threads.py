@@ -1,7 +1,6 @@
 """Blocking calls that a program can walk away from."""
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -29,26 +28,35 @@ async def awaiting(call: Callable[[], T]) -> T:
     return await asyncio.wrap_future(aside(call))
 
 
-class Interrupter:
-    """Cancels, from any thread, the asyncio task that made it. In plain code it does nothing."""
+def current_task() -> "asyncio.Task[object] | None":
+    try:
+        return asyncio.current_task()
+    except RuntimeError:  # this thread runs no event loop
+        return None
+
+
+class Sender:
+    """The state of a thread that sends for others. They can wait for it briefly, and only once in an outage."""
 
     def __init__(self) -> None:
-        self._task: asyncio.Task[object] | None = None
-        self._fired = False
-        with contextlib.suppress(RuntimeError):
-            self._task = asyncio.current_task()
+        self._changed = threading.Condition()
+        self._queued = self._answered = 0
+        self._stalled = False
 
-    def fire(self) -> None:
-        if task := self._task:
-            with contextlib.suppress(RuntimeError):  # its loop has closed
-                task.get_loop().call_soon_threadsafe(self._cancel)
+    def flush(self, patience: float) -> None:
+        """Waits until all that is queued has been answered."""
+        with self._changed:
+            goal = self._queued
+            if not self._changed.wait_for(lambda: self._stalled or self._answered >= goal, patience):
+                self._stalled = True
 
-    def _cancel(self) -> None:
-        if self._task and not self._fired:
-            self._fired = self._task.cancel()
+    def _wake(self) -> None:
+        """The caller holds the lock, and has queued something that is to go at once."""
+        self._queued += 1
+        self._changed.notify_all()
 
-    def disarm(self) -> bool:
-        """Called from the task. It reports whether this, and nothing else, has cancelled it."""
-        task, self._task = self._task, None
-        uncancel = getattr(task, "uncancel", lambda: 0)  # new in Python 3.11
-        return self._fired and uncancel() == 0
+    def _sent(self, queued: int | None) -> None:
+        """Takes the count at which sending began, or None if there was no answer."""
+        with self._changed:
+            self._answered, self._stalled = queued or self._answered, queued is None
+            self._changed.notify_all()

@@ -1,10 +1,10 @@
-"""Work that an agent gets from elsewhere than lubdub's queue."""
+"""One reply, job or prompt, with the calls that it makes."""
 
 import asyncio
 import contextlib
-import hashlib
 import itertools
 import os
+import sys
 import threading
 import time
 import uuid
@@ -13,46 +13,53 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from ._claim import current_claim
+from ._cancel import Interrupter, StopEvent
+from ._claim import Claim, current_claim
 from ._errors import Aborted, Cancelled, ClaimLost, describe
+from ._renewal import Renewal
 from ._reporter import Timed, reporter
-from ._threads import Interrupter
-from ._vendors import refusal_in
+from ._threads import current_task
+from ._values import as_arguments, as_text
+from ._vendors import refusal_in, usage_in
 
-current_turn: ContextVar["Turn | None"] = ContextVar("lubdub_turn", default=None)
+# How long a turn waits for the sidecar's answer, which never waits for the store. It takes about a millisecond.
+PATIENCE = 1.0
 
-
-def digest(value: object) -> str | None:
-    """Only this leaves the process, never arguments or results."""
-    return None if value is None else hashlib.sha256(repr(value).encode(errors="replace")).hexdigest()[:16]
+_current: ContextVar["Turn | None"] = ContextVar("lubdub_turn", default=None)
+_UNKNOWN = object()
 
 
 @dataclass
 class Call:
-    """Set `result` so that a tool call with a new result counts as no repeat, and `tokens` to have them counted."""
+    """Set a tool's `result`, or a loop cannot be told from progress. Set a model's `usage` to what its vendor returned."""
 
-    result: object = None
+    result: object = _UNKNOWN
     tokens: int = 0
+    usage: object = None
 
 
 class Turn:
     """One reply, job or prompt. Inside a handler of the same agent it also speaks for the claim.
 
     When it is aborted, an asyncio task that is inside its `with` is cancelled. Plain code gets Aborted from
-    its next `model`, `tool`, `wait`, `output` or `check`. With no sidecar, a turn does nothing.
+    its next `model`, `tool`, `wait`, `output` or `check`. With no sidecar, a turn only renews the claim.
     """
 
     def __init__(self, agent: str) -> None:
         self.agent = agent
         self.id = uuid.uuid4().hex[:16]
-        self.aborted = threading.Event()
-        claim, parent = current_claim.get(), current_turn.get()
-        self._claim = claim if claim and claim.agent == agent else None
-        self._about = {"pid": os.getpid(), "parent": parent and parent.id}
-        if self._claim and not (parent and parent._claim):
-            self._about |= {"task": self._claim.id, "token": self._claim.token}
+        self.aborted = StopEvent()
+        self._pid = os.getpid()
+        self._parent = open_turn()
+        claim = claim_in_hand()
+        self._works_for = claim if claim and claim.agent == agent else None
+        # Only the handler's own turn ends with the claim, and ends it. One in another thread or process lends it life.
+        self._claim = self._works_for if claim and claim is current_claim.get() and claim._pid == self._pid else None
         self._cause: Cancelled | None = None
+        self._nudge: str | None = None
         self._interrupter: Interrupter | None = None
+        self._waiter: asyncio.Task[object] | None = None  # of its latest wait
+        self._loop_answered = threading.Event()
         self._numbers = itertools.count()
         # What a sidecar that has restarted has to be told again: the start, the open calls, the last sign of life.
         self._standing: dict[str, Timed] = {}
@@ -61,29 +68,34 @@ class Turn:
         self._ended = False
 
     def __enter__(self) -> "Turn":  # noqa: PYI034 - Self is new in Python 3.11
-        self._interrupter = Interrupter()
-        self._mark = current_turn.set(self)
+        self._interrupter = Interrupter(sys._getframe(1))
         self._start()
+        _current.set(self)  # and never reset: a generator can end in another context than the one in which it began
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        current_turn.reset(self._mark)
         self._end(error)
         if self._interrupter and self._interrupter.disarm() and isinstance(error, asyncio.CancelledError):
             self.check()
 
     def check(self) -> None:
         """Raises Cancelled if the turn, or the claim that it serves, has to stop. It is no sign of life."""
-        if self._cause:
-            raise self._cause
         if self._claim:
             self._claim.check()
+        if self._cause:
+            self.aborted.seen = True
+            raise self._cause
 
-    def output(self) -> None:
-        """A sign of life, such as streamed text."""
+    def output(self, text: str | None = None) -> None:
+        """A sign of life. Pass streamed text, so that a model which repeats itself is caught."""
         self.check()
-        if time.monotonic() - self._alive_at > 0.1:
-            self._send("output")
+        self._send("output", text=as_text(text) if text else None)
+
+    def nudge(self) -> str | None:
+        """Returns, once, a text for the model when the turn repeats itself. Append it to the latest tool result."""
+        self._await_reply()
+        nudge, self._nudge = self._nudge, None
+        return nudge
 
     def model(self, name: str | None = None) -> contextlib.AbstractContextManager[Call]:
         """A model call, which may be silent for the policy's model_expect. A vendor's refusal is reported."""
@@ -91,10 +103,12 @@ class Turn:
 
     def tool(self, name: str, arguments: object, expect: float | None = None) -> contextlib.AbstractContextManager[Call]:
         """A tool call, which may be silent for the policy's tool_expect, or for `expect` seconds."""
-        return self._call("tool", tool=name, digest=digest([arguments]), expect_seconds=expect)
+        return self._call("tool", tool=name, arguments=as_arguments(arguments), expect_seconds=expect)
 
     def wait(self, what: str) -> contextlib.AbstractContextManager[Call]:
         """A wait for a person or for other work, which may take any time."""
+        self._waiter = current_task()
+        self._loop_answered.set()
         return self._call("wait", **{"for": what})
 
     @contextlib.contextmanager
@@ -108,60 +122,164 @@ class Turn:
         self._finish(number, call, None)
 
     def _start(self) -> None:
-        self._standing["start"] = self._send("start", **self._about)
+        if self._works_for and not self._claim and not self._parent and self._works_for._pid == self._pid:
+            self._parent = _parent_for_helpers(self._works_for)
+        self._standing["start"] = self._send("start", pid=self._pid, parent=self._parent and self._parent.id)
 
     def _begin(self, event: str, **about: Any) -> str:
+        if event == "model":  # no money is spent before the sidecar has had its say on the start and the last usage
+            self._await_reply()
         self.check()
         number = str(next(self._numbers))
         self._standing[number] = self._send(event, call=number, **about)
         return number
 
-    def _finish(self, number: str, call: Call, error: BaseException | None) -> None:
+    def _finish(self, number: str, call: Call, error: BaseException | None, **about: Any) -> None:
         _, began = self._standing.pop(number)
-        self._send(
-            "result", call=number, digest=digest(error or call.result), tokens=call.tokens, outcome="error" if error else "ok"
-        )
+        about = {"outcome": _outcome(error), "tokens": call.tokens or None, "usage": usage_in(call.usage) or None} | about
+        if began["event"] == "tool" and (error or call.result is not _UNKNOWN):
+            about["text"] = describe(error) if error else as_text(call.result)
+        self._send("result", call=number, **{"model": began.get("model")} | about)
         if began["event"] == "model":
             self._note_refusal(error, began.get("model"))
 
     def _note_refusal(self, error: BaseException | None, model: str | None) -> None:
-        if (refusal := refusal_in(error)) and error is not self._refused:
+        if error is not self._refused and (refusal := refusal_in(error)):
             self._refused = error
-            # A rate limit is one model's, and credit is the whole account's.
-            model = refusal.model or (model if refusal.reason == "rate_limit" else None)
-            self._send("refused", reason=refusal.reason, model=model, retry_after_seconds=refusal.retry_after)
+            self._send("refused", **{"model": model} | refusal)
 
     def _end(self, error: BaseException | None) -> None:
+        if self._claim and self.aborted.seen and self._claim._cause is self._cause:
+            self._claim.cancelled.seen = True
         self._note_refusal(error, None)
-        if error is None:
-            self._send("end", outcome="ok")
-        elif isinstance(error, Exception) and not isinstance(error, Cancelled):
-            self._send("end", outcome="error", error=describe(error))
-        else:
-            self._send("end", outcome="aborted")
+        outcome = "aborted" if self.aborted.seen else _outcome(error)
+        self._send("end", outcome=outcome, error=describe(error) if error and outcome == "error" else None)
         self._ended = True
+        self._await_reply()  # a child process ends with no time to send
 
     def _send(self, event: str, **about: Any) -> Timed:
         self._alive_at = time.monotonic()
-        report = {"agent": self.agent, "turn": self.id, "event": event} | {key: value for key, value in about.items() if value}
-        if not self._ended and (sink := reporter()):
+        if self._claim and not self._is_inside_claims_turn():
+            about |= {"task": self._claim.id, "token": self._claim.token}
+        report = {"agent": self.agent, "turn": self.id, "event": event}
+        report |= {key: value for key, value in about.items() if value is not None}
+        if self._ended and "usage" not in report:  # a call may outlast its turn, and its money is spent all the same
+            return self._alive_at, report
+        if sink := reporter():
             sink.send(self, (self._alive_at, report))
+        elif claim := self._works_for:
+            pid = os.getpid()
+            (claim._renewals.get(pid) or claim._renewals.setdefault(pid, Renewal(claim))).send(report)
         return self._alive_at, report
+
+    def _is_inside_claims_turn(self) -> bool:
+        return bool(self._parent and self._parent._claim and not self._parent._ended)
+
+    def _await_reply(self) -> None:
+        if sink := reporter():
+            sink.flush(PATIENCE)
 
     def _replay(self) -> list[Timed]:
         return [*self._standing.copy().values(), (self._alive_at, {"agent": self.agent, "turn": self.id, "event": "output"})]
 
-    def _abort(self, reason: str, claim_lost: bool) -> None:
+    def _is_awake(self) -> bool:
+        """Reports false while other code blocks the event loop in which the turn waits."""
+        waiter = self._waiter
+        if not waiter or waiter.done() or asyncio.current_task(waiter.get_loop()) is waiter:  # the wait itself may block
+            return True
+        if answered := self._loop_answered.is_set():
+            self._loop_answered.clear()
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                waiter.get_loop().call_soon_threadsafe(self._loop_answered.set)
+        return answered
+
+    def _abort(self, abort: dict[str, Any]) -> None:
         if self._cause:
             return
-        self._cause = ClaimLost(reason) if claim_lost else Aborted(f"the turn was aborted: {reason}")
+        reason = abort["reason"]
+        self._cause = ClaimLost(reason) if abort.get("claim_lost") else Aborted(f"the turn was aborted: {reason}")
         self.aborted.set()
-        if self._claim:
+        # A sub-agent that loops stops at its next call, and its parent may do without it.
+        if self._claim and not (abort.get("loop") and self._is_inside_claims_turn()):
             self._claim._cancel(self._cause)
-        elif self._interrupter:
-            self._interrupter.fire()
+        if self._interrupter and not (self._claim and self._claim._interrupter):
+            # A generator that its reader has left may never be closed, and an aborted turn that stays open means a restart.
+            self._interrupter.fire(if_resting=self._abandon)
+
+    def _abandon(self) -> None:
+        self._send("end", outcome="aborted")
+        self._ended = True
 
 
 def turn(agent: str) -> Turn:
     """`with lubdub.turn("writer"):` shows the agent as working, and lets lubdub catch a hang or a loop."""
     return Turn(agent)
+
+
+def _outcome(error: BaseException | None) -> str:
+    if error is None:
+        return "ok"
+    return "error" if isinstance(error, Exception) and not isinstance(error, Cancelled) else "aborted"
+
+
+def open_turn() -> Turn | None:
+    """Returns the innermost turn of this context that has not ended."""
+    turn = _current.get()
+    while turn and turn._ended:
+        turn = turn._parent
+    return turn
+
+
+# The claims of a worker that has the main thread, and the threads that are older than it.
+_worker: tuple[set[Claim], list[threading.Thread]] | None = None
+
+
+@contextlib.contextmanager
+def adopting_threads(held: set[Claim]) -> Iterator[None]:
+    """A new thread inherits no context. In a program that is just a worker, it can only be helping a handler."""
+    global _worker
+    if is_main := threading.current_thread() is threading.main_thread():
+        _worker = held, threading.enumerate()
+    try:
+        yield
+    finally:
+        if is_main:
+            _worker = None
+
+
+def claim_in_hand() -> Claim | None:
+    """Returns the claim of this context's handler or, in a thread that a worker has started, the only one that it holds."""
+    if claim := current_claim.get():
+        return claim
+    held, older = _worker or (set(), [])
+    claims = list(held)
+    return claims[0] if len(claims) == 1 and threading.current_thread() not in older else None
+
+
+_opening = threading.RLock()
+
+
+def _parent_for_helpers(claim: Claim) -> Turn | None:
+    """Returns a turn that serves the claim until its handler ends. A helper that dies in its own turn then fails no task."""
+    with _opening:
+        if not claim._turn and not claim._ended.is_set():
+            parent = claim._turn = Turn(claim.agent)
+            parent._parent, parent._claim, parent._works_for = None, claim, claim
+            parent._start()
+        return claim._turn
+
+
+def _before_fork() -> None:
+    if (claim := claim_in_hand()) and claim._pid == os.getpid() and not open_turn():
+        _parent_for_helpers(claim)
+
+
+def _in_child() -> None:
+    global _opening
+    _opening = threading.RLock()
+    if (claim := claim_in_hand()) and not open_turn():
+        _current.set(claim._turn)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

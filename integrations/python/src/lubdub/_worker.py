@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import inspect
+import os
 import signal
+import sys
 import threading
 import time
 import uuid
@@ -11,17 +13,22 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
+from ._cancel import Interrupter
 from ._claim import Claim
 from ._errors import ClaimLost, Error, ShuttingDown, Unavailable, log
+from ._executor import loop_executor
 from ._http import LONG_POLL, Server
 from ._instance import Instance
-from ._threads import Interrupter, aside, awaiting
+from ._threads import aside, awaiting
+from ._turn import adopting_threads
 
 Handler = Callable[[Claim], str | None]
 AsyncHandler = Callable[[Claim], Awaitable[str | None]]
 
 # How long a stopping worker waits for the store, once its handlers have ended.
-LAST_WORDS = 5.0
+DELIVERY_GRACE = 5.0
+# The exit status of a worker that has given up: EX_TEMPFAIL, which `heartbeat-writer --restart-hung` restarts.
+GAVE_UP = 75
 
 
 def work(
@@ -38,9 +45,10 @@ def work(
     What the handler returns is the task's result, and what it raises fails the task. A plain
     function runs in this thread, one task at a time. An `async def` runs up to `concurrency` at once.
     With a tier, `claim.model` is the first of the agent's models there that is not cooling.
+    If a cancelled async handler, or a thread of its own, does not end, the process exits with status 75.
     """
     worker = _Worker(agent, tier, drain, url)
-    with worker.instance.reporting_its_exit(), _on_signals(worker.stop):
+    with worker.instance.reporting_its_exit(), _on_signals(worker.stop), adopting_threads(worker.held):
         if inspect.iscoroutinefunction(handler):
             asyncio.run(worker.run_async(handler, concurrency))
         elif concurrency != 1:
@@ -95,7 +103,8 @@ class _Worker:
         self._stopping.set_running_or_notify_cancel()
         self._drained: Future[None] = Future()
         self._drained.set_running_or_notify_cancel()
-        self._held: set[Claim] = set()
+        self.held: set[Claim] = set()
+        self._leaked: set[Claim] = set()  # cancelled, and still running long after
         self._once = threading.Lock()
 
     def stop(self) -> None:
@@ -105,9 +114,9 @@ class _Worker:
 
     def _end_drain(self) -> None:
         time.sleep(self._drain)
-        for claim in list(self._held):
+        for claim in list(self.held):
             claim._cancel(ShuttingDown("the worker is stopping"))
-        time.sleep(LAST_WORDS)
+        time.sleep(DELIVERY_GRACE)
         self._drained.set_result(None)
 
     def _poll(self) -> Claim | None:
@@ -140,7 +149,7 @@ class _Worker:
         return None
 
     def _deliver(self, claim: Claim, outcome: object) -> None:
-        self._held.discard(claim)
+        self.held.discard(claim)
         delivering = aside(lambda: claim._deliver(outcome))
         _first_of(delivering, self._drained)
         if delivering.done():
@@ -151,7 +160,7 @@ class _Worker:
     def run(self, handler: Callable[[Claim], object]) -> None:
         while not self._stopping.done():
             if claim := self._next():
-                self._held.add(claim)
+                self.held.add(claim)
                 try:
                     with claim._handled():
                         outcome = handler(claim)
@@ -168,11 +177,13 @@ class _Worker:
         stopping, drained = asyncio.wrap_future(self._stopping), asyncio.wrap_future(self._drained)
         try:
             while not self._stopping.done():
-                if len(jobs) >= concurrency:
-                    await asyncio.wait([*jobs, stopping], return_when=FIRST_COMPLETED)
+                if self._leaked and len(self._leaked) == len(jobs):
+                    self._give_up()
+                if self._leaked or len(jobs) >= concurrency:
+                    await asyncio.wait([*jobs, stopping], timeout=1, return_when=FIRST_COMPLETED)
                 elif claim := await awaiting(self._next):
-                    self._held.add(claim)
-                    jobs.add(asyncio.create_task(self._handle(handler, claim)))
+                    self.held.add(claim)
+                    jobs.add(asyncio.create_task(self._supervise(handler, claim)))
                 for job in [job for job in jobs if job.done()]:
                     jobs.remove(job)
                     job.result()
@@ -180,6 +191,22 @@ class _Worker:
             self.stop()
             finished: asyncio.Future[Any] = asyncio.gather(*jobs, return_exceptions=True)
             await asyncio.wait([finished, drained], return_when=FIRST_COMPLETED)
+
+    async def _supervise(self, handler: AsyncHandler, claim: Claim) -> None:
+        """Runs a handler. If that is stopped, it holds the task's place until all that the handler began has ended."""
+        executor, handling = loop_executor(), asyncio.create_task(self._handle(handler, claim))
+        while not handling.done() and not claim._cause:
+            await asyncio.wait([handling], timeout=1)
+        deadline = time.monotonic() + max(self._drain, DELIVERY_GRACE)
+        while claim._cause and (executor.is_stuck_on(claim) or not claim._ended.is_set()):
+            if time.monotonic() > deadline and claim not in self._leaked:
+                log.warning("the work on %s was cancelled and still runs, so no more tasks are claimed", claim.id)
+                if not claim._ended.is_set():
+                    await awaiting(lambda: self._deliver(claim, claim._cause))
+                self._leaked.add(claim)
+            await asyncio.sleep(0.1)
+        self._leaked.discard(claim)
+        await handling
 
     async def _handle(self, handler: AsyncHandler, claim: Claim) -> None:
         try:
@@ -191,16 +218,25 @@ class _Worker:
             outcome = error
         await awaiting(lambda: self._deliver(claim, outcome))
 
+    def _give_up(self) -> None:
+        """Ends the process at once, since a normal exit would wait for the leaked threads."""
+        why = f"gave up: its work on {', '.join(sorted(claim.id for claim in self._leaked))} could not be cancelled"
+        log.error("the worker %s; it exits with status %d, to be restarted", why, GAVE_UP)
+        self.instance.report_exit(why)
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+        os._exit(GAVE_UP)
+
 
 async def _interruptibly(claim: Claim, handling: Awaitable[object]) -> object:
-    interrupter = Interrupter()
-    claim._on_cancel = interrupter.fire
+    interrupter = claim._interrupter = Interrupter()
     try:
         return await handling
     except asyncio.CancelledError:
         claim.check()
         raise
     finally:
+        claim.cancelled.seen |= interrupter.fired
         interrupter.disarm()
 
 
