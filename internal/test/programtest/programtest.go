@@ -37,7 +37,11 @@ var root = func() string {
 
 // build puts the programs in the checkout's bin/test. The go command replaces
 // them only when they are out of date, so every test package shares one build.
+// scripts/test.sh has built them already.
 var build = sync.OnceValues(func() (string, error) {
+	if bin := os.Getenv("LUBDUB_TEST_BIN"); bin != "" {
+		return bin, nil
+	}
 	bin := filepath.Join(Root(), "bin", "test")
 	if err := os.MkdirAll(bin, 0o755); err != nil {
 		return "", err
@@ -133,8 +137,9 @@ func JSON[T any](s *Shell, argv ...string) (value T) {
 // Until polls done, and fails the test if it has not held within Patience.
 func Until(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for giveUp := time.Now().Add(Patience); !done(); time.Sleep(50 * time.Millisecond) {
-		require.False(t, time.Now().After(giveUp), "gave up waiting for %s", what)
+	// A poll often starts a program, so a long wait polls less often.
+	for start := time.Now(); !done(); time.Sleep(min(20*time.Millisecond+time.Since(start)/8, 250*time.Millisecond)) {
+		require.Less(t, time.Since(start), Patience, "gave up waiting for %s", what)
 	}
 }
 

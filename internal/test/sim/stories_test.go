@@ -45,29 +45,26 @@ func eachStory(t *testing.T, prefix string, test func(*testing.T, *sim.Story)) {
 	}
 }
 
-func playOn(t *testing.T, s storetest.Store, story *sim.Story) {
-	requirePassed(t, story.Play(t, sim.OnFakeTime(t, storeio.Backend(s.Open(t))), story.Pace))
-}
-
 func TestFaultsInMemory(t *testing.T) {
 	eachStory(t, "", func(t *testing.T, story *sim.Story) { requirePassed(t, story.Play(t, memdriver.New(), story.Pace/3)) })
 }
 
-func TestFaultsOnSQLite(t *testing.T) {
+// A story runs on the real stores too if it rests on their guards, links or indexes.
+func TestFaultsOnRealStores(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the same stories run in memory")
 	}
-	eachStory(t, "", func(t *testing.T, story *sim.Story) { playOn(t, storetest.SQLite(t), story) })
-}
-
-func TestFaultsOnNeo4j(t *testing.T) {
-	for _, family := range []string{"outage", "grace", "hold", "flapping", "orphan", "concurrent", "verdict",
-		"instance", "turn"} {
-		t.Run(family, func(t *testing.T) {
-			s := storetest.Neo4j(t) // one turn on the server for each family
-			eachStory(t, family, func(t *testing.T, story *sim.Story) {
-				s.Neo4j.Query(t, "MATCH (n) DETACH DELETE n", nil)
-				playOn(t, s, story)
+	prefixes := []string{
+		"concurrent", "orphan", "late-completion", "failover-is-visible", "outage-as-a-task-finishes", "outage-then-a-kill",
+		"instance-is-closed", "turn-hangs", "verdict-delegation", "verdict-pin", "verdict-direct-run",
+	}
+	if storetest.Everywhere() {
+		prefixes = []string{""}
+	}
+	for _, prefix := range prefixes {
+		eachStory(t, prefix, func(t *testing.T, story *sim.Story) {
+			storetest.Each(t, func(t *testing.T, s storetest.Store) {
+				requirePassed(t, story.Play(t, sim.OnFakeTime(t, storeio.Backend(s.Open(t))), story.Pace))
 			})
 		})
 	}
