@@ -2,14 +2,14 @@ package heartbeat
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
+	"encoding/json"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Turn takes the reports of one turn. Each is a sign of life, and none blocks. It is safe for concurrent use.
@@ -22,8 +22,14 @@ type Turn struct {
 // ID returns the id by which an operator can abort the turn.
 func (t *Turn) ID() string { return t.reporter.ID() }
 
-// Output reports a sign of life, such as a piece of streamed text.
+// Output reports a sign of life.
 func (t *Turn) Output() { t.reporter.Send(activity.Report{Event: activity.EventOutput}) }
+
+// Text reports the next part of what a model streams. It is a sign of life, unless the text keeps repeating itself.
+// Only hashes of it are kept.
+func (t *Turn) Text(part string) {
+	t.reporter.Send(activity.Report{Event: activity.EventOutput, Text: &part})
+}
 
 // Model reports that a call to a model begins. The turn may then be silent for the agent's model_expect.
 func (t *Turn) Model(name string) Call {
@@ -34,7 +40,7 @@ func (t *Turn) Model(name string) Call {
 // Tool describes a call of a tool.
 type Tool struct {
 	Name string
-	// Input is the call's arguments, by which a loop is found. Only a digest of it is kept.
+	// Input is the call's arguments, as JSON or any other text, by which a loop is found. Only hashes of it are kept.
 	Input string
 	// Expect is how long the call may take, if that is longer than the agent's tool_expect.
 	Expect time.Duration
@@ -42,12 +48,16 @@ type Tool struct {
 
 // Tool reports that a call of a tool begins. Calls may overlap.
 func (t *Turn) Tool(tool Tool) Call {
+	arguments := json.RawMessage(tool.Input)
+	if !json.Valid(arguments) {
+		arguments, _ = json.Marshal(tool.Input) // a string always can be
+	}
 	return t.begin(activity.Report{
-		Event: activity.EventTool, Tool: tool.Name, Digest: digest(tool.Input), ExpectSeconds: tool.Expect.Seconds(),
+		Event: activity.EventTool, Tool: tool.Name, Arguments: arguments, ExpectSeconds: tool.Expect.Seconds(),
 	})
 }
 
-// Wait reports that the turn waits for something, such as "approval", until end is called or its next call begins.
+// Wait reports that the turn waits for something, such as "approval", until end is called.
 // A turn that waits is never aborted for being silent.
 func (t *Turn) Wait(what string) (end func()) {
 	call := t.begin(activity.Report{Event: activity.EventWait, For: what})
@@ -57,7 +67,7 @@ func (t *Turn) Wait(what string) (end func()) {
 func (t *Turn) begin(report activity.Report) Call {
 	report.Call = strconv.FormatInt(t.calls.Add(1), 10)
 	t.reporter.Send(report)
-	return Call{turn: t, id: report.Call, model: report.Model}
+	return Call{turn: t, id: report.Call, model: report.Model, isTool: report.Event == activity.EventTool}
 }
 
 func (t *Turn) lastModel() string { return *cmp.Or(t.model.Load(), new(string)) }
@@ -77,12 +87,15 @@ func (t *Turn) noteRefusals(err error, model string) {
 type Call struct {
 	turn      *Turn
 	id, model string
+	isTool    bool
 }
 
 // Result is how a [Call] ended.
 type Result struct {
-	// Output is what a tool returned: calls with different outputs are no loop. Only a digest of it is kept.
+	// Output is what a tool returned: calls with different outputs are no loop. Only hashes of it are kept.
 	Output string
+	// Usage is what a model call has used. Tokens is for a caller that knows only the sum.
+	Usage  fleet.Usage
 	Tokens int64
 	// Err is why the call failed. A [Failure] with a Reason is a vendor's refusal.
 	Err error
@@ -90,16 +103,16 @@ type Result struct {
 
 // End reports the call's result.
 func (c Call) End(result Result) {
-	report := activity.Report{Event: activity.EventResult, Call: c.id, Outcome: activity.OutcomeOK, Tokens: result.Tokens}
+	report := activity.Report{
+		Event: activity.EventResult, Call: c.id, Outcome: activity.OutcomeOK,
+		Model: c.model, Usage: result.Usage, Tokens: result.Tokens,
+	}
 	if result.Err != nil {
 		report.Outcome, result.Output = activity.OutcomeError, result.Output+result.Err.Error()
 	}
-	report.Digest = digest(result.Output)
+	if c.isTool {
+		report.Text = &result.Output
+	}
 	c.turn.reporter.Send(report)
 	c.turn.noteRefusals(result.Err, c.model)
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,9 +33,14 @@ func TestAHungOrLoopingTurnsContextEnds(t *testing.T) {
 			turn.Model("m")
 			<-ctx.Done()
 		}, 18 * 60},
-		"last calling bash": {func(ctx context.Context, turn *heartbeat.Turn) {
+		"the same calls of bash": {func(ctx context.Context, turn *heartbeat.Turn) {
 			for timing.Sleep(ctx, time.Second) {
-				turn.Tool(heartbeat.Tool{Name: "bash"}).End(heartbeat.Result{Output: "no"})
+				turn.Tool(heartbeat.Tool{Name: "bash"}).End(heartbeat.Result{Output: time.Now().Format("15:04:05 no")})
+			}
+		}, 5 * 60},
+		"the same text": {func(ctx context.Context, turn *heartbeat.Turn) {
+			for turn.Model("m"); timing.Sleep(ctx, time.Second); {
+				turn.Text(strings.Repeat("Once more. ", 50))
 			}
 		}, 5 * 60},
 	} {
