@@ -18,23 +18,18 @@ type Clock struct {
 	Doubt   string // why the store may have kept beats out, so that a check convicts nobody
 }
 
-// Convicts reports whether more than limit has passed since a time, with no grace, hold or doubt to excuse it.
-func (c Clock) Convicts(since time.Time, limit time.Duration) bool {
+// Past reports whether more than limit has counted since a time, with no grace, hold or doubt to excuse it.
+func (c Clock) Past(since time.Time, limit time.Duration) bool {
 	return !c.Holding && c.Doubt == "" && c.Now.After(c.Deadline(since, limit))
 }
 
-// Deadline returns when a clock runs out: at its limit, or at the end of a grace.
+// Deadline returns when a clock runs out: at its limit with the gaps left out, or at the end of a grace.
 func (c Clock) Deadline(since time.Time, limit time.Duration) time.Time {
 	return c.Gaps.Deadline(since, limit, c.Policy.Grace())
 }
 
 // Since leaves out blind gaps.
 func (c Clock) Since(start time.Time) time.Duration { return c.Gaps.Awake(start, c.Now) }
-
-// Past is Convicts for a clock that stands still in blind gaps.
-func (c Clock) Past(start time.Time, limit time.Duration) bool {
-	return c.Since(start) > limit && c.Convicts(start, limit)
-}
 
 // excuse says why a clock that has run out convicts nobody.
 func (c Clock) excuse(since time.Time, limit time.Duration) string {
@@ -44,7 +39,7 @@ func (c Clock) excuse(since time.Time, limit time.Duration) string {
 		return c.Doubt
 	case c.Holding:
 		return "most instances are silent"
-	case !c.Now.After(deadline):
+	case !c.Now.After(deadline) && (deadline.Sub(c.Now) <= c.Policy.Grace() || !c.Gaps.Since(since)):
 		return "it has " + human.Rough(deadline.Sub(c.Now)) + " of grace left after a blind gap"
 	case c.Gaps.Since(since):
 		return "part of that was a blind gap"
@@ -68,7 +63,7 @@ func (c Clock) Lag(i *records.Instance) time.Duration {
 // Lost reports whether an instance has gone without a beat for too long.
 func (c Clock) Lost(i *records.Instance, limit time.Duration) bool {
 	c = c.through(i)
-	return i.Unreadable() == nil && (!i.Open || c.Convicts(records.Latest(i.LastSeen, i.StartedAt), limit+c.Lag(i)))
+	return i.Unreadable() == nil && (!i.Open || c.Past(records.Latest(i.LastSeen, i.StartedAt), limit+c.Lag(i)))
 }
 
 // Withholding reports whether an instance's sidecar is there, and does not beat because its probe fails.

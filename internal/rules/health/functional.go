@@ -68,7 +68,7 @@ func (m *Member) deadIfLong(c Clock, v Verdict, silentSince time.Time, silence t
 	switch a := m.Agent; {
 	case a.FoundHung() && a.VerdictTier == functional && a.Verdict == string(Dead):
 		v.State = Dead
-	case silence > c.Policy.StuckDead && c.Convicts(silentSince, c.Policy.StuckDead):
+	case silence > c.Policy.StuckDead && c.Past(silentSince, c.Policy.StuckDead):
 		v.State, v.Reason = Dead, v.Reason+"; that is over "+human.Duration(c.Policy.StuckDead)
 	}
 	return v
@@ -114,7 +114,7 @@ func (m *Member) neglect(c Clock, v Verdict, active, dutySince time.Time) Verdic
 	switch {
 	case onset.IsZero(): // stuck, for nobody knows how long
 		return v
-	case !m.Agent.FoundHung() && c.Now.Sub(onset) > limit && (c.Since(active) <= limit || !c.Convicts(onset, limit)):
+	case !m.Agent.FoundHung() && c.Now.Sub(onset) > limit && (c.Since(active) <= limit || !c.Past(onset, limit)):
 		return v.excused(c.excuse(onset, limit))
 	default:
 		return m.deadIfLong(c, v, active, c.Since(active))

@@ -28,7 +28,7 @@ func (m *Member) infraVerdict(c Clock) Verdict {
 		return fresh
 	}
 	v := judged(tier, Dead, "no infra heartbeat for %s (limit %s)%s", c.ago(beat.At), human.Duration(limit), m.probeFailure(c))
-	if !convicted && !c.Convicts(beat.At, limit+m.lag(c)) {
+	if !convicted && !c.Past(beat.At, limit+m.lag(c)) {
 		return v.excused(c.excuse(beat.At, limit))
 	}
 	return v

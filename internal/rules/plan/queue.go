@@ -61,7 +61,7 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 	if owner := p.fleet.ByName[queue.Name]; owner != nil && owner.Agent.Mode() == fleet.Paused {
 		return
 	}
-	if p.clock.Since(since) > limit && (open || p.clock.Convicts(since, limit)) {
+	if p.clock.Past(since, limit) || open && p.clock.Since(since) > limit {
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeQueueStalled, Severity: fleet.Warning, Subject: queue.Name,
 			Detail: fmt.Sprintf("%s has ready tasks, and none has been taken for %s. See `lubdub status`",

@@ -157,12 +157,12 @@ func (p *planner) ownerGone(c claim) *release {
 // would tell if the process died too, so no allowance keeps such a claim beyond stuck_dead.
 func (p *planner) ownerSilent(c claim) *release {
 	owner, limit, active := c.owner, c.owner.Settings.InfraThreshold, c.owner.LastActive(p.clock, c.Task)
-	if !p.clock.Convicts(active, limit) {
+	if !p.clock.Past(active, limit) {
 		return nil
 	}
 	// In a grace the sidecar is not stale yet: it may only be waiting out its breaker.
 	outlived := func(beat time.Time) bool {
-		return active.After(p.clock.Deadline(beat, limit)) && !p.clock.Convicts(active, p.Policy.StuckDead)
+		return active.After(p.clock.Deadline(beat, limit)) && !p.clock.Past(active, p.Policy.StuckDead)
 	}
 	named, sidecarSilent := c.Instance != "", owner.Infra.State == health.Dead && !owner.Infra.Unproven && !owner.Infra.Exited
 	switch {

@@ -42,23 +42,24 @@ func (tx *Tx) NotePass(w *Watch, interval time.Duration) (gap Gap, found bool) {
 
 // NoteGap records the time since the last pass as a blind gap. Call it before NotePass, for a gap that w does not show.
 func (tx *Tx) NoteGap(w *Watch) Gap {
-	gap := Gap{w.PassedAt, tx.Now}
-	w.Gaps, w.PassedAt = append(slices.Clone(w.Gaps[max(0, len(w.Gaps)-maxGaps+1):]), gap), tx.Now
+	gap := Gap{Start: w.PassedAt, Due: w.PassedAt.Add(human.FromSeconds(w.IntervalSeconds)), End: tx.Now}
+	w.Gaps, w.PassedAt = append(slices.Clone(w.Gaps), gap), tx.Now
+	if excess := len(w.Gaps) - maxGaps; excess > 0 {
+		w.Gaps = w.Gaps[excess:]
+		w.Gaps[0] = Gap{End: w.Gaps[0].End}
+	}
 	tx.Save(w) // only one monitor adds it
 	return gap
 }
 
-const maxGaps = 16
+// maxGaps is how many gaps are kept apart. The first then has no start, and stands for all that went before.
+const maxGaps = 100
 
-// Blind returns the times in which no monitor is known to have looked, up to now. If gaps
-// have been forgotten, the first has no start: it stands for the time in which they lay.
+// Blind returns the times in which no monitor is known to have looked, up to now.
 func (w *Watch) Blind(now time.Time, p *policy.Policy) Gaps {
 	blind := slices.Clone(w.Gaps)
-	if len(blind) == maxGaps {
-		blind = slices.Insert(blind, 0, Gap{End: blind[0].Start})
-	}
 	if w.Overdue(now, p) {
-		blind = append(blind, Gap{w.PassedAt, now})
+		blind = append(blind, Gap{Start: w.PassedAt, End: now})
 	}
 	return blind
 }
@@ -66,28 +67,40 @@ func (w *Watch) Blind(now time.Time, p *policy.Policy) Gaps {
 // Gap is a time in which no pass ran: an outage, a stopped monitor, a sleeping host.
 type Gap struct {
 	Start time.Time `json:"start"`
-	End   time.Time `json:"end"`
+	// Due is when the next pass should have run. Until then time counts, as it does between any two passes.
+	Due time.Time `json:"due,omitzero"`
+	End time.Time `json:"end"`
+}
+
+// lostSince returns how much of the gap a clock that started at since leaves out.
+func (g Gap) lostSince(since time.Time) time.Duration {
+	return max(g.End.Sub(Latest(Latest(g.Start, g.Due), since)), 0)
 }
 
 // Gaps are the latest gaps, oldest first.
 type Gaps []Gap
 
-// MaxRenewals is how often a new gap can renew the grace of something that stays silent.
-const MaxRenewals = 5
+func (gaps Gaps) endingAfter(t time.Time) Gaps {
+	first := len(gaps)
+	for first > 0 && gaps[first-1].End.After(t) {
+		first--
+	}
+	return gaps[first:]
+}
 
-// Deadline returns the last moment at which a clock that started at since
-// convicts nobody: its limit, or the end of the grace after any gap that began
-// before the clock had run out.
+// maxGraces bounds the watched time that graces add to one clock, so that gaps which keep coming cannot hide a death.
+const maxGraces = 4
+
+// Deadline returns the last moment at which a clock that started at since convicts nobody.
+// Each gap that began before the clock had run out stops it, and is followed by a grace.
 func (gaps Gaps) Deadline(since time.Time, limit, grace time.Duration) time.Time {
-	deadline, graces := since.Add(limit), 0
-	for _, gap := range gaps {
-		if gap.End.After(since) {
-			graces++
-		}
-		if graces > 1+MaxRenewals || gap.Start.After(deadline) {
+	counted, deadline := since.Add(limit), since.Add(limit)
+	for _, gap := range gaps.endingAfter(since.Add(-grace)) {
+		if gap.Start.After(deadline) {
 			break
 		}
-		deadline = Latest(deadline, gap.End.Add(grace))
+		counted = counted.Add(gap.lostSince(since))
+		deadline = counted.Add(min(max(gap.End.Add(grace).Sub(counted), 0), maxGraces*grace))
 	}
 	return deadline
 }
@@ -95,10 +108,8 @@ func (gaps Gaps) Deadline(since time.Time, limit, grace time.Duration) time.Time
 // Awake returns the time from since to now, less the gaps.
 func (gaps Gaps) Awake(since, now time.Time) time.Duration {
 	awake := now.Sub(since)
-	for _, gap := range gaps {
-		if overlap := gap.End.Sub(Latest(gap.Start, since)); overlap > 0 {
-			awake -= overlap
-		}
+	for _, gap := range gaps.endingAfter(since) {
+		awake -= gap.lostSince(since)
 	}
 	return max(awake, 0)
 }

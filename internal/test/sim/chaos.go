@@ -113,7 +113,7 @@ func (c *chaos) storm() {
 	// Each run leaves some kinds of fault out, so that the others get to pile up.
 	faults := slices.DeleteFunc([]func(){
 		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy,
-		c.sleepHost, c.operate, c.operate,
+		c.sleepHost, c.closeLid, c.operate, c.operate,
 		c.pinAtFailback, c.startRun,
 	}, func(func()) bool { return c.oneIn(2) })
 	for left, n := stormLength, 0; left > 0; n++ {

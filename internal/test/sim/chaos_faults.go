@@ -117,6 +117,14 @@ func (c *chaos) sleepHost() {
 	}
 }
 
+// closeLid is a night of sleep with brief wakes, most of them too short for a beat.
+func (c *chaos) closeLid() {
+	for range c.IntN(40) {
+		c.sleepHost()
+		time.Sleep(c.between(time.Second, 4*time.Second))
+	}
+}
+
 // suspend moves the date on, and no timer.
 func (w *world) suspend(d time.Duration) {
 	w.locked(func() {

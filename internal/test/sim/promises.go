@@ -12,8 +12,13 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// maxGraces is the bound of promises 4 and 5: so many blind gaps since a heartbeat earn a grace.
-const maxGraces = 6
+// maxGraces is the bound of promises 4 and 5: graces add at most so many of their length to the time that monitors watched.
+const maxGraces = 4
+
+// gapsSince returns the blind gaps that ended after a time.
+func (w *world) gapsSince(t time.Time) []absence {
+	return slices.DeleteFunc(slices.Clone(w.gaps), func(gap absence) bool { return !gap.until.After(t) })
+}
 
 // since returns those of some times, which are in order, that come after t.
 func since(times []time.Time, t time.Time) []time.Time {
@@ -29,7 +34,12 @@ func (w *world) innocent(p *process, heard time.Time) bool {
 	witnessed := slices.ContainsFunc(w.everyone, func(m *process) bool {
 		return m.kind == monitor && !m.unwell && m.wellFrom.Before(heard)
 	})
-	withinBound := len(since(w.gaps, heard)) <= maxGraces && (witnessed || len(since(w.outages, heard)) <= 1)
+	watched, gaps := w.now().Sub(heard), w.gapsSince(heard)
+	for _, gap := range gaps {
+		watched -= max(gap.until.Sub(latest(gap.from.Add(w.pace), heard)), 0)
+	}
+	graced := len(gaps) == 0 || watched <= w.policy.InfraThreshold+maxGraces*w.policy.Grace()
+	withinBound := graced && (witnessed || len(since(w.outages, heard)) <= 1)
 	return !p.unwell && heard.After(p.wellFrom) && withinBound
 }
 
@@ -69,13 +79,15 @@ func (w *world) sawDeath(agent string, facts driver.Props) {
 // graceEnd returns when a clock that started at a time runs out, at the latest.
 func (w *world) graceEnd(start time.Time, limit time.Duration) time.Time {
 	end := start.Add(limit)
-	earlier := len(w.gaps) - len(since(w.gaps, start)) // the grace of the last may still be running
-	for _, gap := range w.gaps[:min(len(w.gaps), earlier+maxGraces)] {
-		if graced := gap.Add(w.policy.Grace()); graced.After(end) {
-			end = graced
-		}
+	gaps := w.gapsSince(start)
+	for _, gap := range gaps {
+		end = end.Add(gap.until.Sub(latest(gap.from, start)))
 	}
-	return end
+	if len(w.gaps) == 0 {
+		return end
+	}
+	graced := w.gaps[len(w.gaps)-1].until.Add(w.policy.Grace())
+	return end.Add(min(max(graced.Sub(end), 0), maxGraces*w.policy.Grace()))
 }
 
 // sawPass holds a pass that succeeded to promise 5.

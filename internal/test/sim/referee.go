@@ -22,7 +22,8 @@ type referee struct {
 
 	outages    []time.Time // when each began
 	absences   []absence
-	gaps       []time.Time // when each blind gap was found
+	gaps       []absence // each from the last pass before it
+	passedAt   time.Time
 	monitorHit bool
 	holdFrom   time.Time // zero outside a hold
 	holdEnded  time.Time
@@ -138,6 +139,11 @@ func (w *world) sawCommit(by *process, commit driver.Commit) {
 			w.sawEvent(c.Set)
 		}
 	}
+	for _, c := range commit.Changes {
+		if at, passed := c.Set["passed_at"].(time.Time); passed {
+			w.passedAt = at
+		}
+	}
 }
 
 func (w *world) sawTask(by *process, c driver.Change) {
@@ -228,7 +234,7 @@ func (w *world) sawEvent(e driver.Props) {
 	w.note("event %s %s %s (%s): %s", e["code"], e["change"], e["subject"], e["severity"], e["detail"])
 	switch at := e[driver.At].(time.Time); {
 	case e["code"] == string(fleet.CodeBlindGap):
-		if w.gaps = append(w.gaps, at); len(w.outages) == 0 && !w.monitorHit {
+		if w.gaps = append(w.gaps, absence{w.passedAt, at}); len(w.outages) == 0 && !w.monitorHit {
 			w.broke(5, "a grace was given, though neither the store nor a monitor has failed")
 		}
 	case e["code"] != string(fleet.CodeFleetSilent):

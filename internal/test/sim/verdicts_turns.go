@@ -68,7 +68,7 @@ func (w *world) examineTurns(a failover.AgentReport) {
 			return r.ID == id && (r.Activity == failover.Hung || r.Activity == failover.Looping)
 		})
 		switch from := t.startedAt.Add(-w.policy.Grace() - w.pace); {
-		case !w.storeWellSince(from, time.Until(forever())) || len(since(w.gaps, from)) > 0:
+		case !w.storeWellSince(from, time.Until(forever())) || len(w.gapsSince(from)) > 0:
 		case age < shownAfter && (troubled || a.State != failover.Healthy && t.does != waits && age > turnSlack):
 			w.broke(9, "a check calls %s %s (%s), and its turn %s only %s", a.Name, a.State, a.Reason, id, t.does)
 		case doomed && age > shownAfter+turnSlack && !troubled:
