@@ -43,6 +43,7 @@ func TestARestoreReachesRunningProgramsAndGivesNoTokenOutTwice(t *testing.T) {
 	f.OK(first.Release(f.Ctx))
 	second := f.Claim("writer")
 	f.Add("later")
+	later := f.Claim("writer")
 	result := programtest.JSON[restored](sh, "lubdub", "restore", "copy.db")
 	assert.Equal(t, 1, result.Released)
 	assert.Equal(t, []string{"held"}, taskIDs(sh, s.Path))
@@ -56,6 +57,16 @@ func TestARestoreReachesRunningProgramsAndGivesNoTokenOutTwice(t *testing.T) {
 	}
 	f.OK(third.Complete(f.Ctx, "done"))
 	assert.Contains(t, sh.OK("lubdub", "task", "show", "held"), "completed")
+
+	for range 2 { // a producer adds again what the backup lacks
+		f.Add("later")
+		again := f.Claim("ops")
+		assert.Greater(t, again.Token, later.Token)
+		assert.Equal(t, 4, sh.Run("lubdub", "complete", "later", "--token", fmt.Sprint(later.Token)).Status)
+		later = again
+		sh.OK("lubdub", "restore", "copy.db")
+		f.Claim("ops") // held, which the backup has
+	}
 }
 
 func TestTheOldHeartbeatsOfABackupConvictNobody(t *testing.T) {

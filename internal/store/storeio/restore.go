@@ -13,9 +13,13 @@ import (
 // Each of those numbers leaps past any that it can have reached. That ends every claim, so held tasks
 // go back to their queues; it returns how many did.
 func (s Store) Fence(ctx context.Context) (released int, err error) {
+	if err := s.Update(ctx, func(tx *records.Tx) error { tx.FenceTokens(); return nil }); err != nil {
+		return 0, err
+	}
 	var open []records.Task
 	unfinished := driver.Cond{Field: driver.Status, Op: driver.Unequal, Value: string(fleet.Completed)}
-	if _, err := s.Read(ctx, records.Some(&open, driver.Select{Where: []driver.Cond{unfinished}, Omit: records.BulkyProps()})); err != nil {
+	sel := driver.Select{Where: []driver.Cond{unfinished}, Omit: records.BulkyProps()}
+	if _, err := s.Read(ctx, records.Some(&open, sel)); err != nil {
 		return 0, err
 	}
 	// Nothing else uses the copy, so what was read stays true.
