@@ -53,7 +53,7 @@ type Monitor struct {
 	mu          sync.Mutex // one pass at a time
 	degradation degradationLog
 	outages     outages
-	tidiedAt    time.Time
+	prunedAt    time.Time
 	revision    string // of the dispatch record, as the last pass read it
 }
 
@@ -92,15 +92,15 @@ func (m *Monitor) Run(ctx context.Context) error {
 		if passes.Note(ctx, err); m.options.AfterPass != nil && ctx.Err() == nil {
 			m.options.AfterPass(report, err)
 		}
-		m.rest(ctx, interval, time.Since(start), err == nil)
+		m.awaitNextPass(ctx, interval, time.Since(start), err == nil)
 		if ctx.Err() != nil {
 			return nil
 		}
 	}
 }
 
-// rest waits for the next pass. An exit, a cooldown or a change of mode brings that forward, since it may free a role.
-func (m *Monitor) rest(ctx context.Context, interval, took time.Duration, succeeded bool) {
+// awaitNextPass ends early for an exit, a cooldown or a change of mode, since those may free a role.
+func (m *Monitor) awaitNextPass(ctx context.Context, interval, took time.Duration, succeeded bool) {
 	const looksPerInterval = 10
 	// Slow passes are spaced out, but never so far that the wait looks like a blind gap.
 	spacing := min(took, m.store.Policy().BeatInterval/4)
@@ -138,10 +138,12 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 	defer m.mu.Unlock()
 	start := time.Now()
 	report := PassReport{Events: []fleet.Event{}}
-	err := m.act(ctx, interval, &report)
+	var s plan.Snapshot
+	err := m.act(ctx, &s, interval, &report)
 	if errors.Is(err, errTooOld) { // a new store spends that long on its set-up and its plans, but only once
-		err = m.act(ctx, interval, &report)
+		err = m.act(ctx, &s, interval, &report)
 	}
+	err = cmp.Or(err, m.prune(ctx, &s, &report))
 	if errors.Is(err, fleet.ErrUnavailable) && ctx.Err() == nil {
 		m.outages.noteFailure(start, time.Now(), m.store.Policy().Policy)
 	}
@@ -150,18 +152,18 @@ func (m *Monitor) pass(ctx context.Context, interval time.Duration) (PassReport,
 
 var errTooOld = errors.New("what the pass had read was too old to act on")
 
-func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassReport) error {
-	var s plan.Snapshot
+func (m *Monitor) act(ctx context.Context, s *plan.Snapshot, interval time.Duration, report *PassReport) error {
+	*s = plan.Snapshot{}
 	var readAt time.Time
 	err := m.store.UntilSettled(ctx, func() error {
 		readAt = time.Now()
-		return m.observe(ctx, &s, interval, report)
+		return m.observe(ctx, s, interval, report)
 	})
 	if err != nil {
 		return err
 	}
 	report.At, m.revision = s.Now, s.Dispatch.Revision
-	steps, degraded := plan.Pass(&s)
+	steps, degraded := plan.Pass(s)
 	m.degradation.note(m.options.Logger, degraded, s.Now)
 	age := time.Since(readAt)
 	err = m.commitAll(ctx, steps, report)
@@ -173,7 +175,7 @@ func (m *Monitor) act(ctx context.Context, interval time.Duration, report *PassR
 	if driver.StoreFailed(err) || m.options.DryRun {
 		return err
 	}
-	return cmp.Or(err, m.tidy(ctx, &s, report))
+	return cmp.Or(err, m.tidy(ctx, s, report))
 }
 
 // observe loads the snapshot and records the pass. Nothing is convicted unless that write succeeds.

@@ -18,22 +18,27 @@ func (m *Monitor) tidy(ctx context.Context, s *plan.Snapshot, report *PassReport
 			return err
 		}
 	}
-	if err := m.commitAll(ctx, plan.Spells(s), report); err != nil {
-		return err
-	}
-	if s.Now.Sub(m.tidiedAt).Abs() < min(time.Minute, s.Policy.Retention) {
+	return m.commitAll(ctx, plan.Spells(s), report)
+}
+
+// prune deletes what has outlived the retention, once a minute. It runs even after a pass that could write
+// nothing, since a database that is full refuses all but deletions.
+func (m *Monitor) prune(ctx context.Context, s *plan.Snapshot, report *PassReport) error {
+	if s.Policy == nil || m.options.DryRun || s.Now.Sub(m.prunedAt).Abs() < min(time.Minute, s.Policy.Retention) {
 		return nil
 	}
+	m.prunedAt = s.Now
 	var c plan.Chores
 	view, err := m.store.Read(ctx, c.Parts(s)...)
 	if err != nil {
 		return err
 	}
 	steps, more := c.Plan(view)
-	if !more {
-		m.tidiedAt = s.Now
+	err = cmp.Or(m.commitAll(ctx, steps, report), m.pruneQueues(ctx, view, plan.UnusedQueues(s)))
+	if more && err == nil {
+		m.prunedAt = time.Time{}
 	}
-	return cmp.Or(m.commitAll(ctx, steps, report), m.pruneQueues(ctx, view, plan.UnusedQueues(s)))
+	return err
 }
 
 // pruneQueues deletes queues, unless a task has joined or left one meanwhile.

@@ -40,6 +40,9 @@ type Config struct {
 // idleBeforeProbe is how long a pooled connection may sit before it is tested on reuse.
 const idleBeforeProbe = 45 * time.Second
 
+// connectionLifetime stays under the 50 minutes that Aura asks for. The driver's default is an hour.
+const connectionLifetime = 45 * time.Minute
+
 // connectTimeout leaves a call the time to try another member, after one whose machine is gone.
 const connectTimeout = 3 * time.Second
 
@@ -62,6 +65,7 @@ func Open(cfg Config) (*fleet.DB, error) {
 		return neo4j.NewDriverWithContext(uri.String(), auth, func(c *config.Config) {
 			c.AddressResolver = cluster.resolve
 			c.SocketConnectTimeout = connectTimeout
+			c.MaxConnectionLifetime = connectionLifetime
 			c.UserAgent = "lubdub"
 			c.TelemetryDisabled = true
 			c.NotificationsMinSeverity = notifications.DisabledLevel
