@@ -47,7 +47,7 @@ type Attempt struct {
 	Host      string    `json:"host,omitempty"`
 	StartedAt time.Time `json:"started_at"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
-	// Outcome is success, error, crash, hang, timeout, or returned if the task was not at fault.
+	// Outcome is success, error, crash, hang, loop, timeout, or returned if the task was not at fault.
 	Outcome string `json:"outcome,omitempty"`
 	Error   string `json:"error,omitempty"`
 	Step    string `json:"step,omitempty"`   // the last that was reported
@@ -96,4 +96,7 @@ type Run struct {
 	TimeoutSeconds float64    `json:"timeout_seconds,omitempty"`
 	// Overdue is true for a run past its timeout that nobody has reset, marked as frozen or not yet.
 	Overdue bool `json:"overdue"`
+	// LateStatus and LateAt tell of a completion that came after the timeout, and so left Status as it was.
+	LateStatus TaskStatus `json:"late_status,omitempty"`
+	LateAt     time.Time  `json:"late_at,omitzero"`
 }

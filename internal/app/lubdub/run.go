@@ -106,6 +106,10 @@ func runTable(ifEmpty string, runs ...fleet.Run) string {
 		if r.TimeoutSeconds > 0 {
 			timeout = &r.TimeoutSeconds
 		}
-		return []any{r.Agent, r.Loop, r.Status, r.StartedAt, &r.ElapsedSeconds, timeout, r.Project, r.ID}
+		status := string(r.Status)
+		if r.LateStatus != "" {
+			status += ", " + string(r.LateStatus) + " late"
+		}
+		return []any{r.Agent, r.Loop, status, r.StartedAt, &r.ElapsedSeconds, timeout, r.Project, r.ID}
 	})
 }

@@ -33,7 +33,7 @@ func CheckTasks(into *[]records.Task, name string) records.Part {
 	return records.Where(into, open, driver.Is("type", checkTaskType), driver.Is("delegated_by", checkAuthor(name)))
 }
 
-func checkAuthor(name string) string { return "check:" + name }
+func checkAuthor(name string) string { return records.CheckAuthor + name }
 
 // Check turns a check's result into its two problems. A broken check says nothing about what it last found.
 func Check(tx *records.Tx, name string, result CheckResult, found, failed *records.Problem, hasTask bool) {

@@ -65,6 +65,7 @@ func (tx *Tx) Complete(t *Task, result, model string, agent Agent) {
 	tx.unset(t, &t.ErrorMessage, &t.Solo, &t.ReassignedFrom)
 	tx.stamp(t, &t.CompletedAt, &t.EndedAt)
 	tx.changeTo(t).Unlink = true
+	tx.notifyDelegator(t, "task_completed", "was completed by "+t.ClaimedBy)
 
 	owner := &Agent{Name: t.ClaimedBy}
 	if model == "" {

@@ -60,6 +60,7 @@ func (tx *Tx) Release(t *Task, end Ending) string {
 	if exhausted || end.Permanent {
 		tx.finish(t, fleet.Failed)
 		tx.raiseFailed(t, end.Permanent)
+		tx.notifyDelegator(t, "task_failed", "failed: "+t.ErrorMessage)
 		return "it has failed for good"
 	}
 
@@ -160,6 +161,12 @@ func (tx *Tx) Retry(t *Task) {
 func (tx *Tx) Cancel(t *Task) {
 	if t.Status == fleet.InProgress {
 		tx.noteAttempt(t, Ending{Outcome: Returned, Why: "it was cancelled"})
+	}
+	if t.IsRun && t.Status == fleet.Failed { // only its status has told of the failure so far
+		t.Ended, t.Traces = t.Attempted(), with(t.Traces, t.Token, Trace{Error: limits.Ends(t.ErrorMessage, maxTraceError)})
+		t.Status, t.Token = fleet.Cancelled, t.Token+1
+		tx.saveTask(t)
+		return
 	}
 	tx.dropClaim(t)
 	tx.finish(t, fleet.Cancelled)

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -99,12 +100,31 @@ func (tx *Tx) CompleteRun(a *Agent, spec RunSpec, runs []Task, status fleet.Task
 		repeated := run.Status == status && tx.Now.Sub(run.EndedAt) <= repeatWithin
 		if spec.names(&run) || unfinished || repeated {
 			tx.EndRun(&run, status)
+			tx.noteIfLate(&run, status)
 			return run
 		}
 	}
 	run := tx.newRun(a, spec)
 	tx.finish(&run, status)
 	return run
+}
+
+// noteIfLate records the completion of a run that was frozen first, so that nobody goes looking for a hang.
+func (tx *Tx) noteIfLate(t *Task, status fleet.TaskStatus) {
+	if t.FrozenAt.IsZero() || !t.LateAt.IsZero() {
+		return
+	}
+	t.LateAt, t.LateStatus = tx.Now, status
+	tx.saveTask(t)
+	timeout := t.Timeout(tx.Policy)
+	detail := fmt.Sprintf("the run of %s in %s (loop %d) has ended as %s, %s after its timeout of %s",
+		t.ClaimedBy, t.Project, t.Loop, status, human.Rough(tx.Now.Sub(t.ClaimedAt)-timeout), human.Duration(timeout))
+	if t.Status == fleet.Frozen {
+		detail += ". It stays frozen until: lubdub run reset --id " + human.Quote(t.ID)
+		problem := &Problem{Key: ProblemKey(fleet.CodeTaskTimeout, t.ID)}
+		tx.set(problem, &problem.Detail, detail)
+	}
+	tx.Record(fleet.CodeTaskTimeout, fleet.Info, t.ID, fleet.Action, detail)
 }
 
 // AbandonRun ends a run that nobody will complete: its instance is gone, or a clock has run out.
@@ -175,13 +195,11 @@ func (tx *Tx) ResetRun(t *Task, problem *Problem) {
 
 // Run returns a run as callers see it.
 func (v View) Run(t *Task) fleet.Run {
-	end := v.Now
-	if !t.CompletedAt.IsZero() {
-		end = t.CompletedAt
-	}
+	end := cmp.Or(t.LateAt, t.CompletedAt, v.Now)
 	return fleet.Run{
 		ID: t.ID, Project: t.Project, Agent: t.ClaimedBy, Loop: t.Loop, Status: t.Status,
 		StartedAt: t.ClaimedAt, EndedAt: t.CompletedAt, FrozenAt: t.FrozenAt,
+		LateStatus: t.LateStatus, LateAt: t.LateAt,
 		ElapsedSeconds: max(end.Sub(t.ClaimedAt), time.Duration(0)).Seconds(), TimeoutSeconds: t.Timeout(v.Policy).Seconds(),
 		Overdue: t.Status == fleet.Frozen || v.Overdue(t),
 	}

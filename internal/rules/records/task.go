@@ -75,6 +75,9 @@ type Task struct {
 	IsRun    bool      `stored:"lubdub_run,omitzero"`
 	Loop     int       `stored:"lubdub_loop,omitzero"`
 	FrozenAt time.Time `stored:"lubdub_frozen_at,omitzero"`
+	// When it was completed after its timeout, and as what.
+	LateAt     time.Time        `stored:"lubdub_late_at,omitzero"`
+	LateStatus fleet.TaskStatus `stored:"lubdub_late_status,omitzero"`
 }
 
 func (t *Task) identity() (driver.Kind, *string) { return driver.Task, &t.ID }

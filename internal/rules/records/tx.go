@@ -3,6 +3,7 @@ package records
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
@@ -143,9 +144,21 @@ func (tx *Tx) Record(code fleet.Code, severity fleet.Severity, subject string, c
 
 // Notify puts a message in an agent's inbox.
 func (tx *Tx) Notify(agent, kind, summary, taskID string) {
-	tx.Save(&Notification{EndedAt: tx.Now, Notification: fleet.Notification{
-		ID: random.ID(), Agent: agent, Type: kind, Summary: summary, TaskID: taskID, CreatedAt: tx.Now,
-	}})
+	n := &Notification{}
+	n.ID, n.Agent, n.Type, n.Summary, n.TaskID = random.ID(), agent, kind, summary, taskID
+	tx.Save(n)
+	tx.stamp(n, &n.CreatedAt, &n.EndedAt) // a completion knows no time
+}
+
+// CheckAuthor begins the delegated_by of a task that a custom check has added.
+const CheckAuthor = "check:"
+
+// notifyDelegator tells the agent that gave a task of its end, as the code of an adopted graph does and expects.
+func (tx *Tx) notifyDelegator(t *Task, kind, how string) {
+	const maxSummary = 500
+	if t.DelegatedBy != "" && !strings.HasPrefix(t.DelegatedBy, CheckAuthor) {
+		tx.Notify(t.DelegatedBy, kind, limits.Cut("task "+t.ID+" "+how, maxSummary), t.ID)
+	}
 }
 
 // View is the context of one read.
