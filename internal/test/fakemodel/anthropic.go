@@ -18,6 +18,8 @@ func (messages) refusal(s Script, header http.Header) (int, object) {
 		header.Set("Anthropic-Ratelimit-Unified-Reset", strconv.FormatInt(time.Now().Add(s.RetryAfter).Unix(), 10))
 	case Quota:
 		status, kind, text = http.StatusBadRequest, "invalid_request_error", "Your credit balance is too low to access the API."
+	case Overload:
+		status, kind, text = 529, "overloaded_error", "Overloaded"
 	case BadKey:
 		status, kind, text = http.StatusUnauthorized, "authentication_error", "invalid x-api-key"
 	}

@@ -80,6 +80,7 @@ type reply struct {
 	id, model       string
 	text            string
 	tool, arguments string
+	namespace       string // of the tool
 	cached          int
 }
 
@@ -127,6 +128,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case script.Refuse != "":
 		status, refusal := format.refusal(script, w.Header())
 		writeJSON(w, status, refusal)
+	case asked.Stream && script.StreamUntil != "" && !script.SubAgent:
+		script.drip(r.Context(), w, format.events(script.reply(asked, rest)))
 	case asked.Stream:
 		writeEvents(w, format.events(script.reply(asked, rest)))
 	default:

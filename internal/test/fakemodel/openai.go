@@ -28,6 +28,9 @@ func (openAI) refusal(s Script, header http.Header) (int, object) {
 		problem = object{
 			"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota.",
 		}
+	case Overload:
+		status = http.StatusServiceUnavailable
+		problem = object{"type": "server_error", "code": "server_is_overloaded", "message": "The server is overloaded."}
 	case BadKey:
 		status = http.StatusUnauthorized
 		problem = object{"type": "invalid_request_error", "code": "invalid_api_key", "message": "Incorrect API key provided."}
@@ -89,9 +92,13 @@ func (responses) item(r reply) object {
 		text := []object{{"type": "output_text", "text": r.text, "annotations": []object{}}}
 		return object{"type": "message", "id": "msg_" + r.id, "role": "assistant", "status": "completed", "content": text}
 	}
-	return object{
+	call := object{
 		"type": "function_call", "id": "fc_" + r.id, "call_id": "call_" + r.id, "name": r.tool, "arguments": r.arguments,
 	}
+	if r.namespace != "" {
+		call["namespace"] = r.namespace
+	}
+	return call
 }
 
 func (responses) envelope(r reply, status string, output ...object) object {

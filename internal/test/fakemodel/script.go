@@ -27,6 +27,8 @@ const (
 	Quota Refusal = "quota"
 	// BadKey is a 401.
 	BadKey Refusal = "bad key"
+	// Overload is a vendor that has no capacity.
+	Overload Refusal = "overload"
 )
 
 // Script is what the model does for a prompt. The zero Script answers at once.
@@ -40,6 +42,11 @@ type Script struct {
 	Refuse     Refusal       `json:",omitempty"`
 	RetryAfter time.Duration `json:",omitempty"`
 	Cached     int           `json:",omitempty"` // how many of the InputTokens were read from the vendor's cache
+
+	// These are for coding agents. Once Claude Code has told of the end of background work, the answer is AnswerAtLast.
+	Background  bool   `json:",omitempty"` // run Command in the background
+	SubAgent    bool   `json:",omitempty"` // launch a sub-agent, which follows the rest of the script
+	StreamUntil string `json:",omitempty"` // stream words before the answer until this file exists
 
 	Model string `json:",omitempty"` // follow the script only for this model; others just answer
 	Times int    `json:",omitempty"` // follow it only for this many calls, then just answer
@@ -62,7 +69,7 @@ func lastScript(body string) (script Script, rest string) {
 			return script, body[found[i][1]:]
 		}
 	}
-	return Script{}, body
+	return subAgentScript(body)
 }
 
 // hold keeps a reply back for as long as the script says. It reports false once ctx has ended.
@@ -82,6 +89,9 @@ func (s Script) appliesTo(model string, earlierCalls int) bool {
 // reply decides between the tool and the answer. A result after the script means that the tool has run.
 func (s Script) reply(asked request, rest string) reply {
 	r := reply{id: newID(), model: asked.Model, cached: s.Cached}
+	if coding, applies := s.codingReply(r, asked, rest); applies && len(asked.Tools) > 0 {
+		return coding
+	}
 	if s.Command == "" || len(asked.Tools) == 0 || (toolResult.MatchString(rest) && !s.Loop) {
 		r.text = cmp.Or(s.Answer, Answer)
 		return r
