@@ -12,6 +12,8 @@ exec 3>&1 1>&2 # only the export line goes to stdout
 node_version=24.16.0
 npm_packages=(openclaw@2026.9.6 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3)
 python_packages=(langgraph==1.3.6 langchain-openai==1.8.11 openai==3.76.1 anthropic==2.25.0)
+framework_packages=(openai-agents==0.30.0 'pydantic-ai-slim[openai,anthropic]==2.85.0' google-genai==3.12.0)
+vercel_packages=(ai@7.1.5 @ai-sdk/openai@4.0.133 @ai-sdk/anthropic@4.0.119 zod@4.6.7)
 
 runtimes=${XDG_CACHE_HOME:-$HOME/.cache}/lubdub/runtimes
 mkdir -p "$runtimes"
@@ -57,8 +59,22 @@ install_python() {
 	"$1/bin/pip" install --quiet --disable-pip-version-check "${python_packages[@]}"
 }
 
+# The frameworks that run behind the proxy choose their own versions of the vendors' clients.
+install_frameworks() {
+	python3 -m venv --clear "$1"
+	"$1/bin/pip" install --quiet --disable-pip-version-check "${framework_packages[@]}"
+}
+
+install_vercel() {
+	mkdir -p "$1"
+	PATH=$runtimes/node/bin:$PATH npm install --prefix "$1" --ignore-scripts --save-exact --no-audit --no-fund --loglevel error \
+		"${vercel_packages[@]}"
+}
+
 once node "Node $node_version"
 once npm "${npm_packages[*]}"
 once python "${python_packages[*]}"
+once frameworks "${framework_packages[*]}"
+once vercel "${vercel_packages[*]}"
 
 printf 'export LUBDUB_TEST_RUNTIMES=%q\n' "$runtimes" >&3
