@@ -11,11 +11,13 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION=devel
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
     -ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/app/cli.version=$VERSION" -o /out/ ./cmd/...
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH scripts/licenses.sh >/THIRD_PARTY_LICENSES.txt
 
 # Alpine has the certificate authorities, a shell for checks and commands, and wget for the health check.
 FROM alpine:3.22
 RUN adduser -D -u 10001 lubdub && install -d -o lubdub -g lubdub /var/lib/lubdub
 COPY --from=build /out/ /usr/local/bin/
+COPY --from=build /THIRD_PARTY_LICENSES.txt /usr/local/share/lubdub/
 COPY deploy/entrypoint.sh deploy/entrypoint-wrapper.sh /usr/local/bin/
 COPY integrations/openclaw /usr/local/share/lubdub/integrations/openclaw
 COPY integrations/claude-code /usr/local/share/lubdub/integrations/claude-code

@@ -37,10 +37,14 @@ epoch=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || echo 0)}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# build OS/ARCH leaves the programs in $work/OS/ARCH. The caller's Go settings must not reach them.
+# for_target OS/ARCH COMMAND... keeps the caller's Go settings from the command.
+for_target() {
+	CGO_ENABLED=0 GOOS=${1%/*} GOARCH=${1#*/} GOAMD64=v1 GOARM64=v8.0 GOWORK=off GOFLAGS=-mod=readonly "${@:2}"
+}
+
+# build OS/ARCH leaves the programs in $work/OS/ARCH.
 build() {
-	[[ -d $work/$1 ]] || CGO_ENABLED=0 GOOS=${1%/*} GOARCH=${1#*/} GOAMD64=v1 GOARM64=v8.0 GOWORK=off GOFLAGS=-mod=readonly \
-		go build -trimpath -buildvcs=false -o "$work/$1/" \
+	[[ -d $work/$1 ]] || for_target "$1" go build -trimpath -buildvcs=false -o "$work/$1/" \
 		-ldflags "-s -w -X github.com/lubdub-go/lubdub/internal/app/cli.version=$version" ./cmd/...
 }
 
@@ -54,7 +58,9 @@ for target in "${targets[@]}"; do
 	build "$target"
 	name=lubdub_${version}_${target/\//_}
 	mkdir -p "$work/$name"
-	cp -R "$work/$target"/* "$work/completions" deploy/entrypoint*.sh "$work/$name"
+	cp -R "$work/$target"/* "$work/completions" deploy/*.sh deploy/launchd "$work/$name"
+	licenses=$work/$name/THIRD_PARTY_LICENSES.txt
+	for_target "$target" scripts/licenses.sh >"$licenses"
 	mkdir -p "$work/$name/integrations/openclaw"
 	cp integrations/openclaw/{*.js,package.json,openclaw.plugin.json} "$work/$name/integrations/openclaw"
 	cp -R integrations/claude-code "$work/$name/integrations"
@@ -63,7 +69,7 @@ for target in "${targets[@]}"; do
 	done
 	TAR_OPTIONS='' "$tar" --create --directory "$work" --format=ustar --sort=name --mtime="@$epoch" \
 		--owner=0 --group=0 --numeric-owner --mode='u=rwX,go=rX,a-s' "$name" | GZIP='' gzip --no-name >"$work/$name.tar.gz"
-	wheel=$(python3 scripts/wheel.py "$version" "$target" "$work/$target" "$work")
+	wheel=$(python3 scripts/wheel.py "$version" "$target" "$work/$target" "$licenses" "$work")
 	archives+=("$name.tar.gz" "$wheel")
 done
 

@@ -107,12 +107,16 @@ func TestInstallingFromARelease(t *testing.T) {
 
 	sh.OK("tar", "-xzf", archive)
 	bin := filepath.Join(sh.Dir, name)
+	licenses := read(t, filepath.Join(bin, "THIRD_PARTY_LICENSES.txt"))
 	for _, program := range programs {
 		path := filepath.Join(bin, program)
 		assert.Contains(t, sh.OK(path, "--version"), "v1.2.3")
 		info, err := buildinfo.ReadFile(path)
 		require.NoError(t, err)
 		assert.Subset(t, info.Settings, []debug.BuildSetting{{Key: "CGO_ENABLED", Value: "0"}, {Key: "-trimpath", Value: "true"}})
+		for _, linked := range info.Deps {
+			assert.True(t, strings.Contains(licenses, "== "+linked.Path+" "+linked.Version+": "), linked.Path)
+		}
 		for _, file := range []string{"bash/" + program, "zsh/_" + program, "fish/" + program + ".fish"} {
 			assert.FileExists(t, filepath.Join(bin, "completions", file))
 		}
