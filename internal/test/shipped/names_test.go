@@ -22,7 +22,7 @@ func samples(t *testing.T) map[string]string {
 	for _, pattern := range []string{
 		"deploy/*.sh", "deploy/Dockerfile", "deploy/compose.yaml", "deploy/lubdub.cron",
 		"deploy/github/*", "deploy/kubernetes/*", "deploy/systemd/*", "docs/reference/deployment.md", "docs/guides/deploy.md",
-		"docs/reference/install.md", "docs/reference/sidecar.md",
+		"docs/reference/install.md", "docs/reference/sidecar.md", "deploy/launchd/*",
 	} {
 		for _, path := range glob(t, pattern) {
 			texts[path] = read(t, path)
@@ -68,7 +68,8 @@ func TestEveryFlagExists(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
 	loose := strings.Fields(`--its --reuid --regid --init-groups --no-new-privs --build-arg --tags --always --platform
-		--from --start-period --build --from-file --system --user-group --now --ignore-missing`)
+		--from --start-period --build --from-file --system --user-group --now --ignore-missing
+		--wrapper --force --no-index --find-links`)
 	commands := map[string][]string{}
 	for _, command := range []string{
 		"heartbeat-writer", "failover-check",

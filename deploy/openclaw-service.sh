@@ -1,0 +1,18 @@
+#!/bin/sh
+# Puts the sidecar between OpenClaw's own service, under launchd or systemd, and its gateway:
+#
+#   openclaw gateway install --wrapper /usr/local/bin/openclaw-service.sh --force
+#
+# The service has a short PATH and none of your shell's variables. Add the folders of openclaw and
+# heartbeat-writer here if they are elsewhere, and export the store's variables unless it is the local file.
+PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:$HOME/.local/bin
+
+# OpenClaw's other services can inherit the wrapper.
+[ "${1:-}" = gateway ] || exec openclaw "$@"
+
+# macOS deletes old files from the temporary folder, where the locks would be.
+export LUBDUB_LOCK_DIR="${LUBDUB_LOCK_DIR:-$HOME/.local/state/lubdub}"
+
+# The gateway's web page answers 200 on any path, so the text matters.
+exec heartbeat-writer --openclaw-config auto --restart-hung \
+	--probe "http://127.0.0.1:${OPENCLAW_GATEWAY_PORT:-18789}/healthz" --probe-text '"ok"' -- openclaw "$@"
