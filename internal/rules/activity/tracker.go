@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -26,6 +27,9 @@ const overtaking = 2 * time.Second
 // Tracker folds the reports of one instance. All its times are by its caller's clock.
 // It is not safe for concurrent use.
 type Tracker struct {
+	// Account, if there is one, is charged for all usage. Brake needs it.
+	Account Account
+
 	seed  maphash.Seed
 	turns map[turnKey]*openTurn
 	// These spare a report any look at all the turns. byID has the oldest first.
@@ -58,8 +62,9 @@ type openTurn struct {
 	hook, proxy bool
 
 	used  fleet.Usage
-	model string   // that it called last
-	tools []string // the same
+	spent spend.Spent // with the turns that have worked for it
+	model string      // that it called last
+	tools []string    // the same
 
 	startedAt, aliveAt, stepAt time.Time
 
@@ -81,6 +86,7 @@ type openTurn struct {
 
 	aborted     string
 	looped      bool // that is why
+	braked      bool // or else a brake or a budget is
 	abortedAt   time.Time
 	abortedWork Work // as it stood then
 }
@@ -274,6 +280,9 @@ func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 
 // record says how a turn went.
 func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
+	if turn.braked && turn.used == (fleet.Usage{}) {
+		return // it was turned away as it started, and a runaway starts thousands
+	}
 	tally := t.tally(turn.agent)
 	switch {
 	case turn.aborted != "" && outcome == OutcomeOK:

@@ -32,15 +32,8 @@ func (t *Tracker) count(turn *openTurn, r Report) {
 	if turn != nil {
 		model = cmp.Or(model, turn.modelOf(t.hash(r.Call)))
 	}
-	t.spend(turn, r.Agent, model, used)
-}
-
-// spend takes the usage of one call, once. Its model is "" if none was named.
-func (t *Tracker) spend(turn *openTurn, agent, _ string, used fleet.Usage) {
-	if turn != nil {
-		turn.used = plus(turn.used, used)
-	}
-	t.tally(agent).Tokens += used.Tokens()
+	t.charge(turn, r, model, used)
+	t.tally(r.Agent).Tokens += used.Tokens()
 }
 
 // modelOf returns the model of an open call, or else the one that the turn called last.

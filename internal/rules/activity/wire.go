@@ -62,6 +62,8 @@ type Report struct {
 
 	// Usage belongs to the call whose result it is on, so that it counts once.
 	Usage fleet.Usage `json:"usage,omitzero"`
+	// Reprices has the tokens of that model which the turn has reported with no cost, and which Usage.CostUSD now covers.
+	Reprices fleet.Usage `json:"reprices,omitzero"`
 
 	Status            int     `json:"status,omitzero"` // the vendor's HTTP status
 	Outcome           string  `json:"outcome,omitzero"`

@@ -108,7 +108,7 @@ func (a Amount) String() string {
 	case a == Unlimited:
 		return never
 	case a.Tokens > 0:
-		return tokensText(a.Tokens)
+		return Tokens(a.Tokens)
 	case a.Money%Dollar == 0:
 		return "$" + grouped(strconv.FormatInt(int64(a.Money/Dollar), 10))
 	case a.Money%(Dollar/100) == 0:
@@ -121,7 +121,8 @@ func (a Amount) String() string {
 	return "$" + text
 }
 
-func tokensText(n int64) string { return grouped(strconv.FormatInt(n, 10)) + " tokens" }
+// Tokens writes a number of tokens for people.
+func Tokens(n int64) string { return grouped(strconv.FormatInt(n, 10)) + " tokens" }
 
 // Fill returns how much of the amount is spent: 1 is all of it.
 func (a Amount) Fill(s Spent) float64 {
@@ -135,7 +136,7 @@ func (a Amount) Fill(s Spent) float64 {
 func (a Amount) Used(s Spent) string {
 	switch {
 	case a.Tokens > 0:
-		return tokensText(s.Tokens)
+		return Tokens(s.Tokens)
 	case s.Unpriced > 0:
 		return fmt.Sprintf("%s (of which %s is assumed, for models that `prices` lacks)", s.Charged(), s.Unpriced)
 	}

@@ -31,6 +31,16 @@ func ChargeFor(model string, u Usage, lists ...Prices) Charge {
 	return c
 }
 
+// Replacing returns the charge less an earlier estimate that it covers, but by no more than a turn has spent.
+func (c Charge) Replacing(estimate Charge, turn Spent) Charge {
+	c.Spent.Cost -= max(min(estimate.Spent.Cost, turn.Cost), 0)
+	if unpriced := min(estimate.Spent.Unpriced, turn.Unpriced); unpriced > 0 {
+		c.Spent.Unpriced -= unpriced
+		c.UnpricedTokens -= min(estimate.UnpricedTokens, turn.Tokens)
+	}
+	return c
+}
+
 // AddCharge adds c to a charge of the same agent, model, claim and hour, or else to the list.
 func AddCharge(charges []Charge, c Charge) []Charge {
 	for i, other := range slices.Backward(charges) {

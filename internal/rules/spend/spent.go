@@ -56,5 +56,10 @@ func (s Spent) Plus(more Spent) Spent {
 // Charged is what counts against a budget in dollars.
 func (s Spent) Charged() Money { return Sum(s.Cost, s.Unpriced) }
 
-// Sum adds counts that are not negative. It stops at the largest, since an overflow would lift every budget.
-func Sum[T ~int64](a, b T) T { return a + min(b, math.MaxInt64-a) }
+// Sum adds two counts. It stops at the largest, since an overflow would lift every budget.
+func Sum[T ~int64](a, b T) T {
+	if a > 0 && b > math.MaxInt64-a {
+		return math.MaxInt64
+	}
+	return a + b
+}
