@@ -42,11 +42,14 @@ install_node() {
 	micromamba create --quiet --yes --prefix "$1" --channel conda-forge "nodejs=$node_version"
 }
 
+npm_install() {
+	mkdir -p "$1"
+	npm install --prefix "$1" --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "${@:2}"
+}
+
 # No dependency's install script runs. The two that are needed only arrange their own package's files.
 install_npm() (
-	PATH=$runtimes/node/bin:$PATH
-	mkdir -p "$1"
-	npm install --prefix "$1" --ignore-scripts --save-exact --no-audit --no-fund --loglevel error "${npm_packages[@]}"
+	npm_install "$1" "${npm_packages[@]}"
 	cd "$1/node_modules"
 	(cd openclaw && node scripts/postinstall-bundled-plugins.mjs)
 	(cd @anthropic-ai/claude-code && node install.cjs)
@@ -65,13 +68,10 @@ install_frameworks() {
 	"$1/bin/pip" install --quiet --disable-pip-version-check "${framework_packages[@]}"
 }
 
-install_vercel() {
-	mkdir -p "$1"
-	PATH=$runtimes/node/bin:$PATH npm install --prefix "$1" --ignore-scripts --save-exact --no-audit --no-fund --loglevel error \
-		"${vercel_packages[@]}"
-}
+install_vercel() { npm_install "$1" "${vercel_packages[@]}"; }
 
 once node "Node $node_version"
+PATH=$runtimes/node/bin:$PATH
 once npm "${npm_packages[*]}"
 once python "${python_packages[*]}"
 once frameworks "${framework_packages[*]}"
