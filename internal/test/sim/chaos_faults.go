@@ -187,6 +187,7 @@ func (c *chaos) chat(id string) {
 		id: id, agent: pick(c, chatAgents...), lasts: c.between(time.Second, 4*time.Minute), stubborn: c.oneIn(6),
 		does: pick(c, steps, steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel),
 	}
+	t.pickStyle(int(t.lasts / time.Millisecond))
 	if t.does == loops || t.does == hangsInTool || t.does == hangsInModel {
 		t.lasts = 10 * time.Minute
 	}

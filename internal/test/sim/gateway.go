@@ -31,6 +31,7 @@ const (
 type turn struct {
 	id, agent string
 	does      string
+	style     *style // nil if it reports digests
 	lasts     time.Duration
 	stubborn  bool // it ignores an abort
 
@@ -111,11 +112,16 @@ func (t *turn) play(ctx context.Context, report func(activity.Report)) {
 		if !same {
 			digest = call
 		}
-		report(activity.Report{Event: event, Call: call, Tool: "bash", For: "a person", Digest: digest})
+		begin := activity.Report{Event: event, Call: call, Tool: "bash", For: "a person", Digest: digest}
+		end := activity.Report{Event: activity.EventResult, Call: call, Digest: digest}
+		if t.style != nil {
+			t.style.tell(n, &begin, &end)
+		}
+		report(begin)
 		if !timing.Sleep(ctx, took) {
 			return
 		}
-		report(activity.Report{Event: activity.EventResult, Call: call, Digest: digest})
+		report(end)
 	}
 }
 

@@ -108,6 +108,7 @@ func (w *world) performTurn(s *sentence) {
 			}
 		}
 	})
+	t.takeStyle()
 	if p == nil || !slices.Contains([]string{steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel}, t.does) {
 		s.refuse("%s has no gateway, or a turn cannot do %q", t.agent, t.does)
 		return
