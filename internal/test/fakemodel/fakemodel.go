@@ -1,5 +1,5 @@
 // Package fakemodel is a model vendor for tests, on loopback. It speaks OpenAI's
-// Chat Completions and Responses and Anthropic's Messages, streamed or not.
+// Chat Completions and Responses, Anthropic's Messages and Gemini's API, streamed or not.
 //
 // A prompt says what the model is to do, by containing a [Script]:
 //
@@ -68,11 +68,15 @@ func (s *Server) Calls(text string) []Call {
 	return slices.DeleteFunc(slices.Clone(s.calls), func(call Call) bool { return !strings.Contains(call.Body, text) })
 }
 
-// request is what the three APIs have in common.
+// request is what the APIs have in common.
 type request struct {
 	Model  string `json:"model"`
 	Stream bool   `json:"stream"`
 	Tools  []tool `json:"tools"`
+
+	StreamOptions struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
 }
 
 // reply is what the model says: a text, or a call of a tool.
@@ -82,6 +86,7 @@ type reply struct {
 	tool, arguments string
 	namespace       string // of the tool
 	cached          int
+	withUsage       bool // a stream of Chat names it only when asked
 }
 
 // api is one vendor's wire format.
@@ -98,11 +103,13 @@ var apis = map[string]api{"/v1/chat/completions": chat{}, "/v1/responses": respo
 // ServeHTTP answers one request as its script says.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	format, known := apis[r.URL.Path]
-	if !known {
+	var asked request
+	if found := geminiPath.FindStringSubmatch(r.URL.Path); found != nil {
+		format, asked.Model, asked.Stream = gemini{}, found[1], found[2] != ""
+	} else if !known {
 		http.NotFound(w, r)
 		return
 	}
-	var asked request
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
 		err = json.Unmarshal(body, &asked)
@@ -161,7 +168,7 @@ func writeJSON(w http.ResponseWriter, status int, body object) {
 	_, _ = io.WriteString(w, encode(body)) // the client may have gone
 }
 
-// writeEvents names each event by its type. Chat's have none, and end with a marker.
+// writeEvents names each event by its type. Gemini's and Chat's have none, and Chat's end with a marker.
 func writeEvents(w http.ResponseWriter, events []object) {
 	var stream strings.Builder
 	for _, event := range events {
@@ -170,7 +177,7 @@ func writeEvents(w http.ResponseWriter, events []object) {
 		}
 		stream.WriteString("data: " + encode(event) + "\n\n")
 	}
-	if events[0]["type"] == nil {
+	if events[0]["choices"] != nil {
 		stream.WriteString("data: [DONE]\n\n")
 	}
 	w.Header().Set("Content-Type", "text/event-stream")

@@ -78,11 +78,14 @@ func (c chat) whole(r reply) object {
 func (c chat) events(r reply) []object {
 	const chunk = "chat.completion.chunk"
 	message, finish := c.message(r)
-	return []object{
+	events := []object{
 		c.envelope(r, chunk, nil, object{"index": 0, "delta": message}),
 		c.envelope(r, chunk, nil, object{"index": 0, "delta": object{}, "finish_reason": finish}),
-		c.envelope(r, chunk, c.usage(r)),
 	}
+	if r.withUsage {
+		events = append(events, c.envelope(r, chunk, c.usage(r)))
+	}
+	return events
 }
 
 type responses struct{ openAI }
@@ -93,7 +96,8 @@ func (responses) item(r reply) object {
 		return object{"type": "message", "id": "msg_" + r.id, "role": "assistant", "status": "completed", "content": text}
 	}
 	call := object{
-		"type": "function_call", "id": "fc_" + r.id, "call_id": "call_" + r.id, "name": r.tool, "arguments": r.arguments,
+		"type": "function_call", "id": "fc_" + r.id, "call_id": "call_" + r.id, "status": "completed",
+		"name": r.tool, "arguments": r.arguments,
 	}
 	if r.namespace != "" {
 		call["namespace"] = r.namespace
@@ -115,9 +119,14 @@ func (responses) envelope(r reply, status string, output ...object) object {
 func (a responses) whole(r reply) object { return a.envelope(r, "completed", a.item(r)) }
 
 func (a responses) events(r reply) []object {
+	delta := object{"type": "response.output_text.delta", "item_id": a.item(r)["id"], "output_index": 0, "delta": r.text}
+	if r.tool != "" {
+		delta["type"], delta["delta"] = "response.function_call_arguments.delta", r.arguments
+	}
 	return []object{
 		{"type": "response.created", "response": a.envelope(r, "in_progress")},
 		{"type": "response.output_item.added", "output_index": 0, "item": a.item(r)},
+		delta,
 		{"type": "response.output_item.done", "output_index": 0, "item": a.item(r)},
 		{"type": "response.completed", "response": a.whole(r)},
 	}

@@ -57,7 +57,7 @@ func (s Script) String() string { return "script_" + hex.EncodeToString([]byte(e
 
 var (
 	scriptWord = regexp.MustCompile(`script_((?:[0-9a-f]{2})+)`)
-	toolResult = regexp.MustCompile(`"type": ?"(tool_result|function_call_output)"|"role": ?"tool"`)
+	toolResult = regexp.MustCompile(`"type": ?"(tool_result|function_call_output)"|"role": ?"tool"|"functionResponse"`)
 )
 
 // lastScript returns the script that counts, and the part of the body that follows it.
@@ -88,12 +88,17 @@ func (s Script) appliesTo(model string, earlierCalls int) bool {
 
 // reply decides between the tool and the answer. A result after the script means that the tool has run.
 func (s Script) reply(asked request, rest string) reply {
-	r := reply{id: newID(), model: asked.Model, cached: s.Cached}
+	r := reply{id: newID(), model: asked.Model, cached: s.Cached, withUsage: asked.StreamOptions.IncludeUsage}
 	if coding, applies := s.codingReply(r, asked, rest); applies && len(asked.Tools) > 0 {
 		return coding
 	}
 	if s.Command == "" || len(asked.Tools) == 0 || (toolResult.MatchString(rest) && !s.Loop) {
 		r.text = cmp.Or(s.Answer, Answer)
+		for _, t := range asked.Tools {
+			if t.name() == "final_result" || t.name() == "json" { // how frameworks ask for structured output
+				r.tool, r.arguments = t.name(), r.text
+			}
+		}
 		return r
 	}
 	r.tool = shellTool(asked.Tools)
@@ -104,15 +109,21 @@ func (s Script) reply(asked request, rest string) reply {
 	return r
 }
 
-// tool is a tool that the client offers. Chat nests the name.
+// tool is a tool that the client offers. Chat nests the name, and Gemini has a list.
 type tool struct {
 	Name     string `json:"name"`
 	Function struct {
 		Name string `json:"name"`
 	} `json:"function"`
+	Declarations []tool `json:"functionDeclarations"`
 }
 
-func (t tool) name() string { return cmp.Or(t.Name, t.Function.Name) }
+func (t tool) name() string {
+	if len(t.Declarations) > 0 {
+		return t.Declarations[0].Name
+	}
+	return cmp.Or(t.Name, t.Function.Name)
+}
 
 // shellArguments has each runtime's shell tool, with arguments that keep a slow command in the foreground.
 var shellArguments = map[string]func(command string) object{
