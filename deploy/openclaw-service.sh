@@ -3,9 +3,9 @@
 #
 #   openclaw gateway install --wrapper /usr/local/bin/openclaw-service.sh --force
 #
-# The service has a short PATH and none of your shell's variables. Add the folders of openclaw and
-# heartbeat-writer here if they are elsewhere, and export the store's variables unless it is the local file.
-PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:$HOME/.local/bin
+# The service has a short PATH and none of your shell's variables, and with a wrapper it chooses no Node. If node, openclaw or
+# heartbeat-writer is elsewhere, as under nvm, put its folder first. Export the store's variables too, unless it is the local file.
+PATH=$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin:$PATH
 
 # OpenClaw's other services can inherit the wrapper.
 [ "${1:-}" = gateway ] || exec openclaw "$@"

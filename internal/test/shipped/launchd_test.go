@@ -77,11 +77,12 @@ func TestTheLaunchdJobsDoTheMainJob(t *testing.T) {
 func TestOpenClawsServiceWrapsOnlyItsGateway(t *testing.T) {
 	t.Parallel()
 	sh := atHome(t)
-	require.NoError(t, os.Mkdir(filepath.Join(sh.Dir, ".openclaw"), 0o700))
+	sh.OK("mkdir", "-p", ".openclaw", ".local/bin")
+	sh.OK("ln", "-s", filepath.Join(programtest.Bin(t), "heartbeat-writer"), ".local/bin/")
 	sh.Write(".openclaw/openclaw.json", `{"agents": {"entries": {"main": {}}}}`)
-	sh.Write("openclaw", "#!/bin/sh\necho \"openclaw $* ${LUBDUB_SOCKET:+with a socket}.\"\nexit 7\n")
+	sh.Write(".local/bin/openclaw", "#!/bin/sh\necho \"openclaw $* ${LUBDUB_SOCKET:+with a socket}.\"\nexit 7\n")
 	_, port, _ := strings.Cut(closedAddress(t), ":")
-	sh = sh.With("PATH="+sh.Dir+":"+programtest.Bin(t)+":/usr/bin:/bin", "OPENCLAW_GATEWAY_PORT="+port)
+	sh = sh.With("PATH=/usr/bin:/bin", "OPENCLAW_GATEWAY_PORT="+port)
 	wrapper := inCheckout("deploy/openclaw-service.sh")
 
 	gateway := sh.Run(wrapper, "gateway", "--port", port)

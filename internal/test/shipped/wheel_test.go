@@ -48,8 +48,8 @@ func TestWheelsVersionsSortAsTheirTagsDo(t *testing.T) {
 	t.Parallel()
 	programtest.Need(t, "python3", "-c", "import tomllib")
 	ascending := [][2]string{
-		{"1234567", "0+1234567"},
 		{"3ff812d-dirty", "0+3ff812d.dirty"},
+		{"1234567", "0+1234567"},
 		{"v1.1.0", "1.1.0"},
 		{"v1.1.0-dirty", "1.1.0+dirty"},
 		{"v1.1.0-9-g3ff812d", "1.1.0.post9+g3ff812d"},
