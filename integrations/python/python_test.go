@@ -17,9 +17,10 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
+// fleetFile keeps the default limits on silence, which no busy machine reaches.
 const fleetFile = `
-policy: {beat_interval: 500ms, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s, max_attempts: 1}
-agents: {a: {expect: 2m}, chat: {loop_nudge: 2, loop_warn: 3, loop_abort: 5, tool_expect: 1s}}
+policy: {beat_interval: 500ms, max_attempts: 1}
+agents: {a: {}, chat: {loop_nudge: 2}}
 `
 
 type rig struct {
@@ -185,14 +186,13 @@ async def hang():
 try:
     asyncio.run(hang())
 except lubdub.Aborted as why:
-    print(why)
-
-with lubdub.turn("chat") as turn, turn.wait("an approval"):
-    time.sleep(3600)`)
+    print(why)`)
 	agent.Await("nudged")
+	r.OK("lubdub", "apply", r.Write("fleet.yaml", `
+policy: {beat_interval: 500ms, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s}
+agents: {a: {}, chat: {loop_nudge: 2, loop_warn: 3, loop_abort: 5, tool_expect: 1s}}`))
 	agent.Await("repeated")
 	agent.Await("in the tool fetch")
-	r.awaitActivity("chat", failover.Waiting, "an approval")
 }
 
 func TestATurnIsToldAgainToASidecarThatRestarts(t *testing.T) {

@@ -57,7 +57,7 @@ class Vendors(unittest.TestCase):
         wrapped = RuntimeError("the step failed")
         wrapped.__cause__ = type("RateLimitError", (Exception,), fields | {"__module__": "openai"})("no")
         self.assertEqual(
-            refusal_in(wrapped), {"status": 429, "error": "RateLimitError: no slow_down", "retry_after_seconds": None}
+            refusal_in(wrapped), {"status": 429, "error": 'RateLimitError: no {"code": "slow_down"}', "retry_after_seconds": None}
         )
         self.assertEqual(refusal_in(type("ToolError", (Exception,), fields)()), {})
 

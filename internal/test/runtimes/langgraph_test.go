@@ -1,6 +1,7 @@
 package runtimes_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
@@ -39,8 +41,8 @@ func newPythonRig(t *testing.T) coder {
 	return c
 }
 
-func (c coder) python(agent, code string) {
-	c.Start("heartbeat-writer", "--agents", agent, "--", "python", c.Write(agent+".py", code))
+func (c coder) python(agent, code string) *programtest.Process {
+	return c.Start("heartbeat-writer", "--agents", agent, "--", "python", c.Write(agent+".py", code))
 }
 
 func (c coder) langGraph(agent string) {
@@ -64,7 +66,98 @@ func TestALangGraphAgentsLoopIsEnded(t *testing.T) {
 	c := newPythonRig(t)
 	c.add(fakemodel.Script{Command: "echo again", Loop: true, Delay: 200 * time.Millisecond})
 	c.loopUntilTold(func() { c.langGraph("main") })
-	assert.Contains(t, c.ended().ErrorMessage, "repeated the same calls")
+	assert.Regexp(t, "repeated.*shell", c.ended().ErrorMessage)
+}
+
+// Each tool answers the same every time, in a way of its own, and the model's name says which one it is given.
+const nudgedGraphs = `
+from typing import Annotated
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import InjectedToolCallId
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+
+def update(command: str, call: Annotated[str, InjectedToolCallId]):
+    """Updates the state."""
+    return Command(update={"messages": [ToolMessage("saved", tool_call_id=call)]})
+
+def broken(command: str):
+    """Fails."""
+    raise OSError("no disk")
+
+for tool in shell, update, broken:
+    model = ChatOpenAI(model=tool.__name__, max_retries=0)
+    graph = create_react_agent(model, ToolNode([tool], handle_tool_errors=True))
+    try:
+        graph.invoke({"messages": [("user", %q)]}, {"callbacks": [lubdub.langchain.Callback("main")], "recursion_limit": 21})
+    except RecursionError:
+        pass
+print("over", flush=True)
+`
+
+func TestANudgeReachesALangGraphAgentsModel(t *testing.T) {
+	c := newPythonRig(t)
+	c.OK("lubdub", "apply", c.Write("fleet.yaml", "agents: {main: {}}"))
+	script := fakemodel.Script{Command: "echo again", Loop: true}
+	c.python("main", fmt.Sprintf(langGraph+nudgedGraphs, "main", script)).Await("over")
+
+	for _, tool := range []string{"shell", "update", "broken"} {
+		history := []chatMessage{}
+		nudged := 0
+		for _, call := range c.Model.Calls(`"model":"` + tool + `"`) {
+			var request struct{ Messages []chatMessage }
+			require.NoError(t, json.Unmarshal([]byte(call.Body), &request))
+			require.Equal(t, history, request.Messages[:len(history)], "a vendor's cache needs the same history")
+			history = request.Messages
+			if last := history[len(history)-1]; strings.Contains(last.Content, "another way") && nudged == 0 {
+				assert.Equal(t, "tool", last.Role)
+				nudged = len(history) / 2
+			}
+		}
+		assert.InDelta(t, 7, nudged, 1, "the result of %s that has the nudge", tool)
+		for i := 1; i < len(history); i += 2 { // every call is answered at once, and nothing else is added
+			assert.Equal(t, history[i].ToolCalls[0].ID, history[i+1].ToolCallID)
+		}
+	}
+}
+
+type chatMessage struct {
+	Role, Content string
+	ToolCallID    string                `json:"tool_call_id"`
+	ToolCalls     []struct{ ID string } `json:"tool_calls"`
+}
+
+func TestAGraphThatWaitsForAPersonCompletesNoTask(t *testing.T) {
+	c := newPythonRig(t)
+	c.python("main", fmt.Sprintf(langGraph, "main")+`
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+
+def refund(command: str) -> str:
+    """Asks first."""
+    return interrupt("May I?") if command == "ask" else "refunded"
+
+def answer(claim):
+    before = ["tools"] if claim.id == "breakpoint" else None
+    graph = create_react_agent(ChatOpenAI(model="main"), [refund], checkpointer=InMemorySaver(), interrupt_before=before)
+    config = {"callbacks": [lubdub.langchain.Callback("main")], "configurable": {"thread_id": claim.id}}
+    state = graph.invoke({"messages": [("user", claim.description)]}, config)
+    if claim.id == "job":
+        state = graph.invoke(Command(resume="yes"), config)
+    return state["messages"][-1].text
+
+lubdub.work("main", answer)`)
+	for id, command := range map[string]string{"asks": "ask", "breakpoint": "go"} {
+		c.OK("lubdub", "task", "add", fakemodel.Script{Command: command}.String(), "--id", id, "--to", "main")
+		var task fleet.Task
+		programtest.Until(t, id+" to end", func() bool {
+			task = programtest.JSON[fleet.Task](c.Shell, "lubdub", "task", "show", id)
+			return task.Status == fleet.Completed || task.Status == fleet.Failed
+		})
+		assert.Contains(t, task.ErrorMessage, "wait for a person", id)
+	}
+	c.add(fakemodel.Script{Command: "ask"})
+	assert.Equal(t, fakemodel.Answer, c.ended().Results, "a handler that resumes its graph")
 }
 
 func (c coder) cooldown() (cooldown fleet.Cooldown) {

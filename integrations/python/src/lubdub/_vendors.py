@@ -1,11 +1,13 @@
 """Reads the errors and the usage of the vendors' clients, without importing them. The host decides what they mean."""
 
+import json
 import math
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from ._errors import Failure, describe
+from ._secrets import mask_error
 
 # LangChain, LiteLLM and the agent frameworks raise these clients' errors, or give them as a cause.
 _CLIENTS = ("openai.", "anthropic.", "google.genai.")
@@ -28,9 +30,9 @@ def _vendors_words(error: BaseException) -> dict[str, Any]:
     status, body = _read(error, "status_code") or _read(error, "code"), _read(error, "body")
     if not isinstance(status, int) and not body:  # the vendor was never reached
         return {}
-    text = describe(error)
-    # An error in the middle of a stream has no status, and its text has only the message.
-    codes = [code for code in (_read(body, "type"), _read(body, "code")) if isinstance(code, str) and code not in text]
+    # An exception's text may have only the message, and one status stands for several kinds of refusal.
+    said = _read(body, "error") or body
+    codes = {key: code for key in ("type", "code") if isinstance(code := _read(said, key), str)}
     headers = _read(error, "response", "headers")
     delays = (
         _number(headers, "retry-after-ms") / 1000,
@@ -39,7 +41,7 @@ def _vendors_words(error: BaseException) -> dict[str, Any]:
     )
     return {
         "status": status if isinstance(status, int) else None,
-        "error": " ".join([text, *codes]),
+        "error": describe(error)[:2000] + (f" {mask_error(json.dumps(codes))}" if codes else ""),
         "retry_after_seconds": next((seconds for seconds in delays if 0 < seconds < 366 * 86400), None),
     }
 

@@ -175,20 +175,27 @@ class _Worker:
             raise Error(f"the concurrency is {concurrency}\nUse 1 or more.")
         jobs: set[asyncio.Task[None]] = set()
         stopping, drained = asyncio.wrap_future(self._stopping), asyncio.wrap_future(self._drained)
+        polling: Future[Claim | None] | None = None
         try:
             while not self._stopping.done():
                 if self._leaked and len(self._leaked) == len(jobs):
                     self._give_up()
-                if self._leaked or len(jobs) >= concurrency:
-                    await asyncio.wait([*jobs, stopping], timeout=1, return_when=FIRST_COMPLETED)
-                elif claim := await awaiting(self._next):
-                    self.held.add(claim)
-                    jobs.add(asyncio.create_task(self._supervise(handler, claim)))
+                if not polling and not self._leaked and len(jobs) < concurrency:
+                    polling = aside(self._poll)
+                    polled = asyncio.wrap_future(polling)
+                await asyncio.wait([*jobs, polled if polling else stopping, stopping], timeout=1, return_when=FIRST_COMPLETED)
+                if polling and polled.done():
+                    claim, polling = polled.result(), None
+                    if claim:
+                        self.held.add(claim)
+                        jobs.add(asyncio.create_task(self._supervise(handler, claim)))
                 for job in [job for job in jobs if job.done()]:
                     jobs.remove(job)
                     job.result()
         finally:
             self.stop()
+            if polling:
+                aside(lambda: _hand_back(polling))
             finished: asyncio.Future[Any] = asyncio.gather(*jobs, return_exceptions=True)
             await asyncio.wait([finished, drained], return_when=FIRST_COMPLETED)
 
