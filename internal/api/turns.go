@@ -3,10 +3,11 @@ package api
 import "context"
 
 type turnPath struct {
-	Agent string `path:"agent"`
-	Turn  string `path:"turn"`
+	Agent    string `path:"agent"`
+	Turn     string `path:"turn"`
+	Instance string `query:"instance" doc:"Needed if several instances have a turn of that id."`
 }
 
 func (s *Server) abortTurn(ctx context.Context, in *turnPath) error {
-	return s.operator.AbortTurn(ctx, in.Agent, in.Turn)
+	return s.operator.AbortTurnOn(ctx, in.Instance, in.Agent, in.Turn)
 }

@@ -43,6 +43,9 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 	if troubles := replicaTroubles(m, o); len(troubles) > 0 && report.State != Stuck && report.State != Dead {
 		report.Severity, report.Reason = fleet.Warning, report.Reason+"; "+strings.Join(troubles, "; ")
 	}
+	if o.Tier != InfraTier && report.State != Dead {
+		noteStreaks(&report, m, c)
+	}
 	if resting := restingLabels(m); len(resting) > 0 && !report.Degraded {
 		report.Reason += "; cooling down alone: " + human.Join(resting)
 	}
@@ -50,6 +53,15 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 		report.Severity = fleet.OK
 	}
 	return report
+}
+
+// noteStreaks shows what only several turns together give away.
+func noteStreaks(report *AgentReport, m *health.Member, c health.Clock) {
+	if failing := m.TurnsFailing(c); failing != "" {
+		report.State, report.Severity, report.Reason = Stuck, fleet.Critical, failing
+	} else if exchange := m.Exchange(c); exchange != "" {
+		report.Severity, report.Activity, report.Reason = fleet.Warning, Looping, "it "+exchange
+	}
 }
 
 func verdictInTier(m *health.Member, infra health.Verdict, tier Tier) health.Verdict {

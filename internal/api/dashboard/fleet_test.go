@@ -132,7 +132,7 @@ func (f *testFleet) turns(writer *heartbeat.Writer, open ...activity.Turn) {
 func (f *testFleet) tally(name string, tally activity.Tally) {
 	var agent records.Agent
 	require.NoError(f.t, storeio.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
-		tx.Tally(&agent, "", tally, 0)
+		tx.Tally(&agent, &records.Instance{}, tally, 0)
 		return nil
 	}, records.One(&agent, name)))
 }

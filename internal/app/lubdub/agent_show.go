@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -68,9 +69,16 @@ func agentPast(s *page.AgentStory) string {
 	day, week := s.Day, s.Week
 	day.Agent, week.Agent = "day", "week"
 	text := "\n" + statsTable("LAST", "", day, week) +
-		render.Section(s.LatestTurns, []string{"ENDED TURN", "TASK", "ENDED", "TOOK", "OUTCOME", "TOKENS", "ERROR"},
+		render.Section(s.LatestTurns,
+			[]string{"ENDED TURN", "TASK", "ENDED", "TOOK", "OUTCOME", "TOKENS", "ON", "TOOLS", "ERROR"},
 			func(t activity.Ended) []any {
-				return []any{t.ID, t.Task, t.EndedAt, render.Took(t.StartedAt, t.EndedAt), t.Outcome, t.Tokens, t.Error}
+				on := t.Host
+				if t.PID != 0 {
+					on += ":" + strconv.Itoa(t.PID)
+				}
+				return []any{
+					t.ID, t.Task, t.EndedAt, render.Took(t.StartedAt, t.EndedAt), t.Outcome, t.Tokens, on, t.Tools, t.Error,
+				}
 			})
 	if len(s.Events) > 0 {
 		text += "\n" + eventLines(s.Events) + render.Linef("For all of its events: lubdub events --agent %s", human.Quote(s.Name))

@@ -53,7 +53,7 @@ func (s *scribe) pass(ctx context.Context, write bool) error {
 		case !r.instance.Exists() && !s.closing:
 			return errNotArrived
 		}
-		current = picture{s.tracker.Summary(r.now, tx.Policy), s.tracker.Listened()}
+		current = s.picture(r.now, tx.Policy)
 		s.write(tx, &r, current)
 		return nil
 	}, records.One(&r.instance, instance), records.BareTasks(&r.tasks, slices.Compact(slices.Sorted(slices.Values(tasks)))),
@@ -70,7 +70,7 @@ func (s *scribe) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
 	}
 	s.readAt = r.now
 	if !s.leftOver {
-		s.tracker.Adopt(r.now, tx.Policy, r.instance.Turns)
+		s.tracker.Adopt(r.now, tx.Policy, r.instance.Turns, r.instance.AbortTurns)
 	}
 	for _, turn := range serving {
 		s.tracker.Learn(r.now, tx.Policy, turn, r.claimOf(turn, tx.Policy))
@@ -82,6 +82,7 @@ func (s *scribe) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
 // one that has hung says nothing, so those who listened are expected to go on.
 func (s *scribe) inherit(r *reading) {
 	s.leftOver = slices.ContainsFunc(r.instance.Turns, func(turn activity.Turn) bool { return s.binding.Has(turn.Agent) })
+	s.leftOver = s.leftOver || len(r.instance.Exchanges) > 0
 	listeners := slices.Collect(maps.Keys(r.instance.ListenedAt))
 	listeners = slices.DeleteFunc(listeners, func(agent string) bool { return !s.binding.Has(agent) })
 	if len(listeners) == 0 {
@@ -110,7 +111,7 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 		r.instance.Tallied = s.unsentID
 		s.leave(tx, r, served)
 		for _, agent := range records.AgentsNamed(slices.Sorted(maps.Keys(s.unsent.Agents)), r.agents) {
-			tx.Tally(&agent, r.instance.ID, *s.unsent.Agents[agent.Name], r.ahead)
+			tx.Tally(&agent, &r.instance, *s.unsent.Agents[agent.Name], r.ahead)
 		}
 	}
 	for id, work := range served {
@@ -123,24 +124,39 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 
 // draw puts the picture on the instance. Another Keeper may have the instance's other agents.
 func (s *scribe) draw(r *reading, current picture) {
-	mine := func(agent string) bool { return s.binding.Has(agent) || !r.instance.Covers(agent) }
-	turns := slices.DeleteFunc(slices.Clone(r.instance.Turns), func(turn activity.Turn) bool { return mine(turn.Agent) })
+	i := &r.instance
+	mine := func(agent string) bool { return s.binding.Has(agent) || !i.Covers(agent) }
+	i.Turns = without(i.Turns, func(turn activity.Turn) bool { return mine(turn.Agent) })
 	for _, turn := range current.turns {
-		turns = append(turns, turn.Shifted(r.ahead))
+		i.Turns = append(i.Turns, turn.Shifted(r.ahead))
+	}
+	i.Exchanges = without(i.Exchanges, func(exchange activity.Exchange) bool { return mine(exchange.Agent) })
+	for _, exchange := range current.exchanges {
+		exchange.Since = exchange.Since.Add(r.ahead)
+		i.Exchanges = append(i.Exchanges, exchange)
 	}
 	listened := map[string]time.Time{}
-	maps.Copy(listened, r.instance.ListenedAt)
-	maps.DeleteFunc(listened, func(agent string, _ time.Time) bool { return mine(agent) })
 	for agent, at := range current.listened {
 		listened[agent] = at.Add(r.ahead)
 	}
-	r.instance.Turns, r.instance.ListenedAt = nil, nil
-	if len(turns) > 0 {
-		r.instance.Turns = turns
+	i.ListenedAt, i.OmittedTurns = replaced(i.ListenedAt, mine, listened), replaced(i.OmittedTurns, mine, current.omitted)
+	i.AbortTurns = replaced(i.AbortTurns, mine, nil) // they have been adopted
+}
+
+// without returns a new list, which is nil if it is empty, so that the property is removed.
+func without[T any](list []T, drop func(T) bool) []T {
+	return append([]T(nil), slices.DeleteFunc(slices.Clone(list), drop)...)
+}
+
+// replaced returns a new map with other entries for some agents, which is nil if it is empty.
+func replaced[V any](stored map[string]V, mine func(agent string) bool, own map[string]V) map[string]V {
+	all := map[string]V{}
+	maps.Copy(all, stored)
+	maps.DeleteFunc(all, func(agent string, _ V) bool { return mine(agent) })
+	if maps.Copy(all, own); len(all) == 0 {
+		return nil
 	}
-	if len(listened) > 0 {
-		r.instance.ListenedAt = listened
-	}
+	return all
 }
 
 // stamp writes the functional heartbeat for life and listening that are new, and recent enough to pass for now.

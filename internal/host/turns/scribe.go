@@ -37,8 +37,16 @@ type scribe struct {
 
 // picture is what an instance stores.
 type picture struct {
-	turns    []activity.Turn
-	listened map[string]time.Time
+	turns     []activity.Turn
+	omitted   map[string][]uint32
+	exchanges []activity.Exchange
+	listened  map[string]time.Time
+}
+
+// picture is called with the lock held.
+func (s *scribe) picture(now time.Time, p *policy.Policy) picture {
+	turns := s.tracker.Summary(now, p)
+	return picture{turns, s.tracker.Omitted(turns), s.tracker.Exchanges(now, p), s.tracker.Listened()}
 }
 
 func (s *scribe) run(ctx context.Context) {
@@ -109,7 +117,7 @@ func (s *scribe) due() (read, write, used bool) {
 	if s.readAt.IsZero() {
 		return true, false, s.used
 	}
-	current := picture{s.tracker.Summary(now, p), s.tracker.Listened()}
+	current := s.picture(now, p)
 	serving := s.tracker.Serving(now, p)
 	write = s.unsentID != "" || s.leftOver || s.writeDue(current, now, p)
 	switch unread := now.Sub(s.readAt); {
@@ -127,9 +135,11 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 	// The next look is a tick away, and by then a reader must not be misled.
 	misleads := !activity.JudgedAlike(s.stored.turns, current.turns, now.Add(tick(p)), p)
 	switch {
-	case urgent || misleads || !sameKeys(current.listened, s.stored.listened):
+	case urgent || misleads || len(current.exchanges) != len(s.stored.exchanges) ||
+		!sameKeys(current.listened, s.stored.listened):
 		return quiet >= tick(p)/2
-	case news || !slices.Equal(current.turns, s.stored.turns):
+	case news || !slices.Equal(current.turns, s.stored.turns) ||
+		!maps.EqualFunc(current.omitted, s.stored.omitted, slices.Equal):
 		return quiet >= min(writeEvery, p.BeatInterval)
 	case len(current.turns) > 0:
 		return quiet >= p.BeatInterval || slices.ContainsFunc(current.turns, func(turn activity.Turn) bool {

@@ -120,9 +120,11 @@ func (t *Tracker) finishTool(turn *openTurn, done call, r Report, at time.Time, 
 	if late := t.requestOf(done.subject, r); late.exact != 0 { // some runtimes know the arguments only now
 		done.request = late
 	}
-	if turn.repeated.finish(done, t.responseOf(done.request, r, at), at, settings.LoopPoll) {
+	res := t.responseOf(done.request, r, at)
+	if turn.repeated.finish(done, res, at, settings.LoopPoll) {
 		turn.step(at)
 	}
+	t.compare(turn, done.request, res)
 	t.nudge(turn, settings)
 }
 
@@ -133,6 +135,9 @@ func (turn *openTurn) output(r Report, at time.Time) (isLife bool) {
 	}
 	if r.Text != nil && !turn.in(InTool) {
 		turn.said.write(*r.Text, at)
+		for _, c := range []byte(*r.Text) {
+			turn.text = hashOn(turn.text, c)
+		}
 	}
 	return !turn.said.loops()
 }

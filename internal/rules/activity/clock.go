@@ -44,10 +44,10 @@ type Work struct {
 	Used fleet.Usage `json:"used,omitzero"`
 }
 
-// Loop says what is repeated, for how long and at what cost. It completes "it …".
+// Loop says what is repeated, for how long and at what cost. It completes "it is …".
 func (w Work) Loop(watch Stopwatch) string {
-	return fmt.Sprintf("has repeated %s %s in %s with nothing new%s", cmp.Or(w.Repeated, "the same calls"),
-		human.Count(w.Repeats, "time"), human.Rough(watch.Since(w.RepeatingSince)), spending(w.Used))
+	return fmt.Sprintf("looping for %s: it has repeated %s %s with nothing new%s", human.Rough(watch.Since(w.RepeatingSince)),
+		cmp.Or(w.Repeated, "the same calls"), human.Count(w.Repeats, "time"), spending(w.Used))
 }
 
 // Stopwatch measures time as far as it counts against work.
@@ -71,6 +71,8 @@ func (now At) Past(start time.Time, limit time.Duration) bool { return now.Since
 type Verdict struct {
 	Overdue bool // silent for longer than its allowance and the functional threshold
 	Looping bool
+	// Slow means that the step clock would warn, but for an allowance.
+	Slow bool
 	// Silence counts from the end of the allowance.
 	Silence time.Duration
 	// Warn and End say which clock calls for a warning, and for a release or an abort. They complete "it …".
@@ -87,6 +89,7 @@ func (w Work) Judge(watch Stopwatch, p *policy.Policy, agent policy.Agent) Verdi
 	v := Verdict{
 		Overdue: w.silentPast(watch, agent.FunctionalThreshold),
 		Looping: w.repeatsPast(watch, agent.LoopWarn, agent.FunctionalThreshold),
+		Slow:    !w.StepAt.IsZero() && watch.Past(w.StepAt, p.StepWarn),
 		Silence: w.silence(watch),
 	}
 	silent := func(limit time.Duration) string {
@@ -100,7 +103,7 @@ func (w Work) Judge(watch Stopwatch, p *policy.Policy, agent policy.Agent) Verdi
 	}
 	switch {
 	case w.repeatsPast(watch, agent.LoopAbort, p.StuckWarn):
-		v.End, v.Loop = w.Loop(watch), true
+		v.End, v.Loop = "has been "+w.Loop(watch), true
 	case w.Unanswered:
 	case w.silentPast(watch, p.StuckDead):
 		v.End, v.Silent = silent(p.StuckDead), true

@@ -56,13 +56,6 @@ func (turn *openTurn) loop() (loop *run, what string) {
 	}
 }
 
-func (turn *openTurn) toolNames() string {
-	if len(turn.tools) == 0 {
-		return ""
-	}
-	return nameTools(turn.tools, shortName)
-}
-
 // view returns the turn as it stands, and how it is doing.
 func (turn *openTurn) view(now time.Time, p *policy.Policy) (Turn, Verdict) {
 	settings := p.Agent(turn.agent)
@@ -102,12 +95,13 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 			t.abandon(turn, OutcomeAborted, "")
 		case turn.proxy && verdict.Overdue && len(turn.calls) == 0:
 			t.abandon(turn, OutcomeError, "its client gave up on a model call")
-		case view.Unanswered && verdict.Silence > p.StuckDead && t.startedAt[turn.agent].After(turn.aliveAt):
+		case view.Unanswered && verdict.Silence > p.StuckDead && t.historyOf(turn.agent).startedAt.After(turn.aliveAt):
 			t.abandon(turn, OutcomeAborted, "") // its client has moved on
 		case verdict.End == "" || spared || turn.aborted != "":
 		case verdict.Loop || turn.said.loops():
 			turn.looped = true
-			t.abort(turn, now, p, "it "+view.Loop(At(now)))
+			t.abort(turn, now, p, "it has been "+view.Loop(At(now)))
+			t.noteLoopAbort(turn, now, p)
 		case verdict.Silent:
 			t.abort(turn, now, p, fmt.Sprintf("it %s, %s", verdict.End, view.Doing(now)))
 		default:
@@ -123,8 +117,18 @@ func (t *Tracker) abandon(turn *openTurn, outcome, why string) {
 	t.drop(turn)
 }
 
-// Adopt takes over the aborts that an operator has added to stored turns.
-func (t *Tracker) Adopt(now time.Time, p *policy.Policy, stored []Turn) {
+// ByOperator is why a turn was aborted, if an operator asked.
+const ByOperator = "an operator asked for it"
+
+// Adopt takes over an operator's aborts: those added to stored turns, and the ids, by agent, of turns that had no room.
+func (t *Tracker) Adopt(now time.Time, p *policy.Policy, stored []Turn, others map[string][]string) {
+	for agent, ids := range others {
+		for _, id := range ids {
+			if turn := t.turns[turnKey{agent, id}]; turn != nil {
+				t.abortQuietly(turn, now, p, ByOperator)
+			}
+		}
+	}
 	for _, marked := range stored {
 		turn := t.turns[turnKey{marked.Agent, marked.ID}]
 		if turn != nil && turn.serial == marked.Serial && marked.Aborted != "" {

@@ -27,6 +27,10 @@ type Tally struct {
 	Latest                []Ended
 	Aborts                []Abort
 	Nudges                []Nudge // whose texts are for an operator
+	// Succeeded means that a turn has ended well, which ends the agent's streaks. The two lists are what came after it.
+	Succeeded  bool
+	Failures   Streak
+	LoopAborts []LoopAbort
 	// Refusals are those that call for a cooldown. Both lists have each model once.
 	Refusals  []Refusal
 	Successes []Success

@@ -43,6 +43,14 @@ func shortName(name string) string {
 	return limits.Cut(name, longest)
 }
 
+// namesOf is "" for no tools.
+func namesOf(tools []string) string {
+	if len(tools) == 0 {
+		return ""
+	}
+	return nameTools(tools, shortName)
+}
+
 // nameTools lists the names that withTools has kept, as "a, b and c".
 func nameTools(tools []string, show func(string) string) string {
 	var names []string

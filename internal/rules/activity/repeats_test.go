@@ -190,7 +190,7 @@ func TestANudgeComesFirst(t *testing.T) {
 	assert.Len(t, s.nudges, 2)
 	assert.Len(t, s.TakeNews().Agents["a"].Nudges, 2)
 	require.Len(t, s.Aborts(), 1)
-	assert.Equal(t, "it has repeated the same calls of bash 62 times in 5m5s with nothing new, "+
+	assert.Equal(t, "it has been looping for 5m5s: it has repeated the same calls of bash 62 times with nothing new, "+
 		"and used 1234 tokens ($0.50) in all", s.Aborts()[0].Reason)
 
 	s = newScene()

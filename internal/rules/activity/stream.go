@@ -23,9 +23,8 @@ type stream struct {
 }
 
 func (s *stream) write(text string, at time.Time) {
-	const fnvPrime = 1099511628211 // a hash that can go on from byte to byte, and so keeps none
 	for _, c := range []byte(text) {
-		s.piece, s.length = (s.piece^uint64(c))*fnvPrime, s.length+1
+		s.piece, s.length = hashOn(s.piece, c), s.length+1
 		if s.length < longestPiece && (s.length < shortestPiece || c != '\n' && c != '.' && c != '!' && c != '?') {
 			continue
 		}
@@ -39,5 +38,8 @@ func (s *stream) write(text string, at time.Time) {
 		s.piece, s.length = 0, 0
 	}
 }
+
+// hashOn adds a byte to a hash, as FNV does, so that no text has to be kept until it is whole.
+func hashOn(hash uint64, c byte) uint64 { return (hash ^ uint64(c)) * 1099511628211 }
 
 func (s *stream) loops() bool { return s.bytes >= loopingBytes && s.loop.repeats >= loopingRounds }

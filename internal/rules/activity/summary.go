@@ -2,6 +2,7 @@ package activity
 
 import (
 	"cmp"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"time"
@@ -65,7 +66,7 @@ func (t *Tracker) Summary(now time.Time, p *policy.Policy) []Turn {
 		if turn.hook && !turn.in(InTool) || turn.proxy && len(turn.calls) == 0 {
 			entry.AliveAt = time.Time{}
 		}
-		entry.Tools = turn.toolNames()
+		entry.Tools = namesOf(turn.tools)
 		all = append(all, entry)
 	}
 	slices.SortFunc(all, func(a, b ranked) int {
@@ -89,6 +90,26 @@ func (t *Tracker) Summary(now time.Time, p *policy.Policy) []Turn {
 	slices.SortFunc(kept, func(a, b Turn) int { return cmp.Compare(a.Serial, b.Serial) })
 	return kept
 }
+
+// Omitted returns, by agent, the marks of the open turns that a summary has no room for.
+func (t *Tracker) Omitted(summary []Turn) map[string][]uint32 {
+	if len(summary) == len(t.turns) {
+		return nil
+	}
+	shown, omitted := map[int64]bool{}, map[string][]uint32{}
+	for _, turn := range summary {
+		shown[turn.Serial] = true
+	}
+	for _, turn := range t.inOrder() {
+		if !shown[turn.serial] {
+			omitted[turn.agent] = append(omitted[turn.agent], Mark(turn.id))
+		}
+	}
+	return omitted
+}
+
+// Mark stands for a turn's id in little room.
+func Mark(id string) uint32 { return crc32.ChecksumIEEE([]byte(id)) }
 
 // JudgedAlike reports whether a reader of either list would find the same trouble at that time.
 func JudgedAlike(a, b []Turn, at time.Time, p *policy.Policy) bool {

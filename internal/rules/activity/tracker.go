@@ -36,12 +36,11 @@ type Tracker struct {
 	byID    map[string][]*openTurn
 	aborted map[*openTurn]bool
 
-	serial   int64
-	ended    memory[time.Time]
-	counted  memory[struct{}]
-	listened map[string]time.Time
-	// startedAt is when each agent's latest turn began.
-	startedAt map[string]time.Time
+	serial    int64
+	ended     memory[time.Time]
+	counted   memory[struct{}]
+	listened  map[string]time.Time
+	histories map[string]*history
 	// integrated has the agents whose model calls an integration reports, so that a proxy's reports would be doubles.
 	integrated map[string]bool
 	news       News
@@ -73,6 +72,9 @@ type openTurn struct {
 	repeated repetition
 	said     stream
 	nudges   int
+	// text is the hash of all that it has streamed. novel means that something of it was new to its agent, if any was compared.
+	text            uint64
+	compared, novel bool
 
 	refusal  *Refusal // until the turn goes on
 	retrying bool     // a model call has failed since its last sign of life
@@ -96,7 +98,7 @@ func NewTracker() *Tracker {
 	return &Tracker{
 		seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, byID: map[string][]*openTurn{}, aborted: map[*openTurn]bool{},
 		ended: memory[time.Time]{size: maxEnded}, counted: memory[struct{}]{size: maxCounted},
-		listened: map[string]time.Time{}, startedAt: map[string]time.Time{}, integrated: map[string]bool{},
+		listened: map[string]time.Time{}, histories: map[string]*history{}, integrated: map[string]bool{},
 	}
 }
 
@@ -189,6 +191,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	if r.Event == EventEnd {
 		t.tally(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
 		t.leaveClaim(turn, "")
+		t.noteExchange(turn, at, settings)
 		t.end(turn, at, r.Outcome, r.Error)
 	}
 }
@@ -214,7 +217,8 @@ func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
 		t.makeRoom()
 	}
 	t.serial++
-	t.startedAt[key.agent] = latest(t.startedAt[key.agent], at)
+	h := t.historyOf(key.agent)
+	h.startedAt = latest(h.startedAt, at)
 	// The step clock starts now: a turn that is sent again does not say when its last step was.
 	turn = &openTurn{turnKey: key, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
 	t.turns[key], t.byID[key.id] = turn, append(t.byID[key.id], turn)
@@ -300,11 +304,13 @@ func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 		outcome = OutcomeOK
 		t.noteAnswer(turn)
 	}
-	tally.ended(Ended{
+	ended := Ended{
 		ID: turn.id, Task: turn.claim.Task, PID: turn.pid, StartedAt: turn.startedAt, EndedAt: latest(at, turn.startedAt),
-		Outcome: outcome, Error: limits.Cut(why, MaxError), Tools: turn.toolNames(),
+		Outcome: outcome, Error: limits.Cut(why, MaxError), Tools: namesOf(turn.tools),
 		Tokens: turn.used.Tokens(), CostUSD: turn.used.CostUSD,
-	})
+	}
+	tally.ended(ended)
+	t.noteOutcome(turn, ended)
 }
 
 // noteListed takes a list of open turns as a sign that their reporter is still there, unless it leaves on purpose.
@@ -362,6 +368,7 @@ func (t *Tracker) Cover(covered func(agent string) bool) {
 		}
 	}
 	maps.DeleteFunc(t.listened, func(agent string, _ time.Time) bool { return !covered(agent) })
+	maps.DeleteFunc(t.histories, func(agent string, _ *history) bool { return !covered(agent) })
 }
 
 func (t *Tracker) inOrder() []*openTurn {

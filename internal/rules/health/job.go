@@ -54,8 +54,7 @@ func (j *Job) Doing(c Clock) string {
 	t := j.Task
 	switch {
 	case j.Looping && !j.Overdue:
-		return fmt.Sprintf("looping for %s: %d repeats of the same calls with the same results",
-			c.ago(j.Work.RepeatingSince), j.Work.Repeats)
+		return j.Work.Loop(c)
 	case j.Turn != nil:
 		return j.Turn.Doing(c.Now)
 	case t.IsRun:
@@ -75,9 +74,10 @@ func (j *Job) Doing(c Clock) string {
 // Foreign reports a claim of another program's, which has no signs of life but its agent's heartbeat.
 func (j *Job) Foreign() bool { return j.Task != nil && !j.Task.IsRun && !j.Task.ClaimedHere() }
 
-// reports tells the work whose silence is a sign of trouble from direct runs, and from waits whose waiter is there.
+// reports tells the work whose silence is a sign of trouble from direct runs, from waits whose waiter is there,
+// and from calls that may be such waits.
 func (j *Job) reports() bool {
-	return (!j.Work.Waiting || j.seemsStalled) && (j.Task == nil || !j.Task.IsRun)
+	return (!j.Work.Waiting || j.seemsStalled) && !j.Work.Unanswered && (j.Task == nil || !j.Task.IsRun)
 }
 
 // gatherJobs lists and judges the agent's held tasks, and the turns of its instances.
@@ -119,6 +119,7 @@ func (m *Member) addTurn(turn *activity.Turn, instance string) {
 	job := m.Jobs[served]
 	job.Turn, job.Instance = turn, instance
 	job.Work.Repeats, job.Work.RepeatingSince = turn.Repeats, turn.RepeatingSince
+	job.Work.Repeated, job.Work.Used = turn.Repeated, turn.Used
 }
 
 // foreignWork has no silence clock if the agent has never written a functional heartbeat.

@@ -81,6 +81,8 @@ func (p *planner) resolution(problem *records.Problem) string {
 		return "it no longer lacks instances, or has none left"
 	case fleet.CodeTurnStuck, fleet.CodeTurnLooping:
 		return "the turn has advanced or ended"
+	case fleet.CodeTurnsFailing:
+		return "a turn has succeeded, none has failed of late, or the brake is off"
 	case fleet.CodeFailover:
 		return "the role is back, or is away on purpose"
 	case fleet.CodeNoStandby:

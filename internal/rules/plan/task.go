@@ -194,7 +194,7 @@ func (p *planner) warnOf(tx *records.Tx, c claim) {
 			Detail: fmt.Sprintf("held by %s, and %s. %s", t.ClaimedBy, p.trouble(c, c.Warn), remedy),
 		})
 		tx.GuardTask(t)
-	case p.clock.Holding:
-		p.problems.keep(t.ID, fleet.CodeTaskStuck) // a hold is no recovery
+	case p.clock.Holding, c.Turn != nil && c.Slow:
+		p.problems.keep(t.ID, fleet.CodeTaskStuck) // neither a hold nor the allowance of a turn's next call is a recovery
 	}
 }

@@ -51,6 +51,10 @@ type Agent struct {
 	Streaks      map[string]Streak `stored:"lubdub_streaks,omitzero"`      // by instance
 	CrashedAt    time.Time         `stored:"lubdub_crashed_at,omitzero"`   // since its last success
 
+	// Its turns in a row that ended in errors, and that were aborted as loops.
+	FailedTurns activity.Streak `stored:"lubdub_failed_turns,omitzero"`
+	LoopedTurns activity.Streak `stored:"lubdub_looped_turns,omitzero"`
+
 	// LatestRun is the last run recorded without an id. A start and its repeat both change it, so only one lands.
 	LatestRun string `stored:"lubdub_latest_run,omitzero"`
 

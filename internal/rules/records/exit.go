@@ -52,7 +52,7 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitUnasked, agent.ExitDetail = tx.Now, exit.Planned, exit.Unasked, exit.Detail
 		tx.passRestsOn(&agent, instance)
-		tx.Tally(&agent, instance.ID, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
+		tx.Tally(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
 		if !exit.Planned {
 			tx.Count(&agent, Counts{Crashes: 1})
 			tx.noteCrash(&agent, instance)

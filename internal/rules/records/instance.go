@@ -40,6 +40,11 @@ type Instance struct {
 
 	// Turns are its open turns, as far as there is room.
 	Turns []activity.Turn `stored:"turns,omitzero"`
+	// OmittedTurns has the marks of the others, and AbortTurns the ids of those that an operator wants ended, both by agent.
+	OmittedTurns map[string][]uint32 `stored:"omitted_turns,omitzero"`
+	AbortTurns   map[string][]string `stored:"abort_turns,omitzero"`
+	// Exchanges are those of its agents that have gone on for too long.
+	Exchanges []activity.Exchange `stored:"exchanges,omitzero"`
 	// ListenedAt is when each agent that listens last said so. A process that is told to end has none.
 	ListenedAt map[string]time.Time `stored:"listened_at,omitzero"`
 	// Tallied names the last news of turns that was added to its agents, so that a repeated write adds nothing.

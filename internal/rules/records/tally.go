@@ -11,12 +11,14 @@ import (
 )
 
 // Tally stores what an agent's turns on an instance have come to. ahead turns the tally's times into the store's.
-func (tx *Tx) Tally(a *Agent, instance string, tally activity.Tally, ahead time.Duration) {
+func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead time.Duration) {
 	tx.Count(a, Counts{Turns: tally.Turns, TurnErrors: tally.Errors, Tokens: tally.Tokens})
 	for _, turn := range tally.Latest {
-		turn.Instance, turn.StartedAt, turn.EndedAt = instance, turn.StartedAt.Add(ahead), turn.EndedAt.Add(ahead)
+		turn.Instance, turn.Host, turn.PID = instance.ID, instance.Host, cmp.Or(turn.PID, instance.PID)
+		turn.StartedAt, turn.EndedAt = turn.StartedAt.Add(ahead), turn.EndedAt.Add(ahead)
 		a.LatestTurns = activity.KeepLatest(append(slices.Clip(a.LatestTurns), turn))
 	}
+	tx.extendStreaks(a, tally, ahead)
 	for _, nudge := range tally.Nudges {
 		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Text)
 	}
@@ -25,7 +27,7 @@ func (tx *Tx) Tally(a *Agent, instance string, tally activity.Tally, ahead time.
 		if abort.ClaimLost { // whatever took the claim has told of it
 			severity = fleet.Info
 		}
-		tx.RecordAbort(abort, severity)
+		tx.recordAbort(abort, severity)
 	}
 	for _, refusal := range tally.Refusals {
 		overtaken := slices.ContainsFunc(tally.Successes, func(s activity.Success) bool {
@@ -41,8 +43,47 @@ func (tx *Tx) Tally(a *Agent, instance string, tally activity.Tally, ahead time.
 	tx.SaveAgent(a)
 }
 
-// RecordAbort tells that a turn has been told to end.
-func (tx *Tx) RecordAbort(abort activity.Abort, severity fleet.Severity) {
+// extendStreaks brakes an agent whose turns keep being aborted as loops. One more after the brake puts it on again, for longer.
+func (tx *Tx) extendStreaks(a *Agent, tally activity.Tally, ahead time.Duration) {
+	if tally.Succeeded {
+		if a.LoopedTurns.Count >= activity.LoopsInARow {
+			a.Ladders = maps.Clone(a.Ladders)
+			delete(a.Ladders, fleet.ReasonAgentError)
+		}
+		a.FailedTurns, a.LoopedTurns = activity.Streak{}, activity.Streak{}
+	}
+	a.FailedTurns = a.FailedTurns.Plus(tally.Failures.Shifted(ahead))
+	for _, abort := range tally.LoopAborts {
+		a.LoopedTurns = abort.After(a.LoopedTurns, ahead)
+	}
+}
+
+// TurnsOf returns the ids of an agent's stored turns.
+func (i *Instance) TurnsOf(agent string) (ids []string) {
+	for _, turn := range i.Turns {
+		if turn.Agent == agent {
+			ids = append(ids, turn.ID)
+		}
+	}
+	return ids
+}
+
+// AbortTurn asks an instance to end one of its open turns, unless that has been told to already.
+func (tx *Tx) AbortTurn(i *Instance, agent, id string) {
+	switch n := slices.IndexFunc(i.Turns, func(turn activity.Turn) bool { return turn.Agent == agent && turn.ID == id }); {
+	case n >= 0 && i.Turns[n].Aborted == "":
+		i.Turns = slices.Clone(i.Turns)
+		i.Turns[n].Aborted = activity.ByOperator
+	case n < 0 && !slices.Contains(i.AbortTurns[agent], id):
+		i.AbortTurns = with(i.AbortTurns, agent, append(slices.Clip(i.AbortTurns[agent]), id))
+	default:
+		return
+	}
+	tx.recordAbort(activity.Abort{Agent: agent, Turn: id, Reason: activity.ByOperator}, fleet.Info)
+	tx.Save(i)
+}
+
+func (tx *Tx) recordAbort(abort activity.Abort, severity fleet.Severity) {
 	tx.Record(fleet.CodeTurnAborted, severity, abort.Agent, fleet.Action, "turn "+abort.Turn+" is aborted: "+abort.Reason)
 }
 

@@ -100,7 +100,7 @@ export const abortTurn = (name, turn) => ({
     title: `Abort turn ${turn.id} of ${name}?`, label: "Abort the turn", destructive: true,
     text: `It is ${turn.activity}: ${turn.reason}. Its runtime is told to end it, and what it has not saved is lost.`,
     run: async () => {
-      await call("POST", path`agents/${name}/turns/${turn.id}/abort`);
+      await call("POST", path`agents/${name}/turns/${turn.id}/abort?instance=${turn.instance}`);
       return `Turn ${turn.id} of ${name} has been told to end.`;
     },
   }),
