@@ -94,7 +94,7 @@ func (c *chaos) populate() {
 		c.programs = append(c.programs, program{
 			name: fmt.Sprint(agent, i), kind: pick(c, worker, worker, worker, embedded), agents: []string{agent},
 			concurrency: pick(c, 1, 1, 3), respawn: c.between(time.Second, 40*time.Second),
-			restartHung: c.oneIn(4), sameHost: c.oneIn(2),
+			restartHung: c.oneIn(4), sameHost: c.oneIn(2), failsAll: agent != "ops" && c.oneIn(8),
 		})
 	}
 	if c.oneIn(3) {
@@ -112,7 +112,7 @@ func (c *chaos) populate() {
 func (c *chaos) storm() {
 	// Each run leaves some kinds of fault out, so that the others get to pile up.
 	faults := slices.DeleteFunc([]func(){
-		c.hitWorker, c.hitWorker, c.hitWorker, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy,
+		c.hitWorker, c.hitWorker, c.hitWorker, c.hitWaiter, c.hitMonitor, c.outage, c.flap, c.partition, c.deploy,
 		c.sleepHost, c.closeLid, c.operate, c.operate,
 		c.pinAtFailback, c.startRun,
 	}, func(func()) bool { return c.oneIn(2) })
@@ -162,6 +162,8 @@ func (c *chaos) drawJob(id string) job {
 		j.To, j.delegated, j.stride, j.takes = "coder", false, 3*time.Minute, 10*time.Minute
 	case 9:
 		j.loops, j.takes, j.Timeout = true, 9*time.Minute, time.Hour
+	case 10, 11, 12: // often for longer than any clock allows
+		j.waits = c.between(time.Second, 10*time.Minute)
 	}
 	return j
 }

@@ -59,6 +59,17 @@ func (c *chaos) hitWorker() {
 	}
 }
 
+// hitWaiter freezes or kills a process whose handler is in a wait, at times for longer than stuck_dead.
+func (c *chaos) hitWaiter() {
+	waiters := slices.DeleteFunc(c.live(false), func(p *process) (busy bool) {
+		c.locked(func() { busy = !c.isWaiting(p) })
+		return busy
+	})
+	if len(waiters) > 0 {
+		c.afflict(pick(c, waiters...), pick(c, hang, hang, freeze, kill), 2*c.while())
+	}
+}
+
 func (c *chaos) hitMonitor() {
 	if monitors := c.live(true); len(monitors) > 0 {
 		c.afflict(pick(c, monitors...), pick(c, kill, stall, freeze, cut, loseReplies, delayWrites, loseWakeUps), c.while())

@@ -24,6 +24,7 @@ type job struct {
 	expect    time.Duration // the silence that it declares at its start
 	stride    time.Duration // if not the usual one
 	awaits    string        // a task that it waits for at its start
+	waits     time.Duration // or how long it waits there for a person
 	movesOn   bool          // its first run declares its silence, names a new step, and never ends
 	delegated bool
 	silent    bool // it reports no progress
@@ -126,7 +127,7 @@ func (w *world) handler(p *process) heartbeat.Handler {
 	}
 }
 
-// declare has the job declare its silence, and wait for the task that it needs.
+// declare has the job declare its silence, and wait for what it needs.
 func (w *world) declare(ctx context.Context, j job, c *heartbeat.Claim) {
 	if j.expect > 0 {
 		asked := w.now()
@@ -139,8 +140,11 @@ func (w *world) declare(ctx context.Context, j job, c *heartbeat.Claim) {
 		})
 	}
 	if j.awaits != "" {
-		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = forever() })
 		_, _ = delegation.Wait(ctx, w.db, j.awaits) // the job goes on, however that ended
+	}
+	if j.waits > 0 {
+		defer timing.BeginWait(ctx, "a person")()
+		timing.Sleep(ctx, j.waits)
 	}
 }
 

@@ -19,12 +19,13 @@ type link struct {
 	owner  *process // nil for an operator
 	direct bool     // it takes no time and meets no fault
 
-	ended  bool
-	cut    bool
-	lossy  bool          // some writes land, and their replies are lost
-	tardy  bool          // some writes land long after their callers gave up
-	deaf   bool          // every wake-up is lost
-	thawed chan struct{} // open while the program is frozen
+	ended    bool
+	cut      bool
+	lossy    bool          // some writes land, and their replies are lost
+	tardy    bool          // some writes land long after their callers gave up
+	deaf     bool          // every wake-up is lost
+	thawed   chan struct{} // open while the program is frozen
+	frozenAt time.Time
 	// freezeAtWrite freezes the program where it hurts most: after a decision, and before its write.
 	freezeAtWrite bool
 
@@ -41,7 +42,7 @@ func (w *world) newLink(name string, owner *process) *link {
 
 func (l *link) freeze() {
 	if l.thawed == nil && !l.ended {
-		l.thawed = make(chan struct{})
+		l.thawed, l.frozenAt = make(chan struct{}), l.now()
 	}
 }
 

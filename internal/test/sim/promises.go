@@ -101,6 +101,7 @@ func (w *world) sawPass(at time.Time) {
 		}
 		return
 	}
+	w.sawSilentClaims(at)
 	for _, name := range slices.Sorted(maps.Keys(w.agents)) {
 		a := w.agents[name]
 		judged := !a.beatAt.IsZero() && (a.mode == fleet.Active || a.mode == fleet.Draining)

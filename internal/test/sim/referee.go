@@ -14,11 +14,12 @@ import (
 // referee keeps its own account of the fleet, from the writes that it sees land.
 // It shares no rule with the product. Its methods are called with the world's lock held.
 type referee struct {
-	policy  *policy.Policy
-	ledger  map[string]*entry
-	agents  map[string]*standing
-	holders map[string][]string // of each role that has moved, by epoch
-	pinned  map[string]bool
+	policy    *policy.Policy
+	ledger    map[string]*entry
+	agents    map[string]*standing
+	holders   map[string][]string // of each role that has moved, by epoch
+	pinned    map[string]bool
+	mentioned map[string]bool // the subjects of all events
 
 	outages    []time.Time // when each began
 	absences   []absence
@@ -55,6 +56,10 @@ type entry struct {
 	owner      *process
 	claimedAt  time.Time
 	activeAt   time.Time
+	waiting    bool
+	missedAt   time.Time  // the end of the first pass that should have released it
+	failedBy   []*process // since it last had all its attempts
+	failedAt   time.Time  // zero unless its last claim ended with its owner's error
 	allowed    allowance
 	checkpoint mark
 	saved      mark // the latest checkpoint that was acknowledged
@@ -72,7 +77,7 @@ type standing struct {
 func newReferee(p *policy.Policy) referee {
 	return referee{
 		policy: p, ledger: map[string]*entry{}, agents: map[string]*standing{},
-		holders: map[string][]string{}, pinned: map[string]bool{},
+		holders: map[string][]string{}, pinned: map[string]bool{}, mentioned: map[string]bool{},
 	}
 }
 
@@ -116,6 +121,10 @@ func (w *world) sawClaim(by *process, id string, props driver.Props) {
 	if !serves && (!last || !slices.Contains(w.policy.Agents[e.queue].Standby, agent)) {
 		w.broke(6, "%s took %s without holding the role of %s", agent, id, e.queue)
 	}
+	if last {
+		w.sawLastAttempt(by, id, e)
+	}
+	e.waiting, e.failedAt, e.missedAt = false, time.Time{}, time.Time{}
 	e.status, e.token, e.owner, e.activeAt = driver.InProgress, token, by, w.now()
 	e.claimID, e.claimedAt, e.allowed = props[driver.ClaimID].(string), e.activeAt, allowance{}
 }
@@ -161,10 +170,20 @@ func (w *world) sawTask(by *process, c driver.Change) {
 		e.checkpoint = next
 	}
 	if len(c.Stamp) > 0 {
-		e.activeAt = w.now()
+		e.activeAt, e.missedAt = w.now(), time.Time{}
+	}
+	if what, changes := c.Set["lubdub_waiting_for"]; changes {
+		w.sawWait(c.Key, e, what != nil)
 	}
 	if attempts, ok := c.Set["attempts"].(int64); ok {
-		e.attempts = attempts
+		switch e.attempts = attempts; {
+		case attempts == 0:
+			e.failedBy = nil
+		case e.owner != nil:
+			if e.failedBy = append(e.failedBy, e.owner); by == e.owner && by.failsAll {
+				e.failedAt = w.now()
+			}
+		}
 	}
 	if queue, ok := c.Set[driver.QueueName].(string); ok {
 		e.queue = queue
@@ -232,6 +251,7 @@ func (w *world) sawRole(c driver.Change) {
 
 func (w *world) sawEvent(e driver.Props) {
 	w.note("event %s %s %s (%s): %s", e["code"], e["change"], e["subject"], e["severity"], e["detail"])
+	w.mentioned[e["subject"].(string)] = true
 	switch at := e[driver.At].(time.Time); {
 	case e["code"] == string(fleet.CodeBlindGap):
 		if w.gaps = append(w.gaps, absence{w.passedAt, at}); len(w.outages) == 0 && !w.monitorHit {

@@ -180,6 +180,8 @@ func parseJob(s *sentence) job {
 			j.stride = s.duration()
 		case word == "awaits":
 			j.awaits = s.next()
+		case word == "waits":
+			j.waits = s.duration()
 		case word == "timeout":
 			j.Timeout = s.duration()
 		case word == "fails":

@@ -72,6 +72,7 @@ func (w *world) examineClaims(a failover.AgentReport) {
 		case !beating:
 		case now.Sub(w.silentFrom(e, e.allowed.atMost)) > settings.FunctionalThreshold:
 			hung++
+		case e.waiting: // it vouches for nothing beside it
 		case now.Sub(w.silentFrom(e, e.allowed.atLeast)) <= settings.FunctionalThreshold && a.State != failover.Healthy:
 			w.broke(8, "a check calls %s %s (%s), and %s is within what it declared", a.Name, a.State, a.Reason, id)
 		}

@@ -87,7 +87,7 @@ func (w *world) sawRestart(p *process, reason string) {
 	w.inject("restart", p.id+" "+reason)
 	for _, id := range slices.Sorted(maps.Keys(w.ledger)) {
 		e := w.ledger[id]
-		if e.owner == p && w.now().Sub(w.silentFrom(e, e.allowed.atLeast)) <= w.policy.FunctionalThreshold {
+		if e.owner == p && !e.waiting && w.now().Sub(w.silentFrom(e, e.allowed.atLeast)) <= w.policy.FunctionalThreshold {
 			w.broke(10, "%s was restarted while it advanced %s", p.id, id)
 		}
 	}
