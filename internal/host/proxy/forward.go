@@ -38,7 +38,7 @@ func (p *Proxy) routeOf(u *url.URL) (route, bool) {
 		return route{}, false
 	}
 	agent, err := url.PathUnescape(parts[1])
-	to := route{upstream: p.upstreams[parts[2]], agent: agent}
+	to := route{upstream: p.Upstreams.byRoute[parts[2]], agent: agent}
 	if len(parts) == 4 {
 		to.rest = "/" + parts[3]
 	}

@@ -6,8 +6,10 @@ import (
 	"compress/gzip"
 	"context"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -29,10 +31,9 @@ func TestWhereEachVariableLeads(t *testing.T) {
 		{"OPENAI_API_BASE=http://one OPENAI_BASE_URL=http://two", "OPENAI_BASE_URL", "/x", "http://two/x?q=1"},
 		{"GOOGLE_GEMINI_BASE_URL=https://g/team?v=2", "GOOGLE_GEMINI_BASE_URL", "//other/x", "https://g/team//other/x?v=2&q=1"},
 	} {
-		p, err := newProxy(Options{Agent: "my agent", Env: strings.Fields(c.env)})
-		require.NoError(t, err)
-		p.root = "http://127.0.0.1:1" + pathPrefix + p.secret
-		request, err := http.NewRequest(http.MethodPost, lookup(p.Environ(), c.variable)+c.rest, nil)
+		t.Chdir(t.TempDir())
+		p := newRig(t, func(o *Options) { o.Agent, o.Upstreams = "my agent", upstreams(t, strings.Fields(c.env)...) })
+		request, err := http.NewRequest(http.MethodPost, lookup(p.Environ(nil), c.variable)+c.rest, nil)
 		require.NoError(t, err)
 		to, known := p.routeOf(request.URL)
 		require.True(t, known, c)
@@ -42,15 +43,44 @@ func TestWhereEachVariableLeads(t *testing.T) {
 }
 
 func TestABaseURLThatCannotBeCalledIsRefusedWithoutQuotingIt(t *testing.T) {
-	_, err := Start(Options{Env: []string{"OPENAI_BASE_URL=private-key@localhost:11434"}})
+	_, err := FindUpstreams(nil, []string{"OPENAI_BASE_URL=private-key@localhost:11434"}, nil)
 	require.ErrorContains(t, err, "OPENAI_BASE_URL")
 	assert.NotContains(t, err.Error(), "private")
 }
 
 func TestTheCommandReachesLoopbackPastANetworksProxy(t *testing.T) {
-	p, err := newProxy(Options{Env: []string{"HTTP_PROXY=http://corp:3128", "no_proxy=.corp"}})
-	require.NoError(t, err)
-	assert.Subset(t, p.Environ(), []string{"no_proxy=.corp,127.0.0.1", "NO_PROXY=.corp,127.0.0.1"})
+	env := newRig(t).Environ([]string{"HTTP_PROXY=http://corp:3128", "no_proxy=.corp"})
+	assert.Subset(t, env, []string{"no_proxy=.corp,127.0.0.1", "NO_PROXY=.corp,127.0.0.1"})
+}
+
+// A loader of .env files leaves a variable alone that is set, so the key for a gateway would go to OpenAI.
+func TestAnAddressThatTheCommandFindsElsewhereIsNotOverridden(t *testing.T) {
+	const set = "\uFEFFexport OPENAI_API_BASE = 'http://gateway'\r\n"
+	for name, c := range map[string]struct {
+		file, text, argument, env string
+		watched                   bool
+	}{
+		"in the working folder": {"work/.env", set, "", "", false},
+		"above it":              {".env.local", set, "", "", false},
+		"beside the script":     {"work/src/.env", set, "src/.", "", false},
+		"named by an argument":  {"work/prod.env", set, "--env-file=prod.env", "", false},
+		"for Azure":             {"work/.env", "", "", "AZURE_OPENAI_ENDPOINT=https://azure", false},
+		"empty, or a comment":   {"work/.env", "OPENAI_BASE_URL=\nOPENAI_API_BASE=\"\"\n#" + set, "", "", true},
+		"exported too":          {"work/.env", set, "", "OPENAI_BASE_URL=http://gateway", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			require.NoError(t, os.MkdirAll("work/src", 0o700))
+			require.NoError(t, os.WriteFile(c.file, []byte(c.text), 0o600))
+			t.Chdir("work")
+			var log strings.Builder
+			found, err := FindUpstreams([]string{"python", c.argument}, []string{c.env}, slog.New(slog.NewTextHandler(&log, nil)))
+			require.NoError(t, err)
+			assert.Equal(t, c.watched, found.byRoute["openai"] != nil)
+			assert.Equal(t, !c.watched, strings.Contains(log.String(), "export OPENAI_BASE_URL"))
+			assert.NotNil(t, found.byRoute["anthropic"])
+		})
+	}
 }
 
 func TestOnlyItsOwnAddressesAreServed(t *testing.T) {
@@ -212,7 +242,7 @@ func TestAVendorThatIsAwayGivesA502WithoutTheKey(t *testing.T) {
 
 func TestACallThroughTwoProxiesIsReportedOnce(t *testing.T) {
 	outer := newRig(t)
-	inner := newRig(t, func(o *Options) { o.Env = outer.Environ() })
+	inner := newRig(t, func(o *Options) { o.Upstreams = upstreams(t, outer.Environ(nil)...) })
 	outer.queue(replying(done))
 	assert.Contains(t, inner.post(chatPath, chatOf(user("go"))).body, "done")
 	assert.Len(t, inner.host.usage(), 1)

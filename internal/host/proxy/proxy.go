@@ -32,9 +32,8 @@ type Host interface {
 type Options struct {
 	Host Host
 	// Agent makes the calls, unless a request's URL names another.
-	Agent string
-	// Env is the command's environment. The base URLs in it are the upstreams.
-	Env []string
+	Agent     string
+	Upstreams *Upstreams
 	// Claim returns the claim that an agent's new turn serves, given the task that its request names, if any. It may be nil.
 	Claim func(agent, named string) (task string, token int64)
 	Log   *slog.Logger
@@ -43,9 +42,8 @@ type Options struct {
 // Proxy serves one run of a command.
 type Proxy struct {
 	Options
-	root      string // the URL of the random path
-	secret    string
-	upstreams map[string]*upstream
+	root   string // the URL of the random path
+	secret string
 
 	server   *http.Server
 	cutAll   context.CancelFunc
@@ -57,32 +55,14 @@ type Proxy struct {
 	stopPolling func()
 }
 
-// Start listens on loopback. It refuses a base URL that it could not call.
+// Start listens on loopback.
 func Start(o Options) (*Proxy, error) {
-	p, err := newProxy(o)
-	if err != nil {
-		return nil, err
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, errs.Errorf("the proxy cannot listen on loopback: %w", err)
 	}
-	p.serve(listener)
-	return p, nil
-}
-
-func newProxy(o Options) (*Proxy, error) {
-	upstreams, err := upstreamsIn(o.Env)
-	if err != nil {
-		return nil, err
-	}
-	p := &Proxy{Options: o, secret: random.ID() + random.ID(), upstreams: upstreams, turns: newTable()}
-	p.reports = newReporter(o.Host, p.turns, o.Log)
-	return p, nil
-}
-
-func (p *Proxy) serve(listener net.Listener) {
-	p.root = "http://" + listener.Addr().String() + pathPrefix + p.secret
+	p := &Proxy{Options: o, secret: random.ID() + random.ID(), turns: newTable()}
+	p.root, p.reports = "http://"+listener.Addr().String()+pathPrefix+p.secret, newReporter(o.Host, p.turns, o.Log)
 	var serving context.Context
 	serving, p.cutAll = context.WithCancel(context.Background())
 	p.server = &http.Server{
@@ -91,6 +71,7 @@ func (p *Proxy) serve(listener net.Listener) {
 	}
 	p.stopPolling = timing.Go(context.Background(), p.reports.poll)
 	go func() { _ = p.server.Serve(listener) }() // it returns only at Close
+	return p, nil
 }
 
 // Used reports whether any request has come.

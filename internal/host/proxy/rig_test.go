@@ -147,9 +147,8 @@ func newRig(t *testing.T, options ...func(*Options)) *rig {
 		reply(w, request)
 	}))
 	t.Cleanup(r.vendor.Close)
-	o := Options{Host: r.host, Agent: "a", Log: slog.New(slog.NewTextHandler(r, nil)), Env: []string{
-		"OPENAI_BASE_URL=" + r.vendor.URL + "/v1", "ANTHROPIC_BASE_URL=" + r.vendor.URL, "GOOGLE_GEMINI_BASE_URL=" + r.vendor.URL,
-	}}
+	o := Options{Host: r.host, Agent: "a", Log: slog.New(slog.NewTextHandler(r, nil)), Upstreams: upstreams(t,
+		"OPENAI_BASE_URL="+r.vendor.URL+"/v1", "ANTHROPIC_BASE_URL="+r.vendor.URL, "GOOGLE_GEMINI_BASE_URL="+r.vendor.URL)}
 	for _, option := range options {
 		option(&o)
 	}
@@ -161,6 +160,12 @@ func newRig(t *testing.T, options ...func(*Options)) *rig {
 		assert.NotContains(t, r.log(), "bug in lubdub")
 	})
 	return r
+}
+
+func upstreams(t *testing.T, env ...string) *Upstreams {
+	found, err := FindUpstreams(nil, env, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	return found
 }
 
 func (r *rig) Write(line []byte) (int, error) {

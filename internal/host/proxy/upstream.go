@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"cmp"
+	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -26,13 +28,17 @@ const (
 )
 
 // vendors has the variables that each vendor's clients read, the official one first.
-var vendors = []struct {
+var vendors = []vendor{
+	{"openai", openAIURL, []string{"OPENAI_BASE_URL", "OPENAI_API_BASE"}, []string{"AZURE_OPENAI_ENDPOINT"}},
+	{"anthropic", anthropicURL, []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"}, nil},
+	{"gemini", geminiURL, []string{"GOOGLE_GEMINI_BASE_URL"}, nil},
+}
+
+type vendor struct {
 	name, url string
 	variables []string
-}{
-	{"openai", openAIURL, []string{"OPENAI_BASE_URL", "OPENAI_API_BASE"}},
-	{"anthropic", anthropicURL, []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"}},
-	{"gemini", geminiURL, []string{"GOOGLE_GEMINI_BASE_URL"}},
+	// overruled name another address, which some clients ignore once a base URL is set.
+	overruled []string
 }
 
 // upstream is where the requests of some variables go.
@@ -46,30 +52,58 @@ type upstream struct {
 	rejectsUsage atomic.Bool
 }
 
-// upstreamsIn returns the upstreams by route. A variable that is unset follows one of its vendor's that is set,
-// so that a key for a gateway never goes to the vendor itself.
-func upstreamsIn(env []string) (map[string]*upstream, error) {
-	upstreams, outer := map[string]*upstream{}, lookup(env, rootVariable)
-	for _, vendor := range vendors {
-		usual := cmp.Or(lookup(env, vendor.variables...), vendor.url)
-		for _, variable := range vendor.variables {
-			route, address := vendor.name, cmp.Or(lookup(env, variable), usual)
-			if address != usual {
-				route = strings.ToLower(variable)
-			}
-			if upstreams[route] == nil {
-				parsed, err := url.Parse(address)
-				if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-					return nil, errs.Invalidf("%s is not an http:// or https:// address", strings.Join(vendor.variables, " or ")).
-						WithHint("The proxy passes calls on to it. Correct it, or unset it to use " + vendor.url + ".")
-				}
-				nested := outer != "" && strings.HasPrefix(address, outer)
-				upstreams[route] = &upstream{vendor: vendor.name, url: parsed, nested: nested}
-			}
-			upstreams[route].variables = append(upstreams[route].variables, variable)
+// Upstreams says where a command's calls went before there was a proxy. It serves for all runs of the command.
+type Upstreams struct{ byRoute map[string]*upstream }
+
+// FindUpstreams reads a command's base URLs, and refuses one that cannot be called. A key for a gateway must never
+// go to the vendor itself. So an unset variable follows one of its vendor's that is set, and a vendor whose address
+// the command would find elsewhere is left alone, with a warning.
+func FindUpstreams(command, env []string, log *slog.Logger) (*Upstreams, error) {
+	u, inFiles := &Upstreams{map[string]*upstream{}}, setInFiles(command)
+	for _, v := range vendors {
+		if name, place := v.setElsewhere(env, inFiles); name != "" {
+			log.Warn(fmt.Sprintf("calls to %s are not watched, since %s sets %s", v.name, place, name),
+				"next", fmt.Sprintf("To watch them, export %s with the address that they go to.", v.variables[0]))
+		} else if err := u.add(v, env); err != nil {
+			return nil, err
 		}
 	}
-	return upstreams, nil
+	return u, nil
+}
+
+// setElsewhere returns a variable that the proxy's own would override, and where it is set.
+func (v vendor) setElsewhere(env []string, inFiles map[string]string) (name, place string) {
+	if lookup(env, v.variables...) != "" {
+		return "", ""
+	}
+	for _, name := range slices.Concat(v.variables, v.overruled) {
+		if lookup(env, name) != "" {
+			return name, "the environment"
+		} else if inFiles[name] != "" {
+			return name, inFiles[name]
+		}
+	}
+	return "", ""
+}
+
+func (u *Upstreams) add(v vendor, env []string) error {
+	usual, outer := cmp.Or(lookup(env, v.variables...), v.url), lookup(env, rootVariable)
+	for _, variable := range v.variables {
+		route, address := v.name, cmp.Or(lookup(env, variable), usual)
+		if address != usual {
+			route = strings.ToLower(variable)
+		}
+		if u.byRoute[route] == nil {
+			parsed, err := url.Parse(address)
+			if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+				return errs.Invalidf("%s is not an http:// or https:// address", strings.Join(v.variables, " or ")).
+					WithHint("The proxy passes calls on to it. Correct it, or unset it to use " + v.url + ".")
+			}
+			u.byRoute[route] = &upstream{vendor: v.name, url: parsed, nested: outer != "" && strings.HasPrefix(address, outer)}
+		}
+		u.byRoute[route].variables = append(u.byRoute[route].variables, variable)
+	}
+	return nil
 }
 
 // lookup returns the value of the first of some variables that has one. As in os/exec, the last entry of a name counts.
@@ -88,15 +122,15 @@ func lookup(env []string, names ...string) string {
 	return ""
 }
 
-// Environ returns the command's environment, with its base URLs pointing here.
-func (p *Proxy) Environ() []string {
-	env := slices.Clone(p.Env)
+// Environ returns a command's environment with its base URLs pointing here.
+func (p *Proxy) Environ(env []string) []string {
+	env = slices.Clone(env)
 	set := func(name, value string) {
 		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
 		env = append(env, name+"="+value)
 	}
 	set(rootVariable, p.root)
-	for route, upstream := range p.upstreams {
+	for route, upstream := range p.Upstreams.byRoute {
 		for _, variable := range upstream.variables {
 			set(variable, p.root+"/"+url.PathEscape(p.Agent)+"/"+route)
 		}
