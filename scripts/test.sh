@@ -6,14 +6,15 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# Tests take turns on a server. These get one of their own: they take the most turns, and change the
-# schema, after which Neo4j plans every statement anew.
-readonly of_the_stores='/(pkg/store.*|test/(compat|neo4jtest|faultproxy)|adoption)$'
+# Tests take turns on a server. These get a second one, and follow one another there: the first takes the most turns,
+# and the rest drop the schema, after which Neo4j plans every statement anew.
+readonly neo4j_driver=./pkg/store/neo4jstore
+readonly schema_changers=(./internal/app/lubdub/adoption ./internal/test/compat ./internal/test/neo4jtest)
+# These judge real processes by the clock, so they run by themselves, after the rest.
+readonly faults=./internal/test/faults runtimes=./internal/test/runtimes
 # The race detector would find nothing in these. They are pure, run one goroutine at a time, or only drive other processes.
 no_race='/(deploy|examples|integrations/.*|rules/.*|config/.*|base/(errs|human|limits|secret)|api/(dashboard|input)'
-no_race+='|app/(check|sidecar|lubdub|lubdub/(adoption|demo|doctor))|store/views.*|test/(compat|manual|neo4jtest|shipped|sim))$'
-# These judge real processes by the clock, so they run by themselves, after the rest.
-readonly last='/test/(faults|runtimes)$'
+no_race+='|app/(check|sidecar|lubdub|lubdub/(demo|doctor))|store/views.*|test/(manual|shipped|sim))$'
 
 race=(
 	-race
@@ -33,9 +34,9 @@ unset LUBDUB_TEST_NEO4J_URI LUBDUB_TEST_NEO4J_PASSWORD LUBDUB_TEST_NEO4J_CA
 export GOFLAGS="${GOFLAGS:-} -trimpath -buildvcs=false" CGO_ENABLED=0
 export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
 scratch=$(mktemp -d "${TMPDIR:-/tmp}/lubdub-test.XXXXXX")
-flags=("$@") servers=(shared stores) skipped=false failed=0
+flags=("$@") servers=(first second) skipped=false failed=0
 for argument in "$@"; do
-	if [[ $argument == ./* ]]; then servers=(shared); fi
+	if [[ $argument == ./* ]]; then servers=(first); fi
 done
 
 warn_of_skipped_tests() {
@@ -78,11 +79,16 @@ await() {
 start_server() { LUBDUB_TEST_NEO4J_HOME=$scratch/$1 exec scripts/neo4j.sh start >"$scratch/$1.env"; }
 
 # go_test SERVER ARGUMENT... uses -count=1, because Go's test cache cannot see changes in the programs that tests run.
-# Most tests wait far longer than they compute, so more run at once than there are cores, and the linker gives way to them.
-go_test() {
+# Most tests wait far longer than they compute, so more run at once than there are cores.
+go_test() (
 	eval "$(<"$scratch/$1.env")"
 	if [[ $2 == -race ]]; then CGO_ENABLED=1; fi
-	exec go test -count=1 -vet=off -parallel 4 -timeout 20m -toolexec=nice "${@:2}" ${flags[@]+"${flags[@]}"}
+	exec go test -count=1 -vet=off -parallel 4 -timeout 20m "${@:2}" ${flags[@]+"${flags[@]}"}
+)
+
+on_the_second_server() {
+	go_test second "${race[@]}" "$neo4j_driver" || failed=$?
+	go_test second -p 1 "${schema_changers[@]}" && return "$failed"
 }
 
 for server in "${servers[@]}"; do spawn start_server "$server"; done
@@ -100,37 +106,32 @@ elif ((failed)); then
 fi
 
 if ((${#servers[@]} == 1)); then
-	spawn go_test shared "${race[@]}"
+	spawn go_test first "${race[@]}"
 	await
 	exit "$failed"
 fi
 
-stores=() stores_raced=() shared=() shared_raced=()
+plain=() raced=()
+module=$(go list -m)
 packages=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
-for package in $packages; do
-	if [[ $package =~ $last ]]; then
-		continue
-	elif [[ $package =~ $of_the_stores ]]; then
-		if [[ $package =~ $no_race ]]; then stores+=("$package"); else stores_raced+=("$package"); fi
-	else
-		if [[ $package =~ $no_race ]]; then shared+=("$package"); else shared_raced+=("$package"); fi
-	fi
+for package in ${packages//$module/.}; do
+	if [[ " $neo4j_driver ${schema_changers[*]} $faults $runtimes " == *" $package "* ]]; then continue; fi
+	if [[ $package =~ $no_race ]]; then plain+=("$package"); else raced+=("$package"); fi
 done
 
 # With a cold cache, compiling beside the first tests would starve them.
-go list -export -test -deps "${stores[@]}" "${shared[@]}" >/dev/null
-CGO_ENABLED=1 go list "${race[@]}" -export -test -deps "${stores_raced[@]}" "${shared_raced[@]}" ./internal/test/faults >/dev/null
+go list -export -test -deps "${plain[@]}" "${schema_changers[@]}" >/dev/null
+CGO_ENABLED=1 go list "${race[@]}" -export -test -deps "${raced[@]}" "$neo4j_driver" "$faults" >/dev/null
 
-spawn go_test stores "${race[@]}" -p 2 "${stores_raced[@]}"
-spawn go_test stores -p 1 "${stores[@]}"
-spawn go_test shared "${race[@]}" -p 2 "${shared_raced[@]}"
-spawn go_test shared -p 4 "${shared[@]}"
-spawn go_test shared -run TestRefusalsAreCheap ./internal/api # the race detector would change what it allocates
+spawn on_the_second_server
+spawn go_test first "${race[@]}" -p 2 "${raced[@]}"
+spawn go_test first -p 3 "${plain[@]}"
+spawn go_test first -run TestRefusalsAreCheap ./internal/api # the race detector would change what it allocates
 spawn go -C bench vet ./...
 await
-spawn go_test shared "${race[@]}" ./internal/test/faults
+spawn go_test first "${race[@]}" "$faults"
 await
-spawn go_test shared ./internal/test/runtimes
+spawn go_test first "$runtimes"
 await
 if ((failed)); then
 	echo "test.sh: FAILED; look for FAIL above" >&2

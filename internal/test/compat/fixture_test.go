@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
 
@@ -71,6 +72,21 @@ func save(t *testing.T, s storetest.Store, name string) {
 		g.Links = append(g.Links, link{position[row["a"]], position[row["b"]], row["type"].(string)})
 	}
 	pack(t, name+".graph.json.gz", fleettest.Must(json.Marshal(g)))
+}
+
+// onFixture runs test on each store, as a release left it.
+func onFixture(t *testing.T, release string, test func(t *testing.T, s storetest.Store)) {
+	for name, open := range map[string]func(testing.TB) storetest.Store{
+		"sqlite": storetest.SQLite,
+		// Not storetest.Neo4j, whose plans the fixture's schema would throw away.
+		"neo4j": func(t testing.TB) storetest.Store { return storetest.Store{Neo4j: neo4jtest.Open(t)} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := open(t)
+			restore(t, s, fixtureOf(t, release))
+			test(t, s)
+		})
+	}
 }
 
 func restore(t *testing.T, s storetest.Store, name string) {

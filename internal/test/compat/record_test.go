@@ -70,6 +70,7 @@ func storeTurnsAndWaits(t *testing.T, db *fleet.DB) {
 		var running sync.WaitGroup
 
 		f.Enqueue(delegation.Request{ID: "review", To: "reviewer", Project: "p"})
+		time.Sleep(time.Second) // a list has no order among tasks of one instant
 		f.Enqueue(delegation.Request{ID: "waiting", To: "planner", Project: "p"})
 		running.Go(func() {
 			_ = f.Agent("planner").Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) {

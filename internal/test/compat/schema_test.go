@@ -38,10 +38,7 @@ func onFirstSchema(t *testing.T, test func(t *testing.T, s storetest.Store)) {
 	if testing.Short() {
 		t.Skip("this builds indexes")
 	}
-	storetest.Each(t, func(t *testing.T, s storetest.Store) {
-		restore(t, s, fixtureOf(t, "f5d8096"))
-		test(t, s)
-	})
+	onFixture(t, "f5d8096", test)
 }
 
 func conditionOn(field string) driver.Cond {

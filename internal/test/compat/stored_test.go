@@ -33,7 +33,7 @@ func at(t *testing.T, seconds int) context.Context {
 	return driver.WithTime(t.Context(), storyStart.Add(time.Duration(seconds)*time.Second))
 }
 
-// fixtureOf returns the start of the names of a release's files, in a subtest of [storetest.Each].
+// fixtureOf returns the start of the names of a release's files, in a subtest that is named for a store.
 func fixtureOf(t *testing.T, release string) string {
 	return filepath.Join("testdata", release, filepath.Base(t.Name()))
 }
@@ -44,8 +44,7 @@ func TestWhatEachReleaseStoredOpens(t *testing.T) {
 		"3ff812d": {goOnWith, goOnWithAWait, goOnWithStatistics},
 	} {
 		t.Run(release, func(t *testing.T) {
-			storetest.Each(t, func(t *testing.T, s storetest.Store) {
-				restore(t, s, fixtureOf(t, release))
+			onFixture(t, release, func(t *testing.T, s storetest.Store) {
 				db := storetest.Patient(s.Open(t))
 				var want any
 				readJSON(t, fixtureOf(t, release)+".want.json", &want)
