@@ -18,8 +18,10 @@ const (
 	Healthy State = "healthy"
 	Quiet   State = "quiet"   // no functional heartbeat, but nothing to do
 	Unknown State = "unknown" // too early to tell, in a grace, or unreadable
-	Stuck   State = "stuck"   // its work has all stalled, or it is silent with work to do
+	Stuck   State = "stuck"   // its work has all stalled, or it is silent with work to do, or has missed a success
 	Dead    State = "dead"
+	// Cooling is only an instance's: it is alive, and claims nothing until its cooldown ends.
+	Cooling State = "cooling"
 )
 
 // Severity says how much a state matters to a check.

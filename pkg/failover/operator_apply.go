@@ -61,6 +61,8 @@ func (o *Operator) apply(ctx context.Context, file []byte, dryRun bool) (Applied
 		for _, change := range policy.Changes([]byte(current.Document), document) {
 			applied.Changes = append(applied.Changes, PolicyChange(change))
 		}
+		before, unusable := current.Parse("")
+		scheduled := func(agent string) bool { return unusable == nil && before.Agents[agent].SuccessEvery > 0 }
 		tx := records.NewTx(view)
 		applied.Changed = tx.SetPolicy(&current, document)
 		if dryRun {
@@ -71,6 +73,9 @@ func (o *Operator) apply(ctx context.Context, file []byte, dryRun bool) (Applied
 		}
 		for _, agent := range records.AgentsNamed(applied.Agents, agents) {
 			agent.DeclaredAt = cmp.Or(agent.DeclaredAt, tx.Now)
+			if p.Agents[agent.Name].SuccessEvery > 0 && (!scheduled(agent.Name) || agent.ScheduledAt.IsZero()) {
+				tx.Schedule(&agent)
+			}
 			tx.SaveAgent(&agent)
 		}
 		return o.store.Commit(ctx, tx)

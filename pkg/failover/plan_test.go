@@ -28,9 +28,10 @@ func TestAHangClimbsFromStuckToDead(t *testing.T) {
 		assert.Equal(f, "ops", route.Agent)
 
 		f.PassesAfter(210*time.Second-fleettest.Instant, both, "AGENT_STUCK main opened warning", "TASK_STUCK t opened warning")
-		f.PassesAfter(10*time.Minute-fleettest.Instant, both,
-			"AGENT_STUCK main resolved warning", "AGENT_DEAD main opened critical",
-			"TASK_STUCK t resolved warning", "TASK_STUCK t action critical")
+		f.PassesAfter(10*time.Minute-fleettest.Instant, both, "TASK_STUCK t resolved warning", "TASK_STUCK t action critical")
+		f.OK(f.Claim("ops").Complete(f.Ctx, ""))
+		f.PassesAfter(90*time.Second-fleettest.Instant, both,
+			"AGENT_STUCK main resolved warning", "AGENT_DEAD main opened critical")
 		assert.Equal(f, 1, f.Task("t").Attempts)
 		inbox, err := f.Started("main").Inbox(f.Ctx)
 		f.OK(err)
@@ -87,7 +88,8 @@ func TestAClaimGoesWithItsInstanceWhileTheAgentLivesOn(t *testing.T) {
 	f.Hold("t", "hal")
 	f.Wait(time.Minute)
 	f.OK(f.Replica("replacement", "hal", "").Beat(t.Context()))
-	f.PassesAfter(time.Minute, nil, "TASK_ORPHAN t action critical", "TASK_EXHAUSTED t opened critical")
+	f.PassesAfter(time.Minute, nil, "TASK_ORPHAN t action critical", "TASK_EXHAUSTED t opened critical",
+		"INSTANCE_LOST hal action info")
 	assert.Equal(t, fleet.Failed, f.Task("t").Status)
 	assert.Equal(t, failover.Healthy, f.Health("hal").State)
 }
@@ -216,7 +218,7 @@ func TestUnreadableRecordsAreReportedAndTheRestJudged(t *testing.T) {
 			fleettest.Foreign(driver.Task, "bad", driver.Props{"claimed_at": "soon"}))
 		f.Wait(3 * time.Minute)
 		f.Passes("RECORD_UNREADABLE garbled opened warning", "RECORD_UNREADABLE bad opened warning",
-			"TASK_ORPHAN good action critical", "AGENT_DEAD hal opened critical")
+			"TASK_ORPHAN good action critical", "AGENT_DEAD hal opened critical", "INSTANCE_LOST garbled action info")
 		assert.Equal(f, failover.Unknown, f.Health("garbled").State)
 		assert.Contains(f, f.Health("garbled").Reason, "infra_heartbeat")
 

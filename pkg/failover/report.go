@@ -61,6 +61,8 @@ type AgentReport struct {
 	Activity  Activity         `json:"activity"`
 	Turns     []TurnReport     `json:"turns"`
 	Instances []InstanceReport `json:"instances"`
+	// LostInstances are the latest that crashed or fell silent within a day, oldest first.
+	LostInstances []InstanceReport `json:"lost_instances,omitempty"`
 }
 
 // Activity is what an agent or a turn is doing.

@@ -40,7 +40,19 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 	if o.IdleOK && report.State == Quiet {
 		report.Severity = fleet.OK
 	}
-	if troubles := replicaTroubles(m, o); len(troubles) > 0 && report.State != Stuck && report.State != Dead {
+	for _, i := range m.Lost(c) {
+		reason := fmt.Sprintf("%s, %s ago", i.Detail, human.Rough(max(c.Now.Sub(i.At), 0)))
+		report.LostInstances = append(report.LostInstances,
+			InstanceReport{ID: i.ID, Host: i.Host, PID: i.PID, Release: i.Release, Verdict: Verdict{Dead, reason}})
+	}
+	if missed := m.Missed(c); missed != "" && o.Tier != InfraTier {
+		if report.Severity = fleet.Critical; report.State == Stuck || report.State == Dead {
+			report.Reason += "; " + missed
+		} else {
+			report.Verdict = Verdict{Stuck, missed}
+		}
+	}
+	if troubles := replicaTroubles(m, c, o); len(troubles) > 0 && report.State != Stuck && report.State != Dead {
 		report.Severity, report.Reason = fleet.Warning, report.Reason+"; "+strings.Join(troubles, "; ")
 	}
 	if o.Tier != InfraTier && report.State != Dead {
@@ -81,7 +93,7 @@ func verdictInTier(m *health.Member, infra health.Verdict, tier Tier) health.Ver
 const maxNamed = 3
 
 // replicaTroubles names the bad instances beside the good ones, and says if there are too few.
-func replicaTroubles(m *health.Member, o CheckOptions) (troubles []string) {
+func replicaTroubles(m *health.Member, c health.Clock, o CheckOptions) (troubles []string) {
 	bad := slices.DeleteFunc(m.BadInstances(), func(i health.Instance) bool {
 		return o.Tier != BothTiers && string(o.Tier) != i.Tier || o.Release != "" && o.Release != i.Release
 	})
@@ -91,7 +103,7 @@ func replicaTroubles(m *health.Member, o CheckOptions) (troubles []string) {
 	if len(bad) > maxNamed {
 		troubles = append(troubles, fmt.Sprintf("so are %d more", len(bad)-maxNamed))
 	}
-	if lack := m.Shortfall(); lack != "" {
+	if lack := m.Shortfall(c); lack != "" {
 		troubles = append(troubles, lack)
 	}
 	return troubles

@@ -86,6 +86,8 @@ const (
 	CodeAgentStuck        Code = "AGENT_STUCK"
 	CodeAgentDead         Code = "AGENT_DEAD"
 	CodeInstanceStuck     Code = "INSTANCE_STUCK"
+	CodeInstanceLost      Code = "INSTANCE_LOST"
+	CodeWorkMissed        Code = "WORK_MISSED"
 	CodeInstancesLow      Code = "INSTANCES_LOW"
 	CodeRestarted         Code = "RESTARTED"
 	CodeTurnStuck         Code = "TURN_STUCK"

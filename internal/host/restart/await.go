@@ -53,6 +53,11 @@ func (w *watcher) look(ctx context.Context) (reason string, err error) {
 		return "", err
 	}
 	w.note(view, &instance)
+	if instance.Exists() && !instance.RestartsHung {
+		tx := records.NewTx(view)
+		tx.PromiseRestart(&instance)
+		return "", w.store.Commit(ctx, tx)
+	}
 	limits := LimitsOf(view.Policy, instance.Agents)
 	if Reason(w.signs(&instance), limits) == "" {
 		return "", nil

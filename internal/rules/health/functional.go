@@ -54,6 +54,9 @@ func (m *Member) stalled(c Clock, jobs []*Job) Verdict {
 	if !m.Agent.FoundHung() && slices.ContainsFunc(jobs, func(j *Job) bool { return !j.Stalled() }) {
 		return v.excused(c.excuse(onset, limit))
 	}
+	if job.Instance != "" {
+		v.Cure = byEndingWork(c)
+	}
 	// An agent that still polls or listens is stuck, but not dead: its work is taken from it.
 	return m.deadIfLong(c, v, records.Latest(onset, m.FunctionalBeat.At), min(job.Silence, c.Since(m.FunctionalBeat.At)))
 }
@@ -62,14 +65,15 @@ func noActivity(c Clock, since time.Time, limit time.Duration) string {
 	return fmt.Sprintf("no activity for %s (limit %s)", c.ago(since), human.Duration(limit))
 }
 
-// deadIfLong turns stuck into dead after stuck_dead. No later gap or hold takes that back.
+// deadIfLong turns stuck into dead after stuck_dead, and after any cure has had its time. No later gap or hold takes that back.
 func (m *Member) deadIfLong(c Clock, v Verdict, silentSince time.Time, silence time.Duration) Verdict {
 	v.Silence = silence
 	switch a := m.Agent; {
 	case a.FoundHung() && a.VerdictTier == functional && a.Verdict == string(Dead):
-		v.State = Dead
+		v.State, v.Cure = Dead, ""
+	case v.Cure != "" && m.curing(c, silentSince, c.Policy.StuckDead):
 	case silence > c.Policy.StuckDead && c.Past(silentSince, c.Policy.StuckDead):
-		v.State, v.Reason = Dead, v.Reason+"; that is over "+human.Duration(c.Policy.StuckDead)
+		v.State, v.Cure, v.Reason = Dead, "", v.Reason+"; that is over "+human.Duration(c.Policy.StuckDead)
 	}
 	return v
 }
@@ -95,6 +99,8 @@ func (m *Member) heartbeatVerdict(c Clock) Verdict {
 	case m.Agent.FoundHung():
 		hung := judged(functional, Stuck, "has not acted since it was found %s; %s", m.Agent.Verdict, silent)
 		return m.neglect(c, hung, active, dutySince)
+	case m.Settings.SuccessEvery > 0:
+		return judged(functional, Healthy, "%s", m.lastSuccess(c))
 	case m.Settings.OnDemand:
 		return judged(functional, Healthy, "idle, and runs on demand")
 	default:
@@ -117,6 +123,7 @@ func (m *Member) neglect(c Clock, v Verdict, active, dutySince time.Time) Verdic
 	case !m.Agent.FoundHung() && c.Now.Sub(onset) > limit && (c.Since(active) <= limit || !c.Past(onset, limit)):
 		return v.excused(c.excuse(onset, limit))
 	default:
+		v.Cure = m.cureOfNeglect(c)
 		return m.deadIfLong(c, v, active, c.Since(active))
 	}
 }

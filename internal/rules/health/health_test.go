@@ -71,7 +71,8 @@ func TestAnAgentIsJudgedByItsWork(t *testing.T) {
 		}, "stuck hung: on task t0 for 2m; no activity for 2m"},
 		"nor of an unowned claim": {func(s *scene) { s.claim("", 2*minute) }, "stuck hung"},
 		"but they show life":      {func(s *scene) { s.claim("one", 16*minute) }, "stuck hung"},
-		"silent and not polling":  {func(s *scene) { s.Agents[0].Functional = s.claim("one", 16*minute).ActiveAt }, "dead hung"},
+		"silent and not polling":  {func(s *scene) { s.Agents[0].Functional = s.claim("one", 17*minute).ActiveAt }, "dead hung"},
+		"being cured":             {func(s *scene) { s.Agents[0].Functional = s.claim("one", 16*minute).ActiveAt }, "stuck hung"},
 		"one of two claims moves": {
 			func(s *scene) { s.claim("one", 2*minute); s.claim("one", 0) },
 			"healthy working: on task t1 for 0s; other work has stalled: on task t0",
@@ -184,9 +185,9 @@ func TestMinInstances(t *testing.T) {
 	s := newScene()
 	s.Policy.Agents["a"] = policy.Agent{MinInstances: new(2)}
 	s.start("two", "a")
-	assert.Empty(t, s.judged().ByName["a"].Shortfall())
+	assert.Empty(t, s.judged().ByName["a"].Shortfall(s.Clock()))
 	s.Instances[1].LastSeen = ago(3 * minute)
-	assert.Contains(t, s.judged().ByName["a"].Shortfall(), "only 1 of the 2")
+	assert.Contains(t, s.judged().ByName["a"].Shortfall(s.Clock()), "only 1 of the 2")
 
 	state := func(agent records.Agent, waited time.Duration) health.State {
 		s := newScene()

@@ -19,6 +19,9 @@ func (m *Member) infraVerdict(c Clock) Verdict {
 	case exitedLast && (convicted || !slices.ContainsFunc(m.Instances, vouches)):
 		v := judged(tier, Dead, "%s, %s ago%s", a.ExitDetail, c.ago(a.ExitAt), m.probeFailure(c))
 		v.Exited = true
+		if a.ExitForRestart && m.restarting(c) && a.Verdict != string(Dead) {
+			v.State, v.Cure = Stuck, restartUnderWay
+		}
 		return v
 	case beat.At.IsZero():
 		return m.neverBeaten(c)
@@ -30,6 +33,10 @@ func (m *Member) infraVerdict(c Clock) Verdict {
 	v := judged(tier, Dead, "no infra heartbeat for %s (limit %s)%s", c.ago(beat.At), human.Duration(limit), m.probeFailure(c))
 	if !convicted && !c.Past(beat.At, limit+m.lag(c)) {
 		return v.excused(c.excuse(beat.At, limit))
+	}
+	watched := func(i Instance) bool { return i.RestartsHung && c.Withholding(i.Instance, limit) }
+	if slices.ContainsFunc(m.Instances, watched) && m.curing(c, beat.At, limit) && a.Verdict != string(Dead) {
+		v.State, v.Cure = Stuck, byRestart
 	}
 	return v
 }

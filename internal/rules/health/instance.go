@@ -26,6 +26,14 @@ func (i Instance) up() bool { return !i.Failed() && !i.LastSeen.IsZero() }
 // Well reports whether the instance counts towards min_instances.
 func (i Instance) Well() bool { return i.up() && !i.Resting }
 
+// Lost lists the instances that have lately crashed or fallen silent, and have not come back.
+func (m *Member) Lost(c Clock) []records.LostInstance {
+	return slices.DeleteFunc(slices.Clone(m.Agent.LostInstances), func(lost records.LostInstance) bool {
+		return c.Now.Sub(lost.At) > records.LostShownFor ||
+			slices.ContainsFunc(m.Instances, func(i Instance) bool { return i.ID == lost.ID })
+	})
+}
+
 // noteRests marks the instances that rest. The agent is degraded if none that could work is spared.
 func (m *Member) noteRests(c Clock) {
 	var able []*records.Instance
@@ -38,7 +46,7 @@ func (m *Member) noteRests(c Clock) {
 		rest, resting := m.Agent.RestOf(i.Instance, c.Now)
 		i.Resting = resting
 		if resting {
-			i.Reason = fmt.Sprintf("claims nothing for %s more (%s); %s",
+			i.State, i.Reason = Cooling, fmt.Sprintf("claims nothing for %s more (%s); %s",
 				human.Rough(rest.Until.Sub(c.Now)), rest.Reason, i.Reason)
 		}
 	}
@@ -68,7 +76,9 @@ func (m *Member) functionalVerdict(c Clock) Verdict {
 		}
 		if !decided && len(live) > 1 && !i.HungAt.IsZero() { // the heartbeat may well be another replica's
 			v = judged(functional, Stuck, "has shown no life since it lost a task as hung, %s ago", c.ago(i.HungAt))
-			i.Overdue = true
+			if i.Overdue = true; m.curing(c, i.HungAt, 0) {
+				v.Cure = cureOfLostWork(i.Instance)
+			}
 		}
 		i.Verdict = Worse(m.instanceInfra(c, i.Instance), v)
 		i.Hung = i.Hung || c.Withholding(i.Instance, m.Settings.InfraThreshold)
@@ -123,6 +133,9 @@ func (m *Member) verdictOn(c Clock, i *Instance, jobs []*Job) (v Verdict, decide
 			return v.excused(c.excuse(heard, limit)), true
 		}
 		i.Hung, i.Overdue = true, c.Past(heard, c.Policy.StuckWarn)
+		if i.RestartsHung {
+			v.Cure = byRestart
+		}
 		return m.deadIfLong(c, v, heard, c.Since(heard)), true
 	}
 	v, decided = m.workVerdict(c, jobs)

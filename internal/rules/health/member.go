@@ -51,15 +51,22 @@ func (m *Member) Judge(c Clock) {
 		m.Functional = m.Infra
 	} else if m.mayBeAbsent(c) {
 		m.Infra.State, m.Infra.Reason = fresh.State, "has no process, and needs none until a task waits for it"
+		if m.Settings.SuccessEvery > 0 {
+			m.Infra.Reason = "has no process, and needs none between its runs; " + m.lastSuccess(c)
+		}
 		if len(m.Jobs) == 0 {
 			m.Functional = fresh
 		}
 	}
 }
 
-// mayBeAbsent reports an agent with min_instances 0 that stopped cleanly or never had a process, and that nothing waits for.
+// mayBeAbsent reports an agent that stopped cleanly or never had a process, and that needs none:
+// it is between its scheduled runs, or has min_instances 0 and nothing waits for it.
 func (m *Member) mayBeAbsent(c Clock) bool {
 	absent := m.Infra.Unproven && len(m.Instances) == 0 || m.Infra.Exited && m.Agent.ExitPlanned
+	if m.Settings.SuccessEvery > 0 && m.Settings.MinInstances == nil {
+		return absent && (m.Infra.Unproven || m.Agent.ExitUnasked)
+	}
 	return m.Settings.InstancesWanted() == 0 && absent && (!m.awaited(c) || len(m.Jobs) > 0)
 }
 
@@ -111,7 +118,7 @@ func (m *Member) HeldTasks() (count int) {
 }
 
 // Shortfall says that the agent has fewer well instances than it should, or "".
-func (m *Member) Shortfall() string {
+func (m *Member) Shortfall(c Clock) string {
 	well, wanted := 0, m.Settings.InstancesWanted()
 	for _, instance := range m.Instances {
 		if instance.Well() {
@@ -121,7 +128,12 @@ func (m *Member) Shortfall() string {
 	if wanted <= 1 || well >= wanted {
 		return ""
 	}
-	return fmt.Sprintf("only %d of the %d instances that it should have are well", well, wanted)
+	lack := fmt.Sprintf("only %d of the %d instances that it should have are well", well, wanted)
+	lost := m.Lost(c)
+	for _, instance := range lost[len(lost)-min(len(lost), max(wanted-len(m.Instances), 0)):] {
+		lack += "; " + instance.Detail
+	}
+	return lack
 }
 
 // BadInstances lists those that are stuck, or whose probe has failed for too long, while the agent is well without them.

@@ -21,6 +21,8 @@ const (
 	Unknown State = "unknown"
 	Stuck   State = "stuck"
 	Dead    State = "dead"
+	// Cooling is only an instance's: it is well, and a cooldown of its own keeps it from claiming.
+	Cooling State = "cooling"
 )
 
 func (s State) rank() int { return slices.Index([]State{Healthy, Quiet, Unknown, Stuck, Dead}, s) }
@@ -33,6 +35,8 @@ type Verdict struct {
 	// Silence is how long a stuck agent has shown no activity, less blind gaps.
 	Silence time.Duration
 	Exited  bool
+	// Cure says what lubdub will do about a hang by itself, if anything. Until that has failed, the hang is no death.
+	Cure string
 	// Unproven means that nothing has ever beaten, so there is no evidence of a failure.
 	Unproven bool
 }

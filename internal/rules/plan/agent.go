@@ -42,6 +42,8 @@ func (p *planner) planAgent(tx *records.Tx, m *health.Member) {
 	case v.State == health.Dead:
 		finding.Code, finding.Severity = fleet.CodeAgentDead, fleet.Critical
 		p.problems.raise(tx, finding)
+	case v.State == health.Stuck && v.Cure != "" && p.problems.isOpen(fleet.CodeAgentStuck, name):
+		p.problems.keep(name, fleet.CodeAgentStuck) // until the cure has worked or failed
 	case v.State == health.Stuck && v.Silence > p.Policy.StuckWarn:
 		if p.clock.Holding && !p.problems.isOpen(fleet.CodeAgentStuck, name) {
 			break // FLEET_SILENT has told of the likely cause
@@ -55,10 +57,29 @@ func (p *planner) planAgent(tx *records.Tx, m *health.Member) {
 }
 
 func nextStep(v health.Verdict, name string) string {
+	if v.Cure != "" {
+		return "Nothing needs doing yet: " + v.Cure + ". If such silences are normal, set `expect` for it in the fleet file"
+	}
 	if v.Tier == records.FunctionalTier {
 		return "Restart it if it has hung; if such silences are normal, set `expect` for it in the fleet file"
 	}
 	return "Restart it, or if it is gone for good: lubdub agent retire " + human.Quote(name)
+}
+
+// planSchedule tells of scheduled work that has not been done.
+func (p *planner) planSchedule(tx *records.Tx, m *health.Member) {
+	name, missed := m.Agent.Name, m.Missed(p.clock)
+	switch {
+	case m.Agent.Mode() == fleet.Paused:
+	case missed != "":
+		p.problems.raise(tx, records.Finding{
+			Code: fleet.CodeWorkMissed, Severity: fleet.Critical, Subject: name,
+			Detail: fmt.Sprintf("it %s. Check what starts it, and see: lubdub agent show %s", missed, human.Quote(name)),
+		})
+		tx.Guard(m.Agent, &m.Agent.SucceededAt, &m.Agent.ScheduledAt)
+	case m.Settings.SuccessEvery > 0 && p.clock.Since(m.Agent.SuccessDueFrom()) > m.Settings.SuccessEvery:
+		p.problems.keep(name, fleet.CodeWorkMissed) // a doubt is no success
+	}
 }
 
 // storeVerdict makes a failure stand until the tier that failed beats again, and keeps Agent.status in step.

@@ -38,12 +38,30 @@ func (p *planner) planInstance(tx *records.Tx, instance records.Instance) {
 	case p.clock.Lost(&instance, longest) && !p.clock.Withholding(&instance, longest):
 		instance.Open, instance.ClosedAt = false, p.Now
 		tx.Save(&instance, &instance.LastSeen, &instance.WithheldAt)
+		p.noteLoss(tx, &instance)
 	case p.lostWork[instance.ID]:
 		instance.HungAt = p.Now
 		tx.Save(&instance)
 	case !instance.HungAt.IsZero() && p.worksSince(instance.ID, instance.HungAt):
 		instance.HungAt = time.Time{}
 		tx.Save(&instance)
+	}
+}
+
+// noteLoss names a silent instance. It updates the pass's agents, so that a later loss in the pass adds to this one.
+func (p *planner) noteLoss(tx *records.Tx, instance *records.Instance) {
+	var agents []records.Agent
+	for _, name := range instance.Agents {
+		m := p.fleet.ByName[name]
+		// AGENT_DEAD tells of an only instance.
+		if m != nil && m.InFleet && m.Agent.Exists() && (len(m.Instances) > 1 || m.Infra.State != health.Dead) {
+			agents = append(agents, *m.Agent)
+		}
+	}
+	silence := human.Rough(p.Now.Sub(records.Latest(instance.LastSeen, instance.StartedAt)))
+	tx.NoteLoss(instance, agents, fmt.Sprintf("%s fell silent, and was given up after %s", instance.Label(), silence))
+	for i := range agents {
+		p.fleet.ByName[agents[i].Name].Agent.LostInstances = agents[i].LostInstances
 	}
 }
 
@@ -61,22 +79,27 @@ func (p *planner) planReplicas(tx *records.Tx, m *health.Member) {
 		p.problems.keep(name, fleet.CodeInstanceStuck, fleet.CodeInstancesLow)
 		return
 	}
-	var ids, troubles []string
+	var ids, troubles, cures []string
 	for _, instance := range m.BadInstances() {
 		if instance.Overdue {
-			ids, troubles = append(ids, instance.ID), append(troubles, fmt.Sprintf("%s: %s", instance.Label(), instance.Reason))
+			ids, cures = append(ids, instance.ID), append(cures, instance.Cure)
+			troubles = append(troubles, fmt.Sprintf("%s: %s", instance.Label(), instance.Reason))
 		}
 	}
 	if len(ids) > 0 {
 		slices.Sort(ids)
+		facet, remedy := strings.Join(ids, ","), "Restart it, or run it under `heartbeat-writer --restart-hung`"
+		if !slices.Contains(cures, "") { // so it is news when the cure has failed
+			facet, remedy = facet+" curable", "Nothing needs doing yet: "+cures[0]
+		}
 		p.problems.raise(tx, records.Finding{
-			Code: fleet.CodeInstanceStuck, Severity: fleet.Warning, Subject: name, Facet: strings.Join(ids, ","),
-			Detail: strings.Join(troubles, "; ") + ". Restart it, or run it under `heartbeat-writer --restart-hung`",
+			Code: fleet.CodeInstanceStuck, Severity: fleet.Warning, Subject: name, Facet: facet,
+			Detail: strings.Join(troubles, "; ") + ". " + remedy,
 		})
 	}
 
 	starting := m.Replacing(p.Now) || p.Now.Sub(m.Agent.DeclaredAt) <= m.Settings.InfraThreshold
-	lack := m.Shortfall()
+	lack := m.Shortfall(p.clock)
 	if lack != "" && !m.Proven().Failed() && (!starting || p.problems.isOpen(fleet.CodeInstancesLow, name)) {
 		p.problems.raise(tx, records.Finding{
 			Code: fleet.CodeInstancesLow, Severity: fleet.Warning, Subject: name,

@@ -86,6 +86,7 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 	for _, m := range p.fleet.Members {
 		p.step(func(tx *records.Tx) { p.planTurns(tx, m) })
 		p.step(func(tx *records.Tx) { p.planReplicas(tx, m) })
+		p.step(func(tx *records.Tx) { p.planSchedule(tx, m) })
 	}
 	for i := range s.Instances {
 		p.step(func(tx *records.Tx) { p.planInstance(tx, s.Instances[i]) })

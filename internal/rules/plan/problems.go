@@ -75,6 +75,8 @@ func (p *planner) resolution(problem *records.Problem) string {
 			return "it is now " + string(m.Proven().State)
 		}
 		return "it is paused, retired or gone"
+	case fleet.CodeWorkMissed:
+		return "it has had a success, or is no longer asked for one"
 	case fleet.CodeInstanceStuck:
 		return "no instance is stuck beside a good one"
 	case fleet.CodeInstancesLow:

@@ -49,6 +49,7 @@ type Agent struct {
 	SkipsPool           bool
 	Timeout             time.Duration
 	Expect              time.Duration
+	SuccessEvery        time.Duration // 0 asks for none
 	InfraThreshold      time.Duration
 	FunctionalThreshold time.Duration
 	Models              map[string][]string // by tier

@@ -61,6 +61,7 @@ func (a *Agent) Settings() []Setting {
 		onUnless("pool", &a.SkipsPool),
 		seconds(timeoutKey, &a.Timeout),
 		interval("expect", &a.Expect),
+		interval("success_every", &a.SuccessEvery),
 		interval("infra_threshold", &a.InfraThreshold),
 		interval("functional_threshold", &a.FunctionalThreshold),
 		optionalCount("min_instances", &a.MinInstances),

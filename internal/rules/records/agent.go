@@ -3,6 +3,7 @@ package records
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
@@ -27,10 +28,19 @@ type Agent struct {
 	RemovedFrom fleet.Mode `stored:"lubdub_removed_from,omitzero"`
 
 	// The latest reported exit of any of its instances.
-	ExitAt      time.Time `stored:"lubdub_exit_at,omitzero"`
-	ExitPlanned bool      `stored:"lubdub_exit_planned,omitzero"`
-	ExitUnasked bool      `stored:"lubdub_exit_unasked,omitzero"`
-	ExitDetail  string    `stored:"lubdub_exit_detail,omitzero"`
+	ExitAt         time.Time `stored:"lubdub_exit_at,omitzero"`
+	ExitPlanned    bool      `stored:"lubdub_exit_planned,omitzero"`
+	ExitUnasked    bool      `stored:"lubdub_exit_unasked,omitzero"`
+	ExitDetail     string    `stored:"lubdub_exit_detail,omitzero"`
+	ExitForRestart bool      `stored:"lubdub_exit_for_restart,omitzero"` // its sidecar ended it as hung, and starts another
+	// LostInstances are the latest of its instances that crashed or fell silent, oldest first.
+	LostInstances []LostInstance `stored:"lubdub_lost_instances,omitzero"`
+
+	// Only an agent with success_every has these: since when it has had that, its
+	// latest success, and the latest from before its newest instance started.
+	ScheduledAt     time.Time `stored:"lubdub_scheduled_at,omitzero"`
+	SucceededAt     time.Time `stored:"lubdub_succeeded_at,omitzero"`
+	SucceededBefore time.Time `stored:"lubdub_succeeded_before,omitzero"`
 
 	// What the monitor last found, which stands until the tier's heartbeat is no longer VerdictBeat.
 	Verdict      string    `stored:"lubdub_verdict,omitzero"`
@@ -128,7 +138,9 @@ func AgentsNamed(names []string, found []Agent) []Agent {
 
 // StampFunctional writes the agent's functional heartbeat with the rest of the Tx.
 func (tx *Tx) StampFunctional(agent string) {
-	tx.change(driver.Agent, agent).Stamp = []string{driver.LastHeartbeat}
+	if change := tx.change(driver.Agent, agent); !slices.Contains(change.Stamp, driver.LastHeartbeat) {
+		change.Stamp = append(change.Stamp, driver.LastHeartbeat)
+	}
 }
 
 // UnlinkAgent removes an agent's links to tasks that it no longer holds.

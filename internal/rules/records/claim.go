@@ -80,6 +80,7 @@ func (tx *Tx) Complete(t *Task, result, model string, agent Agent) {
 	}
 	tx.unset(owner, &owner.Ladders, &owner.FailedTasks, &owner.CrashedAt)
 	tx.asOwner(t)
+	tx.noteSuccess(t.ClaimedBy)
 }
 
 // CompletedWith reports whether the holder of token has already completed the task with this result.

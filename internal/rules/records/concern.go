@@ -16,7 +16,8 @@ func Concerns(code fleet.Code, subject string) (agent, task string) {
 	switch {
 	case family == "TASK":
 		return "", subject
-	case family == "AGENT", family == "TURN", family == "INSTANCE", code == fleet.CodeInstancesLow, code == fleet.CodeRestarted,
+	case family == "AGENT", family == "TURN", family == "INSTANCE", family == "WORK",
+		code == fleet.CodeInstancesLow, code == fleet.CodeRestarted,
 		code == fleet.CodeFailover, code == fleet.CodeNoStandby, code == fleet.CodeCooldown, code == fleet.CodeClockSkew,
 		code == fleet.CodeQueueStalled && subject != limits.Pool:
 		return subject, ""

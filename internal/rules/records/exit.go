@@ -51,13 +51,18 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 	}
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitUnasked, agent.ExitDetail = tx.Now, exit.Planned, exit.Unasked, exit.Detail
+		agent.ExitForRestart = !instance.RestartedAt.IsZero()
 		tx.passRestsOn(&agent, instance)
+		tx.judgeByExit(&agent, instance)
 		tx.Tally(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
 		if !exit.Planned {
 			tx.Count(&agent, Counts{Crashes: 1})
 			tx.noteCrash(&agent, instance)
 		}
 		tx.Save(&agent)
+	}
+	if !exit.Planned && instance.RestartedAt.IsZero() { // a restart has its own event
+		tx.NoteLoss(instance, agents, exit.Detail)
 	}
 }
 

@@ -35,6 +35,9 @@ type Instance struct {
 	// LostAt is when a monitor last took a task from it that was hung or, after a silence, timed out. It is cleared alike.
 	// A timeout is no verdict, since a worker may be about to report it, but a restart can wait to see.
 	LostAt time.Time `stored:"lost_at,omitzero"`
+	// RestartsHung means that its sidecar restarts it if it hangs. RestartedAt is when that sidecar decided to.
+	RestartsHung bool      `stored:"restarts_hung,omitzero"`
+	RestartedAt  time.Time `stored:"restarted_at,omitzero"`
 	// ActedAt is when it last did something that no task shows: a functional heartbeat, or a failure. Polls do not count.
 	ActedAt time.Time `stored:"acted_at,omitzero"`
 
@@ -98,6 +101,9 @@ func (tx *Tx) Arrive(known *Instance, spec Instance, agents []Agent) {
 		// A sidecar that is back from an outage says nothing for an agent already found hung.
 		if restarted || away && (!agent.FoundHung() || first) {
 			agent.UpSince = tx.Now
+		}
+		if first {
+			agent.SucceededBefore = agent.SucceededAt
 		}
 		if spec.Release != "" && first && spec.Release != agent.Release {
 			agent.Release = spec.Release

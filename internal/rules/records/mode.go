@@ -15,6 +15,9 @@ func (tx *Tx) SetMode(a *Agent, mode fleet.Mode, detail string) {
 	}
 	if a.Mode() == fleet.Paused || a.Mode() == fleet.Retired {
 		a.UpSince = tx.Now // it was not expected to work meanwhile
+		if !a.ScheduledAt.IsZero() {
+			tx.Schedule(a)
+		}
 	}
 	a.SetMode = mode
 	tx.Redispatch()

@@ -179,7 +179,11 @@ func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code) string {
 		severity = fleet.Info
 	}
 	detail := fmt.Sprintf("released from %s: %s; %s", cmp.Or(holder, "nobody"), end.Why, tx.Release(t, end))
-	tx.Record(code, severity, t.ID, fleet.Action, detail)
+	told := detail
+	if end.Outcome != Returned && t.Status == fleet.Pending {
+		told += ". It will be tried again, so it needs nothing"
+	}
+	tx.Record(code, severity, t.ID, fleet.Action, told)
 	return detail
 }
 

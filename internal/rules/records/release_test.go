@@ -1,6 +1,7 @@
 package records_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -106,7 +107,8 @@ func TestWhatAnExitCosts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := claimed(t, 0)
 			s.wait(row.silence)
-			assert.Equal(t, []fleet.Code{fleet.CodeTaskOrphan}, codes(s.exit(row.exit, row.watch)))
+			want := append(slices.Repeat([]fleet.Code{fleet.CodeInstanceLost}, int(row.crashes)), fleet.CodeTaskOrphan)
+			assert.Equal(t, want, codes(s.exit(row.exit, row.watch)))
 			assert.True(t, s.exit(records.Exit{}, row.watch).Empty(), "a repeat changes nothing")
 			assert.Equal(t, []any{fleet.Pending, row.attempts}, []any{s.task().Status, s.task().Attempts})
 			assert.Equal(t, row.crashes, s.agent().Crashes)

@@ -99,6 +99,9 @@ func (tx *Tx) CompleteRun(a *Agent, spec RunSpec, runs []Task, status fleet.Task
 		unfinished := run.Status == fleet.InProgress || run.Status == fleet.Frozen
 		repeated := run.Status == status && tx.Now.Sub(run.EndedAt) <= repeatWithin
 		if spec.names(&run) || unfinished || repeated {
+			if status == fleet.Completed && unfinished && run.LateAt.IsZero() {
+				tx.noteSuccess(a.Name)
+			}
 			tx.EndRun(&run, status)
 			tx.noteIfLate(&run, status)
 			return run
@@ -106,6 +109,9 @@ func (tx *Tx) CompleteRun(a *Agent, spec RunSpec, runs []Task, status fleet.Task
 	}
 	run := tx.newRun(a, spec)
 	tx.finish(&run, status)
+	if status == fleet.Completed {
+		tx.noteSuccess(a.Name)
+	}
 	return run
 }
 

@@ -19,6 +19,9 @@ func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead ti
 		a.LatestTurns = activity.KeepLatest(append(slices.Clip(a.LatestTurns), turn))
 	}
 	tx.extendStreaks(a, tally, ahead)
+	if slices.ContainsFunc(tally.Latest, func(turn activity.Ended) bool { return turn.Outcome == activity.OutcomeOK }) {
+		tx.noteSuccess(a.Name)
+	}
 	for _, nudge := range tally.Nudges {
 		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Text)
 	}

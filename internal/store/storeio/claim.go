@@ -21,7 +21,7 @@ func (s Store) Take(
 
 // Complete finishes a task in one write, if t still stands as it was read, and brings t up to date.
 func (s Store) Complete(ctx context.Context, t *records.Task, result, model string, agent records.Agent) error {
-	tx := records.NewTx(records.View{})
+	tx := records.NewTx(records.View{Policy: s.Policy().Policy})
 	tx.Complete(t, result, model, agent)
 	return s.commitAsOwner(ctx, tx, t)
 }

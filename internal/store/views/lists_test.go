@@ -95,7 +95,7 @@ func TestEventsByAgentTaskAndCode(t *testing.T) {
 		writer := f.Up("writer")
 		f.Add("job", "writer") // the second has an agent's name
 		f.Claim("writer", heartbeat.WithInstance(writer.Instance()))
-		f.OK(writer.ReportExit(f.Ctx, heartbeat.Exit{Detail: "was killed"}))
+		f.OK(writer.ReportExit(f.Ctx, heartbeat.Exit{Planned: true, Detail: "was stopped"}))
 		fleettest.Must(f.Op.ChangeTask(f.Ctx, failover.Cancel, "writer"))
 		f.OK(f.Op.SetMode(f.Ctx, "writer", fleet.Paused))
 

@@ -19,6 +19,7 @@ const (
 	embedded             // a worker that runs its own writer
 	sidecar              // a sidecar with nothing behind it
 	gateway              // a runtime that listens and has turns, as the child of a sidecar
+	batch                // a program that runs for a while and exits with status 0, as the child of a sidecar
 	monitor
 )
 
@@ -30,6 +31,7 @@ type program struct {
 	concurrency int
 	respawn     time.Duration // a supervisor restarts it this long after a crash
 	crashAfter  time.Duration // it crashes this long after each claim
+	lasts       time.Duration // of a batch
 	restartHung bool
 	failsAll    bool // it fails every task, in words that say nothing of the cause
 	sameHost    bool // each run can prove that the one before is gone
@@ -85,6 +87,10 @@ func (w *world) start(prog program) {
 	}
 	if p.kind == gateway {
 		w.running.Go(func() { w.listen(working, p) })
+	} else if p.kind == batch {
+		w.after(p.lasts, func() {
+			w.locked(func() { p.die(&heartbeat.Exit{Planned: true, Unasked: true, Detail: "exited with status 0"}) })
+		})
 	} else if p.kind != sidecar {
 		agent := heartbeat.NewAgent(p.main.db(), p.agents[0], options...)
 		w.running.Go(func() {

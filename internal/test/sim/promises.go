@@ -105,7 +105,8 @@ func (w *world) sawPass(at time.Time) {
 	for _, name := range slices.Sorted(maps.Keys(w.agents)) {
 		a := w.agents[name]
 		judged := !a.beatAt.IsZero() && (a.mode == fleet.Active || a.mode == fleet.Draining)
-		if !judged || a.dead || w.policy.Agent(name).InstancesWanted() == 0 ||
+		mayBeAbsent := w.policy.Agent(name).InstancesWanted() == 0 || w.policy.Agent(name).SuccessEvery > 0
+		if !judged || a.dead || mayBeAbsent ||
 			!at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
 			continue
 		}

@@ -134,6 +134,9 @@ func (w *world) listReport(s *sentence, noun string) (all things) {
 		for _, i := range a.Instances {
 			all.add(i.Reason, "%s %s %s", a.Name, i.Host, i.State)
 		}
+		for _, i := range a.LostInstances {
+			all.add(i.Reason, "%s %s lost", a.Name, i.Host)
+		}
 	}
 	return all
 }

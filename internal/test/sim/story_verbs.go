@@ -23,6 +23,8 @@ func (w *world) perform(line int, words []string) {
 		w.start(parseWorker(s))
 	case "sidecar":
 		w.start(program{name: s.next(), kind: sidecar, agents: strings.Fields(s.remainder())})
+	case "batch":
+		w.start(program{name: s.next(), kind: batch, agents: []string{s.next()}, lasts: s.duration()})
 	case "gateway":
 		w.start(program{name: s.next(), kind: gateway, restartHung: s.accept("restarts"), agents: strings.Fields(s.remainder())})
 	case "turn":

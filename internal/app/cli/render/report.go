@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
@@ -32,13 +33,15 @@ func Report(r failover.Report) string {
 	return text
 }
 
-// troubledInstances lists the replicas that are stuck or dead. An only instance has its agent's line.
+// troubledInstances lists the replicas that are stuck, dead, cooling or lately lost. An only instance has its agent's line.
 func troubledInstances(agents []failover.AgentReport) string {
 	const maxShown = 20
+	troubles := []failover.State{failover.Stuck, failover.Dead, failover.Cooling}
 	var rows [][]any
 	for _, a := range agents {
-		for _, i := range a.Instances {
-			if len(a.Instances) > 1 && len(rows) < maxShown && (i.State == failover.Stuck || i.State == failover.Dead) {
+		all := slices.Concat(a.Instances, a.LostInstances)
+		for _, i := range all {
+			if len(all) > 1 && len(rows) < maxShown && slices.Contains(troubles, i.State) {
 				rows = append(rows, []any{a.Name, i.Host, i.PID, i.State, i.Reason})
 			}
 		}

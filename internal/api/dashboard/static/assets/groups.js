@@ -21,7 +21,7 @@ const others = [
   ...alike("neutral", "waiting", "pending", "waiting"),
   ...alike("info", "running", "in_progress", "working"),
   ...alike("ok", "ok", "completed", "success", "ok"),
-  ...alike("warning", "warning", "looping", "hung", "aborted", "lost"),
+  ...alike("warning", "warning", "looping", "hung", "aborted", "lost", "cooling"),
   ...alike("critical", "critical", "failed", "error", "crash", "hang", "loop", "timeout", "frozen"),
 ];
 
