@@ -107,6 +107,23 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
         await self.until("end")
         self.assertEqual(self.sent("end", "outcome"), ["aborted"])
 
+    async def test_a_generator_waits_for_its_reader_only_while_it_rests(self) -> None:
+        async def reply() -> AsyncIterator[None]:
+            with lubdub.turn("a"):
+                yield
+                await asyncio.Event().wait()
+
+        async def read() -> None:
+            await anext(stream, None)
+
+        stream = reply()
+        await read()
+        await self.until("wait")
+        reading = asyncio.create_task(read())
+        await self.until("result")
+        self.assertEqual((self.sent("wait", "for"), self.sent("result", "call")), (["its reader"], self.sent("wait", "call")))
+        reading.cancel()
+
     async def test_an_abort_reaches_through_a_context_manager(self) -> None:
         @contextlib.contextmanager
         def watched() -> Iterator[lubdub.Turn]:

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,25 @@ func TestALangGraphAgentAnswersAfterAQuietTool(t *testing.T) {
 	programtest.Until(t, "both replies' tokens to be counted", func() bool {
 		return strings.Contains(c.OK("lubdub", "agent", "show", "main", "--json"), `"tokens":2100`)
 	})
+}
+
+func TestAModelThatStreamsEventsToLangChainIsAlive(t *testing.T) {
+	c := newPythonRig(t)
+	c.OK("lubdub", "apply", c.Write("fleet.yaml", "policy: {beat_interval: 500ms, functional_threshold: 2s, model_expect: 1s}"))
+	c.add(fakemodel.Script{StreamUntil: filepath.Join(c.Dir, "enough")})
+	c.python("main", fmt.Sprintf(langGraph, "main")+`
+config = {"callbacks": [lubdub.langchain.Callback("main")]}
+model = ChatOpenAI(use_responses_api=True)
+lubdub.work("main", lambda claim: "".join(model.stream_events(claim.description, config, version="v3").text))`)
+	programtest.Until(t, "main to be healthy long after the call's allowance", func() bool {
+		var report failover.Report
+		_ = json.Unmarshal([]byte(c.Run("lubdub", "status", "--json").Stdout), &report) // at first there is no agent
+		return slices.ContainsFunc(report.Agents, func(main failover.AgentReport) bool {
+			return main.State == failover.Healthy && len(main.Turns) == 1 && time.Since(main.Turns[0].StartedAt) > 5*time.Second
+		})
+	})
+	c.Write("enough", "")
+	assert.Contains(t, c.ended().Results, fakemodel.Answer)
 }
 
 func TestALangGraphAgentsLoopIsEnded(t *testing.T) {

@@ -28,6 +28,7 @@ class OpenTurn(Protocol):
     _nudge: str | None
 
     def _replay(self) -> list[Timed]: ...
+    def _note_rest(self) -> None: ...
     def _is_awake(self) -> bool: ...
     def _abort(self, abort: dict[str, Any]) -> None: ...
 
@@ -97,14 +98,20 @@ class Reporter(Sender):
                 self._sent(None)
                 time.sleep(1)
 
+    def _tick(self) -> list[str] | None:
+        """Once a tick, lists the turns. A wait that is no longer listed has lost its waiter."""
+        if time.monotonic() - self._listed_at < TICK:
+            return None
+        self._listed_at, turns = time.monotonic(), self._open.copy().values()
+        for turn in turns:
+            turn._note_rest()
+        return [turn.id for turn in turns if turn._is_awake()]
+
     def _post(self, batch: list[Timed]) -> None:
         now = time.monotonic()
         reports = [{**report, "age_seconds": round(now - at, 3)} for at, report in batch]
-        awake = None
-        if now - self._listed_at >= TICK:  # a wait that is no longer listed has lost its waiter
-            self._listed_at, awake = now, [id for id, turn in self._open.copy().items() if turn._is_awake()]
         try:
-            reply = self._server.post("activity", patience=0, reports=reports, open=awake)
+            reply = self._server.post("activity", patience=0, reports=reports, open=self._tick())
         except Unavailable:
             raise
         except (Error, TypeError) as error:  # TypeError: JSON cannot carry a value

@@ -16,6 +16,7 @@ from typing import Any
 from ._cancel import Interrupter, StopEvent
 from ._claim import Claim, current_claim
 from ._errors import Aborted, Cancelled, ClaimLost, describe
+from ._generators import Generator, generator_at
 from ._renewal import Renewal
 from ._reporter import Timed, reporter
 from ._threads import current_task
@@ -58,6 +59,8 @@ class Turn:
         self._cause: Cancelled | None = None
         self._nudge: str | None = None
         self._interrupter: Interrupter | None = None
+        self._generator: Generator | None = None
+        self._rest: tuple[str, float] | None = None  # the wait for that generator's reader, and when it was reported
         self._waiter: asyncio.Task[object] | None = None  # of its latest wait
         self._loop_answered = threading.Event()
         self._numbers = itertools.count()
@@ -68,7 +71,8 @@ class Turn:
         self._ended = False
 
     def __enter__(self) -> "Turn":  # noqa: PYI034 - Self is new in Python 3.11
-        self._interrupter = Interrupter(sys._getframe(1))
+        self._generator = generator_at(sys._getframe(1))
+        self._interrupter = Interrupter(self._generator)
         self._start()
         _current.set(self)  # and never reset: a generator can end in another context than the one in which it began
         return self
@@ -154,7 +158,7 @@ class Turn:
         self._note_refusal(error, None)
         outcome = "aborted" if self.aborted.seen else _outcome(error)
         self._send("end", outcome=outcome, error=describe(error) if error and outcome == "error" else None)
-        self._ended = True
+        self._ended, self._generator = True, None
         self._await_reply()  # a child process ends with no time to send
 
     def _send(self, event: str, **about: Any) -> Timed:
@@ -182,6 +186,21 @@ class Turn:
     def _replay(self) -> list[Timed]:
         return [*self._standing.copy().values(), (self._alive_at, {"agent": self.agent, "turn": self.id, "event": "output"})]
 
+    def _note_rest(self) -> None:
+        """A generator that stands at a `yield` waits for its reader. Inside a handler, that reader is the work itself."""
+        generator, rest = self._generator, self._rest
+        resting = generator and (rest or time.monotonic() - self._alive_at > 1) and generator.is_resting()
+        if resting and self._cause:  # it would never notice, and an aborted turn that stays open means a restart
+            self._send("end", outcome="aborted")
+            self._ended = True
+        elif rest and not (resting and self._alive_at == rest[1]):
+            self._rest = None
+            self._finish(rest[0], Call(), None)
+        elif resting and not rest and not self._works_for:
+            number = str(next(self._numbers))
+            self._standing[number] = self._send("wait", call=number, **{"for": "its reader"})
+            self._rest = number, self._alive_at
+
     def _is_awake(self) -> bool:
         """Reports false while other code blocks the event loop in which the turn waits."""
         waiter = self._waiter
@@ -203,12 +222,7 @@ class Turn:
         if self._claim and not (abort.get("loop") and self._is_inside_claims_turn()):
             self._claim._cancel(self._cause)
         if self._interrupter and not (self._claim and self._claim._interrupter):
-            # A generator that its reader has left may never be closed, and an aborted turn that stays open means a restart.
-            self._interrupter.fire(if_resting=self._abandon)
-
-    def _abandon(self) -> None:
-        self._send("end", outcome="aborted")
-        self._ended = True
+            self._interrupter.fire()
 
 
 def turn(agent: str) -> Turn:

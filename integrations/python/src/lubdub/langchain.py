@@ -5,6 +5,7 @@ graph.invoke(state, {"callbacks": [lubdub.langchain.Callback("writer")]})
 
 import dataclasses
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
+from ._generators import generator_at
 from ._turn import Call, Turn, open_turn
 from ._values import as_arguments
 
@@ -84,7 +86,7 @@ class Callback(_Handler):
         graph = parent.graph if parent else (context.get("name"), str((context.get("metadata") or {}).get("thread_id")))
         run = _Run(self, parent, turn, turn is not outer, event, graph, model=about.get("model"))
         if run.owns_turn:
-            turn._parent = outer
+            turn._parent, turn._generator = outer, generator_at(sys._getframe(), or_above=True)  # as of graph.stream
             turn.check()
             turn._start()
         try:
