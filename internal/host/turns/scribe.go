@@ -143,7 +143,7 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 		return quiet >= min(writeEvery, p.BeatInterval)
 	case len(current.turns) > 0:
 		return quiet >= p.BeatInterval || slices.ContainsFunc(current.turns, func(turn activity.Turn) bool {
-			return turn.Waiting && turn.Task != "" && quiet >= records.RenewWaitEvery(p.Agent(turn.Agent))
+			return (turn.Waiting || turn.Unseen) && turn.Task != "" && quiet >= records.RenewWaitEvery(p.Agent(turn.Agent))
 		})
 	}
 	for agent, at := range current.listened {

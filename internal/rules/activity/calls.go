@@ -124,7 +124,7 @@ func (t *Tracker) finishTool(turn *openTurn, done call, r Report, at time.Time, 
 	if turn.repeated.finish(done, res, at, settings.LoopPoll) {
 		turn.step(at)
 	}
-	t.compare(turn, done.request, res)
+	turn.compare(done.request, res)
 	t.nudge(turn, settings)
 }
 
@@ -142,13 +142,10 @@ func (turn *openTurn) output(r Report, at time.Time) (isLife bool) {
 	return !turn.said.loops()
 }
 
-// step notes that a turn has done something new. Those that it works for are then in no loop either.
+// step notes that a turn has done something new.
 func (turn *openTurn) step(at time.Time) {
 	turn.stepAt = latest(turn.stepAt, at)
 	turn.repeated.advance()
-	if turn.aborted == "" {
-		turn.forAncestors(func(ancestor *openTurn) { ancestor.repeated.loop = run{} })
-	}
 }
 
 // noteTool keeps the names of the latest tools, each once.

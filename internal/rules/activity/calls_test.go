@@ -94,6 +94,20 @@ func TestAWaiterThatHasFrozenIsHung(t *testing.T) {
 	assert.Equal(t, "overdue", s.state())
 	s.pass(14 * time.Minute)
 	assert.Equal(t, "aborted", s.state())
+
+	for listens, want := range map[bool]string{false: "overdue", true: "waiting"} {
+		s = newScene()
+		s.tell(report{Event: "start"})
+		s.list("r")
+		s.pass(20 * time.Second)
+		s.tell(report{Event: "wait", Call: "w"})
+		for range 10 {
+			if s.pass(30 * time.Second); listens {
+				s.Fold(s.now, s.policy, activity.Batch{Listening: []string{"a"}})
+			}
+		}
+		assert.Equal(t, want, s.state(), "it was last listed before its wait")
+	}
 }
 
 func TestWorkThatCannotBeSeenHasOnlyTheStepClock(t *testing.T) {
@@ -104,6 +118,10 @@ func TestWorkThatCannotBeSeenHasOnlyTheStepClock(t *testing.T) {
 	assert.Equal(t, "in a call to m for 2h, where its runtime shows no sign of life", s.turns()[0].Doing(s.now))
 	s.pass(4 * time.Minute)
 	assert.Equal(t, "aborted", s.state())
+	for _, overdue := range []bool{false, true} {
+		s.pass(time.Minute)
+		assert.Equal(t, overdue, s.turns()[0].Judge(activity.At(s.now), s.policy, s.policy.Agent("a")).Overdue, "if it goes on")
+	}
 
 	s = newScene()
 	s.tell(report{Event: "model", Unseen: true}, report{Event: "output"})

@@ -29,9 +29,11 @@ func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
 		w.Unseen = w.Unseen || c.unseen
 		w = w.Allowing(c.began, c.declared)
 	}
-	if w.Waiting && !turn.listedAt.Before(waitsSince) && now.Sub(turn.listedAt) > settings.FunctionalThreshold {
-		// The waiter has stopped saying that it is there.
-		return Work{AliveAt: latest(turn.aliveAt, turn.listedAt), StepAt: latest(turn.stepAt, turn.listedAt), Used: turn.used}
+	if heardAt, frozen := turn.waiterFrozen(waitsSince, now, settings.FunctionalThreshold); w.Waiting && frozen {
+		return Work{AliveAt: heardAt, StepAt: latest(turn.stepAt, heardAt), Used: turn.used}
+	}
+	if w.Unseen && turn.aborted != "" { // its end could be seen
+		w.Unseen, w.AliveAt = false, latest(w.AliveAt, turn.abortedAt)
 	}
 	if r := turn.refusal; r != nil {
 		standing += r.RetryAfter
@@ -42,6 +44,12 @@ func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
 	}
 	w.Unanswered = turn.proxy && turn.in(InTool) && !turn.in(InModel)
 	return w.Allowing(turn.aliveAt, standing).excusedBy(turn.lent)
+}
+
+// waiterFrozen reports whether a reporter that kept listing the turn as open has stopped, and when it was last heard.
+func (turn *openTurn) waiterFrozen(waitsSince, now time.Time, limit time.Duration) (heardAt time.Time, frozen bool) {
+	heardAt = latest(latest(turn.listedAt, turn.history.listenedAt), turn.aliveAt)
+	return heardAt, turn.listedAt.Add(limit).After(waitsSince) && now.Sub(heardAt) > limit
 }
 
 // loop returns the run that the turn is in, and names what it repeats.
@@ -95,7 +103,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 			t.abandon(turn, OutcomeAborted, "")
 		case turn.proxy && verdict.Overdue && len(turn.calls) == 0:
 			t.abandon(turn, OutcomeError, "its client gave up on a model call")
-		case view.Unanswered && verdict.Silence > p.StuckDead && t.historyOf(turn.agent).startedAt.After(turn.aliveAt):
+		case view.Unanswered && verdict.Silence > p.StuckDead && turn.history.startedAt.After(turn.aliveAt):
 			t.abandon(turn, OutcomeAborted, "") // its client has moved on
 		case verdict.End == "" || spared || turn.aborted != "":
 		case verdict.Loop || turn.said.loops():

@@ -12,15 +12,16 @@ import (
 type noise struct {
 	text string
 	// end leaves out the hash that a client puts in place of what it cuts.
-	end int
-	now time.Time
-	ids bool // whether they are noise
+	end    int
+	now    time.Time
+	ids    bool // whether they are noise
+	failed bool
 }
 
 // noiseIn takes ids for content in a success that has many, or little else: it may be the next page of a list.
 func noiseIn(text string, now time.Time, failed bool) noise {
 	const cutMark, manyIDs = 128, 8
-	n := noise{text: text, end: len(text), now: now, ids: true}
+	n := noise{text: text, end: len(text), now: now, ids: true, failed: failed}
 	if len(text) > MaxText-cutMark {
 		n.end -= cutMark
 	}
@@ -39,12 +40,17 @@ func noiseIn(text string, now time.Time, failed bool) noise {
 	return n
 }
 
+// runMarks come before what a failing test picks afresh for each run: a folder, a port, a seed or a thread.
+var runMarks = []string{"/tmp/", "/var/folders/", "127.0.0.1:", "seed ", "seed=", "goroutine ", "(node:"}
+
 // at returns the length of the piece that starts at i, and whether it is noise.
 func (n noise) at(i int) (length int, is bool) {
 	rest := n.text[i:]
 	switch {
 	case i >= n.end:
 		return len(rest), false
+	case n.failed && slices.ContainsFunc(runMarks, func(mark string) bool { return strings.HasSuffix(n.text[:i], mark) }):
+		return max(leading(rest, func(c byte) bool { return isAlnum(c) || strings.IndexByte("_-./", c) >= 0 }), 1), true
 	case !isAlnum(rest[0]):
 		return 1, false
 	}

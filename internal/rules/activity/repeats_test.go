@@ -134,6 +134,9 @@ func TestNothingNew(t *testing.T) {
 		"a test that prints its duration": {func(n int) []shell {
 			return []shell{{"pytest", f("1 failed in 0.%ds", n), true, 0}}
 		}, 2, "aborted"},
+		"a test with a folder and a port of its own": {func(n int) []shell {
+			return []shell{{"go test", f("open /tmp/TestX%d/001/db: 127.0.0.1:%d refused", n, 40000+n), true, 0}}
+		}, 2, "aborted"},
 		"one failure, with other numbers": {func(n int) []shell {
 			return []shell{{f("serve --port %d", 8000+n), f("port %d is forbidden", 8000+n), true, 0}}
 		}, 2, "aborted"},
@@ -224,6 +227,17 @@ func TestAParentThatPollsABusyChildIsNoLoop(t *testing.T) {
 		s.tell(report{Turn: "child", Parent: "r", Event: "tool", Digest: fmt.Sprint(n)}, report{Turn: "child", Event: "result"})
 	}
 	assert.Empty(t, s.Aborts())
+}
+
+func TestAParentThatStartsTheSameChildAgainIsALoop(t *testing.T) {
+	s := newScene()
+	for n := range 200 {
+		child := fmt.Sprint(n)
+		s.run(shell{command: "ask a helper", result: "no"})
+		s.tell(report{Turn: child, Parent: "r", Event: "tool", Digest: "d"}, report{Turn: child, Event: "result"},
+			report{Turn: child, Event: "end"})
+	}
+	assert.Equal(t, "aborted", s.state())
 }
 
 func TestTextThatRepeats(t *testing.T) {

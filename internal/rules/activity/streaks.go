@@ -121,9 +121,11 @@ func (e Exchange) Describe(now time.Time) string {
 // history is what an agent's turns have brought, by which the agent is judged as a turn is.
 type history struct {
 	startedAt time.Time // of its latest turn
-	recent    recentCalls
-	exchange  stretch
-	used      fleet.Usage // in the exchange
+	// listenedAt is when it last listened with no list of open turns, which speaks for all of them.
+	listenedAt time.Time
+	recent     recentCalls
+	exchange   stretch
+	used       fleet.Usage // in the exchange
 }
 
 func (t *Tracker) historyOf(agent string) *history {
@@ -134,22 +136,27 @@ func (t *Tracker) historyOf(agent string) *history {
 }
 
 // compare judges a call, or all of a turn's text, against what the agent's turns have had.
-func (t *Tracker) compare(turn *openTurn, req request, res response) {
-	isNew := t.historyOf(turn.agent).recent.add(req, res) != stale
-	mark := func(turn *openTurn) { turn.compared, turn.novel = true, turn.novel || isNew }
-	mark(turn)
-	turn.forAncestors(mark)
+// If it is new, the turns that this one works for are in no loop.
+func (turn *openTurn) compare(req request, res response) {
+	isNew := turn.history.recent.add(req, res) != stale
+	turn.compared, turn.novel = true, turn.novel || isNew
+	turn.forAncestors(func(ancestor *openTurn) {
+		ancestor.compared = true
+		if isNew && turn.aborted == "" {
+			ancestor.novel, ancestor.repeated.loop = true, run{}
+		}
+	})
 }
 
 // noteExchange adds a turn that has ended to its agent's exchange, or ends that. A turn with nothing to compare is new.
-func (t *Tracker) noteExchange(turn *openTurn, at time.Time, settings policy.Agent) {
+func (turn *openTurn) noteExchange(at time.Time, settings policy.Agent) {
 	if turn.text != 0 {
-		t.compare(turn, request{exact: turn.text}, response{steady: turn.text})
+		turn.compare(request{exact: turn.text}, response{steady: turn.text})
 	}
 	if !turn.isTop() || turn.aborted != "" {
 		return
 	}
-	h := t.historyOf(turn.agent)
+	h := turn.history
 	isNew := turn.novel || !turn.compared || turn.claim.Task != ""
 	if isNew || turn.startedAt.Sub(h.exchange.last) > settings.LoopPoll {
 		h.exchange, h.used = stretch{}, fleet.Usage{}

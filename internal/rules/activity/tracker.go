@@ -57,6 +57,7 @@ type openTurn struct {
 	serial      int64
 	parent      string
 	above       *openTurn // the parent, once it has been found
+	history     *history  // its agent's
 	pid         int
 	hook, proxy bool
 
@@ -191,7 +192,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	if r.Event == EventEnd {
 		t.tally(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
 		t.leaveClaim(turn, "")
-		t.noteExchange(turn, at, settings)
+		turn.noteExchange(at, settings)
 		t.end(turn, at, r.Outcome, r.Error)
 	}
 }
@@ -220,7 +221,7 @@ func (t *Tracker) open(key turnKey, r Report, now, at time.Time) *openTurn {
 	h := t.historyOf(key.agent)
 	h.startedAt = latest(h.startedAt, at)
 	// The step clock starts now: a turn that is sent again does not say when its last step was.
-	turn = &openTurn{turnKey: key, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
+	turn = &openTurn{turnKey: key, history: h, serial: t.serial, startedAt: at, aliveAt: at, stepAt: now}
 	t.turns[key], t.byID[key.id] = turn, append(t.byID[key.id], turn)
 	return turn
 }
@@ -318,6 +319,11 @@ func (t *Tracker) noteListed(now time.Time, b Batch) {
 	for _, id := range b.Open {
 		for _, turn := range t.byID[id] {
 			turn.listedAt = now
+		}
+	}
+	if b.Open == nil {
+		for _, agent := range b.Listening {
+			t.historyOf(agent).listenedAt = now
 		}
 	}
 	if len(b.Leaving) > 0 {
