@@ -10,4 +10,4 @@ variables=$(scripts/install-runtimes.sh)
 eval "$variables"
 
 # With CI=true, a missing Neo4j or tool fails the run and skips nothing.
-CI=true exec scripts/test.sh -race=false ./internal/test/runtimes/... "$@"
+CI=true exec scripts/test.sh -race=false -parallel 3 ./internal/test/runtimes/... "$@"

@@ -131,7 +131,7 @@ spawn go -C bench vet ./...
 await
 spawn go_test first "${race[@]}" "$faults"
 await
-spawn go_test first "$runtimes"
+spawn go_test first -parallel 3 "$runtimes"
 await
 if ((failed)); then
 	echo "test.sh: FAILED; look for FAIL above" >&2

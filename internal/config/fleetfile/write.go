@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 )
@@ -15,10 +14,7 @@ import (
 const indentStep = "  "
 
 var (
-	// plainText is compiled late, for the sake of its size.
-	plainText = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\pL[\pL\d_./-]*$|^([\d.]+([nµm]?s|m|h))+$`)
-	})
+	plainText = regexp.MustCompile(`^\pL[\pL\d_./-]*$|^([\d.]+([nµm]?s|m|h))+$`)
 	// Some YAML reader takes each of these for a boolean or for nothing.
 	reservedWord = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n)$`)
 )
@@ -70,7 +66,7 @@ func format(value any) string {
 
 // quote relies on YAML having all the escapes that Go writes for valid UTF-8.
 func quote(text string) string {
-	if plainText().MatchString(text) && !reservedWord.MatchString(text) {
+	if plainText.MatchString(text) && !reservedWord.MatchString(text) {
 		return text
 	}
 	return strconv.Quote(text)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/config/tree"
@@ -13,11 +12,8 @@ import (
 
 var (
 	variable = regexp.MustCompile(`\$\{[A-Z_][A-Z0-9_]*\}`)
-	// plainID is compiled late, for the sake of its size.
-	plainID = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
-	})
-	notInID = regexp.MustCompile(`[^a-z0-9_-]+`)
+	plainID  = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+	notInID  = regexp.MustCompile(`[^a-z0-9_-]+`)
 )
 
 // OpenClaw returns the agents of the OpenClaw configuration at path, which may
@@ -102,7 +98,7 @@ func agentName(id *tree.Node, getenv func(string) string) (string, error) {
 		return "", err
 	}
 	name := strings.ToLower(strings.TrimSpace(text))
-	if !plainID().MatchString(name) {
+	if !plainID.MatchString(name) {
 		const maxID = 64
 		name = strings.Trim(notInID.ReplaceAllString(name, "-"), "-")
 		name = cmp.Or(name[:min(len(name), maxID)], policy.MainAgent)

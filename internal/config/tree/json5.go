@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -13,10 +12,7 @@ import (
 var (
 	literal = regexp.MustCompile(
 		`^(true|false|[+-]?(Infinity|NaN|0[xX][[:xdigit:]]+|((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?))$`)
-	// identifier is compiled late, for the sake of its size.
-	identifier = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^[\pL\p{Nl}$_][\pL\p{Nl}$_\p{Mn}\p{Mc}\p{Nd}\p{Pc}\x{200C}\x{200D}]*$`)
-	})
+	identifier = regexp.MustCompile(`^[\pL\p{Nl}$_][\pL\p{Nl}$_\p{Mn}\p{Mc}\p{Nd}\p{Pc}\x{200C}\x{200D}]*$`)
 )
 
 // ParseJSON5 reads text whose lines end with "\n". Positions name file.
@@ -109,7 +105,7 @@ func (p *parser) key() (string, error) {
 	}
 	word := p.word()
 	key, ok := unescape(word)
-	if !ok || !identifier().MatchString(key) {
+	if !ok || !identifier.MatchString(key) {
 		return "", p.expected("a key, in straight quotes unless it is a plain word")
 	}
 	p.advance(len(word))
