@@ -13,8 +13,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/monitor/webhook"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
-	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -82,7 +80,6 @@ func (m *Monitor) Run(ctx context.Context) error {
 		})
 	}
 	beside.Go(func() { m.alerts.Run(ctx) })
-	beside.Go(func() { m.keepTallies(ctx) })
 	err := m.passes.Run(ctx)
 	stop()
 	beside.Wait()
@@ -115,13 +112,5 @@ func (m *Monitor) LastAlerts() {
 	defer cancel()
 	if err := m.alerts.Flush(ctx); err != nil {
 		m.log.Warn("the last alerts are kept for the next monitor", timing.ErrorAttrs(err)...)
-	}
-}
-
-func (m *Monitor) keepTallies(ctx context.Context) {
-	for going := true; going; going = timing.Sleep(ctx, time.Minute) {
-		if err := views.Of(storeio.From(m.db)).KeepTallies(ctx); err != nil {
-			m.log.Debug("cannot tally the ended tasks", "error", err)
-		}
 	}
 }

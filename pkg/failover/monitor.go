@@ -53,6 +53,7 @@ type Monitor struct {
 	mu          sync.Mutex // one pass at a time
 	degradation degradationLog
 	outages     outages
+	rolledAt    time.Time
 	prunedAt    time.Time
 	revision    string // of the dispatch record, as the last pass read it
 }
@@ -81,6 +82,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	for _, check := range m.checks {
 		checks.Go(func() { m.repeatCheck(ctx, check, interval) })
 	}
+	checks.Go(func() { m.repeatRollUp(ctx) })
 
 	passes := timing.NewFailureLog(m.options.Logger, "the monitor's pass failed", "the monitor's passes succeed again")
 	for first := true; ; first = false {
@@ -126,6 +128,9 @@ func (m *Monitor) Pass(ctx context.Context) (PassReport, error) {
 		checks.Go(func() { events[i], errs[i] = m.runCheck(ctx, check) })
 	}
 	report, err := m.pass(ctx, cmp.Or(m.options.Interval, time.Minute))
+	if err == nil && m.rollUpDue(report.At) {
+		m.rollUp(ctx)
+	}
 	checks.Wait()
 	for i := range m.checks {
 		report.Events, err = append(report.Events, events[i]...), cmp.Or(err, errs[i])

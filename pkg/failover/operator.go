@@ -78,6 +78,7 @@ func (o *Operator) SetTimeout(ctx context.Context, agent string, timeout time.Du
 }
 
 // SetMode pauses, drains, resumes or retires an agent. Retiring releases its tasks, with no attempt used.
+// Making it active also undoes [Operator.Stop].
 func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) error {
 	modes := []fleet.Mode{fleet.Active, fleet.Draining, fleet.Paused, fleet.Retired}
 	if mode = human.Tidy(mode); !slices.Contains(modes, mode) {
@@ -90,6 +91,9 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"},
 					fleet.CodeOperator)
 			}
+		}
+		if mode == fleet.Active {
+			tx.Resume(a)
 		}
 		tx.SetMode(a, mode, "it was set to "+string(mode))
 		return nil

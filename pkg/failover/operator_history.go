@@ -37,22 +37,28 @@ type AgentStats struct {
 	Failures  int `json:"failures"` // errors, crashes and hangs
 	Timeouts  int `json:"timeouts"`
 
-	// The percentiles are exact to two digits when the fleet has over 10,000 runs in the period.
+	// The percentiles are exact to two digits.
 	P50Seconds float64 `json:"p50_seconds"`
 	P95Seconds float64 `json:"p95_seconds"`
 	P99Seconds float64 `json:"p99_seconds"`
 	MaxSeconds float64 `json:"max_seconds"`
 
-	// These may take in up to a minute, or an eighth of the period, from before it.
 	Turns      int64 `json:"turns"`
 	TurnErrors int64 `json:"turn_errors"`
 	Tokens     int64 `json:"tokens"`
 	Crashes    int64 `json:"crashes"`
 	Restarts   int64 `json:"restarts"` // by its sidecar, as hung
 	Deaths     int64 `json:"deaths"`   // times that a monitor found it dead
+
+	// Aborts counts the turns that were aborted as hung, as looping, or at a budget of their own or their task's.
+	Aborts int64 `json:"aborts"`
+	// BudgetsSpent counts the times that it used up a budget for an hour, a day or a month.
+	BudgetsSpent int64   `json:"budgets_spent"`
+	CostUSD      float64 `json:"cost_usd"`
 }
 
-// Stats sums up the period that ends now, with the most troublesome agent first.
+// Stats sums up the period that ends now, with the most troublesome agent first. Counts are kept by the hour,
+// so it may take in the rest of the hour in which it starts. The runs of a period of up to an hour are exact.
 func (o *Operator) Stats(ctx context.Context, period time.Duration) ([]AgentStats, error) {
 	found, err := views.Of(o.store).Stats(ctx, period)
 	stats := make([]AgentStats, len(found))
@@ -60,4 +66,9 @@ func (o *Operator) Stats(ctx context.Context, period time.Duration) ([]AgentStat
 		stats[i] = AgentStats(found[i])
 	}
 	return stats, err
+}
+
+// Spending sums up what model calls have cost in the period that ends now: those of some agents, or else of all.
+func (o *Operator) Spending(ctx context.Context, period time.Duration, agents ...string) (fleet.Spending, error) {
+	return views.Of(o.store).Spending(ctx, period, agents...)
 }

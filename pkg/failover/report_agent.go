@@ -29,7 +29,7 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 		InfraThresholdSeconds:      m.Settings.InfraThreshold.Seconds(),
 		FunctionalThresholdSeconds: m.Settings.FunctionalThreshold.Seconds(),
 
-		Mode: m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now),
+		Mode: m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now), Brake: m.Brake,
 		HeldTasks: m.HeldTasks(), ServedBy: m.Agent.Name, Unavailable: m.Unavailable(),
 		Activity: Activity(m.Activity()), Turns: reportOnTurns(m, c), Instances: reportOnInstances(m),
 	}

@@ -101,6 +101,8 @@ const (
 	CodeTaskTimeout       Code = "TASK_TIMEOUT"
 	CodeTaskExhausted     Code = "TASK_EXHAUSTED"
 	CodeQueueStalled      Code = "QUEUE_STALLED"
+	CodeBudgetSpent       Code = "BUDGET_SPENT"
+	CodeSpendHigh         Code = "SPEND_HIGH"
 	CodeCheck             Code = "CHECK"
 	CodeHealthCheckFailed Code = "HEALTH_CHECK_FAILED"
 	CodeFailover          Code = "FAILOVER"

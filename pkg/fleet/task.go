@@ -35,6 +35,9 @@ type Task struct {
 	// TimeoutSeconds overrides the agent's timeout.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" stored:"timeout_seconds,omitzero"`
 
+	// CostUSD is what the model calls of all its attempts have cost, as far as they were reported and have a price.
+	CostUSD float64 `json:"cost_usd,omitempty" stored:"lubdub_cost_usd,omitzero"`
+
 	// History lists the attempts that have ended, oldest first: the first that failed, and the latest.
 	// Only a task that was asked for by its id has it.
 	History []Attempt `json:"history,omitempty"`
@@ -52,6 +55,9 @@ type Attempt struct {
 	Error   string `json:"error,omitempty"`
 	Step    string `json:"step,omitempty"`   // the last that was reported
 	Output  string `json:"output,omitempty"` // the end of what the work printed, if its owner kept that
+
+	CostUSD float64 `json:"cost_usd,omitempty"`
+	Tokens  int64   `json:"tokens,omitempty"`
 }
 
 // TaskStatus is where a task stands. Other programs may store other words,

@@ -45,7 +45,7 @@ func agentNow(s *page.AgentStory) string {
 		exit = fmt.Sprintf("%s, %s ago", s.LastExit, render.Took(s.LastExitAt, s.Now))
 	}
 	return render.Properties([]any{"agent", s.Name}, []any{"state", state}, []any{"activity", report.Activity},
-		[]any{"mode", s.Mode},
+		[]any{"mode", s.Mode}, []any{"brake", report.Brake},
 		[]any{"served by", servedBy}, []any{"last exit", exit}, []any{"last day", shares(s.States, s.Now.Add(-24*time.Hour))},
 		[]any{"last week", shares(s.States, time.Time{})}) +
 		render.Section(s.Problems, []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {
@@ -70,14 +70,15 @@ func agentPast(s *page.AgentStory) string {
 	day.Agent, week.Agent = "day", "week"
 	text := "\n" + statsTable("LAST", "", day, week) +
 		render.Section(s.LatestTurns,
-			[]string{"ENDED TURN", "TASK", "ENDED", "TOOK", "OUTCOME", "TOKENS", "ON", "TOOLS", "ERROR"},
+			[]string{"ENDED TURN", "TASK", "ENDED", "TOOK", "OUTCOME", "TOKENS", "COST", "ON", "TOOLS", "ERROR"},
 			func(t activity.Ended) []any {
 				on := t.Host
 				if t.PID != 0 {
 					on += ":" + strconv.Itoa(t.PID)
 				}
 				return []any{
-					t.ID, t.Task, t.EndedAt, render.Took(t.StartedAt, t.EndedAt), t.Outcome, t.Tokens, on, t.Tools, t.Error,
+					t.ID, t.Task, t.EndedAt, render.Took(t.StartedAt, t.EndedAt), t.Outcome,
+					t.Tokens, render.Dollars(t.CostUSD), on, t.Tools, t.Error,
 				}
 			})
 	if len(s.Events) > 0 {

@@ -111,7 +111,7 @@ func (a *app) stats() *cobra.Command {
 func statsTable(title, ifEmpty string, stats ...failover.AgentStats) string {
 	header := []string{
 		title, "RUNS", "COMPLETED", "FAILURES", "TIMEOUTS", "P50", "P95", "P99", "MAX",
-		"TURNS", "ERRORS", "TOKENS", "CRASHES", "RESTARTS", "DEATHS",
+		"TURNS", "ERRORS", "ABORTS", "TOKENS", "COST", "BUDGETS SPENT", "CRASHES", "RESTARTS", "DEATHS",
 	}
 	return render.Table(stats, ifEmpty, header, func(s failover.AgentStats) []any {
 		length := func(seconds float64) *float64 {
@@ -123,7 +123,7 @@ func statsTable(title, ifEmpty string, stats ...failover.AgentStats) string {
 		return []any{
 			s.Agent, s.Runs, s.Completed, s.Failures, s.Timeouts,
 			length(s.P50Seconds), length(s.P95Seconds), length(s.P99Seconds), length(s.MaxSeconds),
-			s.Turns, s.TurnErrors, s.Tokens, s.Crashes, s.Restarts, s.Deaths,
+			s.Turns, s.TurnErrors, s.Aborts, s.Tokens, render.Dollars(s.CostUSD), s.BudgetsSpent, s.Crashes, s.Restarts, s.Deaths,
 		}
 	})
 }

@@ -23,15 +23,18 @@ func (a *app) agent() *cobra.Command {
 				if err := a.operator.If(expected).SetMode(ctx, args[0], mode); err != nil {
 					return err
 				}
+				if mode == fleet.Paused {
+					a.warn("its turns go on; to end them too: lubdub agent stop %s", human.Quote(args[0]))
+				}
 				return a.say(object{"agent": args[0], "mode": mode}, "%s is %s", args[0], mode)
 			})
 		command.Flags().StringVar((*string)(&expected.Mode), "if-mode", "", "only if it is still in this `mode`")
 		return command
 	}
-	return noun("agent", "Show, pause, drain, resume or retire an agent", a.agentShow(),
-		set("pause", "Stop its claims; it raises no problem and does not affect the check", fleet.Paused),
+	return noun("agent", "Show, stop, pause, drain, resume or retire an agent", a.agentShow(), a.agentStop(),
+		set("pause", "Stop its claims, but not its turns; its health raises no problem and fails no check", fleet.Paused),
 		set("drain", "Stop its claims; it finishes what it holds, and is still judged", fleet.Draining),
-		set("resume", "Make it active again", fleet.Active),
+		a.agentResume(),
 		set("retire", "Release its tasks, and take it out of the reports", fleet.Retired))
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/budget"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
@@ -33,6 +34,7 @@ type Keeper struct {
 	id     string
 	log    *slog.Logger
 	masker *secret.Masker
+	meter  *budget.Meter
 
 	clock timing.AwakeClock
 	born  time.Time
@@ -65,11 +67,16 @@ func New(store storeio.Store, instance string, agents []string, log *slog.Logger
 		binding: socket.Binding{Instance: instance}, tracker: activity.NewTracker(), watched: map[int]bool{},
 		aborts: []activity.Abort{}, named: make(chan struct{}),
 	}
+	k.meter = budget.New(store, instance, log, func() { wake(k.reported) })
+	k.tracker.Account = k.meter
 	k.born = k.clock.Now()
 	k.living, k.end = context.WithCancel(context.Background())
 	k.SetAgents(agents)
 	return k
 }
+
+// SetBudgets gives it the process's own limits and its journal. Call it before anything is reported.
+func (k *Keeper) SetBudgets(options budget.Options) { k.meter.Configure(options) }
 
 // now is by a clock that neither a freeze nor a change of the system's time moves.
 func (k *Keeper) now() time.Time { return k.born.UTC().Round(0).Add(k.clock.Now().Sub(k.born)) }
@@ -89,6 +96,7 @@ func (k *Keeper) SetAgents(agents []string) {
 	defer k.mu.Unlock()
 	k.binding.Agents = slices.Compact(slices.Sorted(slices.Values(agents)))
 	k.tracker.Cover(k.binding.Has)
+	k.meter.SetAgents(k.binding.Agents)
 }
 
 // StopListening says that the process has been told to end. From then on its agents do not count as listening.
@@ -100,12 +108,15 @@ func (k *Keeper) StopListening() {
 	wake(k.reported)
 }
 
-// Report folds a batch, all of it or none, without a call to the store. If it is to wait, the end of ctx only cuts that short.
+// Report folds a batch, all of it or none. It waits for the store only briefly, where a budget or a brake depends on it.
+// The end of ctx only cuts its waits short.
 func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
 	batch, err := k.admit(batch)
 	if err != nil {
 		return activity.Reply{}, err
 	}
+	k.meter.Prepare(ctx, batch.Reports)
+	defer k.meter.Settle(ctx)
 	p := k.policy()
 	wait := min(human.FromSeconds(batch.WaitSeconds), p.BeatInterval, time.Minute)
 
@@ -116,6 +127,7 @@ func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Rep
 	}
 	k.used = true
 	nudges := k.tracker.Fold(k.now(), p, batch)
+	k.tracker.BrakeReported(k.now(), p, batch.Reports)
 	for _, report := range batch.Reports {
 		k.watch(report.PID)
 	}
@@ -158,6 +170,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	writing.Go(func() { (&scribe{Keeper: k}).run(ctx) })
+	writing.Go(func() { k.meter.Run(ctx) })
 	for {
 		used, open := k.judge()
 		// Reports come in bursts, and each pass looks at every turn. So passes are the fewer, the more turns there are.
@@ -183,12 +196,13 @@ func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterv
 func (k *Keeper) judge() (used bool, open int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.tracker.Brake(k.now(), k.policy())
 	// Until the first read, the policy is only the default.
 	if now := k.now(); !k.readAt.IsZero() {
 		const staleAfter = 5 * timing.Tick
 		k.tracker.Judge(now, k.policy(), now.Sub(k.readAt) < staleAfter && !now.Before(k.trustedFrom))
-		k.listAborts()
 	}
+	k.listAborts()
 	return k.used, k.tracker.Len()
 }
 

@@ -31,7 +31,7 @@ func TestTurnsAreStoredOnEachStore(t *testing.T) {
 		g.tell("limited", report{Event: "refused", Model: "m", RetryAfterSeconds: 600})
 		g.send(batch{Listening: []string{"b"}})
 		programtest.Until(t, "the write", func() bool {
-			return g.Task("job").TurnAllowanceSeconds == 1800 && len(g.Member("a").Cooldowns) > 0 &&
+			return g.Task("job").TurnAllowanceSeconds == 1800 && g.Member("a").Tokens > 0 && len(g.Member("a").Cooldowns) > 0 &&
 				!g.Member("b").Functional.IsZero()
 		})
 
@@ -125,7 +125,7 @@ func TestALateWriteRefreshesNothingAndCountsOnce(t *testing.T) {
 		g.tell("hung", report{Event: "start"})
 		g.tell("done", report{Event: "end"})
 		g.send(batch{Listening: []string{"b"}})
-		assert.Equal(t, began, time.Now(), "no reply waits for the store")
+		assert.Equal(t, time.Second/2, time.Since(began), "only the first reply waits for the store, to learn of a brake")
 		after(5 * time.Minute)
 		g.Store.FailWith(nil)
 		g.Store.LoseNextReply()

@@ -43,7 +43,9 @@ func Gather(s *Snapshot) *Fleet {
 	}
 	f.noteWaiting(s)
 
-	for _, m := range f.ByName {
+	fleetSpent, budgets := s.Spent.Total(), records.BudgetsOf(s.Instances)
+	for name, m := range f.ByName {
+		m.Brake = s.Braked(m.Agent, fleetSpent, budgets[name])
 		if m.InFleet = m.InFleet && m.Agent.Mode() != fleet.Retired; m.InFleet {
 			f.Members = append(f.Members, m)
 		}

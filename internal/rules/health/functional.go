@@ -143,5 +143,5 @@ func (m *Member) duty(c Clock) (what string, since time.Time) {
 }
 
 func (m *Member) awaited(c Clock) bool {
-	return !m.waitingSince.IsZero() && c.Now.Sub(m.waitingSince) > m.Settings.FunctionalThreshold
+	return m.Brake == "" && !m.waitingSince.IsZero() && c.Now.Sub(m.waitingSince) > m.Settings.FunctionalThreshold
 }

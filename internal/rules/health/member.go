@@ -16,6 +16,7 @@ type Member struct {
 	Settings policy.Agent
 	InFleet  bool
 	Degraded fleet.Reason
+	Brake    string        // why it is braked, which is no reason to move its role
 	Role     *records.Role // nil if it has never moved
 
 	InfraBeat, FunctionalBeat Reading
@@ -179,6 +180,8 @@ func (m *Member) Unavailable() string {
 		return "is not in the fleet"
 	case m.Unfit() != "":
 		return m.Unfit()
+	case m.Brake != "":
+		return "is braked: " + m.Brake
 	case m.Infra.State != Healthy:
 		return "is not known to be alive: " + m.Infra.Reason
 	case len(m.Instances) > 0 && !slices.ContainsFunc(m.Instances, func(i Instance) bool { return !i.Hung }):

@@ -15,6 +15,7 @@ type Snapshot struct {
 	Heads     []records.Task
 	Agents    []records.Agent
 	Instances []records.Instance
+	Spent     records.FleetShares
 }
 
 // Parts is the read that fills s. Its order matters, since the read is not isolated:
@@ -28,6 +29,7 @@ func (s *Snapshot) Parts() []records.Part {
 		records.Heads(&s.Heads, nil),
 		records.AgentsForJudging(&s.Agents, nil),
 		records.OpenInstances(&s.Instances),
+		s.Spent.Part(),
 	}
 }
 
@@ -40,6 +42,7 @@ func (s *Snapshot) PartsFor(agents []string) []records.Part {
 		records.Heads(&s.Heads, agents),
 		records.AgentsForJudging(&s.Agents, agents),
 		records.OpenInstances(&s.Instances, driver.Cond{Field: "agents", Op: driver.HasOneOf, Value: agents}),
+		s.Spent.Part(),
 	}
 }
 

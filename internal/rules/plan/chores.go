@@ -24,6 +24,8 @@ type Chores struct {
 	failovers     []records.Failover
 	instances     []records.Instance
 	mutes         []records.Mute
+	rollups       []records.Rollup
+	summaries     []records.Summary
 
 	problems []records.Problem
 	subjects []records.Task
@@ -53,6 +55,8 @@ func (c *Chores) Parts(s *Snapshot) []records.Part {
 		records.Some(&c.failovers, expired(driver.EndedAt)),
 		records.Some(&c.instances, expired(driver.ClosedAt)),
 		records.Some(&c.mutes, expired("until")),
+		s.ExpiredRollups(&c.rollups, Batch),
+		records.Summaries(&c.summaries, Batch),
 		records.Some(&c.subjects, driver.Select{Keys: records.Keys(subjects), Omit: records.BulkyProps()}),
 	}
 }
@@ -66,6 +70,8 @@ func (c *Chores) Plan(view records.View) (steps []*records.Tx, more bool) {
 		deleteAll(view, c.instances, func(i *records.Instance) []records.Field { return []records.Field{&i.ClosedAt} }),
 		deleteAll(view, c.mutes, func(m *records.Mute) []records.Field { return []records.Field{&m.Until} }),
 		deleteAll(view, c.events, nil), deleteAll(view, c.notifications, nil), deleteAll(view, c.failovers, nil),
+		deleteAll(view, c.rollups, func(r *records.Rollup) []records.Field { return []records.Field{&r.From} }),
+		deleteAll(view, c.summaries, nil),
 	}
 	tasks := make(map[string]records.Task, len(c.subjects))
 	for _, task := range c.subjects {

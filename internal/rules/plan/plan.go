@@ -95,6 +95,7 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 		p.step(func(tx *records.Tx) { p.planLoan(tx, task) })
 	}
 	p.planQueues()
+	p.planSpending()
 	d := p.fleet.DegradationOf(p.fleet.Members)
 	p.step(func(tx *records.Tx) { p.planDegradation(tx, d) })
 	p.resolveTheRest()

@@ -91,6 +91,10 @@ func (p *planner) resolution(problem *records.Problem) string {
 		return "the role is served again, or no longer needs to be"
 	case fleet.CodeTaskStuck:
 		return "the task has advanced or ended"
+	case fleet.CodeBudgetSpent:
+		return "the period has ended, or the budget has been raised"
+	case fleet.CodeSpendHigh:
+		return "the period has ended, or the budget has been raised or is now spent"
 	case fleet.CodeQueueStalled:
 		return "the queue is moving, or empty"
 	case fleet.CodeFleetDegraded:

@@ -58,7 +58,8 @@ func (p *planner) planQueue(tx *records.Tx, queue records.Queue, heads []*record
 	}
 
 	since := records.Latest(waiting, queue.TakenAt)
-	if owner := p.fleet.ByName[queue.Name]; owner != nil && (owner.Agent.Mode() == fleet.Paused || owner.BetweenRuns()) {
+	owner := p.fleet.ByName[queue.Name]
+	if owner != nil && (owner.Agent.Mode() == fleet.Paused || owner.Brake != "" || owner.BetweenRuns()) {
 		return
 	}
 	if p.clock.Past(since, limit) || open && p.clock.Since(since) > limit {

@@ -103,7 +103,7 @@ func (p *planner) cannotServe(holder *health.Member, role *records.Role) string 
 	switch v := holder.Proven(); {
 	case v.Failed() && v.Tier == records.FunctionalTier && holder.HeldTasks() > 0:
 		return holder.Unfit() + " (if such silences are normal, set `expect` for it)"
-	case holder.Unfit() == "" && stalled && holder.HeldTasks() == 0:
+	case holder.Unfit() == "" && holder.Brake == "" && stalled && holder.HeldTasks() == 0:
 		return "holds nothing, and has taken no task from the queue for " + human.Duration(p.Policy.QueueStalled)
 	default:
 		return holder.Unfit()

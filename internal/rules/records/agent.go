@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/rollup"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -69,15 +71,20 @@ type Agent struct {
 	LatestRun string `stored:"lubdub_latest_run,omitzero"`
 
 	// What it has done since it was first seen. Only Count raises these.
-	Turns       int64            `stored:"lubdub_turns,omitzero"`
-	TurnErrors  int64            `stored:"lubdub_turn_errors,omitzero"`
-	Tokens      int64            `stored:"lubdub_tokens,omitzero"`
-	Crashes     int64            `stored:"lubdub_crashes,omitzero"`
-	Restarts    int64            `stored:"lubdub_restarts,omitzero"`
+	Turns      int64 `stored:"lubdub_turns,omitzero"`
+	TurnErrors int64 `stored:"lubdub_turn_errors,omitzero"`
+	Tokens     int64 `stored:"lubdub_tokens,omitzero"`
+	Crashes    int64 `stored:"lubdub_crashes,omitzero"`
+	Restarts   int64 `stored:"lubdub_restarts,omitzero"`
+
+	Brake Brake        `stored:"lubdub_brake,omitzero"`
+	Spent spend.Totals `stored:"lubdub_spent,omitzero"`
+
 	LatestTurns []activity.Ended `stored:"lubdub_latest_turns,omitzero"` // oldest first
-	// Text that only Count, NoteState and their readers parse, since every check and claim reads the agent.
-	CountLog string `stored:"lubdub_counts,omitzero"`
-	SpellLog string `stored:"lubdub_spells,omitzero"`
+	// These are texts that only their readers parse, since every check and claim reads the agent.
+	Recent   rollup.Text `stored:"lubdub_recent,omitzero"` // the counts of one hour
+	CountLog string      `stored:"lubdub_counts,omitzero"` // those of release 3ff812d, until the next count
+	SpellLog string      `stored:"lubdub_spells,omitzero"`
 
 	legacy time.Time // an AgentHeartbeat's last_seen
 }

@@ -123,5 +123,6 @@ func (t *Task) Describe(a Attempt) fleet.Attempt {
 	return fleet.Attempt{
 		Agent: a.Agent, Instance: trace.Instance, StartedAt: a.Start, EndedAt: a.End,
 		Outcome: string(a.Outcome), Error: trace.Error, Step: trace.Step, Output: trace.Output,
+		CostUSD: t.Costs[a.Token].Cost.USD(), Tokens: t.Costs[a.Token].Tokens,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -175,6 +176,7 @@ func (tx *Tx) ClearCooldowns(a *Agent, model string) {
 	a.dropCooldowns(func(c Cooldown) bool { return model == "" || c.Model == model })
 	if model == "" {
 		a.Ladders, a.ModelLadders, a.FailedTasks, a.Streaks, a.CrashedAt = nil, nil, nil, nil, time.Time{}
+		a.Brake, a.LoopedTurns = Brake{Stopped: a.Brake.Stopped}, activity.Streak{}
 	} else {
 		a.ModelLadders = without(a.ModelLadders, model)
 	}

@@ -9,6 +9,9 @@ import (
 // Fail ends the owner's claim and applies the cooldowns that the failure calls for. on is the claim's instance.
 func (tx *Tx) Fail(t *Task, a *Agent, on *Instance, end Ending, causes []Cause) {
 	end.ByOwner = true
+	if t.halted() { // whatever the owner makes of it, the failure is lubdub's own doing
+		end, causes = tx.unlessHalted(t, end), nil
+	}
 	end.Free = end.Free || len(causes) > 0
 	for _, cause := range causes {
 		l, _ := ladderOf(cause.Reason)

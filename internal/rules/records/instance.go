@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
@@ -24,6 +25,8 @@ type Instance struct {
 	Via string `stored:"via,omitzero"`
 	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
 	IntervalSeconds float64 `stored:"interval_seconds,omitzero"`
+	// Budgets are the limits that it was started with, for each of its agents.
+	Budgets []spend.Limit `stored:"budgets,omitzero"`
 
 	// Withheld says why its sidecar, which still reached the store at WithheldAt, does not beat.
 	// It holds until LastSeen is later.

@@ -13,8 +13,9 @@ import (
 var Properties = sync.OnceValue(func() []string {
 	names := []string{driver.EndedAt, failoverEnded, failoverLasted}
 	for _, record := range []Record{
-		&Agent{}, &Dispatch{}, &Event{}, &Failover{}, &Hold{}, &Instance{}, &Ledger{}, &Metric{}, &Mute{},
-		&Notification{}, &Problem{}, &Queue{}, &Receiver{}, &Role{}, &StoredPolicy{}, &Tally{}, &Task{}, &Watch{},
+		&Agent{}, &Dispatch{}, &Event{}, &Failover{}, &Hold{}, &Instance{}, &Metric{}, &Mute{},
+		&Notification{}, &Problem{}, &Queue{}, &Receiver{}, &Role{}, &StoredPolicy{}, &Task{}, &Watch{},
+		&FleetShare{}, &Receipt{}, &Rolled{}, &Rollup{},
 	} {
 		names = slices.AppendSeq(names, maps.Keys(layoutOf(reflect.TypeOf(record).Elem()).properties))
 	}

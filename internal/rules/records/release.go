@@ -7,6 +7,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -44,6 +45,7 @@ func RetryDelay(attempts int) time.Duration {
 // Release ends a task's claim. The task goes back to its queue, with its
 // checkpoint, or ends as failed. It returns what became of it, in words.
 func (tx *Tx) Release(t *Task, end Ending) string {
+	end = tx.unlessHalted(t, end)
 	charged := !end.Free && end.Outcome != Returned
 	if charged {
 		t.useAttempt()
@@ -152,6 +154,7 @@ func (tx *Tx) raiseFor(t *Task, code fleet.Code, severity fleet.Severity, detail
 
 // Retry gives a failed or cancelled task a fresh set of attempts. It keeps its checkpoint.
 func (tx *Tx) Retry(t *Task) {
+	t.Spent = spend.Spent{}
 	t.Attempts, t.Bounces, t.TriedBy = 0, 0, nil
 	tx.dropClaim(t)
 	tx.requeue(t, 0, "")
@@ -174,6 +177,7 @@ func (tx *Tx) Cancel(t *Task) {
 
 // ReleaseWithEvent is Release for when somebody should hear of it. It returns the event's detail.
 func (tx *Tx) ReleaseWithEvent(t *Task, end Ending, code fleet.Code) string {
+	end = tx.unlessHalted(t, end)
 	holder, severity := t.ClaimedBy, fleet.Critical
 	if end.Outcome == Returned {
 		severity = fleet.Info

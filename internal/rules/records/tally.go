@@ -12,7 +12,7 @@ import (
 
 // Tally stores what an agent's turns on an instance have come to. ahead turns the tally's times into the store's.
 func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead time.Duration) {
-	tx.Count(a, Counts{Turns: tally.Turns, TurnErrors: tally.Errors, Tokens: tally.Tokens})
+	counts := Counts{Turns: tally.Turns, TurnErrors: tally.Errors}
 	for _, turn := range tally.Latest {
 		turn.Instance, turn.Host, turn.PID = instance.ID, instance.Host, cmp.Or(turn.PID, instance.PID)
 		turn.StartedAt, turn.EndedAt = turn.StartedAt.Add(ahead), turn.EndedAt.Add(ahead)
@@ -29,9 +29,12 @@ func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead ti
 		severity := fleet.Warning
 		if abort.ClaimLost { // whatever took the claim has told of it
 			severity = fleet.Info
+		} else {
+			counts.Aborts++
 		}
 		tx.recordAbort(abort, severity)
 	}
+	tx.Count(a, counts)
 	for _, refusal := range tally.Refusals {
 		overtaken := slices.ContainsFunc(tally.Successes, func(s activity.Success) bool {
 			return s.Model == refusal.Model && s.BeganAt.After(refusal.At)

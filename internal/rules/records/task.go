@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -70,6 +71,11 @@ type Task struct {
 	// Output is the end of what the latest owner to print anything has printed.
 	Output      string `stored:"lubdub_output,omitzero"`
 	OutputToken int64  `stored:"lubdub_output_token,omitzero"`
+
+	// Spent counts against its budget, until an operator retries it. Costs has what each attempt has spent, by its token.
+	Spent spend.Spent           `stored:"lubdub_spent,omitzero"`
+	Costs map[int64]spend.Spent `stored:"lubdub_costs,omitzero"`
+	Halt  Halt                  `stored:"lubdub_halt,omitzero"`
 
 	// A direct run.
 	IsRun    bool      `stored:"lubdub_run,omitzero"`

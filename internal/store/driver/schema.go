@@ -9,7 +9,7 @@ import (
 //
 // A store keeps the number beside its format, and raises it once everything up to it exists. Its first
 // write starts that in the background, and no call waits for it: until then statements do without.
-const Schema = 1
+const Schema = 2
 
 // How a store brings its schema up.
 const (
@@ -36,6 +36,7 @@ const (
 	Mute         Kind = "mute"
 	Receiver     Kind = "receiver"
 	Metric       Kind = "metric"
+	Rollup       Kind = "rollup"
 	Meta         Kind = "meta"
 	Event        Kind = "event" // numbered by the store, in commit order, as Seq
 )
@@ -43,12 +44,13 @@ const (
 // Kinds lists every kind, in the one order in which locks are taken.
 func Kinds() []Kind {
 	return []Kind{
-		Queue, Task, Instance, Agent, LegacyBeat, Role, Failover, Problem, Notification, Mute, Receiver, Metric, Meta, Event,
+		Queue, Task, Instance, Agent, LegacyBeat, Role, Failover, Problem, Notification, Mute, Receiver, Metric,
+		Rollup, Meta, Event,
 	}
 }
 
 // addedIn has the Schema that added each kind, unless every store has it.
-var addedIn = map[Kind]int64{}
+var addedIn = map[Kind]int64{Rollup: 2}
 
 // Since returns the Schema that added the kind.
 func (k Kind) Since() int64 { return addedIn[k] }
@@ -93,6 +95,8 @@ const (
 	At       = "at"
 	Revision = "revision"
 	Depth    = "depth"
+	Span     = "span"
+	From     = "from"
 )
 
 // The values that a store's own statements name.
@@ -142,6 +146,7 @@ func Indexes() []Index {
 		{Name: "failover_ended", Kind: Failover, Fields: []string{EndedAt}},
 		{Name: "notification_agent", Kind: Notification, Fields: []string{"agent"}},
 		{Name: "notification_ended", Kind: Notification, Fields: []string{EndedAt}},
+		{Name: "rollup_from", Kind: Rollup, Fields: []string{Span, From}, Since: 2},
 		{Name: "event_subject", Kind: Event, Fields: []string{Subject, Seq}, Since: 1},
 		{Name: "event_agent", Kind: Event, Fields: []string{"agent", Seq}, Since: 1},
 		{Name: "event_code", Kind: Event, Fields: []string{Code, Seq}, Since: 1},

@@ -2,7 +2,7 @@
 //
 // The commands, the HTTP API, the dashboard, the webhooks and the metrics all read through it, and build
 // no query of their own. A view judges nothing, and its first page costs the same however long the history
-// is. Only the tallies behind [Reader.Stats] are ever written. What also needs a check is in package page.
+// is. None writes anything. What also needs a check is in package page.
 package views
 
 import (

@@ -62,6 +62,9 @@ func Remarks(a failover.AgentReport) string {
 	if a.Mode != fleet.Active {
 		remarks = append(remarks, string(a.Mode))
 	}
+	if a.Brake != "" {
+		remarks = append(remarks, "braked: "+a.Brake)
+	}
 	if a.Degraded {
 		remarks = append(remarks, "cooling down")
 	}
@@ -114,6 +117,6 @@ func Task(t fleet.Task) string {
 		{"assigned_to", t.AssignedTo}, {"delegated_by", t.DelegatedBy}, {"claimed_by", t.ClaimedBy}, {"attempts", t.Attempts},
 		{"created_at", t.CreatedAt}, {"not_before", t.NotBefore}, {"claimed_at", t.ClaimedAt}, {"completed_at", t.CompletedAt},
 		{"step", t.Step}, {"checkpoint", t.Checkpoint}, {"description", t.Description}, {"results", t.Results},
-		{"error_message", t.ErrorMessage},
+		{"error_message", t.ErrorMessage}, {"cost_usd", Dollars(t.CostUSD)},
 	}...)
 }

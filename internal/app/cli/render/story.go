@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -21,6 +22,9 @@ func Attempts(attempts []fleet.Attempt) string {
 		}
 		if !a.EndedAt.IsZero() {
 			how = fmt.Sprintf("%s after %s, at %s", a.Outcome, human.Rough(max(a.EndedAt.Sub(a.StartedAt), 0)), cell(a.EndedAt))
+		}
+		if a.Tokens > 0 {
+			how += "; " + strings.TrimSuffix(spend.Tokens(a.Tokens)+", "+Dollars(a.CostUSD), ", ")
 		}
 		text.WriteString("\n" + Linef("attempt by %s: %s", cmp.Or(who, "nobody"), how))
 		for _, part := range [][2]string{{"instance", a.Instance}, {"step", a.Step}, {"error", a.Error}, {"output", a.Output}} {

@@ -1,0 +1,112 @@
+package budget
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
+)
+
+// Journal keeps a Meter's counts for the process that follows it.
+type Journal interface {
+	// Load returns what was last saved, or nothing.
+	Load() []byte
+	Save([]byte) error
+}
+
+// book is all that a Meter needs to go on without the store. The json tags are the format of its Journal.
+type book struct {
+	// ID is the key of its receipt.
+	ID string `json:"id"`
+	// Sending is the Batch that the store may or may not have. It does not change until that is known.
+	Batch   string         `json:"batch,omitzero"`
+	Sending []spend.Charge `json:"sending,omitempty"`
+	Pending []spend.Charge `json:"pending,omitempty"`
+
+	// What the store last said, with the charges above added.
+	Agents map[string]standing    `json:"agents"`
+	Fleet  spend.Totals           `json:"fleet,omitzero"`
+	Tasks  map[string]spend.Spent `json:"tasks,omitempty"`
+	// Ahead is how far the store's clock is ahead of this host's.
+	Ahead  time.Duration   `json:"ahead"`
+	Policy json.RawMessage `json:"policy"`
+}
+
+type standing struct {
+	Brake records.Brake `json:"brake,omitzero"`
+	Spent spend.Totals  `json:"spent,omitzero"`
+}
+
+// Configure sets the options, and takes over what the Journal has. Call it before anything is reported.
+func (m *Meter) Configure(options Options) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.options = options; options.Journal == nil {
+		return
+	}
+	text := options.Journal.Load()
+	if len(text) == 0 {
+		return
+	}
+	var b book
+	err := json.NewDecoder(bytes.NewReader(text)).Decode(&b) // the end of a longer, earlier text may follow
+	saved, policyErr := policy.Load(b.Policy)
+	if err != nil || policyErr != nil || b.ID == "" || b.Agents == nil {
+		m.log.Warn("the last process's counts of spending are unreadable; those that it had not stored are lost")
+		return
+	}
+	m.book, m.policy = b, saved
+	for id, spent := range b.Tasks {
+		m.task(id).spent = spent
+	}
+}
+
+// keepJournal runs beside the passes, which can wait for the store for a long time.
+func (m *Meter) keepJournal(ctx context.Context) {
+	failures := timing.NewFailureLog(m.log, "spending not kept for a restart", "spending is kept for a restart again")
+	for {
+		select {
+		case <-m.unsaved:
+			failures.Note(ctx, m.save())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Meter) save() error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	if text := m.entry(); text != nil {
+		return m.options.Journal.Save(text)
+	}
+	return nil
+}
+
+// entry returns the book as the Journal keeps it, or nil if there is nothing to keep.
+func (m *Meter) entry() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.options.Journal == nil || m.readAt.IsZero() && len(m.book.Pending)+len(m.book.Sending) == 0 {
+		return nil
+	}
+	b, needed := m.book, *m.policy
+	needed.Agents, b.Tasks = map[string]policy.Agent{}, map[string]spend.Spent{}
+	for name, agent := range m.policy.Agents {
+		if _, own := slices.BinarySearch(m.agents, name); own {
+			needed.Agents[name] = policy.Agent{Budget: agent.Budget}
+		}
+	}
+	for id, task := range m.tasks {
+		b.Tasks[id] = task.spent
+	}
+	b.Policy = needed.Document()
+	text, _ := json.Marshal(b) // plain data, which cannot fail
+	return text
+}

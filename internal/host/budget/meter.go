@@ -1,0 +1,260 @@
+// Package budget enforces budgets and brakes in a host. It needs no monitor.
+//
+// The store is the authority on what all hosts have spent, and on brakes. A Meter adds what its own host has
+// spent since. It reads the store once a second, and only while its agents are at work. What each failure does:
+//
+//   - The store is away: budgets go on being enforced, against the totals last read and this host's own spending.
+//     Other hosts' spending, a raised budget and an operator's stop are not seen. Everything is stored afterwards.
+//   - The reply to a write is lost: the write is repeated, and its receipt shows whether it has counted.
+//   - This process restarts: the next one goes on from its Journal, also while the store is away.
+package budget
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/config/pricetable"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+const (
+	// freshFor is how long a read is good enough to let a call start. It keeps a stop within two seconds.
+	freshFor = 3 * timing.Tick / 2
+	// patience is the longest that a reply waits for the store. After that none waits until the store has answered.
+	patience = timing.Tick / 2
+	// idleAfter is how long the store is still read after the last open turn.
+	idleAfter = 3 * timing.Tick
+)
+
+// Options are a host's own choices. The zero value works.
+type Options struct {
+	// Limits apply to each of its agents, beside the policy's.
+	Limits  []spend.Limit
+	Journal Journal
+}
+
+// Meter is the [activity.Account] of one instance. It is safe for concurrent use.
+type Meter struct {
+	store    storeio.Store
+	instance string
+	log      *slog.Logger
+	// learnt is called after each read, since a turn may then have to end.
+	learnt func()
+	// due wakes Run, and unsaved the journal's writer.
+	due, unsaved chan struct{}
+	saving       sync.Mutex
+
+	mu      sync.Mutex
+	options Options
+	agents  []string
+	book    book
+	policy  *policy.Policy
+	tasks   map[string]*servedTask
+	halts   map[string]halt // by task, until they are stored
+
+	// These are by the wall clock, which runs on in a freeze, as the store's does.
+	activeAt, readAt, wroteAt time.Time
+
+	away      bool          // the last pass failed, or is slow
+	announced bool          // the instance's record has the Limits
+	passed    chan struct{} // closed at the end of each pass
+}
+
+// servedTask is a task that a turn serves.
+type servedTask struct {
+	spent  spend.Spent
+	read   bool
+	usedAt time.Time
+}
+
+type halt struct {
+	records.Halt
+	at time.Time // by the store's clock
+}
+
+// New returns a Meter. It does not contact the store.
+func New(store storeio.Store, instance string, log *slog.Logger, learnt func()) *Meter {
+	return &Meter{
+		store: store, instance: instance, log: log, learnt: learnt,
+		due: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), passed: make(chan struct{}),
+		book: book{ID: random.ID(), Agents: map[string]standing{}}, policy: store.Policy().Policy,
+		tasks: map[string]*servedTask{}, halts: map[string]halt{},
+	}
+}
+
+// SetAgents says whose budgets it enforces.
+func (m *Meter) SetAgents(agents []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.agents, m.readAt = agents, time.Time{}
+}
+
+func wallClock() time.Time { return time.Now().Round(0) }
+
+// view is the policy and the store's time, as far as they are known.
+func (m *Meter) view() records.View {
+	return records.View{Now: wallClock().Add(m.book.Ahead), Policy: m.policy}
+}
+
+func (m *Meter) limitsOf(agent string) []spend.Limit {
+	return append(m.policy.Limits(agent), m.options.Limits...)
+}
+
+// noteActive keeps the passes going, and returns the time.
+func (m *Meter) noteActive() time.Time {
+	now := wallClock()
+	if now.Sub(m.activeAt) >= idleAfter {
+		signal(m.due)
+	}
+	m.activeAt = now
+	return now
+}
+
+// task returns what is known of a task, and keeps it being read.
+func (m *Meter) task(id string) *servedTask {
+	if m.tasks[id] == nil {
+		m.tasks[id] = &servedTask{}
+	}
+	m.tasks[id].usedAt = wallClock()
+	return m.tasks[id]
+}
+
+// Charge prices a call, and counts it at once against every budget.
+func (m *Meter) Charge(by activity.Spender, model string, used, reprices fleet.Usage) spend.Spent {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.price(model, used)
+	if used.CostUSD > 0 {
+		c = c.Replacing(m.price(model, reprices), by.Spent)
+	}
+	c.Agent, c.Task, c.Token, c.At = by.Agent, by.Task, by.Token, m.view().Now
+	m.book.Pending = spend.AddCharge(m.book.Pending, c)
+	m.count(c)
+	signal(m.unsaved)
+	if by.Task != "" {
+		by.Spent = spend.Spent{} // a turn that ends with this call has not been cut short
+		m.stop(by)
+	}
+	return c.Spent
+}
+
+func (m *Meter) price(model string, used fleet.Usage) spend.Charge {
+	c := spend.ChargeFor(model, spend.Usage(used), m.policy.Prices)
+	if c.Spent.Unpriced > 0 { // the table is parsed only if it is needed
+		c = spend.ChargeFor(model, spend.Usage(used), pricetable.Prices())
+	}
+	return c
+}
+
+// count adds a charge that the store's totals lack.
+func (m *Meter) count(c spend.Charge) {
+	agent := m.book.Agents[c.Agent]
+	agent.Spent = agent.Spent.Plus(c.Spent.At(c.At))
+	m.book.Agents[c.Agent], m.book.Fleet = agent, m.book.Fleet.Plus(c.Spent.At(c.At))
+	if task := m.tasks[c.Task]; task != nil {
+		task.spent = task.spent.Plus(c.Spent)
+	}
+}
+
+// Stop says why a turn has to end, and notes what is then to become of its task.
+func (m *Meter) Stop(turn activity.Spender) (why string, own bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.noteActive()
+	return m.stop(turn)
+}
+
+func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
+	view, limits, known := m.view(), m.limitsOf(turn.Agent), m.book.Agents[turn.Agent]
+	gauge, own := spend.Over(limits, spend.Turn, turn.Spent)
+	if turn.Task != "" && !own {
+		gauge, own = spend.Over(limits, spend.Task, m.task(turn.Task).spent)
+	}
+	if own {
+		why = gauge.String() + ", with " + gauge.Used(gauge.Spent)
+	} else {
+		agent := records.Agent{Name: turn.Agent, Brake: known.Brake, Spent: known.Spent}
+		why = view.Braked(&agent, m.book.Fleet, m.options.Limits)
+	}
+	if why != "" && turn.Task != "" && !m.halts[turn.Task].ForGood {
+		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, view.Now}
+		signal(m.due)
+	}
+	return why, own
+}
+
+// Prepare reads the store for reports that come after a pause, or that start on a task with a budget.
+// So the first call of a turn is judged as the later ones are, and an idle host reads nothing.
+func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
+	if len(reports) == 0 {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.noteActive()
+	var wanted []*servedTask
+	for _, r := range reports {
+		if r.Task == "" {
+			continue
+		}
+		if r.Event == activity.EventStart { // somebody else may have spent on it, or retried it
+			m.tasks[r.Task] = &servedTask{spent: m.task(r.Task).spent}
+		}
+		task := m.task(r.Task)
+		if slices.ContainsFunc(m.limitsOf(r.Agent), func(l spend.Limit) bool { return l.Per == spend.Task }) {
+			wanted = append(wanted, task)
+		}
+	}
+	m.await(ctx, func() bool {
+		return now.Sub(m.readAt) < freshFor && !slices.ContainsFunc(wanted, func(t *servedTask) bool { return !t.read })
+	})
+}
+
+// Settle returns when the store knows of the tasks whose work has been cut short. Call it before telling of an abort,
+// so that whoever ends those claims finds out why.
+func (m *Meter) Settle(ctx context.Context) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.await(ctx, func() bool { return len(m.halts) == 0 })
+}
+
+// await asks for passes until done. The caller holds the lock.
+func (m *Meter) await(ctx context.Context, done func() bool) {
+	if done() {
+		return
+	}
+	limit := time.NewTimer(patience)
+	defer limit.Stop()
+	for !m.away && ctx.Err() == nil {
+		signal(m.due)
+		passed, late := m.passed, false
+		m.mu.Unlock()
+		select {
+		case <-passed:
+		case <-ctx.Done():
+		case <-limit.C:
+			late = true
+		}
+		m.mu.Lock()
+		if m.away = m.away || late; done() {
+			return
+		}
+	}
+}
+
+func signal(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,120 @@
+package views
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/rollup"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+const (
+	// longestByHour is the longest period whose series has a step for each hour.
+	longestByHour = 48 * time.Hour
+	// maxPlotted is how many agents have a series of their own.
+	maxPlotted = 8
+)
+
+// Spending sums up what was spent in the period that ends now. Given names, it has only those agents.
+func (r Reader) Spending(ctx context.Context, period time.Duration, only ...string) (fleet.Spending, error) {
+	start, err := r.startOf(ctx, period)
+	if err != nil {
+		return fleet.Spending{}, err
+	}
+	if len(only) == 0 {
+		only = nil
+	}
+	start, step := start.UTC().Truncate(time.Hour), time.Hour
+	if period > longestByHour {
+		step *= 24
+	}
+	c, err := r.countedSince(ctx, start, step == time.Hour, only)
+	if err != nil {
+		return fleet.Spending{}, err
+	}
+	for _, name := range only {
+		_, declared := c.Policy.Agents[name]
+		if !declared && !slices.ContainsFunc(c.agents, func(a records.Agent) bool { return a.Name == name }) {
+			return fleet.Spending{}, records.NoSuchAgent(name)
+		}
+	}
+	var instances []records.Instance
+	var shares records.FleetShares
+	if _, err := r.store.Read(ctx, records.BudgetedInstances(&instances), shares.Part()); err != nil {
+		return fleet.Spending{}, err
+	}
+	wanted := func(agent string) bool { return only == nil || slices.Contains(only, agent) }
+
+	var sums rollup.Sheet
+	steps := rollup.Sheet{Stretch: step}
+	for row := range c.rows(start) {
+		if row.Lengths = nil; wanted(row.Agent) {
+			sums.Add(row)
+			if row.Model = ""; row.Task == "" && spentAny(row.Counts) {
+				steps.Add(row)
+			}
+		}
+	}
+	s := fleet.Spending{From: start, To: c.Now, StepSeconds: step.Seconds()}
+	s.Agents, s.Cost = agentsOf(sums.Rows())
+	s.Series = seriesOf(&steps, s.Agents[:min(len(s.Agents), maxPlotted)])
+	s.Budgets = slices.DeleteFunc(c.Budgets(c.agents, instances, shares.Total()), func(b fleet.Budget) bool {
+		return b.Agent != "" && !wanted(b.Agent)
+	})
+	return s, nil
+}
+
+func spentAny(c rollup.Counts) bool { return c.Tokens > 0 || c.Cost != 0 }
+
+// costOf is never negative, as an hour can be in which a runtime corrects the estimates of the hour before.
+func costOf(c rollup.Counts) fleet.Cost {
+	return fleet.Cost{CostUSD: max(c.Cost, 0).USD(), Tokens: c.Tokens, UnpricedTokens: max(c.UnpricedTokens, 0)}
+}
+
+// agentsOf takes the rows of a sheet with one stretch, and returns the agents, dearest first, and their sum.
+func agentsOf(rows []rollup.Row) ([]fleet.AgentSpending, fleet.Cost) {
+	agents, sums := []fleet.AgentSpending{}, map[string]*rollup.Counts{}
+	var total rollup.Counts
+	for _, row := range rows {
+		if sums[row.Agent] == nil {
+			sums[row.Agent] = &rollup.Counts{}
+			agents = append(agents, fleet.AgentSpending{
+				Agent: row.Agent, Models: []fleet.ModelSpending{}, Tasks: []fleet.TaskSpending{},
+			})
+		}
+		a, sum := &agents[len(agents)-1], sums[row.Agent]
+		if row.Task != "" {
+			a.Tasks = append(a.Tasks, fleet.TaskSpending{Task: row.Task, CostUSD: row.Cost.USD(), Tokens: row.Tokens})
+			continue
+		}
+		sum.Add(row.Counts)
+		total.Add(row.Counts)
+		a.Cost, a.Turns, a.Aborts = costOf(*sum), sum.Turns, sum.Aborts
+		if spentAny(row.Counts) {
+			a.Models = append(a.Models, fleet.ModelSpending{
+				Model: row.Model, Cost: costOf(row.Counts), Input: row.Tokens - row.Cached - row.CacheWrite - row.Output,
+				Cached: row.Cached, CacheWrite: row.CacheWrite, Output: row.Output,
+			})
+		}
+	}
+	agents = slices.DeleteFunc(agents, func(a fleet.AgentSpending) bool { return len(a.Models) == 0 && a.Aborts == 0 })
+	slices.SortStableFunc(agents, func(a, b fleet.AgentSpending) int { return rollup.Dearer(*sums[a.Agent], *sums[b.Agent]) })
+	return agents, costOf(total)
+}
+
+func seriesOf(steps *rollup.Sheet, plotted []fleet.AgentSpending) []fleet.SpendingStep {
+	few := rollup.Sheet{Stretch: steps.Stretch}
+	for _, row := range steps.Rows() {
+		if !slices.ContainsFunc(plotted, func(a fleet.AgentSpending) bool { return a.Agent == row.Agent }) {
+			row.Agent = ""
+		}
+		few.Add(row)
+	}
+	series := []fleet.SpendingStep{}
+	for _, row := range few.Rows() {
+		series = append(series, fleet.SpendingStep{At: row.At.Truncate(few.Stretch), Agent: row.Agent, Cost: costOf(row.Counts)})
+	}
+	return series
+}
