@@ -196,10 +196,10 @@ func (c *chaos) startRun() {
 func (c *chaos) chat(id string) {
 	t := &turn{
 		id: id, agent: pick(c, chatAgents...), lasts: c.between(time.Second, 4*time.Minute), stubborn: c.oneIn(6),
-		does: pick(c, steps, steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel),
+		does: pick(c, steps, steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel, retries),
 	}
 	t.pickStyle(int(t.lasts / time.Millisecond))
-	if t.does == loops || t.does == hangsInTool || t.does == hangsInModel {
+	if t.doomed() {
 		t.lasts = 10 * time.Minute
 	}
 	var p *process

@@ -20,6 +20,7 @@ const (
 	loops        = "loops" // the same quick tool call, until it is aborted
 	hangsInTool  = "hangs-in-tool"
 	hangsInModel = "hangs-in-model"
+	retries      = "retries" // a model call that fails each time, until it is aborted
 )
 
 const (
@@ -40,6 +41,11 @@ type turn struct {
 	startedByTimer time.Time
 	stop           context.CancelFunc
 	aborted, ended bool
+}
+
+// doomed reports a turn that ends only when it is aborted.
+func (t *turn) doomed() bool {
+	return slices.Contains([]string{loops, hangsInTool, hangsInModel, retries}, t.does)
 }
 
 // age leaves out the time in which the host slept.
@@ -94,6 +100,13 @@ func (w *world) beginTurn(p *process, t *turn) {
 }
 
 func (t *turn) play(ctx context.Context, report func(activity.Report)) {
+	for n := 0; t.does == retries && t.age() < t.lasts; n++ {
+		report(activity.Report{Event: activity.EventModel, Call: fmt.Sprint(n)})
+		if !timing.Sleep(ctx, slowCall) {
+			return
+		}
+		report(activity.Report{Event: activity.EventRefused, Call: fmt.Sprint(n), Error: "the stream was disconnected"})
+	}
 	event, took, same := activity.EventTool, t.lasts, true
 	switch t.does {
 	case steps:

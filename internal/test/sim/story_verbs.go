@@ -111,7 +111,7 @@ func (w *world) performTurn(s *sentence) {
 		}
 	})
 	t.takeStyle()
-	if p == nil || !slices.Contains([]string{steps, quietTool, polls, waits, loops, hangsInTool, hangsInModel}, t.does) {
+	if p == nil || !t.doomed() && !slices.Contains([]string{steps, quietTool, polls, waits}, t.does) {
 		s.refuse("%s has no gateway, or a turn cannot do %q", t.agent, t.does)
 		return
 	}

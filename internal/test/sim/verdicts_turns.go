@@ -26,7 +26,7 @@ func (w *world) bounds(t *turn) (shown, aborted time.Duration) {
 	case loops:
 		return max(time.Duration(agent.LoopWarn)*quickCall, agent.FunctionalThreshold),
 			max(time.Duration(agent.LoopAbort)*quickCall, p.StuckWarn)
-	case hangsInModel:
+	case hangsInModel, retries:
 		allowance = agent.ModelExpect
 	}
 	return allowance + agent.FunctionalThreshold, allowance + p.StuckDead
@@ -59,7 +59,7 @@ func (w *world) examineTurns(a failover.AgentReport) {
 		}
 		age := t.age()
 		shownAfter, abortedAfter := w.bounds(t)
-		doomed := t.does == loops || t.does == hangsInTool || t.does == hangsInModel
+		doomed := t.doomed()
 		// A sidecar that has never read the policy aborts nothing.
 		if doomed && age > abortedAfter+turnSlack && w.storeWellSince(t.process.startedAt, time.Minute) {
 			w.broke(9, "the turn %s %s, and has not been aborted after %s", id, t.does, age)
