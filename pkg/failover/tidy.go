@@ -18,7 +18,7 @@ func (m *Monitor) tidy(ctx context.Context, s *plan.Snapshot, report *PassReport
 			return err
 		}
 	}
-	return m.commitAll(ctx, plan.Spells(s), report)
+	return m.commitAll(ctx, plan.StateChanges(s), report)
 }
 
 // prune deletes what has outlived the retention, once a minute. It runs even after a pass that could write

@@ -84,7 +84,7 @@ type Agent struct {
 	// These are texts that only their readers parse, since every check and claim reads the agent.
 	Recent   rollup.Text `stored:"lubdub_recent,omitzero"` // the counts of one hour
 	CountLog string      `stored:"lubdub_counts,omitzero"` // those of release 3ff812d, until the next count
-	SpellLog string      `stored:"lubdub_spells,omitzero"`
+	StateLog string      `stored:"lubdub_spells,omitzero"`
 
 	legacy time.Time // an AgentHeartbeat's last_seen
 }

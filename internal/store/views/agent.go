@@ -56,15 +56,15 @@ func (r Reader) Agent(ctx context.Context, name string) (AgentPast, error) {
 		Now: view.Now, Name: name, Mode: agent.Mode(), Role: role.Current(),
 		HeldTasks:   shown(held, shownHeld, func(a, b records.Task) int { return a.ClaimedAt.Compare(b.ClaimedAt) }),
 		LatestTurns: append([]activity.Ended{}, agent.LatestTurns...), LastExit: agent.ExitDetail, LastExitAt: agent.ExitAt,
-		States: stretches(agent.Spells(), watch.Blind(view.Now, view.Policy), view.Now),
+		States: stretches(agent.StateHistory(), watch.Blind(view.Now, view.Policy), view.Now),
 	}, nil
 }
 
-// stretches lays the times in which no monitor looked over the spells of the last week.
-func stretches(spells []records.Spell, blind records.Gaps, now time.Time) []Stretch {
+// stretches lays the times in which no monitor looked over the states of the last week.
+func stretches(history []records.StateChange, blind records.Gaps, now time.Time) []Stretch {
 	all := []Stretch{}
 	add := func(state string, from, to time.Time) {
-		from = records.Latest(from, now.Add(-records.SpellsSpan))
+		from = records.Latest(from, now.Add(-records.StateHistorySpan))
 		switch last := len(all) - 1; {
 		case !to.After(from):
 		case last >= 0 && all[last].State == state:
@@ -73,21 +73,21 @@ func stretches(spells []records.Spell, blind records.Gaps, now time.Time) []Stre
 			all = append(all, Stretch{state, from, to})
 		}
 	}
-	for i, spell := range spells {
-		from, end := spell.From, now
-		if i+1 < len(spells) {
-			end = spells[i+1].From
+	for i, change := range history {
+		from, end := change.From, now
+		if i+1 < len(history) {
+			end = history[i+1].From
 		}
 		for _, gap := range blind {
 			// Before the gaps that are remembered, only trouble is certain.
-			if gap.End.After(from) && gap.Start.Before(end) && (!gap.Start.IsZero() || spell.Calm()) {
-				add(spell.State, from, gap.Start)
+			if gap.End.After(from) && gap.Start.Before(end) && (!gap.Start.IsZero() || change.Calm()) {
+				add(change.State, from, gap.Start)
 				resumed := slices.MinFunc([]time.Time{gap.End, end}, time.Time.Compare)
 				add(unwatched, records.Latest(from, gap.Start), resumed)
 				from = resumed
 			}
 		}
-		add(spell.State, from, end)
+		add(change.State, from, end)
 	}
 	return all
 }

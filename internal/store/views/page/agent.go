@@ -38,7 +38,7 @@ func ReadAgent(ctx context.Context, db *fleet.DB, name string) (story AgentStory
 	story.Problems = slices.DeleteFunc(report.Problems, func(p fleet.Problem) bool { return p.Agent != name })
 	story.Problems = story.Problems[:min(len(story.Problems), shownProblems)]
 
-	if story.Week, err = statsOf(ctx, reader, name, records.SpellsSpan); err != nil {
+	if story.Week, err = statsOf(ctx, reader, name, records.StateHistorySpan); err != nil {
 		return story, err
 	}
 	if story.Day, err = statsOf(ctx, reader, name, 24*time.Hour); err != nil {

@@ -8,41 +8,41 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Spells records each change of an agent's state that the Pass over s found, for the picture of its week.
-// It takes many agents in one Tx, because a new fleet has a first spell for each.
-func Spells(s *Snapshot) (steps []*records.Tx) {
+// StateChanges records each change of an agent's state that the Pass over s found, for the picture of its week.
+// It takes many agents in one Tx, because a new fleet has a first state for each.
+func StateChanges(s *Snapshot) (steps []*records.Tx) {
 	type change struct {
 		agent *records.Agent
 		state string
 	}
 	var changes []change
 	note := func(agent *records.Agent, state string) {
-		if agent.Exists() && !agent.InSpell(state) {
+		if agent.Exists() && !agent.LastStateIs(state) {
 			changes = append(changes, change{agent, state})
 		}
 	}
 	for _, m := range s.judged {
 		// A worker's first poll can land before its first beat, and that moment is no death.
-		if starting := m.Infra.Unproven && m.Infra.State != health.Healthy && m.Agent.SpellLog == ""; !starting {
-			note(m.Agent, spellOf(m))
+		if starting := m.Infra.Unproven && m.Infra.State != health.Healthy && m.Agent.StateLog == ""; !starting {
+			note(m.Agent, stateOf(m))
 		}
 	}
 	for i := range s.Agents {
-		if agent := &s.Agents[i]; agent.Mode() == fleet.Retired && agent.SpellLog != "" {
+		if agent := &s.Agents[i]; agent.Mode() == fleet.Retired && agent.StateLog != "" {
 			note(agent, string(fleet.Retired))
 		}
 	}
 	for some := range slices.Chunk(changes, Batch) {
 		tx := records.NewTx(s.View)
 		for _, c := range some {
-			tx.StartSpell(c.agent, c.state)
+			tx.NoteState(c.agent, c.state)
 		}
 		steps = append(steps, tx)
 	}
 	return steps
 }
 
-func spellOf(m *health.Member) string {
+func stateOf(m *health.Member) string {
 	switch state := health.Worse(m.Infra, m.Functional).State; {
 	case m.Agent.Mode() == fleet.Paused:
 		return string(fleet.Paused)
