@@ -27,7 +27,7 @@ func newDashboard(address string) (dashboard, error) {
 
 // link returns the page of the task or the agent that an event is about, else the fleet's.
 func (d dashboard) link(e fleet.Event) string {
-	agent, task := records.Concerns(e.Code, e.Subject)
+	agent, task := records.AgentOrTask(e.Code, e.Subject)
 	switch agent, task = cmp.Or(e.Agent, agent), cmp.Or(e.Task, task); {
 	case d == "":
 		return ""

@@ -86,7 +86,7 @@ func (b *backlog) catchUp(n *news, open map[string]fleet.Event) {
 		}
 		code, subject, _ := strings.Cut(key, "/")
 		end := fleet.Event{At: b.now, Code: fleet.Code(code), Severity: n.told[key], Subject: subject, Change: fleet.Resolved}
-		end.Agent, end.Task = records.Concerns(end.Code, subject)
+		end.Agent, end.Task = records.AgentOrTask(end.Code, subject)
 		end.Detail = "it is no longer open"
 		if repeats := n.stories[key].Repeats; repeats > 0 {
 			end.Detail = fmt.Sprintf("it came %d times, and has now been gone for %s", repeats+1, human.Duration(storyLength))

@@ -40,7 +40,7 @@ func (n *news) followsFlapping(e fleet.Event) bool {
 		return story.Repeats > 0
 	}
 	if e.Code != fleet.CodeFleetDegraded {
-		agent, _ := records.Concerns(e.Code, e.Subject)
+		agent, _ := records.AgentOrTask(e.Code, e.Subject)
 		return flaps(records.ProblemKey(fleet.CodeAgentDead, agent)) || flaps(records.ProblemKey(fleet.CodeAgentStuck, agent))
 	}
 	for key := range n.stories {

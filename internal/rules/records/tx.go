@@ -132,7 +132,7 @@ func (tx *Tx) Redispatch() {
 
 const maxDetail = 8 << 10
 
-// Record adds an event to the log. Its agent and task follow from its subject; see Concerns.
+// Record adds an event to the log. Its agent and task follow from its subject; see AgentOrTask.
 func (tx *Tx) Record(code fleet.Code, severity fleet.Severity, subject string, change fleet.Change, detail string) {
 	event := Event{Key: random.ID(), Event: fleet.Event{
 		At: tx.Now, Code: code, Severity: severity, Subject: subject, Change: change, Detail: limits.Cut(detail, maxDetail),

@@ -144,7 +144,7 @@ func (s *search) admits(e fleet.Event) bool {
 // attributed gives an event of an earlier release its agent or task, where the code tells.
 func attributed(e fleet.Event) fleet.Event {
 	if e.Agent == "" && e.Task == "" {
-		e.Agent, e.Task = records.Concerns(e.Code, e.Subject)
+		e.Agent, e.Task = records.AgentOrTask(e.Code, e.Subject)
 	}
 	return e
 }

@@ -72,7 +72,7 @@ func check(ctx context.Context, db *fleet.DB, agents ...string) (failover.Report
 	}
 	for i, p := range report.Problems {
 		if p.Agent == "" && p.Task == "" { // an earlier release opened it
-			report.Problems[i].Agent, report.Problems[i].Task = records.Concerns(p.Code, p.Subject)
+			report.Problems[i].Agent, report.Problems[i].Task = records.AgentOrTask(p.Code, p.Subject)
 		}
 	}
 	slices.SortStableFunc(report.Problems, func(a, b fleet.Problem) int {

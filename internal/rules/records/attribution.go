@@ -9,9 +9,9 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Concerns returns the agent or the task that a subject stands for under a code. For the codes
+// AgentOrTask returns the agent or the task that a subject stands for under a code. For the codes
 // that can be about anything, such as OPERATOR, it returns neither.
-func Concerns(code fleet.Code, subject string) (agent, task string) {
+func AgentOrTask(code fleet.Code, subject string) (agent, task string) {
 	family, _, _ := strings.Cut(string(code), "_")
 	switch {
 	case family == "TASK":
@@ -25,9 +25,9 @@ func Concerns(code fleet.Code, subject string) (agent, task string) {
 	return "", ""
 }
 
-// concerns completes Concerns with the records that the Tx guards or changes.
-func (tx *Tx) concerns(code fleet.Code, subject string) (agent, task string) {
-	agent, task = Concerns(code, subject)
+// attribute completes AgentOrTask with the records that the Tx guards or changes.
+func (tx *Tx) attribute(code fleet.Code, subject string) (agent, task string) {
+	agent, task = AgentOrTask(code, subject)
 	holder, guardsTask := tx.agentOf[subject]
 	_, changesAgent := tx.index[address{driver.Agent, subject}]
 	switch {
@@ -58,7 +58,7 @@ func (tx *Tx) attributeEvents() {
 	for i := range tx.Events {
 		told := &tx.Events[i]
 		if told.Agent == "" && told.Task == "" {
-			told.Agent, told.Task = tx.concerns(told.Code, told.Subject)
+			told.Agent, told.Task = tx.attribute(told.Code, told.Subject)
 		}
 		event := &Event{Key: tx.eventKeys[i]}
 		tx.set(event, &event.Agent, nonZero(told.Agent))
