@@ -14,8 +14,8 @@ import (
 // a long backlog the sweeps are spaced out, and the scans between them read only what is new.
 const (
 	sweptEachScan = 10_000 // pending tasks
-	restPerSweep  = 200    // times what it took
-	longestRest   = 5 * time.Minute
+	pausePerSweep = 200    // times what it took
+	longestPause  = 5 * time.Minute
 	clockSlack    = time.Minute // how far behind another program's clock may be
 )
 
@@ -47,12 +47,12 @@ func (s Store) Ready(ctx context.Context, view records.View, due []records.Task)
 func (s Store) scan(ctx context.Context, view records.View) (adopted int, err error) {
 	start := time.Now()
 	more := func(adopted int) bool { return adopted < adoptAtOnce && time.Since(start) < adoptFor }
-	if rest := view.Dispatch.SweepAt.Sub(view.Now); rest > 0 && rest <= longestRest {
+	if pause := view.Dispatch.SweepAt.Sub(view.Now); pause > 0 && pause <= longestPause {
 		return s.Adopt(ctx, more, driver.Cond{Field: driver.CreatedAt, Op: driver.AtLeast, Value: view.Now.Add(-clockSlack)})
 	}
 	adopted, err = s.Adopt(ctx, more)
-	rest := min(restPerSweep*time.Since(start), longestRest)
-	if err != nil || adopted >= records.RefileBatch || rest <= records.ScanEvery {
+	pause := min(pausePerSweep*time.Since(start), longestPause)
+	if err != nil || adopted >= records.RefileBatch || pause <= records.ScanEvery {
 		return adopted, err
 	}
 	var depths map[string]int
@@ -67,7 +67,7 @@ func (s Store) scan(ctx context.Context, view records.View) (adopted int, err er
 		return adopted, nil
 	}
 	tx := records.NewTx(view)
-	tx.Dispatch.SweepAt = view.Now.Add(min(rest, records.ScanEvery*time.Duration(pending)/sweptEachScan))
+	tx.Dispatch.SweepAt = view.Now.Add(min(pause, records.ScanEvery*time.Duration(pending)/sweptEachScan))
 	tx.Put(&tx.Dispatch)
 	return adopted, s.Commit(ctx, tx)
 }
