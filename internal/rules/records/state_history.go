@@ -69,5 +69,6 @@ func makeRoom(history []StateChange) []StateChange {
 			shortest = i
 		}
 	}
-	return slices.CompactFunc(slices.Delete(history, shortest, shortest+1), func(a, b StateChange) bool { return a.State == b.State })
+	history = slices.Delete(history, shortest, shortest+1)
+	return slices.CompactFunc(history, func(a, b StateChange) bool { return a.State == b.State })
 }
