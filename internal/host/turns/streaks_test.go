@@ -132,6 +132,81 @@ func TestAnAgentWhoseEveryTurnFailsIsNotHealthy(t *testing.T) {
 	})
 }
 
+// loopUntilAborted has turns loop side by side, while something else happens, and ends them.
+func (w *watched) loopUntilAborted(turns int, meanwhile func()) {
+	var ids []string
+	for range turns {
+		ids = append(ids, w.id())
+	}
+	for len(w.aborts()) < turns {
+		w.every(time.Second, func() {
+			for _, id := range ids {
+				w.call(id, "same")
+			}
+			meanwhile()
+		})
+	}
+	for _, id := range ids {
+		w.tell(id, report{Event: "end", Outcome: "aborted"})
+	}
+	w.every(time.Second, func() {})
+}
+
+// braked reports whether a new turn is aborted as it starts.
+func (w *watched) braked() bool {
+	id := w.id()
+	defer w.tell(id, report{Event: "end", Outcome: "aborted"})
+	return len(w.send(batch{Reports: []report{{Agent: "a", Turn: id, Event: "start"}}}).Abort) > 0
+}
+
+func TestThreeLoopsInARowEndInTheBrake(t *testing.T) {
+	onWatch(t, func(w *watched) {
+		w.Apply("policy: {stuck_warn: 100s}")
+		for range 3 {
+			require.False(t, w.braked())
+			w.stop() // the count is the agent's
+			w.startKeeper()
+			w.loopUntilAborted(1, func() {})
+		}
+		assert.True(t, w.braked())
+		assert.Equal(t, fleet.Critical, w.checked().Severity)
+		require.Len(t, w.Events(fleet.CodeTurnsFailing), 1)
+		assert.Contains(t, w.Events(fleet.CodeTurnsFailing)[0].Detail, "the same calls of message")
+
+		w.every(5*time.Minute, func() {})
+		require.False(t, w.braked())
+		w.loopUntilAborted(1, func() {})
+		w.every(6*time.Minute, func() {})
+		assert.True(t, w.braked(), "the next brake is longer")
+		assert.Len(t, w.Events(fleet.CodeTurnAborted), 4, "the brake's own aborts are no news")
+		assert.Empty(t, w.Events(fleet.CodeFailover))
+	})
+}
+
+func TestLoopsThatAreNotInARow(t *testing.T) {
+	for name, round := range map[string]func(w *watched){
+		"a success between": func(w *watched) {
+			w.loopUntilAborted(1, func() {})
+			w.tell(w.id(), report{Event: "end"})
+		},
+		"another turn advances": func(w *watched) { w.loopUntilAborted(1, func() { w.call("well", w.id()) }) },
+		"side by side": func(w *watched) {
+			if len(w.Events(fleet.CodeTurnAborted)) == 0 {
+				w.loopUntilAborted(4, func() {})
+			}
+		},
+	} {
+		onWatch(t, func(w *watched) {
+			w.Apply("policy: {stuck_warn: 100s}")
+			for range 3 {
+				round(w)
+			}
+			assert.False(t, w.braked(), name)
+			assert.Empty(t, w.Events(fleet.CodeTurnsFailing), name)
+		})
+	}
+}
+
 func TestAWarningAboutAStepOpensOnce(t *testing.T) {
 	onWatch(t, func(w *watched) {
 		w.Apply("policy: {step_warn: 6m, tool_expect: 5m}")

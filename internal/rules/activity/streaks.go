@@ -49,7 +49,7 @@ func streakOfOne(at time.Time, what string) Streak {
 type LoopAbort struct {
 	Streak
 	StartedAt time.Time
-	// OthersAt is when another turn of the agent, which is still open and well, last advanced.
+	// OthersAt is when another turn of the agent, which is still open and well, last showed life.
 	OthersAt time.Time
 }
 
@@ -90,7 +90,7 @@ func (t *Tracker) noteLoopAbort(turn *openTurn, now time.Time, p *policy.Policy)
 	for _, other := range t.turns {
 		if other.agent == turn.agent && other.aborted == "" && other.isTop() {
 			if _, verdict := other.view(now, p); !verdict.Looping {
-				abort.OthersAt = latest(abort.OthersAt, other.stepAt)
+				abort.OthersAt = latest(abort.OthersAt, other.aliveAt)
 			}
 		}
 	}

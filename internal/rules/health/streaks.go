@@ -8,8 +8,21 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 )
 
+// BrakedForLoops says that the agent is halted because its turns kept looping, or is "".
+func (m *Member) BrakedForLoops(c Clock) string {
+	looped, brake := m.Agent.LoopedTurns, m.Agent.Brake
+	if looped.Count < activity.LoopsInARow || !brake.Until.After(c.Now) {
+		return ""
+	}
+	return fmt.Sprintf("%d turns in a row were aborted as loops, so it is braked for %s more. The last: %s",
+		looped.Count, human.Rough(brake.Until.Sub(c.Now)), looped.Last)
+}
+
 // TurnsFailing says that the agent's turns keep going wrong, or is "". That is no verdict, so it moves no role.
 func (m *Member) TurnsFailing(c Clock) string {
+	if braked := m.BrakedForLoops(c); braked != "" {
+		return braked
+	}
 	failed := m.Agent.FailedTurns
 	lasted := failed.LastAt.Sub(failed.Since)
 	if failed.Count < activity.FailuresInARow || lasted < m.Settings.FunctionalThreshold ||

@@ -42,7 +42,9 @@ func (p *planner) planTurns(tx *records.Tx, m *health.Member) {
 			exchange, human.Quote(name))
 	}
 
-	if failing := m.TurnsFailing(p.clock); failing != "" && !paused {
+	if braked := m.BrakedForLoops(p.clock); braked != "" {
+		tell(fleet.CodeTurnsFailing, fleet.Critical, "%s. To end the brake: lubdub cooldown clear %s", braked, human.Quote(name))
+	} else if failing := m.TurnsFailing(p.clock); failing != "" && !paused {
 		tell(fleet.CodeTurnsFailing, fleet.Critical, "%s. To see them: lubdub agent show %s", failing, human.Quote(name))
 	}
 }

@@ -2,6 +2,7 @@ package records
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -60,7 +61,9 @@ func (tx *Tx) extendStreaks(a *Agent, tally activity.Tally, ahead time.Duration)
 	}
 	a.FailedTurns = a.FailedTurns.Plus(tally.Failures.Shifted(ahead))
 	for _, abort := range tally.LoopAborts {
-		a.LoopedTurns = abort.After(a.LoopedTurns, ahead)
+		if a.LoopedTurns = abort.After(a.LoopedTurns, ahead); a.LoopedTurns.Count >= activity.LoopsInARow {
+			tx.Brake(a, fmt.Sprintf("%d of its turns in a row were aborted as loops", a.LoopedTurns.Count))
+		}
 	}
 }
 

@@ -42,12 +42,24 @@ func (w *world) sawAbort(t *turn, reason string) {
 	}
 	t.aborted = true
 	w.note("the turn %s is aborted: %s", t.id, reason)
-	if _, due := w.bounds(t); t.undisturbed() && t.age() < due {
+	if _, due := w.bounds(t); t.undisturbed() && t.age() < due && !w.deservesBrake(t) {
 		w.broke(9, "the turn %s, which %s, was aborted before its time: %s", t.id, t.does, reason)
 	}
 	if !t.stubborn {
 		t.stop()
 	}
+}
+
+// deservesBrake reports whether three loops of a turn's agent have been aborted, unless the turn has stepped through them.
+func (w *world) deservesBrake(t *turn) bool {
+	aborted := 0
+	for _, other := range w.turns {
+		besideIt := t.does == steps && other.startedAt.After(t.startedAt)
+		if other.agent == t.agent && other.does == loops && other.aborted && !besideIt {
+			aborted++
+		}
+	}
+	return aborted >= 3
 }
 
 // examineTurns holds what a check says of an agent's turns to promise 9.
