@@ -74,6 +74,7 @@ func TestMonitoringFilesMatchARealMonitor(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t, storetest.SQLite(t).Env()...)
 	sh.OK("heartbeat-writer", "--once", "--agents", "a,b,c")
+	sh.OK("lubdub", "apply", sh.Write("fleet.yaml", "policy: {budget: {day: $20}}"))
 	sh.OK("lubdub", "task", "add", "wait here")
 	for _, agent := range []string{"a", "b", "c"} {
 		sh.OK("lubdub", "beat", agent)

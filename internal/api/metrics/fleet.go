@@ -40,6 +40,10 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 	if err == nil || errors.Is(err, failover.ErrNoAgents) {
 		depths, inForce, err = views.Of(storeio.From(c.db)).Queues(ctx)
 	}
+	var spent views.Totals
+	if err == nil {
+		spent, err = views.Of(storeio.From(c.db)).Totals(ctx)
+	}
 	p := page(out)
 	p.gauge("store_up", "Whether the store answered this scrape.", flag(err == nil))
 	if err != nil {
@@ -49,6 +53,7 @@ func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
 	p.totals(report.Agents)
 	p.problems(report.Problems)
 	p.queues(depths)
+	p.spending(spent, report.Agents)
 	p.agents(report.Agents)
 }
 

@@ -38,6 +38,7 @@ func scrape(t *testing.T, m *Metrics) string {
 func troubled(t *testing.T) (*fleettest.Fleet, *Metrics) {
 	f := fleettest.Stopped(t)
 	m := New(f.DB)
+	f.Apply("policy: {budget: {day: $20}}")
 	f.Add("held", "waiting")
 	f.Up(`odd"\name`)
 	var instance records.Instance
@@ -47,6 +48,7 @@ func troubled(t *testing.T) (*fleettest.Fleet, *Metrics) {
 		return nil
 	}, records.One(&instance, f.Up("ops").Instance())))
 	f.Claim("ops")
+	f.Spend("ops", "m", 5)
 	for _, name := range []string{"main", "resting"} {
 		f.OK(f.Up(name).ReportExit(f.Ctx, heartbeat.Exit{}))
 	}
@@ -135,4 +137,14 @@ func TestPromtoolAcceptsThePage(t *testing.T) {
 	check.Stdin = strings.NewReader(scrape(t, m))
 	output, err := check.CombinedOutput()
 	require.NoError(t, err, "%s", output)
+}
+
+func TestSpendingIsThatOfThePresentPeriods(t *testing.T) {
+	f, m := troubled(t)
+	f.Store.Advance(time.Hour)
+	f.Spend("ops", "m", 1)
+	assert.Subset(t, strings.Split(scrape(t, m), "\n"), []string{
+		`lubdub_agent_spent_dollars{agent="ops",period="hour"} 1`, `lubdub_spent_dollars{period="day"} 6`,
+		`lubdub_spent_tokens{period="month"} 20`, `lubdub_budget_fill_ratio{agent="",period="day"} 0.3`,
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 )
 
 type durationValue time.Duration
@@ -32,6 +33,25 @@ func (*durationValue) Type() string { return "duration" }
 func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, value time.Duration, usage string) {
 	*into = value
 	flags.Var((*durationValue)(into), name, usage)
+}
+
+type limitsValue []spend.Limit
+
+func (l *limitsValue) Set(text string) error {
+	limit, err := spend.ParseLimit(text)
+	if err == nil && limit.Amount != spend.Unlimited {
+		*l = append(*l, limit)
+	}
+	return err
+}
+
+func (*limitsValue) String() string { return "" }
+func (*limitsValue) Type() string   { return "limit" }
+
+// BudgetVar defines --budget.
+func BudgetVar(flags *pflag.FlagSet, into *[]spend.Limit) {
+	flags.Var((*limitsValue)(into), "budget",
+		"a `limit` for each of its agents, such as '$20/day' or '500k tokens/turn', beside the fleet file's; repeatable")
 }
 
 // StoreVars defines --db and --url.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/csv"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,9 +13,9 @@ import (
 
 // What a sheet keeps of each agent in each stretch.
 const (
-	DearestTasks = 3
-	maxModels    = 64
-	otherModels  = "(other)" // stands for those beyond maxModels
+	maxTasks    = 3
+	maxModels   = 64
+	otherModels = "(other)" // stands for those beyond maxModels
 )
 
 // Sheet adds up rows. The zero value has one stretch for all time.
@@ -22,48 +23,74 @@ type Sheet struct {
 	// Stretch is the time within which rows are added together.
 	Stretch time.Duration
 
-	rows   map[rowKey]*Row
-	models map[rowKey]int // by agent and stretch
+	groups map[groupKey]*group
 }
 
-type rowKey struct {
-	start              int64
-	agent, model, task string
+type groupKey struct {
+	start int64
+	agent string
 }
 
-func (s *Sheet) startOf(row *Row) int64 {
-	if s.Stretch == 0 {
-		return 0
-	}
-	return row.At.Truncate(s.Stretch).Unix()
+// group has the rows of one agent in one stretch.
+type group struct {
+	models []Row
+	tasks  []Row // dearest first
 }
 
 // Add adds a row to the one of its agent, model and stretch.
 func (s *Sheet) Add(row Row) {
-	if s.rows == nil {
-		s.rows, s.models = map[rowKey]*Row{}, map[rowKey]int{}
+	key := groupKey{agent: row.Agent}
+	if s.Stretch > 0 {
+		key.start = row.At.Truncate(s.Stretch).Unix()
 	}
-	key := rowKey{s.startOf(&row), row.Agent, row.Model, row.Task}
-	sum := s.rows[key]
-	if agent := (rowKey{start: key.start, agent: key.agent}); sum == nil && row.Model != "" {
-		if s.models[agent]++; s.models[agent] > maxModels {
-			key.model = otherModels
-			sum = s.rows[key]
+	g := s.groups[key]
+	if g == nil {
+		if s.groups == nil {
+			s.groups = map[groupKey]*group{}
 		}
+		g = &group{}
+		s.groups[key] = g
 	}
-	if sum == nil {
-		sum = &Row{Agent: key.agent, Model: key.model, Task: key.task}
-		s.rows[key] = sum
+	if row.Task == "" {
+		g.add(&row)
+	} else {
+		g.rank(&row)
 	}
+}
+
+func (g *group) add(row *Row) {
+	find := func() int { return slices.IndexFunc(g.models, func(sum Row) bool { return sum.Model == row.Model }) }
+	i := find()
+	if i < 0 && row.Model != "" && len(g.models) >= maxModels {
+		row.Model = otherModels
+		i = find()
+	}
+	if i < 0 {
+		i, g.models = len(g.models), append(g.models, Row{Agent: row.Agent, Model: row.Model})
+	}
+	sum := &g.models[i]
 	if row.At.After(sum.At) {
 		sum.At = row.At
 	}
-	if row.Task == "" {
-		sum.Add(row.Counts)
-		sum.Lengths = append(sum.Lengths, row.Lengths...)
-	} else if Dearer(row.Counts, sum.Counts) < 0 {
-		sum.Counts = row.Counts
+	sum.Add(row.Counts)
+	sum.Lengths = append(sum.Lengths, row.Lengths...)
+}
+
+// rank keeps a task's latest row, while it is among the dearest.
+func (g *group) rank(row *Row) {
+	switch i := slices.IndexFunc(g.tasks, func(kept Row) bool { return kept.Task == row.Task }); {
+	case i >= 0 && !row.At.Before(g.tasks[i].At):
+		g.tasks[i] = *row
+	case i >= 0:
+		return
+	case len(g.tasks) < maxTasks:
+		g.tasks = append(g.tasks, *row)
+	case Dearer(row.Counts, g.tasks[maxTasks-1].Counts) < 0:
+		g.tasks[maxTasks-1] = *row
+	default:
+		return
 	}
+	slices.SortFunc(g.tasks, dearestFirst)
 }
 
 // Dearer orders counts by their cost, dearest first. Unpriced tokens are never taken for free.
@@ -71,27 +98,18 @@ func Dearer(a, b Counts) int {
 	return cmp.Or(cmp.Compare(b.Charged(), a.Charged()), cmp.Compare(b.Tokens, a.Tokens))
 }
 
+func dearestFirst(a, b Row) int {
+	return cmp.Or(Dearer(a.Counts, b.Counts), strings.Compare(a.Model, b.Model), strings.Compare(a.Task, b.Task))
+}
+
 // Rows lists the sums by stretch and agent: first its models, and then its dearest tasks, each dearest first.
-func (s *Sheet) Rows() []Row {
-	sorted := make([]*Row, 0, len(s.rows))
-	for _, row := range s.rows {
-		sorted = append(sorted, row)
-	}
-	byAgent := func(a, b *Row) int {
-		return cmp.Or(cmp.Compare(s.startOf(a), s.startOf(b)), strings.Compare(a.Agent, b.Agent))
-	}
-	slices.SortFunc(sorted, func(a, b *Row) int {
-		if order := byAgent(a, b); order != 0 {
-			return order
-		}
-		return cmp.Or(cmp.Compare(min(len(a.Task), 1), min(len(b.Task), 1)), Dearer(a.Counts, b.Counts),
-			strings.Compare(a.Model, b.Model), strings.Compare(a.Task, b.Task))
-	})
-	var rows []Row
-	for i, row := range sorted {
-		if i < DearestTasks || sorted[i-DearestTasks].Task == "" || byAgent(sorted[i-DearestTasks], row) != 0 {
-			rows = append(rows, *row)
-		}
+func (s *Sheet) Rows() (rows []Row) {
+	for _, key := range slices.SortedFunc(maps.Keys(s.groups), func(a, b groupKey) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), strings.Compare(a.agent, b.agent))
+	}) {
+		g := s.groups[key]
+		slices.SortFunc(g.models, dearestFirst)
+		rows = append(append(rows, g.models...), g.tasks...)
 	}
 	return rows
 }

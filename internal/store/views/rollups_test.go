@@ -9,10 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -32,17 +30,6 @@ func complete(f *fleettest.Fleet, n int) {
 			}})
 	}
 	f.Write(changes...)
-}
-
-// charge stores a call of an agent, as its host would.
-func charge(f *fleettest.Fleet, agent, model string, dollars spend.Money) {
-	var agents []records.Agent
-	var shares records.FleetShares
-	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
-		call := spend.Charge{Agent: agent, Model: model, At: tx.Now, Spent: spend.Spent{Tokens: 10, Cost: dollars * spend.Dollar}}
-		tx.Charge([]spend.Charge{call}, records.Accounts{Agents: records.AgentsNamed([]string{agent}, agents), Shares: &shares})
-		return nil
-	}, records.Where(&agents), shares.Part()))
 }
 
 func TestRollupsCountEachAttemptOnce(t *testing.T) {
@@ -89,9 +76,9 @@ func TestSpendingIsTheSameBeforeAndAfterItIsRolledUp(t *testing.T) {
 	fleettest.OnRealStores(t, func(f *fleettest.Fleet) {
 		began := f.Store.Now()
 		for range 6 {
-			charge(f, "cheap, \"quoted\"", "m1", 1)
-			charge(f, "dear", "m1", 1)
-			charge(f, "dear", "m2", 2)
+			f.Spend("cheap, \"quoted\"", "m1", 1)
+			f.Spend("dear", "m1", 1)
+			f.Spend("dear", "m2", 2)
 			f.Store.Advance(11 * time.Hour)
 		}
 		read := func(period time.Duration) fleet.Spending { return fleettest.Must(reader(f).Spending(f.Ctx, period)) }
@@ -123,7 +110,7 @@ func TestSpendingIsTheSameBeforeAndAfterItIsRolledUp(t *testing.T) {
 func TestOnlyTheDearestAgentsHaveASeriesOfTheirOwn(t *testing.T) {
 	f := fleettest.Stopped(t)
 	for i := range 10 {
-		charge(f, fmt.Sprint("a", i), "m", spend.Money(i+1))
+		f.Spend(fmt.Sprint("a", i), "m", spend.Money(i+1))
 	}
 	costs := map[string]float64{}
 	for _, step := range fleettest.Must(reader(f).Spending(f.Ctx, oneDay)).Series {

@@ -30,7 +30,7 @@ func (r Reader) countedSince(ctx context.Context, start time.Time, byHour bool, 
 		midnight = end
 	}
 	a := &records.Agent{}
-	needed := records.Names(a, &a.Recent, &a.CountLog, &a.Spent, &a.SetMode)
+	needed := records.Names(a, &a.Recent, &a.CountLog)
 	return c, r.store.UntilSettled(ctx, func() (err error) {
 		var after records.Rolled
 		c.View, err = r.store.Read(ctx, records.One(&c.rolled, records.RolledKey),

@@ -2,11 +2,14 @@ package views
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/rules/rollup"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
+	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -40,30 +43,51 @@ func (r Reader) Spending(ctx context.Context, period time.Duration, only ...stri
 			return fleet.Spending{}, records.NoSuchAgent(name)
 		}
 	}
-	var instances []records.Instance
-	var shares records.FleetShares
-	if _, err := r.store.Read(ctx, records.BudgetedInstances(&instances), shares.Part()); err != nil {
+	totals, err := r.Totals(ctx)
+	if err != nil {
 		return fleet.Spending{}, err
 	}
 	wanted := func(agent string) bool { return only == nil || slices.Contains(only, agent) }
 
 	var sums rollup.Sheet
-	steps := rollup.Sheet{Stretch: step}
 	for row := range c.rows(start) {
 		if row.Lengths = nil; wanted(row.Agent) {
 			sums.Add(row)
-			if row.Model = ""; row.Task == "" && spentAny(row.Counts) {
-				steps.Add(row)
-			}
 		}
 	}
 	s := fleet.Spending{From: start, To: c.Now, StepSeconds: step.Seconds()}
 	s.Agents, s.Cost = agentsOf(sums.Rows())
-	s.Series = seriesOf(&steps, s.Agents[:min(len(s.Agents), maxPlotted)])
-	s.Budgets = slices.DeleteFunc(c.Budgets(c.agents, instances, shares.Total()), func(b fleet.Budget) bool {
-		return b.Agent != "" && !wanted(b.Agent)
-	})
+	s.Series = seriesOf(c.rows(start), step, wanted, s.Agents[:min(len(s.Agents), maxPlotted)])
+	s.Budgets = slices.DeleteFunc(totals.Budgets, func(b fleet.Budget) bool { return b.Agent != "" && !wanted(b.Agent) })
 	return s, nil
+}
+
+// Totals is what has been spent in the present hour, day and month.
+type Totals struct {
+	Now     time.Time
+	Fleet   spend.Totals
+	Agents  map[string]spend.Totals // but the retired
+	Budgets []fleet.Budget
+}
+
+// Totals reads them, and no rollups.
+func (r Reader) Totals(ctx context.Context) (Totals, error) {
+	var agents []records.Agent
+	var instances []records.Instance
+	var shares records.FleetShares
+	a := &records.Agent{}
+	view, err := r.store.Read(ctx, records.Some(&agents, driver.Select{Only: records.Names(a, &a.Spent, &a.SetMode)}),
+		records.BudgetedInstances(&instances), shares.Part())
+	if err != nil {
+		return Totals{}, err
+	}
+	t := Totals{view.Now, shares.Total(), map[string]spend.Totals{}, view.Budgets(agents, instances, shares.Total())}
+	for i := range agents {
+		if agents[i].Mode() != fleet.Retired {
+			t.Agents[agents[i].Name] = agents[i].Spent
+		}
+	}
+	return t, nil
 }
 
 func spentAny(c rollup.Counts) bool { return c.Tokens > 0 || c.Cost != 0 }
@@ -104,17 +128,22 @@ func agentsOf(rows []rollup.Row) ([]fleet.AgentSpending, fleet.Cost) {
 	return agents, costOf(total)
 }
 
-func seriesOf(steps *rollup.Sheet, plotted []fleet.AgentSpending) []fleet.SpendingStep {
-	few := rollup.Sheet{Stretch: steps.Stretch}
-	for _, row := range steps.Rows() {
+func seriesOf(
+	rows iter.Seq[rollup.Row], step time.Duration, wanted func(string) bool, plotted []fleet.AgentSpending,
+) []fleet.SpendingStep {
+	steps := rollup.Sheet{Stretch: step}
+	for row := range rows {
+		if row.Task != "" || !spentAny(row.Counts) || !wanted(row.Agent) {
+			continue
+		}
 		if !slices.ContainsFunc(plotted, func(a fleet.AgentSpending) bool { return a.Agent == row.Agent }) {
 			row.Agent = ""
 		}
-		few.Add(row)
+		steps.Add(rollup.Row{Agent: row.Agent, At: row.At, Counts: row.Counts})
 	}
 	series := []fleet.SpendingStep{}
-	for _, row := range few.Rows() {
-		series = append(series, fleet.SpendingStep{At: row.At.Truncate(few.Stretch), Agent: row.Agent, Cost: costOf(row.Counts)})
+	for _, row := range steps.Rows() {
+		series = append(series, fleet.SpendingStep{At: row.At.Truncate(step), Agent: row.Agent, Cost: costOf(row.Counts)})
 	}
 	return series
 }

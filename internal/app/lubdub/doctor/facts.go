@@ -4,10 +4,12 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -23,8 +25,9 @@ type facts struct {
 	roles     []records.Role
 	problems  []records.Problem
 	depths    map[string]int
-	tasks     []records.Task // held, first in a queue, or not yet adopted
-	blank     []records.Task // pending, with neither a text nor an assignee
+	tasks     []records.Task  // held, first in a queue, or not yet adopted
+	blank     []records.Task  // pending, with neither a text nor an assignee
+	unmetered map[string]bool // the agents that have worked in the last day, and reported no usage
 
 	// Only a graph has these.
 	nodes, legacy []driver.Node
@@ -38,7 +41,7 @@ const (
 )
 
 func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err error) {
-	f = &facts{known: map[string]*records.Agent{}}
+	f = &facts{known: map[string]*records.Agent{}, unmetered: map[string]bool{}}
 	var agents []records.Agent
 	var held, heads, unfiled []records.Task
 	// Several small reads, because a server that has not seen a large one can take long to plan it.
@@ -56,6 +59,15 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	f.enrol(agents, roster)
 	if f.doubt, err = storeio.From(db).Doubt(ctx, f.View, slices.Sorted(maps.Keys(f.known))); err != nil {
 		return nil, err
+	}
+	if len(f.budgeted()) > 0 {
+		stats, err := views.Of(storeio.From(db)).Stats(ctx, 24*time.Hour)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range stats {
+			f.unmetered[s.Agent] = s.Tokens == 0 && s.CostUSD == 0 && (s.Completed > 0 || s.Turns > s.TurnErrors)
+		}
 	}
 
 	graph, ok := storeio.Backend(db).(driver.Graph)

@@ -22,6 +22,9 @@ func (r *Report) examineFleet(f *facts) {
 		r.run("hangs", "every agent has shown its work", f.hangs)
 		r.run("standbys", "no standby is missing, or shares its primary's only process", f.standbys)
 	}
+	if len(f.budgeted()) > 0 {
+		r.run("budgets", "every agent with a budget reports its usage", f.budgets)
+	}
 	r.run("timestamps", "none is unreadable or from the future", f.timestamps)
 	r.run("tasks", "every waiting task has an id, and an agent or the pool", f.queues)
 	r.run("monitor", "a monitor is running", f.monitor)

@@ -1,0 +1,31 @@
+package fleettest
+
+import (
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/pkg/failover"
+)
+
+// Spend stores a call of ten tokens of an agent, as its host would.
+func (f *Fleet) Spend(agent, model string, dollars spend.Money) {
+	var agents []records.Agent
+	var shares records.FleetShares
+	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+		call := spend.Charge{Agent: agent, Model: model, At: tx.Now, Spent: spend.Spent{Tokens: 10, Cost: dollars * spend.Dollar}}
+		tx.Charge([]spend.Charge{call}, records.Accounts{Agents: records.AgentsNamed([]string{agent}, agents), Shares: &shares})
+		return nil
+	}, records.Where(&agents), shares.Part()))
+}
+
+// Stats returns an agent's statistics of the last month.
+func (f *Fleet) Stats(agent string) failover.AgentStats {
+	for _, stats := range Must(failover.NewOperator(f.direct).Stats(f.Store.onClock(f.Ctx), 31*24*time.Hour)) {
+		if stats.Agent == agent {
+			return stats
+		}
+	}
+	return failover.AgentStats{Agent: agent}
+}
