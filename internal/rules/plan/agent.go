@@ -36,7 +36,7 @@ func (p *planner) planAgent(tx *records.Tx, m *health.Member) {
 	if agent.Exists() || v.Failed() && !paused {
 		tx.SaveAgent(&agent)
 	}
-	finding := records.Finding{Subject: name, Detail: v.Reason + ". " + nextStep(v, name)}
+	finding := records.Finding{Subject: name, Detail: v.Reason + ". " + nextStep(m, v)}
 	switch {
 	case paused || m.ExcusedExit(p.Now):
 	case v.State == health.Dead:
@@ -56,7 +56,11 @@ func (p *planner) planAgent(tx *records.Tx, m *health.Member) {
 	}
 }
 
-func nextStep(v health.Verdict, name string) string {
+func nextStep(m *health.Member, v health.Verdict) string {
+	name := m.Agent.Name
+	if v.Exited && v.Cure == "" && m.Settings.SuccessEvery > 0 && !m.Agent.ExitPlanned {
+		return "See its log for why. This resolves when it is next started"
+	}
 	if v.Cure != "" {
 		return "Nothing needs doing yet: " + v.Cure + ". If such silences are normal, set `expect` for it in the fleet file"
 	}

@@ -186,6 +186,9 @@ func (p *planner) warnOf(tx *records.Tx, c claim) {
 	case c.owner == nil || c.owner.Agent.Mode() == fleet.Paused:
 	case c.Warn != "":
 		remedy := "To hand it on now: lubdub task release " + human.Quote(t.ID)
+		if c.Overdue {
+			remedy = "lubdub hands it on after " + human.Duration(p.Policy.StuckDead) + " of silence. " + remedy
+		}
 		if t.IsRun {
 			remedy = "If such runs are normal, give the agent a `timeout_seconds`"
 		}
