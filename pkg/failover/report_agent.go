@@ -58,8 +58,8 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 	if o.Tier != InfraTier && report.State != Dead {
 		noteStreaks(&report, m, c)
 	}
-	if resting := restingLabels(m); len(resting) > 0 && !report.Degraded {
-		report.Reason += "; cooling down alone: " + human.Join(resting)
+	if cooling := coolingLabels(m); len(cooling) > 0 && !report.Degraded {
+		report.Reason += "; cooling down alone: " + human.Join(cooling)
 	}
 	if report.Mode == fleet.Paused {
 		report.Severity = fleet.OK
@@ -109,9 +109,9 @@ func replicaTroubles(m *health.Member, c health.Clock, o CheckOptions) (troubles
 	return troubles
 }
 
-func restingLabels(m *health.Member) (labels []string) {
+func coolingLabels(m *health.Member) (labels []string) {
 	for _, instance := range m.Instances {
-		if instance.Resting && len(labels) < maxNamed {
+		if instance.State == health.Cooling && len(labels) < maxNamed {
 			labels = append(labels, instance.Label())
 		}
 	}

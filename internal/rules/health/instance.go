@@ -17,14 +17,12 @@ type Instance struct {
 	Hung bool
 	// Overdue means that it has been in trouble for long enough to tell somebody.
 	Overdue bool
-	// Resting means that a cooldown which spares others keeps it from claiming.
-	Resting bool
 }
 
 func (i Instance) up() bool { return !i.Failed() && !i.LastSeen.IsZero() }
 
 // Well reports whether the instance counts towards min_instances.
-func (i Instance) Well() bool { return i.up() && !i.Resting }
+func (i Instance) Well() bool { return i.up() && i.State != Cooling }
 
 // Lost lists the instances that have lately crashed or fallen silent, and have not come back.
 func (m *Member) Lost(c Clock) []records.LostInstance {
@@ -34,8 +32,8 @@ func (m *Member) Lost(c Clock) []records.LostInstance {
 	})
 }
 
-// noteRests marks the instances that rest. The agent is degraded if none that could work is spared.
-func (m *Member) noteRests(c Clock) {
+// noteCooldowns marks the instances that are cooling. The agent is degraded if none that could work is spared.
+func (m *Member) noteCooldowns(c Clock) {
 	var able []*records.Instance
 	for n := range m.Instances {
 		i := &m.Instances[n]
@@ -43,11 +41,10 @@ func (m *Member) noteRests(c Clock) {
 			continue
 		}
 		able = append(able, i.Instance)
-		rest, resting := m.Agent.RestOf(i.Instance, c.Now)
-		i.Resting = resting
-		if resting {
+		cooldown, cooling := m.Agent.CooldownOf(i.Instance, c.Now)
+		if cooling {
 			i.State, i.Reason = Cooling, fmt.Sprintf("claims nothing for %s more (%s); %s",
-				human.Rough(rest.Until.Sub(c.Now)), rest.Reason, i.Reason)
+				human.Rough(cooldown.Until.Sub(c.Now)), cooldown.Reason, i.Reason)
 		}
 	}
 	m.Degraded = m.Agent.Degraded(m.Settings, c.Now, able...)

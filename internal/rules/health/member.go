@@ -46,7 +46,7 @@ func (m *Member) Judge(c Clock) {
 	m.readBeats(c)
 	m.gatherJobs(c)
 	m.Infra, m.Functional = m.infraVerdict(c), m.functionalVerdict(c)
-	m.noteRests(c)
+	m.noteCooldowns(c)
 	if err := m.Agent.Unreadable(); err != nil {
 		m.Infra = judged("", Unknown, "its record is unreadable: %v", err)
 		m.Functional = m.Infra

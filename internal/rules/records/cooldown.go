@@ -16,7 +16,7 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Cooldown is a rest for an agent or, with a Model, for one of its models.
+// Cooldown keeps an agent from claiming or, with a Model, from using that model.
 type Cooldown struct {
 	Model  string       `json:"model,omitempty"`
 	Reason fleet.Reason `json:"reason,omitempty"`
@@ -24,7 +24,7 @@ type Cooldown struct {
 	// Began is when it was earned. Only a call from then on can show that a vendor has relented.
 	Began time.Time `json:"began,omitzero"`
 
-	// With a Culprit it is a rest, which spares the instances that took no part. It holds for
+	// With a Culprit it is an instance cooldown, which spares those that took no part. It holds for
 	// the Instance that earned it or, once that has ended, for those that start from Since on.
 	Culprit  string    `json:"culprit,omitempty"`
 	Instance string    `json:"instance,omitempty"`
@@ -138,7 +138,7 @@ func (tx *Tx) Cool(a *Agent, cause Cause) fleet.Cooldown {
 	} else {
 		a.ModelLadders = with(a.ModelLadders, cause.Model, rungs)
 	}
-	a.dropCooldowns(func(c Cooldown) bool { return c.Model == next.Model && !c.isRest() })
+	a.dropCooldowns(func(c Cooldown) bool { return c.Model == next.Model && !c.ofInstances() })
 	tx.addCooldown(a, next)
 	return a.public(next)
 }
@@ -198,7 +198,7 @@ func (tx *Tx) forgiveOldRelease(a *Agent) {
 
 func (a *Agent) cooldown(model string, now time.Time) (Cooldown, bool) {
 	for _, c := range a.Cooldowns {
-		if c.Model == model && c.Until.After(now) && !c.isRest() {
+		if c.Model == model && c.Until.After(now) && !c.ofInstances() {
 			return c, true
 		}
 	}
@@ -234,7 +234,7 @@ func (a *Agent) FirstModel(models []string, now time.Time) (string, bool) {
 }
 
 // Degraded returns why the agent can take no work on any of the instances, or "" if it can.
-// With none it speaks of a process that is not known, which no rest spares.
+// With none it speaks of a process that is not known, which no instance cooldown spares.
 func (a *Agent) Degraded(settings policy.Agent, now time.Time, instances ...*Instance) fleet.Reason {
 	if len(a.Cooldowns) == 0 {
 		return ""
@@ -242,8 +242,8 @@ func (a *Agent) Degraded(settings policy.Agent, now time.Time, instances ...*Ins
 	if own, cooling := a.cooldown("", now); cooling {
 		return a.public(own).Reason
 	}
-	if rest, resting := a.restOfAll(instances, now); resting {
-		return rest.Reason
+	if c, cooling := a.cooldownOfAll(instances, now); cooling {
+		return c.Reason
 	}
 	models := settings.AllModels()
 	if _, free := a.FirstModel(models, now); len(models) > 0 && !free {

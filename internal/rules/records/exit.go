@@ -52,7 +52,7 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitUnasked, agent.ExitDetail = tx.Now, exit.Planned, exit.Unasked, exit.Detail
 		agent.ExitForRestart = !instance.RestartedAt.IsZero()
-		tx.passRestsOn(&agent, instance)
+		tx.passCooldownsOn(&agent, instance)
 		tx.judgeByExit(&agent, instance)
 		tx.Tally(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
 		if !exit.Planned {

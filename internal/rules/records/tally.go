@@ -108,7 +108,7 @@ func (tx *Tx) refused(a *Agent, refusal activity.Refusal, at time.Time) {
 	model := tx.Cool(a, cause).Model
 	a.Cooldowns = slices.Clone(a.Cooldowns)
 	for i := range a.Cooldowns {
-		if a.Cooldowns[i].Model == model && !a.Cooldowns[i].isRest() {
+		if a.Cooldowns[i].Model == model && !a.Cooldowns[i].ofInstances() {
 			a.Cooldowns[i].Began = at
 		}
 	}
@@ -128,7 +128,7 @@ func (tx *Tx) answered(a *Agent, model string, calledAt time.Time) {
 		}
 		a.dropCooldowns(func(c Cooldown) bool {
 			sameRefusal := c.Model == "" && c.Reason == running.Reason && !c.Began.IsZero() && c.Began.Equal(running.Began)
-			return (c.Model == model || sameRefusal) && !c.isRest()
+			return (c.Model == model || sameRefusal) && !c.ofInstances()
 		})
 		tx.Redispatch()
 		tx.Record(fleet.CodeCooldown, fleet.Info, a.Name, fleet.Action,

@@ -19,17 +19,17 @@ const (
 
 // Streak is what has gone wrong on one instance since its last success. The json tags are the stored format.
 type Streak struct {
-	Label string    `json:"label"`
-	Tasks []string  `json:"tasks,omitempty"` // that failed since its last rest
-	Rests int       `json:"rests,omitempty"`
-	At    time.Time `json:"at"`
+	Label     string    `json:"label"`
+	Tasks     []string  `json:"tasks,omitempty"` // that failed since its last cooldown
+	Cooldowns int       `json:"rests,omitempty"`
+	At        time.Time `json:"at"`
 }
 
-func (c Cooldown) isRest() bool { return c.Culprit != "" }
+func (c Cooldown) ofInstances() bool { return c.Culprit != "" }
 
 func (c Cooldown) spares(i *Instance) bool {
 	switch {
-	case !c.isRest() || i.StartedAt.IsZero():
+	case !c.ofInstances() || i.StartedAt.IsZero():
 		return false
 	case c.Since.IsZero():
 		return i.ID != c.Instance
@@ -38,7 +38,7 @@ func (c Cooldown) spares(i *Instance) bool {
 	}
 }
 
-// holdsFor says in words whom a rest holds for. For any other cooldown it is "".
+// holdsFor says in words whom an instance cooldown holds for. For any other cooldown it is "".
 func (c Cooldown) holdsFor() string {
 	if c.Since.IsZero() {
 		return c.Culprit
@@ -46,36 +46,38 @@ func (c Cooldown) holdsFor() string {
 	return "any successor of " + c.Culprit
 }
 
-// RestOf returns the rest that holds longest for an instance, if any does.
-func (a *Agent) RestOf(i *Instance, now time.Time) (longest Cooldown, resting bool) {
+// CooldownOf returns the instance cooldown that holds longest for an instance, if any does.
+func (a *Agent) CooldownOf(i *Instance, now time.Time) (longest Cooldown, cooling bool) {
 	for _, c := range a.Cooldowns {
-		if c.isRest() && !c.spares(i) && c.Until.After(Latest(now, longest.Until)) {
-			longest, resting = c, true
+		if c.ofInstances() && !c.spares(i) && c.Until.After(Latest(now, longest.Until)) {
+			longest, cooling = c, true
 		}
 	}
-	return longest, resting
+	return longest, cooling
 }
 
-func (a *Agent) restOfAll(instances []*Instance, now time.Time) (rest Cooldown, resting bool) {
+func (a *Agent) cooldownOfAll(instances []*Instance, now time.Time) (cooldown Cooldown, cooling bool) {
 	if len(instances) == 0 {
-		return a.RestOf(&Instance{}, now)
+		return a.CooldownOf(&Instance{}, now)
 	}
 	for _, i := range instances {
-		rest, resting = a.RestOf(i, now)
-		if !resting {
+		cooldown, cooling = a.CooldownOf(i, now)
+		if !cooling {
 			break
 		}
 	}
-	return rest, resting
+	return cooldown, cooling
 }
 
-// runningRest returns the position of a rest that is running for a reason, or -1.
-func (a *Agent) runningRest(reason fleet.Reason, now time.Time) int {
-	return slices.IndexFunc(a.Cooldowns, func(c Cooldown) bool { return c.isRest() && c.Reason == reason && c.Until.After(now) })
+// runningForInstances returns the position of an instance cooldown that is running for a reason, or -1.
+func (a *Agent) runningForInstances(reason fleet.Reason, now time.Time) int {
+	return slices.IndexFunc(a.Cooldowns, func(c Cooldown) bool {
+		return c.ofInstances() && c.Reason == reason && c.Until.After(now)
+	})
 }
 
 // noteFailure counts a failed task against the agent and against the instance that held it, which has no id if
-// there was none. When either has a streak, the instances that took part rest. If one is not known, the agent cools.
+// there was none. When either has a streak, the instances that took part cool. If one is not known, the agent cools.
 func (tx *Tx) noteFailure(a *Agent, task string, on *Instance) {
 	a.FailedTasks = including(a.FailedTasks, task)
 	if on.ID == "" {
@@ -92,12 +94,12 @@ func (tx *Tx) noteFailure(a *Agent, task string, on *Instance) {
 	switch {
 	case len(own.Tasks) >= streakLimit:
 		a.FailedTasks = nil
-		tx.rest(a, on.ID)
+		tx.coolInstance(a, on.ID)
 	case len(a.FailedTasks) >= streakLimit:
 		inStreak := func(task string) bool { return slices.Contains(a.FailedTasks, task) }
 		for _, id := range slices.Sorted(maps.Keys(a.Streaks)) {
 			if slices.ContainsFunc(a.Streaks[id].Tasks, inStreak) {
-				tx.rest(a, id)
+				tx.coolInstance(a, id)
 			}
 		}
 		a.FailedTasks = nil
@@ -119,21 +121,21 @@ func (a *Agent) setStreak(instance string, streak Streak) {
 	}
 }
 
-// rest ends an instance's streak with a rest. The instance climbs a ladder of
+// coolInstance ends an instance's streak with a cooldown. The instance climbs a ladder of
 // its own as well as the agent's, since its neighbours' successes reset that one.
-func (tx *Tx) rest(a *Agent, instance string) {
+func (tx *Tx) coolInstance(a *Agent, instance string) {
 	const reason = fleet.ReasonAgentError
 	streak := a.Streaks[instance]
 	streak.Tasks = nil
-	resting := slices.ContainsFunc(a.Cooldowns, func(c Cooldown) bool { return c.Instance == instance && c.Until.After(tx.Now) })
-	if !resting {
-		if a.runningRest(reason, tx.Now) < 0 { // instances that fail together climb one rung
+	cooling := slices.ContainsFunc(a.Cooldowns, func(c Cooldown) bool { return c.Instance == instance && c.Until.After(tx.Now) })
+	if !cooling {
+		if a.runningForInstances(reason, tx.Now) < 0 { // instances that fail together climb one rung
 			a.Ladders = with(a.Ladders, reason, a.Ladders[reason]+1)
 		}
 		l, _ := ladderOf(reason)
-		until := tx.Now.Add(l.length(max(streak.Rests, a.Ladders[reason]-1)))
+		until := tx.Now.Add(l.length(max(streak.Cooldowns, a.Ladders[reason]-1)))
 		tx.addCooldown(a, Cooldown{Reason: reason, Until: until, Culprit: streak.Label, Instance: instance})
-		streak.Rests++
+		streak.Cooldowns++
 	}
 	a.setStreak(instance, streak)
 }
@@ -148,8 +150,8 @@ func (tx *Tx) endStreak(a *Agent, instance string) {
 	}
 }
 
-// passRestsOn hands the rest of an instance that has ended to its successors, so that a restart is no way out.
-func (tx *Tx) passRestsOn(a *Agent, ended *Instance) {
+// passCooldownsOn hands the cooldown of an instance that has ended to its successors, so that a restart is no way out.
+func (tx *Tx) passCooldownsOn(a *Agent, ended *Instance) {
 	a.Streaks, a.Cooldowns = without(a.Streaks, ended.ID), slices.Clone(a.Cooldowns)
 	for i := range a.Cooldowns {
 		if a.Cooldowns[i].Instance == ended.ID {
@@ -158,10 +160,10 @@ func (tx *Tx) passRestsOn(a *Agent, ended *Instance) {
 	}
 }
 
-// noteCrash rests the successors of an instance that crashed soon after another, with no completion between.
+// noteCrash cools the successors of an instance that crashed soon after another, with no completion between.
 func (tx *Tx) noteCrash(a *Agent, crashed *Instance) {
 	const reason = fleet.ReasonCrashLoop
-	switch running := a.runningRest(reason, tx.Now); {
+	switch running := a.runningForInstances(reason, tx.Now); {
 	case tx.Now.Sub(a.CrashedAt) > crashLoopWithin:
 		a.Ladders = without(a.Ladders, reason)
 	case running < 0:
