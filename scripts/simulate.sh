@@ -15,4 +15,4 @@ fi
 
 echo "from seed $first_seed"
 # A run's heap is small, so without GOGC much of the time goes to collecting it.
-GOGC=${GOGC:-800} exec go test ./internal/test/sim -count=1 -cpu 1 -timeout 0 -v -run '^TestChaos$' -args -runs "$runs" -seed "$first_seed" "${@:3}"
+GOGC=${GOGC:-800} exec go test ./internal/test/sim -count=1 -cpu 1 -timeout 0 -v -run '^TestChaos' -args -runs "$runs" -seed "$first_seed" "${@:3}"

@@ -69,7 +69,9 @@ func (w *world) listen(ctx context.Context, p *process) {
 		}
 		w.locked(func() {
 			for _, abort := range reply.Abort {
-				w.sawAbort(w.turns[abort.Turn], abort.Reason)
+				if t := w.turns[abort.Turn]; t != nil { // a runaway hears of its own
+					w.sawAbort(t, abort.Reason)
+				}
 			}
 		})
 	}

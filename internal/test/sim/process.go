@@ -32,6 +32,7 @@ type program struct {
 	respawn     time.Duration // a supervisor restarts it this long after a crash
 	crashAfter  time.Duration // it crashes this long after each claim
 	lasts       time.Duration // of a batch
+	spendsUntil time.Time     // each of a gateway's agents runs away until then
 	restartHung bool
 	failsAll    bool // it fails every task, in words that say nothing of the cause
 	sameHost    bool // each run can prove that the one before is gone
@@ -44,6 +45,7 @@ type process struct {
 	main, side *link // the program's own, and its sidecar's
 	writer     *heartbeat.Writer
 	keeper     *turns.Keeper
+	journal    *journal
 	living     context.Context    // its turns end with it
 	stop       context.CancelFunc // asks it to stop, as SIGTERM does
 	stopBeats  context.CancelFunc
@@ -87,6 +89,9 @@ func (w *world) start(prog program) {
 	}
 	if p.kind == gateway {
 		w.running.Go(func() { w.listen(working, p) })
+		for i, agent := range p.agents {
+			w.runAway(p, agent, 5+6*i, time.Until(p.spendsUntil))
+		}
 	} else if p.kind == batch {
 		w.after(p.lasts, func() {
 			w.locked(func() { p.die(&heartbeat.Exit{Planned: true, Unasked: true, Detail: "exited with status 0"}) })

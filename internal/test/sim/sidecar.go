@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/budget"
 	"github.com/lubdub-go/lubdub/internal/host/restart"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
@@ -30,6 +31,8 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		return
 	}
 	p.keeper = turns.New(storeio.From(db), p.id, p.agents, quiet)
+	p.journal = w.takeJournal(p)
+	p.keeper.SetBudgets(budget.Options{Journal: p.journal})
 	// This is what a lock that the kernel has dropped would show.
 	proven := p.sameHost && before != nil && before.isGone() && before.side.ended
 	w.running.Go(func() {
@@ -47,7 +50,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		w.must(p.writer.Run(ctx))
 		beside.Wait()
 		var exit *heartbeat.Exit
-		w.locked(func() { exit = p.exit })
+		w.locked(func() { exit, p.journal.holder = p.exit, nil })
 		for tries := 0; exit != nil && tries < 3 && p.writer.ReportExit(w.ctx, *exit) != nil; tries++ {
 			timing.Sleep(w.ctx, time.Second)
 		}

@@ -94,6 +94,12 @@ func (w *world) list(s *sentence, noun string) (all things) {
 		for _, c := range cooldowns {
 			all.add("", "%s %s %s until=%.0fs", c.Agent, c.Model, c.Reason, c.Until.Sub(w.began).Round(time.Second).Seconds())
 		}
+	case "spending":
+		spending, err := operator.Spending(w.ctx, 24*time.Hour)
+		s.check(err)
+		for _, a := range spending.Agents {
+			all.add("", "%s calls=%d cost=%g", a.Agent, a.Tokens/tokensPerCall, a.CostUSD)
+		}
 	case "notice":
 		inbox, err := heartbeat.NewAgent(w.db, s.next()).Inbox(w.ctx)
 		s.check(err)

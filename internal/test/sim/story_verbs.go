@@ -29,6 +29,8 @@ func (w *world) perform(line int, words []string) {
 		w.start(program{name: s.next(), kind: gateway, restartHung: s.accept("restarts"), agents: strings.Fields(s.remainder())})
 	case "turn":
 		w.performTurn(s)
+	case "spend":
+		w.performSpend(s)
 	case "task":
 		s.check(w.enqueue(w.db, parseJob(s)))
 	case "delegate":
@@ -116,6 +118,16 @@ func (w *world) performTurn(s *sentence) {
 		return
 	}
 	w.beginTurn(p, t)
+}
+
+func (w *world) performSpend(s *sentence) {
+	var p *process
+	name := s.next()
+	if w.locked(func() { p = w.processes[name] }); p == nil || p.kind != gateway {
+		s.refuse("there is no gateway %q", name)
+		return
+	}
+	w.runAway(p, s.next(), 10, 24*time.Hour)
 }
 
 func (w *world) cool(s *sentence) {

@@ -72,6 +72,8 @@ type world struct {
 	jobs         map[string]job
 	runs         []*run
 	turns        map[string]*turn
+	journals     []*journal
+	modelCalls   []*modelCall
 	redispatches int64
 	// Each is called once, when a monitor is about to commit the release of a task, or a failback.
 	beforeRelease, beforeFailback func()
