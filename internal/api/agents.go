@@ -5,15 +5,11 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
-
-func (s *Server) agent(name string, options ...heartbeat.Option) *heartbeat.Agent {
-	return heartbeat.NewAgent(s.db, name, s.agents.Remote(options...)...)
-}
 
 type agentPath struct {
 	Agent string `path:"agent"`
@@ -42,13 +38,14 @@ type beatReply struct {
 }
 
 func (s *Server) infraBeat(ctx context.Context, in *instanceCall[beatRequest]) (beatReply, error) {
-	writer, err := heartbeat.NewWriter(s.db, in.Body.Agents, s.agents.Remote(
-		heartbeat.WithInstance(in.Instance), heartbeat.WithProcess(in.Body.Host, in.Body.PID),
-		heartbeat.WithRelease(in.Body.Release))...)
+	writer, err := host.NewWriter(s.db, host.Options{
+		Instance: in.Instance, Agents: in.Body.Agents, Machine: in.Body.Host, PID: in.Body.PID,
+		Release: in.Body.Release, Log: s.log,
+	})
 	if err != nil {
 		return beatReply{}, err
 	}
-	err = writer.Beat(ctx)
+	err = writer.BeatAgainSoon(ctx)
 	return beatReply{in.Instance, storeio.From(s.db).Policy().BeatInterval.Seconds()}, err
 }
 
@@ -70,11 +67,11 @@ func (s *Server) reportExit(ctx context.Context, in *instanceCall[exitRequest]) 
 		return errs.New(fleet.ErrNotFound, "there is no instance %q", in.Instance).
 			WithHint("Report the exit under the id that its beats had.")
 	}
-	writer, err := heartbeat.NewWriter(s.db, known.Agents, s.agents.Remote(heartbeat.WithInstance(known.ID))...)
+	writer, err := host.NewWriter(s.db, host.Options{Instance: known.ID, Agents: known.Agents, Log: s.log})
 	if err != nil {
 		return err
 	}
-	exit := heartbeat.Exit{Planned: in.Body.Planned, Unasked: in.Body.Unasked, Detail: in.Body.Detail}
+	exit := records.Exit{Planned: in.Body.Planned, Unasked: in.Body.Unasked, Detail: in.Body.Detail}
 	// A process that is ending may not stay for the reply.
 	return writer.ReportExit(context.WithoutCancel(ctx), exit)
 }

@@ -12,10 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/input"
-	"github.com/lubdub-go/lubdub/internal/host/turns"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 )
 
 // worstBodies are invalid, within the limit, and as costly to decode as they can be made.
@@ -58,7 +57,7 @@ func TestRefusalsAreCheapOnEveryRoute(t *testing.T) {
 	}
 	s := openSite(t)
 	s.setScene()
-	socket := agentapi.SocketHandler(t.Context(), s.db, turns.New(storeio.From(s.db), "x", []string{"x"}, s.log), s.log)
+	socket := SocketHandler(t.Context(), fleettest.Must(host.New(s.db, host.Options{Agents: []string{"x"}, Log: s.log})), s.log)
 	try := func(handler http.Handler, line, name, body string) {
 		response, cost := allocated(handler, line, body)
 		assert.Equal(t, http.StatusBadRequest, response.Code, "%s: %s", line, name)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -41,7 +42,7 @@ type debugStartQuery struct {
 }
 
 func (s *Server) debugStart(ctx context.Context, in *debugStartQuery) (projectUpdated, error) {
-	_, err := s.agent(in.Agent).StartRun(ctx, in.Project, in.Loop)
+	_, err := s.agents.StartRun(ctx, in.Project, agentapi.StartRunRequest{Agent: in.Agent, Loop: in.Loop})
 	return updated(in.Project), err
 }
 
@@ -52,7 +53,7 @@ type debugCompleteQuery struct {
 }
 
 func (s *Server) debugComplete(ctx context.Context, in *debugCompleteQuery) (projectUpdated, error) {
-	_, err := s.agent(in.Agent).CompleteRun(ctx, in.Project, in.Status)
+	_, err := s.agents.CompleteRun(ctx, in.Project, agentapi.CompleteRunRequest{Agent: in.Agent, Status: in.Status})
 	return updated(in.Project), err
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -62,11 +62,8 @@ func finishDocument(document *huma.OpenAPI) {
 	failure := &huma.Response{Description: "An error", Content: jsonContent(registry, reflect.TypeFor[apiError]())}
 	for _, operation := range operationsOf(document) {
 		operation.Responses["default"] = failure
-		if body := operation.RequestBody; body != nil && body.Content[jsonType] != nil {
-			// A body whose keys are all optional may be left out.
-			body.Required = len(registry.SchemaFromRef(body.Content[jsonType].Schema.Ref).Required) > 0
-		}
 	}
+	allowEmptyBodies(document)
 	document.Paths[apiPrefix+"/status"].Get.Responses["503"] = &huma.Response{
 		Description: "The check cannot tell: the status is unknown",
 		Content:     jsonContent(registry, reflect.TypeFor[failover.Report]()),
@@ -81,6 +78,15 @@ func finishDocument(document *huma.OpenAPI) {
 	}
 	for _, name := range []string{"ClaimReply", "Decision"} {
 		schemas[name].Properties["task"] = &huma.Schema{AnyOf: []*huma.Schema{schemas[name].Properties["task"], {Type: "null"}}}
+	}
+}
+
+// allowEmptyBodies lets a body whose keys are all optional be left out.
+func allowEmptyBodies(document *huma.OpenAPI) {
+	for _, operation := range operationsOf(document) {
+		if body := operation.RequestBody; body != nil && body.Content[jsonType] != nil {
+			body.Required = len(document.Components.Schemas.SchemaFromRef(body.Content[jsonType].Schema.Ref).Required) > 0
+		}
 	}
 }
 

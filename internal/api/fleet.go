@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -67,8 +68,7 @@ type rolePath struct {
 }
 
 func (s *Server) role(ctx context.Context, in *rolePath) (fleet.Role, error) {
-	role, _, err := s.agent(in.Primary).HoldsRole(ctx, in.Primary)
-	return role, err
+	return s.agents.Role(ctx, in.Primary, agentapi.RoleQuery{})
 }
 
 func (s *Server) mutes(ctx context.Context, _ *struct{}) ([]fleet.Mute, error) {

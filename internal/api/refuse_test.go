@@ -13,6 +13,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
@@ -150,7 +151,7 @@ func FuzzBodies(f *testing.F) {
 		s.t = t
 		for _, line := range s.bodyRoutes() {
 			s.db = storeio.Wrap(memdriver.New()) // cheaper than a new server
-			s.agents.DB = s.db
+			s.agents.API = host.NewVerbs(s.db, "", "")
 			s.operator = failover.NewOperator(s.db)
 			s.setScene()
 			before := s.everything()

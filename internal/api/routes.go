@@ -9,7 +9,6 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/api/input"
 )
@@ -40,10 +39,10 @@ func (s *Server) addRoutes() {
 	g = group{Server: s, prefix: apiPrefix, tag: "Agents"}
 	route(g, "POST /instances/{instance}/beat", "beatInstance", "Write an infra heartbeat", s.infraBeat)
 	action(g, "POST /instances/{instance}/exit", "reportExit", "Report an exit and release the instance's tasks", s.reportExit)
-	mount(g, agentapi.AgentRoutes())
+	s.agents.addForAgents(g)
 
 	g = group{Server: s, prefix: apiPrefix, tag: "Tasks", showAtOnce: true}
-	mount(g, agentapi.TaskRoutes())
+	s.agents.addForTasks(g)
 	register(g, "GET /tasks", "listTasks", "List the newest tasks, with long texts cut", s.tasks)
 	route(g, "GET /tasks/{id}/story", "getTaskStory", "Get a task with the attempt that is running", s.taskStory)
 	route(g, "POST /tasks/{id}/retry", "retryTask", "Give a failed or cancelled task fresh attempts", s.changeTask("retry"))
@@ -65,8 +64,7 @@ func (s *Server) addRoutes() {
 	g = group{Server: s, prefix: apiPrefix, tag: "Runs"}
 	register(g, "GET /runs", "listAllRuns", "List the latest runs of any project", s.runs)
 	register(g, "GET /projects/{project}/runs", "listRuns", "List a project's latest runs", s.projectRuns)
-	route(g, "POST /projects/{project}/runs/start", "startRun", "Record the start of a run", s.startRun)
-	route(g, "POST /projects/{project}/runs/complete", "completeRun", "Record the end of an agent's latest run", s.completeRun)
+	s.agents.addForRuns(g)
 	g.showAtOnce = true
 	route(g, "POST /projects/{project}/runs/reset", "resetRuns", "Reset frozen runs", s.resetRuns)
 	route(g, "POST /runs/{id}/reset", "resetRun", "Reset one frozen run", s.resetRun)

@@ -17,12 +17,12 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/dashboard"
 	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/api/metrics"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -53,7 +53,7 @@ type Server struct {
 	overview overviewCache
 	relay    relay
 
-	agents *agentapi.API
+	agents *agentRoutes
 	router http.Handler
 	stop   context.CancelFunc // ends the long polls
 }
@@ -68,8 +68,8 @@ func New(db *fleet.DB, o Options) (*Server, error) {
 		db: db, operator: failover.NewOperator(db), log: cmp.Or(o.Logger, slog.Default()), gate: gate,
 		mux: http.NewServeMux(), metrics: metrics.New(db), passes: passLog{interval: o.Interval},
 	}
-	s.agents = &agentapi.API{DB: db, Log: s.log}
-	s.agents.Stopping, s.stop = context.WithCancel(context.Background())
+	s.agents = &agentRoutes{API: host.NewVerbs(db, "", "")}
+	s.agents.stopping, s.stop = context.WithCancel(context.Background())
 	s.router = front.Router(s.mux, "See "+documentPath+".")
 	s.addRoutes()
 	s.relay.Driver, s.relay.store = storeio.From(db).Driver(), storeio.From(db)

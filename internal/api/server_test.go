@@ -138,7 +138,7 @@ func TestShutdownAnswersLongPolls(t *testing.T) {
 	var serving sync.WaitGroup
 	serving.Go(func() { assert.NoError(t, s.Serve(ctx, listener)) })
 	serving.Go(func() {
-		assert.Eventually(t, func() bool { return s.agents.Waiting() == 1 }, time.Minute, 5*time.Millisecond)
+		assert.Eventually(t, func() bool { return s.agents.waiting.Load() == 1 }, time.Minute, 5*time.Millisecond)
 		stop()
 	})
 	response, err := http.Post("http://"+listener.Addr().String()+"/api/v1/agents/a/claim", jsonType,
@@ -156,6 +156,8 @@ type pipes struct {
 }
 
 func (p pipes) Close() error { close(p.conns); return nil }
+
+func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (p pipes) Accept() (net.Conn, error) {
 	if conn, open := <-p.conns; open {

@@ -8,21 +8,13 @@
 package delegation
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -43,33 +35,11 @@ type Request struct {
 	Delay time.Duration
 }
 
-// task checks a request and returns the task that it asks for.
-func (r Request) task() (fleet.Task, error) {
-	task := fleet.Task{
-		ID: cmp.Or(r.ID, random.ID()), Type: cmp.Or(r.Type, "task"), Description: r.Description, AssignedTo: r.To,
-		Priority: cmp.Or(human.Tidy(r.Priority), fleet.PriorityNormal), Project: r.Project, DelegatedBy: r.DelegatedBy,
-		TimeoutSeconds: r.Timeout.Seconds(),
+func (r Request) wire() agentapi.TaskRequest {
+	return agentapi.TaskRequest{
+		Description: r.Description, To: r.To, ID: r.ID, Priority: r.Priority, Type: r.Type, Project: r.Project,
+		DelegatedBy: r.DelegatedBy, Timeout: agentapi.SecondsOf(r.Timeout), Delay: agentapi.SecondsOf(r.Delay),
 	}
-	if strings.EqualFold(r.To, limits.Pool) {
-		task.AssignedTo = ""
-	}
-	switch {
-	case strings.TrimSpace(r.Description) == "":
-		return task, errs.Invalidf("the task's description is empty")
-	case !slices.Contains(records.Priorities(), task.Priority):
-		return task, errs.Invalidf("%.64q is not a priority; use one of %s", r.Priority, human.Join(records.Priorities()))
-	case r.Timeout < 0 || r.Timeout > human.MaxDuration:
-		return task, errs.Invalidf("the timeout %s is out of range", r.Timeout)
-	case r.Delay < 0 || r.Delay > human.MaxDuration:
-		return task, errs.Invalidf("the delay %s is out of range", r.Delay)
-	case task.AssignedTo != "":
-		if err := limits.AgentName(task.AssignedTo); err != nil {
-			return task, err
-		}
-	}
-	return task, cmp.Or(limits.Text("description", r.Description, limits.MaxText), limits.Name("task id", task.ID),
-		limits.Name("task type", task.Type), limits.OptionalName("project", r.Project),
-		limits.OptionalName("delegator", r.DelegatedBy))
 }
 
 // Queued is the result of [Enqueue].
@@ -83,61 +53,59 @@ type Queued struct {
 
 // Enqueue adds a task to an agent's queue, or to the pool that every agent takes from.
 func Enqueue(ctx context.Context, db *fleet.DB, request Request) (Queued, error) {
-	return enqueue(ctx, db, request, "")
+	queued, err := host.Reach(db, "", "").Enqueue(ctx, request.wire())
+	return Queued(queued), err
 }
 
-// enqueue takes the agent that the task was meant for, if it goes to another.
-func enqueue(ctx context.Context, db *fleet.DB, request Request, lender string) (Queued, error) {
-	spec, err := request.task()
-	if err != nil {
-		return Queued{}, err
-	}
-	var queued Queued
-	var known records.Task
-	var agent records.Agent
-	var dispatch records.Dispatch // read after the task, so that it knows of a prune that has just freed the id
-	err = storeio.From(db).Update(ctx, func(tx *records.Tx) error {
-		queued = Queued{Task: known.Task, Created: !known.Exists(), UnknownAgent: spec.AssignedTo != "" && !agent.Exists()}
-		if queued.Created {
-			tx.Dispatch, spec.NotBefore = dispatch, tx.Now.Add(request.Delay)
-			queued.Task = tx.LendTask(spec, lender).Task
-		}
-		return nil
-	}, records.One(&known, spec.ID), records.One(&agent, spec.AssignedTo), records.One(&dispatch, driver.DispatchKey))
-	if err != nil {
-		return Queued{}, err
-	}
-	return queued, nil
+// Decision says who gets a task, and why.
+type Decision struct {
+	Agent string `json:"agent"`
+	// Available is false if nobody could take it now, so that it waits for the first choice.
+	Available bool   `json:"available"`
+	Reason    string `json:"reason"`
+	Skipped   []Skip `json:"skipped"`
+	// Queue is the agent in whose queue it waits: the first choice, whose queue goes with its role.
+	// A standby that does not hold the role yet gets it in its own, until a monitor finds the role served again.
+	Queue string `json:"queue"`
+	// Task is the queued task. It is nil from Route.
+	Task *fleet.Task `json:"task"`
+	// Created is false if a task with that id was there already. Task is then that one, whatever its text.
+	Created bool `json:"created"`
+}
+
+// Skip is an agent that was passed over.
+type Skip struct {
+	Agent  string `json:"agent"`
+	Reason string `json:"reason"`
+}
+
+// Route chooses an agent, and writes nothing. The first choice is the agent
+// that the request names, else the first that its text @mentions, else the one
+// with the most keywords in it, else "main". If that one is not available, the
+// holder of its role is tried, and then its standbys in order.
+func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
+	return decide(ctx, db, agentapi.DelegateRequest{TaskRequest: request.wire(), DryRun: true})
 }
 
 // Delegate routes a task and queues it. The task follows its first choice's role,
 // so it is not left behind if the standby fails too, or the role moves back.
 func Delegate(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
-	decision, err := Route(ctx, db, request)
-	if err != nil {
-		return Decision{}, err
-	}
-	var lender string
-	if len(decision.Skipped) > 0 && decision.Skipped[0].Agent != decision.Queue {
-		lender = decision.Skipped[0].Agent
-	}
-	request.To = decision.Queue
-	queued, err := enqueue(ctx, db, request, lender)
-	if err != nil {
-		return Decision{}, err
-	}
-	known := Decision{Agent: queued.Task.AssignedTo, Queue: queued.Task.AssignedTo, Skipped: []Skip{}}
-	switch {
-	case queued.Task.Description != request.Description:
-		decision, decision.Reason = known, "a task with this id and other text exists already"
-	case queued.Task.AssignedTo != decision.Queue:
-		decision, decision.Reason = known, "a task with this id was already queued"
-	}
-	decision.Task, decision.Created = &queued.Task, queued.Created
-	return decision, nil
+	return decide(ctx, db, agentapi.DelegateRequest{TaskRequest: request.wire()})
 }
 
-// Wait polls until a task has ended, or ctx has, and returns the task. Its
+func decide(ctx context.Context, db *fleet.DB, request agentapi.DelegateRequest) (Decision, error) {
+	d, err := host.Reach(db, "", "").Delegate(ctx, request)
+	if err != nil {
+		return Decision{}, err
+	}
+	skipped := make([]Skip, len(d.Skipped))
+	for i, skip := range d.Skipped {
+		skipped[i] = Skip(skip)
+	}
+	return Decision{d.Agent, d.Available, d.Reason, skipped, d.Queue, d.Task, d.Created}, nil
+}
+
+// Wait waits until a task has ended, or ctx has, and returns the task. Its
 // error is nil only if the task completed; otherwise it is [fleet.ErrTaskFailed],
 // [fleet.ErrCancelled] or the reason for giving up. It rides out a store that is away.
 //
@@ -147,21 +115,5 @@ func Wait(ctx context.Context, db *fleet.DB, taskID string) (fleet.Task, error) 
 		return fleet.Task{}, err
 	}
 	defer timing.BeginWait(ctx, "task "+taskID)()
-	var task records.Task
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		switch _, err := storeio.From(db).Read(ctx, records.One(&task, taskID)); {
-		case errors.Is(err, fleet.ErrUnavailable):
-		case err != nil:
-			return task.Task, err
-		case !task.Exists():
-			return fleet.Task{}, records.NoSuchTask(taskID)
-		default:
-			if over, failure := records.Over(task.Task, !task.FrozenAt.IsZero()); over {
-				return task.Task, failure
-			}
-		}
-		if !timing.Sleep(ctx, pause) {
-			return task.Task, context.Cause(ctx)
-		}
-	}
+	return agentapi.WaitForTask(ctx, host.Reach(db, "", ""), taskID)
 }

@@ -11,10 +11,12 @@ import "github.com/lubdub-go/lubdub/internal/store/driver"
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its
 // context, or waits more than 10 seconds for a store that shows no progress.
-type DB driver.Handle
+type DB struct{ sealed }
+
+type sealed = driver.Sealed
 
 // Close releases the store's connections.
-func (db *DB) Close() error { return (*driver.Handle)(db).Store().Close() }
+func (db *DB) Close() error { return driver.HandleOf(db).Store().Close() }
 
 // String names the store, without its secrets.
-func (db *DB) String() string { return (*driver.Handle)(db).Store().String() }
+func (db *DB) String() string { return driver.HandleOf(db).Store().String() }

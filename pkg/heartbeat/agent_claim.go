@@ -4,36 +4,29 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/store/wake"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // ClaimOption configures one call of [Agent.Claim].
-type ClaimOption func(*claimRequest)
+type ClaimOption func(*claimSettings)
 
-type claimRequest struct {
-	id        string
-	mayRepeat bool
-	wait      time.Duration
-	// needsInstance fails the claim with errInstanceEnded, rather than have it belong to no instance.
-	needsInstance bool
-	// lull is given what to wait for in case the claim finds nothing.
-	lull *lull
+type claimSettings struct {
+	id   string
+	wait time.Duration
 }
 
 // WithClaimID names the claim, so that repeating it after a lost reply, even
 // from another process, returns the same task. Use a new id for each task.
-func WithClaimID(id string) ClaimOption {
-	return func(r *claimRequest) { r.id, r.mayRepeat = id, id != "" }
-}
+func WithClaimID(id string) ClaimOption { return func(s *claimSettings) { s.id = id } }
 
 // WithWait waits up to d for a task before giving up with [fleet.ErrNoTask].
-func WithWait(d time.Duration) ClaimOption { return func(r *claimRequest) { r.wait = d } }
+func WithWait(d time.Duration) ClaimOption { return func(s *claimSettings) { s.wait = d } }
 
 // Claim takes the next task from the agent's own queue, the queues of the roles
 // that it holds, and the pool: highest priority first, then oldest. It returns
@@ -42,26 +35,31 @@ func WithWait(d time.Duration) ClaimOption { return func(r *claimRequest) { r.wa
 //
 // If the reply is lost, the next Claim on this Agent finds the same task.
 func (a *Agent) Claim(ctx context.Context, options ...ClaimOption) (*Claim, error) {
-	request := claimRequest{lull: &lull{}}
+	var s claimSettings
 	for _, option := range options {
-		option(&request)
+		option(&s)
 	}
-	if err := cmp.Or(a.invalid, limits.OptionalName("claim id", request.id)); err != nil {
-		return nil, err
+	if a.invalid != nil {
+		return nil, a.invalid
 	}
-	giveUp := time.Now().Add(request.wait)
-	for {
-		claim, err := a.claimOnce(ctx, request)
-		left := time.Until(giveUp)
-		if !errors.Is(err, fleet.ErrNoTask) || left <= 0 {
-			return claim, err
-		}
-		waiting := wake.Gated(ctx)
-		a.await(waiting, *request.lull, 0, left)
-		if waiting.Err() != nil {
+	request := a.claimRequest()
+	request.ClaimID = s.id
+	for giveUp := time.Now().Add(s.wait); ; {
+		reply, err := a.claimOnce(ctx, a.api, request)
+		switch {
+		case err != nil:
 			return nil, err
+		case reply.Task != nil:
+			return newClaim(a.api, reply), nil
+		}
+		if again, err := agentapi.AwaitUntil(ctx, a.api, a.name, reply.Idle, giveUp); !again {
+			return nil, cmp.Or(err, reply.NoTask())
 		}
 	}
+}
+
+func (a *Agent) claimRequest() agentapi.ClaimRequest {
+	return agentapi.ClaimRequest{Expect: agentapi.SecondsOf(a.expect), Tier: strings.TrimSpace(a.tier)}
 }
 
 // unanswered is a claim that may have landed, or may yet until a time.
@@ -71,24 +69,24 @@ type unanswered struct {
 }
 
 // claimOnce gives a claim with no id of the caller's one of its own: that of an unanswered claim, if there is one.
-func (a *Agent) claimOnce(ctx context.Context, request claimRequest) (*Claim, error) {
-	if request.id != "" {
-		return a.dequeue(ctx, request)
+func (a *Agent) claimOnce(ctx context.Context, api agentapi.API, request agentapi.ClaimRequest) (agentapi.ClaimReply, error) {
+	if request.ClaimID != "" {
+		return api.Claim(ctx, a.name, request)
 	}
 	open, repeated := a.popUnanswered()
 	mayStillLand := !time.Now().After(open.until)
 	named := request
-	named.id, named.mayRepeat = open.id, repeated
-	claim, err := a.dequeue(ctx, named)
+	named.ClaimID, named.FirstTry = open.id, !repeated
+	reply, err := api.Claim(ctx, a.name, named)
 	switch {
 	case errors.Is(err, fleet.ErrClaimLost): // it landed, and has since ended
-		return a.claimOnce(ctx, request)
+		return a.claimOnce(ctx, api, request)
 	case errors.Is(err, fleet.ErrUnavailable):
 		a.pushUnanswered(unanswered{open.id, time.Now().Add(driver.CallTimeout)})
-	case err != nil && mayStillLand:
+	case reply.Task == nil && mayStillLand:
 		a.pushUnanswered(open)
 	}
-	return claim, err
+	return reply, err
 }
 
 // popUnanswered returns the latest unanswered claim, or else a new id.

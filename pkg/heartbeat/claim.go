@@ -3,15 +3,15 @@ package heartbeat
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync/atomic"
+	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
+	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -28,50 +28,40 @@ type Claim struct {
 	// Do not set it while another goroutine calls the claim's methods.
 	Model string `json:"model,omitempty"`
 
-	store storeio.Store
-	id    string
-	token int64
-	order int64         // tells the task from a later one of its id, whose tokens start again
-	turn  chan struct{} // guards record
-	// record is the task as last read or written.
-	record records.Task
-	// owner is the agent as read before the claim, and nil for a resumed one. It is shared with other claims.
-	owner *records.Agent
+	api     agentapi.API
+	held    activity.HeldClaim
+	timeout time.Duration
 	// ending is true from when the owner asks to end the claim, unless that fails.
 	ending, ended atomic.Bool
 	output        atomic.Pointer[string]
 	waits         waits
 }
 
-func newClaim(store storeio.Store, task records.Task, token int64) *Claim {
+func newClaim(api agentapi.API, reply agentapi.ClaimReply) *Claim {
 	return &Claim{
-		Task: task.Task, store: store, id: task.ID, token: token, order: task.Order, turn: make(chan struct{}, 1), record: task,
+		Task: *reply.Task, Model: reply.Model, api: api, timeout: human.FromSeconds(reply.Timeout),
+		held: activity.HeldClaim{Task: reply.Task.ID, Token: reply.Task.Token, Serial: reply.Serial},
 	}
 }
 
-// own returns the task that was read under the claim's id, or a missing one if it is not the one that was claimed.
-func (c *Claim) own(found *records.Task) *records.Task {
-	if found == nil || found.Order != c.order {
-		return &records.Task{Task: fleet.Task{ID: c.id}}
-	}
-	return found
+func (c *Claim) owner() agentapi.Owner {
+	return agentapi.Owner{Token: c.held.Token, Serial: c.held.Serial, Output: *cmp.Or(c.output.Load(), new(string))}
 }
 
 // Resume returns the claim that a task's id and token stand for, so that a
 // process other than the claimer can go on with it. A stale token shows when the claim is used.
 func Resume(ctx context.Context, db *fleet.DB, taskID string, token int64) (*Claim, error) {
+	api := host.Reach(db, "", "")
 	if err := limits.Name("task id", taskID); err != nil {
 		return nil, err
 	}
-	store := storeio.From(db)
-	var task records.Task
-	if _, err := store.Read(ctx, records.One(&task, taskID)); err != nil {
+	state, err := api.ClaimState(ctx, taskID, agentapi.ClaimStateRequest{Token: token, Whole: true})
+	if err != nil {
 		return nil, err
 	}
-	if !task.Exists() {
-		return nil, records.NoSuchTask(taskID)
-	}
-	return newClaim(store, task, token), nil
+	claim := newClaim(api, agentapi.ClaimReply{Task: state.Task, Serial: state.Serial})
+	claim.held.Token = token
+	return claim, nil
 }
 
 // SetOutput keeps the last 4 KiB of what the work has printed so far, for the task's history.
@@ -82,111 +72,37 @@ func (c *Claim) SetOutput(text string) {
 }
 
 // Complete finishes the task with a result of at most 1 MiB, in one write.
+// Keys and tokens of the environment are masked in it.
 func (c *Claim) Complete(ctx context.Context, result string) error {
-	if err := cmp.Or(limits.Text("result", result, limits.MaxText), limits.OptionalName("model", c.Model)); err != nil {
-		return err
-	}
-	done := func() bool { return c.record.CompletedWith(c.token, result) }
-	known := cmp.Or(c.owner, &records.Agent{})
-	mustRead := c.Model != ""
-	return c.end(ctx, done, func() error {
-		agent := *known
-		if mustRead {
-			if _, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy)); err != nil {
-				return err
-			}
-		}
-		mustRead = true // if this conflicts, the agent may be why
-		return c.store.Complete(ctx, &c.record, result, c.Model, agent)
-	})
+	request := agentapi.CompleteRequest{Owner: c.owner(), Result: result, Model: c.Model}
+	return c.end(func() error { return c.api.Complete(ctx, c.held.Task, request) })
 }
 
 // Fail gives the task up because of cause. It uses an attempt, and the task is
 // tried again after a delay, unless it was the last or a [Failure] says otherwise.
 func (c *Claim) Fail(ctx context.Context, cause error) error {
-	end, causes, err := readFailure(cause, c.Model)
-	if err != nil {
-		return err
-	}
-	return c.giveUp(ctx, end, causes)
+	request := failRequest(cause)
+	request.Owner, request.Model = c.owner(), c.Model
+	return c.end(func() error { return c.api.Fail(ctx, c.held.Task, request) })
 }
 
 // Release hands the task back unfinished, with its checkpoint. It uses no attempt.
 func (c *Claim) Release(ctx context.Context) error {
-	return c.giveUp(ctx, records.Ending{Outcome: records.Returned}, nil)
+	return c.handBack(ctx, agentapi.HandBackRequest{})
 }
 
-func (c *Claim) giveUp(ctx context.Context, end records.Ending, causes []records.Cause) error {
-	return c.giveUpAs(ctx, causes, func(_ records.View, watch *records.Watch) records.Ending {
-		end.Free = end.Outcome == records.TimedOut && watch.Gaps.Since(c.record.ClaimedAt)
-		return end
-	})
+func (c *Claim) handBack(ctx context.Context, request agentapi.HandBackRequest) error {
+	request.Owner = c.owner()
+	return c.end(func() error { return c.api.HandBack(ctx, c.held.Task, request) })
 }
 
-// stop hands the task back because its worker is stopping.
-func (c *Claim) stop(ctx context.Context) error {
-	return c.giveUpAs(ctx, nil, func(view records.View, watch *records.Watch) records.Ending {
-		return view.AfterStop(&c.record, "its worker was stopped", watch)
-	})
-}
-
-// endingRule says how a claim ends, given what the monitors have seen.
-type endingRule func(records.View, *records.Watch) records.Ending
-
-func (c *Claim) giveUpAs(ctx context.Context, causes []records.Cause, ending endingRule) error {
-	done := func() bool { return c.record.EndedByOwner(c.token) }
-	return c.end(ctx, done, func() error {
-		var agent records.Agent
-		var instance records.Instance
-		var watch records.Watch
-		view, err := c.store.Read(ctx, records.One(&agent, c.record.ClaimedBy),
-			records.One(&instance, c.record.Instance), records.One(&watch, records.WatchKey))
-		if err != nil {
-			return err
-		}
-		task, tx := c.record, records.NewTx(view)
-		tx.Fail(&task, &agent, &instance, ending(view, &watch), causes)
-		return c.store.Commit(ctx, tx)
-	})
-}
-
-// end is asOwner for the claim's last write.
-func (c *Claim) end(ctx context.Context, done func() bool, write func() error) error {
+// end makes the claim's last write.
+func (c *Claim) end(write func() error) error {
 	c.ending.Store(true)
-	err := c.asOwner(ctx, done, write)
+	err := write()
 	if err == nil {
 		c.ended.Store(true)
-		c.store.NoteWork()
 	}
 	c.ending.Store(c.ended.Load())
 	return err
-}
-
-// asOwner writes on the strength of what it last knew of the task, and reads
-// only if that has changed. done recognises a write whose reply was lost.
-func (c *Claim) asOwner(ctx context.Context, done func() bool, write func() error) error {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return errs.New(fleet.ErrUnavailable, "stopped waiting for %s: %w", c.store, ctx.Err())
-	}
-	return c.store.UntilSettled(ctx, func() error {
-		switch {
-		case done():
-			return nil
-		case !c.record.HeldWith(c.token):
-			return c.record.LostWith(c.token)
-		}
-		if output := c.output.Load(); output != nil {
-			c.record.NoteOutput(*output)
-		}
-		err := write()
-		if errors.Is(err, driver.ErrConflict) {
-			_, failed := c.store.Read(ctx, records.One(&c.record, c.id))
-			c.record = *c.own(&c.record)
-			return cmp.Or(failed, err)
-		}
-		return err
-	})
 }

@@ -7,6 +7,8 @@
 // Most programs need only [NewAgent] and [Agent.Work], which writes both.
 // Work that does not come from the queue, such as a chat, runs under [Agent.OpenTurns].
 //
+// Under a sidecar the verbs go through its socket, and need no password. Only a [Writer] needs the store itself.
+//
 // An agent is a name with a queue. An instance is one run of a process that
 // serves it, and there may be several. A role is the job of serving an agent's
 // queue: that agent, the primary, holds it until it fails and a standby takes over.

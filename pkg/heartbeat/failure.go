@@ -5,10 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/base/secret"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -20,6 +17,7 @@ type Failure struct {
 	// Permanent ends the task as failed, whatever attempts it has left.
 	Permanent bool
 	// Reason starts a cooldown. A rate limit or a lack of credit uses no attempt.
+	// With none, an error in a vendor's words of refusal gets the reason that those stand for.
 	Reason fleet.Reason
 	// Model is the model to cool. The default is [Claim.Model]; with neither, the agent cools.
 	Model string
@@ -41,31 +39,23 @@ func (f *Failure) Error() string {
 // Unwrap returns Err.
 func (f *Failure) Unwrap() error { return f.Err }
 
-// readFailure turns an error into the end of a claim and the cooldowns that it names.
-func readFailure(cause error, model string) (end records.Ending, causes []records.Cause, invalid error) {
-	end = records.Ending{Outcome: records.Errored, Why: "failed"}
+// failRequest says what an error and the Failures in it ask for.
+func failRequest(cause error) agentapi.FailRequest {
+	request := agentapi.FailRequest{TimedOut: errors.Is(cause, fleet.ErrTimeout), Looped: errors.Is(cause, agentapi.ErrLooped)}
 	if cause != nil {
-		end.Why = secret.Mask(cause.Error())
-	}
-	if errors.Is(cause, fleet.ErrTimeout) {
-		end.Outcome = records.TimedOut
+		request.Error = cause.Error()
 	}
 	for _, f := range failuresIn(cause) {
-		end.Permanent = end.Permanent || f.Permanent
-		if f.Reason == "" {
-			if f.RetryAfter < 0 || f.RetryAfter > human.MaxDuration {
-				return end, nil, errs.Invalidf("the retry time %s is out of range", f.RetryAfter)
-			}
-			end.Delay = max(end.Delay, f.RetryAfter)
-			continue
+		request.Permanent = request.Permanent || f.Permanent
+		switch retryAfter := agentapi.SecondsOf(f.RetryAfter); {
+		case f.Reason != "":
+			request.Cooldowns = append(request.Cooldowns,
+				agentapi.CauseRequest{Reason: f.Reason, Model: f.Model, RetryAfter: retryAfter})
+		case retryAfter < 0 || retryAfter > request.RetryAfter: // the host refuses a negative one
+			request.RetryAfter = retryAfter
 		}
-		named := records.Cause{Reason: human.Tidy(f.Reason), Model: cmp.Or(f.Model, model), RetryAfter: f.RetryAfter}
-		if err := named.Check(); err != nil {
-			return end, nil, err
-		}
-		causes = append(causes, named)
 	}
-	return end, causes, nil
+	return request
 }
 
 // failuresIn finds every Failure in an error's tree, where errors.As stops at the first.

@@ -7,10 +7,13 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -24,30 +27,27 @@ type outcome struct {
 
 // handle runs the handler. It waits for one that ignores a timeout or a lost
 // claim, so that a hung agent stops polling and is seen to be stuck. Only Work's end leaves one behind.
-func (w *worker) handle(handling context.Context, c *Claim) outcome {
-	ctx, cancel := context.WithCancelCause(handling)
+func (w *worker) handle(handling context.Context, session *host.Session, c *Claim) outcome {
+	ctx, cancel := context.WithCancelCause(host.WithSession(handling, session))
 	defer cancel(nil)
-	if timeout := c.record.Timeout(w.store.Policy().Policy); timeout > 0 {
+	if c.timeout > 0 {
 		go func() {
-			if timing.SleepAwake(ctx, timeout) { // a deadline would run on while the machine is paused
-				cancel(overran(timeout))
+			if timing.SleepAwake(ctx, c.timeout) { // a deadline would run on while the machine is paused
+				cancel(overran(c.timeout))
 			}
 		}()
 	}
-	w.heldMu.Lock()
-	w.held[c] = cancel
-	w.heldMu.Unlock()
-	select {
-	case w.holding <- struct{}{}:
-	default:
+	if w.outageLimit > 0 {
+		go func() { cancel(w.confirm(ctx, c)) }()
 	}
-	defer func() {
-		w.heldMu.Lock()
-		defer w.heldMu.Unlock()
-		delete(w.held, c)
-	}()
-
-	defer w.countIfWedged(ctx)()
+	defer session.Link.WatchClaim(c.held, func(lost error) (heeded bool) {
+		if c.ending.Load() { // its own end may be what the host has seen
+			return c.ended.Load()
+		}
+		cancel(lost)
+		return true
+	})()
+	defer w.countIfStuck(ctx, c)()
 
 	done := make(chan outcome, 1)
 	go func() {
@@ -60,7 +60,7 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 			done <- out
 		}()
 		out.result, out.err = w.handler(withWaits(context.WithValue(ctx, claimKey{}, c), c), c)
-		_, _, _ = readFailure(out.err, "") // a nil pointer posing as an error panics here, where that is recovered
+		_ = failRequest(out.err) // a nil pointer posing as an error panics here, where that is recovered
 	}()
 	select {
 	case out := <-done:
@@ -71,9 +71,26 @@ func (w *worker) handle(handling context.Context, c *Claim) outcome {
 	case out := <-done:
 		return out
 	case <-time.After(lastWords):
-		w.log.Warn("a handler ignored the shutdown and was left behind", "agent", w.name, "task", c.id)
+		w.log.Warn("a handler ignored the shutdown and was left behind", "agent", w.name, "task", c.held.Task)
 		return outcome{err: fleet.ErrShutdown, stopped: context.Cause(ctx)}
 	}
+}
+
+// confirm returns an error once the claim has gone unconfirmed for the outage limit, and nil when ctx ends.
+func (w *worker) confirm(ctx context.Context, c *Claim) error {
+	every := max(min(timing.Tick, w.outageLimit/8), time.Millisecond)
+	for doubt := time.Now().Add(w.outageLimit); timing.Sleep(ctx, every); {
+		bounded, cancel := context.WithDeadline(ctx, doubt)
+		_, err := c.api.ClaimState(bounded, c.held.Task, agentapi.ClaimStateRequest{Token: c.held.Token})
+		cancel()
+		switch {
+		case err == nil:
+			doubt = time.Now().Add(w.outageLimit)
+		case !time.Now().Before(doubt):
+			return errs.New(fleet.ErrUnavailable, "cannot confirm the claim: %w", err)
+		}
+	}
+	return nil
 }
 
 // report tells the store of an outcome, once.
@@ -84,15 +101,15 @@ func (o outcome) report(ctx context.Context, c *Claim) error {
 	case o.err == nil:
 		return c.Complete(ctx, o.result)
 	case errors.Is(o.err, fleet.ErrNoModel) && len(failuresIn(o.err)) == 0:
-		const untilModelsMayBeBack = 30 * time.Second
-		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: untilModelsMayBeBack}, nil)
+		const untilModelsMayBeBack = 30
+		return c.handBack(ctx, agentapi.HandBackRequest{Delay: untilModelsMayBeBack})
 	case errors.Is(o.stopped, fleet.ErrShutdown):
-		return c.stop(ctx)
+		return c.handBack(ctx, agentapi.HandBackRequest{Stopping: true})
 	case o.stopped != nil: // not the task's fault
 		return c.Release(ctx)
 	case errors.Is(o.err, fleet.ErrUnavailable) && len(failuresIn(o.err)) == 0:
 		// The same, but it may be another fleet's store that is away: do not spin.
-		return c.giveUp(ctx, records.Ending{Outcome: records.Returned, Delay: records.RetryDelay(1)}, nil)
+		return c.handBack(ctx, agentapi.HandBackRequest{Delay: agentapi.SecondsOf(records.RetryDelay(1))})
 	default:
 		return c.Fail(ctx, o.err)
 	}
@@ -100,14 +117,14 @@ func (o outcome) report(ctx context.Context, c *Claim) error {
 
 // deliver holds an outcome until the store has it, or has given the task to another.
 func (w *worker) deliver(ctx context.Context, c *Claim, out outcome) {
-	log := w.log.With("agent", w.name, "task", c.id)
+	log := w.log.With("agent", w.name, "task", c.held.Task)
 	if out.err != nil && out.stopped == nil {
 		log.Warn("task failed", "error", limits.Cut(secret.Mask(out.err.Error()), limits.MaxError))
 	}
 	delivery := timing.NewFailureLog(log, "holding a task's outcome until the store is back", "outcome delivered")
 	for !c.ended.Load() { // the handler may have ended the claim itself
 		switch err := out.report(ctx, c); {
-		case errors.Is(err, fleet.ErrClaimLost):
+		case errors.Is(err, fleet.ErrClaimLost), errors.Is(err, fleet.ErrNotFound):
 			log.Warn("outcome dropped", timing.ErrorAttrs(err)[:2]...)
 			return
 		case errors.Is(err, fleet.ErrInvalid):

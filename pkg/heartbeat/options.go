@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
+	"github.com/lubdub-go/lubdub/internal/host"
 )
 
 // Option configures an [Agent] or a [Writer]. One that would have no effect there is refused with [fleet.ErrInvalid].
@@ -54,13 +55,17 @@ func asking(given *string, name string, asks bool) {
 }
 
 func newSettings(options []Option) settings {
-	host, _ := os.Hostname() // an unknown host only keeps claims from finding their instance by it
-	s := settings{host: host, pid: os.Getpid(), release: getenv("LUBDUB_RELEASE")}
+	machine, _ := os.Hostname() // an unknown host only keeps claims from finding their instance by it
+	s := settings{host: machine, pid: os.Getpid(), release: getenv("LUBDUB_RELEASE")}
 	for _, option := range options {
 		option(&s)
 	}
 	s.log = cmp.Or(s.log, slog.Default())
 	return s
+}
+
+func (s settings) hostOptions() host.Options {
+	return host.Options{Instance: s.instance, Machine: s.host, PID: s.pid, Release: s.release, Probe: s.probe, Log: s.log}
 }
 
 func getenv(name string) string { return textfile.Setting(os.Getenv(name)) }

@@ -1,12 +1,10 @@
 package heartbeat
 
 import (
-	"cmp"
 	"context"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 )
 
 // Progress is what a handler reports. An empty step, checkpoint or silence changes nothing.
@@ -25,23 +23,18 @@ type Progress struct {
 
 // Progress shows that the work goes on, in one write.
 func (c *Claim) Progress(ctx context.Context, p Progress) error {
-	return c.report(ctx, records.Report{Step: p.Step, Checkpoint: p.Checkpoint, Expect: p.Expect, Doing: p.Doing})
+	return c.report(ctx, agentapi.ProgressRequest{
+		Step: p.Step, Checkpoint: p.Checkpoint, Expect: agentapi.SecondsOf(p.Expect), Doing: p.Doing,
+	})
 }
 
 // Expect lets the work be silent for d from now, and after each later report.
 // For this claim it replaces [WithExpect] and the agent's expect in the fleet file.
 func (c *Claim) Expect(ctx context.Context, d time.Duration) error {
-	return c.report(ctx, records.Report{Standing: d})
+	return c.report(ctx, agentapi.ProgressRequest{Standing: agentapi.SecondsOf(d)})
 }
 
-func (c *Claim) report(ctx context.Context, r records.Report) error {
-	err := cmp.Or(
-		limits.Text("step", r.Step, limits.MaxStep), limits.Text("text of Doing", r.Doing, limits.MaxStep),
-		limits.Checkpoint(r.Checkpoint), checkExpect(r.Expect), checkExpect(r.Standing))
-	if err != nil {
-		return err
-	}
-	return c.asOwner(ctx, func() bool { return false }, func() error {
-		return c.store.Progress(ctx, &c.record, r)
-	})
+func (c *Claim) report(ctx context.Context, request agentapi.ProgressRequest) error {
+	request.Owner = c.owner()
+	return c.api.Progress(ctx, c.held.Task, request)
 }

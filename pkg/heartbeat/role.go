@@ -5,11 +5,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -18,11 +17,10 @@ func (a *Agent) HoldsRole(ctx context.Context, primary string) (fleet.Role, bool
 	if err := cmp.Or(a.invalid, limits.AgentName(primary)); err != nil {
 		return fleet.Role{}, false, err
 	}
-	var stored records.Role
-	if _, err := a.store.Read(ctx, records.One(&stored, primary)); err != nil {
+	role, err := a.api.Role(ctx, primary, agentapi.RoleQuery{})
+	if err != nil {
 		return fleet.Role{}, false, err
 	}
-	role := stored.Current()
 	return role, role.Holder == a.name, nil
 }
 
@@ -47,11 +45,13 @@ func (a *Agent) RoleContext(ctx context.Context, primary string) (_ context.Cont
 }
 
 func (a *Agent) awaitRoleLoss(ctx context.Context, held fleet.Role) error {
-	for confirmed := time.Now(); timing.Sleep(ctx, random.Around(timing.Interval)); {
-		settings := a.store.Policy().Agent(a.name)
-		doubt := confirmed.Add(min(settings.InfraThreshold, settings.FunctionalThreshold))
+	for confirmed := time.Now(); timing.Sleep(ctx, timing.Interval/5); {
+		thresholds := agentapi.LimitsNow(ctx, a.api, a.name)
+		patience := min(thresholds.Infra, thresholds.Functional).Duration()
+		doubt := confirmed.Add(patience)
 		bounded, cancel := context.WithDeadline(ctx, doubt)
-		role, _, err := a.HoldsRole(bounded, held.Primary)
+		query := agentapi.RoleQuery{Epoch: held.Epoch, Wait: min(patience/20, time.Until(doubt)/2)}
+		role, err := a.api.Role(bounded, held.Primary, query)
 		cancel()
 		switch {
 		case err == nil && role.Epoch != held.Epoch:

@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/host/turns"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Turn takes the reports of one turn. Each is a sign of life, and none blocks. It is safe for concurrent use.
+// Turn takes the reports of one turn. Each is a sign of life, and none waits. It is safe for concurrent use.
 type Turn struct {
-	reporter *turns.Reporter
+	reporter *agentapi.Turn
 	calls    atomic.Int64
 	model    atomic.Pointer[string] // that it called last
 }
@@ -30,6 +30,10 @@ func (t *Turn) Output() { t.reporter.Send(activity.Report{Event: activity.EventO
 func (t *Turn) Text(part string) {
 	t.reporter.Send(activity.Report{Event: activity.EventOutput, Text: &part})
 }
+
+// Nudge returns, once, what to tell the model if the turn has been repeating itself, and otherwise "".
+// Ask after a tool's result, and add the text to the next prompt. It waits at most 250 ms for a sidecar.
+func (t *Turn) Nudge() string { return t.reporter.Nudge() }
 
 // Model reports that a call to a model begins. The turn may then be silent for the agent's model_expect.
 func (t *Turn) Model(name string) Call {

@@ -3,14 +3,13 @@ package heartbeat
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 
-	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/host/turns"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -18,9 +17,9 @@ import (
 // Turns runs the work that an agent gets from elsewhere than its queue, such as replies in a chat,
 // so that a hang or a loop in it is found and ended. It is safe for concurrent use.
 type Turns struct {
-	agent *Agent
-	host  socket.Host
-	close func()
+	agent   *Agent
+	session *host.Session
+	close   func()
 }
 
 // OpenTurns prepares the agent to run turns. Call Close when the program is done with them.
@@ -29,28 +28,17 @@ type Turns struct {
 // Otherwise this process judges them and, as under [Agent.Work], writes its own heartbeats until Close.
 // A store that is away is no error.
 func (a *Agent) OpenTurns(ctx context.Context) (*Turns, error) {
-	needsSidecar := errors.Is(a.invalid, errNoDB)
-	if a.invalid != nil && !needsSidecar {
+	if a.invalid != nil && !errors.Is(a.invalid, errNoDB) {
 		return nil, a.invalid
 	}
-	host, hangUp, unserved := a.sidecar(ctx, a.instanceSet)
-	switch {
-	case host != nil:
-		return &Turns{a, host, hangUp}, nil
-	case needsSidecar:
-		return nil, errs.Invalidf("%s has neither a store nor a sidecar: %w", a.name, unserved).
-			WithHint("Give NewAgent a DB, or run the program under heartbeat-writer.")
-	}
-	// A socket that does not serve the agent says more than an inherited instance does.
-	covered := (a.instanceSet || errors.Is(unserved, errNoSocket)) && a.covered(ctx)
-	p, leave, err := a.join(context.WithoutCancel(ctx), covered)
+	session, leave, err := a.member.Join(context.WithoutCancel(ctx), host.ForTurns)
 	if err != nil {
 		return nil, err
 	}
-	return &Turns{a, p.host(), sync.OnceFunc(func() { leave(nil) })}, nil
+	return &Turns{a, session, sync.OnceFunc(func() { leave(stoppedWorking) })}, nil
 }
 
-// Close stores what is left to store and, unless [Agent.Work] still runs, reports the exit of the agent's own instance.
+// Close stores what is left to store. Once no agent of this process works or has turns, it reports the instance's exit.
 func (t *Turns) Close() { t.close() }
 
 // Run runs work as one turn, and returns its error. Reporting never fails the turn, nor waits for the store.
@@ -62,18 +50,15 @@ func (t *Turns) Close() { t.close() }
 // A turn that is run under another's context keeps that one alive. One that is run under
 // a [Handler]'s context keeps its claim alive, with no call of [Claim.Progress].
 func (t *Turns) Run(ctx context.Context, work func(ctx context.Context, turn *Turn) error) (err error) {
-	start, host := activity.Report{Agent: t.agent.name, Turn: random.ID()}, t.host
+	start, link := activity.Report{Agent: t.agent.name, Turn: random.ID()}, t.session.Link
 	claim, handled := ctx.Value(claimKey{}).(*Claim)
 	if handled && claim.ClaimedBy == t.agent.name {
-		start.Task, start.Token, host = claim.id, claim.token, turns.HostOf(ctx)
+		start.Task, start.Token, link = claim.held.Task, claim.held.Token, host.SessionOf(ctx).Link
 	}
-	if parent := turns.Current(ctx); parent != nil {
+	if parent := agentapi.TurnOf(ctx); parent != nil {
 		start.Parent = parent.ID()
 	}
-	if _, here := host.(*turns.Keeper); !here {
-		start.PID = os.Getpid()
-	}
-	ctx, reporter := turns.Begin(ctx, host, start, t.agent.log)
+	ctx, reporter := link.Begin(ctx, start)
 	turn := &Turn{reporter: reporter}
 	end := activity.Report{Outcome: activity.OutcomeError, Error: "the turn panicked"}
 	defer func() { reporter.End(end) }()

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -18,11 +18,13 @@ type waits struct {
 	open     []string
 	renewing bool
 
-	told bool // the store may have a wait. The claim's own lock guards it.
+	telling chan struct{} // a lock, which keeps the reports in order
+	told    bool          // the store may have a wait
 }
 
 // withWaits returns a handler's context, under which a wait is reported for its claim.
 func withWaits(ctx context.Context, c *Claim) context.Context {
+	c.waits.telling = make(chan struct{}, 1)
 	return timing.WithWaiter(ctx, func(what string) func() {
 		c.changeWaits(ctx, func(open []string) []string { return append(open, what) })
 		return sync.OnceFunc(func() {
@@ -48,31 +50,34 @@ func (c *Claim) changeWaits(ctx context.Context, change func([]string) []string)
 
 // renewWaits runs until the handler's context ends. It writes while a wait is open, and until the end of one is stored.
 func (c *Claim) renewWaits(ctx context.Context) {
-	for pause := time.Second; timing.Sleep(ctx, min(pause, c.renewalPace())); {
+	for pause := time.Second; timing.Sleep(ctx, min(pause, c.renewalPace(ctx))); {
 		if pause = time.Second; !errors.Is(c.tellOfWaits(ctx), fleet.ErrUnavailable) {
-			pause = c.renewalPace()
+			pause = c.renewalPace(ctx)
 		}
 	}
 }
 
-func (c *Claim) renewalPace() time.Duration {
-	return records.RenewWaitEvery(c.store.Policy().Agent(c.ClaimedBy))
+func (c *Claim) renewalPace(ctx context.Context) time.Duration {
+	return agentapi.LimitsNow(ctx, c.api, c.ClaimedBy).RenewWait.Duration()
 }
 
 func (c *Claim) tellOfWaits(ctx context.Context) error {
-	var report records.Report
-	upToDate := func() bool {
-		c.waits.mu.Lock()
-		defer c.waits.mu.Unlock()
-		if report = (records.Report{Waited: true}); len(c.waits.open) > 0 {
-			report = records.Report{WaitingFor: c.waits.open[0]}
-		}
-		return report.Waited && !c.waits.told
+	select {
+	case c.waits.telling <- struct{}{}:
+		defer func() { <-c.waits.telling }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return c.asOwner(ctx, upToDate, func() error {
-		c.waits.told = true
-		err := c.store.Progress(ctx, &c.record, report)
-		c.waits.told = err != nil || !report.Waited
-		return err
-	})
+	report := agentapi.ProgressRequest{Waited: true}
+	c.waits.mu.Lock()
+	if len(c.waits.open) > 0 {
+		report = agentapi.ProgressRequest{WaitingFor: c.waits.open[0]}
+	}
+	c.waits.mu.Unlock()
+	if report.Waited && !c.waits.told {
+		return nil
+	}
+	err := c.report(ctx, report)
+	c.waits.told = err != nil || !report.Waited
+	return err
 }

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/host/turns"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -57,8 +56,8 @@ func WithOutageLimit(d time.Duration) WorkOption { return func(s *workSettings) 
 // Work claims tasks and runs handler on each, until ctx ends. It completes or
 // fails each task by what the handler returns; a panic is a failure.
 //
-// Unless a sidecar beats for this agent and process, Work runs a [Writer] of
-// its own, as it does from when the sidecar's instance has ended. When ctx ends it
+// Under a sidecar that serves the agent, Work goes through its socket. Otherwise, and once that sidecar is
+// gone, the process writes its own heartbeats, as one instance for all its agents. When ctx ends Work
 // stops claiming, lets handlers drain, hands back what is unfinished, and returns nil.
 //
 // It rides out trouble with the store. It returns early for [fleet.ErrInvalid] or
@@ -73,31 +72,19 @@ func (a *Agent) Work(ctx context.Context, handler Handler, options ...WorkOption
 	if err := cmp.Or(a.invalid, s.check(handler)); err != nil {
 		return err
 	}
-	if a.covered(ctx) {
-		if err := a.workOn(ctx, true, handler, s); !errors.Is(err, errInstanceEnded) {
-			return err
-		}
-		a.log.Warn("the inherited instance has ended: working on as a new one", "agent", a.name, "instance", a.instance)
+	w := &worker{Agent: a, workSettings: s, handler: handler}
+	err := w.run(ctx)
+	exit := stoppedWorking
+	if errors.Is(err, ErrWedged) {
+		exit = records.Exit{Detail: "gave up: its handlers ignore their ended contexts"}
 	}
-	return a.workOn(ctx, false, handler, s)
-}
-
-// workOn works as the instance that another beats for if covered, and otherwise as one of its own.
-func (a *Agent) workOn(ctx context.Context, covered bool, handler Handler, s workSettings) error {
-	p, leave, err := a.join(ctx, covered)
-	if err != nil {
-		return err
+	for _, leave := range w.leaves {
+		leave(exit)
 	}
-	w := &worker{
-		Agent: p.agent, workSettings: s, handler: handler,
-		held: map[*Claim]context.CancelCauseFunc{}, holding: make(chan struct{}, 1),
-	}
-	err = w.run(turns.WithHost(ctx, p.host))
-	leave(err)
 	return err
 }
 
-var errInstanceEnded = errors.New("the inherited instance has ended")
+var stoppedWorking = records.Exit{Planned: true, Detail: "stopped working"}
 
 // lastWords bounds each of the waits after the drain period.
 const lastWords = 3 * time.Second
@@ -115,42 +102,23 @@ func (s workSettings) check(handler Handler) error {
 	return nil
 }
 
-// covered reports whether a sidecar already beats for this agent and process.
-func (a *Agent) covered(ctx context.Context) bool {
-	if a.instance == "" {
-		return false
-	}
-	if a.instanceSet {
-		return true // the caller runs its Writer
-	}
-	// The sidecar says so itself, because its child starts before its first beat.
-	if agents := getenv("LUBDUB_INSTANCE_AGENTS"); agents != "" {
-		return slices.Contains(strings.Split(agents, ","), a.name)
-	}
-	var instance records.Instance
-	_, err := a.store.Read(ctx, records.One(&instance, a.instance))
-	return err == nil && instance.Open && instance.Covers(a.name)
-}
-
 // worker is one call of Work.
 type worker struct {
 	*Agent
 	workSettings
 	handler Handler
 
-	heldMu sync.Mutex
-	held   map[*Claim]context.CancelCauseFunc
-	// holding wakes watchClaims, which sleeps while nothing is held.
-	holding chan struct{}
+	// session is where it claims now. An earlier one is kept to the end, for the jobs that were claimed there.
+	session *host.Session
+	leaves  []func(records.Exit)
 
-	wedged atomic.Int64 // slots
-	quit   context.CancelCauseFunc
+	stuck atomic.Int64 // slots
+	quit  context.CancelCauseFunc
 }
 
 func (w *worker) run(ctx context.Context) error {
 	ctx, w.quit = context.WithCancelCause(ctx)
 	defer w.quit(nil)
-	defer timing.Go(ctx, w.watchClaims)()
 	// Three stages of stopping: no more claims, no more handling, no more delivering.
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	delivering, stopDelivering := context.WithCancel(context.WithoutCancel(ctx))
@@ -159,11 +127,11 @@ func (w *worker) run(ctx context.Context) error {
 
 	var jobs sync.WaitGroup
 	slots := make(chan struct{}, w.concurrency)
-	err := w.claimInto(ctx, slots, func(c *Claim) {
+	err := w.claimInto(ctx, slots, func(session *host.Session, c *Claim) {
 		jobs.Go(func() {
 			out := outcome{err: fleet.ErrShutdown, stopped: fleet.ErrShutdown}
 			if ctx.Err() == nil {
-				out = w.handle(handling, c)
+				out = w.handle(handling, session, c)
 			}
 			w.deliver(delivering, c, out)
 			<-slots
@@ -183,7 +151,7 @@ func (w *worker) run(ctx context.Context) error {
 }
 
 // claimInto starts a job for each claim, while there is a slot for it.
-func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*Claim)) error {
+func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(*host.Session, *Claim)) error {
 	claims := timing.NewFailureLog(w.log.With("agent", w.name), "cannot claim", "claiming again")
 	// A claim that is cut off may land all the same, so one on its way gets a moment to arrive.
 	claiming, cutOff := context.WithCancel(context.WithoutCancel(ctx))
@@ -192,7 +160,6 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		timing.Sleep(claiming, time.Second)
 		cutOff()
 	})()
-	request := claimRequest{needsInstance: !w.instanceSet, lull: &lull{}}
 	for reached := false; ; {
 		select {
 		case slots <- struct{}{}:
@@ -201,24 +168,50 @@ func (w *worker) claimInto(ctx context.Context, slots chan struct{}, start func(
 		if ctx.Err() != nil {
 			return nil
 		}
-		claim, err := w.claimOnce(claiming, request)
-		unusable := errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)
-		if unusable && !reached || errors.Is(err, errInstanceEnded) {
+		reply, err := w.claim(ctx, claiming)
+		if !reached && (errors.Is(err, fleet.ErrMisconfigured) || errors.Is(err, fleet.ErrInvalid)) {
 			return err
 		}
-		if err == nil || errors.Is(err, fleet.ErrNoTask) {
-			reached, err = true, nil
-		}
+		reached = reached || err == nil
 		claims.Note(ctx, err)
-		if claim != nil {
-			start(claim)
+		if reply.Task != nil {
+			start(w.session, newClaim(w.session, reply))
 			continue
 		}
 		<-slots
-		if err != nil {
+		reply.Idle.Every = agentapi.SecondsOf(w.lookEvery)
+		if err != nil || w.session.Await(ctx, w.name, reply.Idle) != nil {
 			timing.Sleep(ctx, random.Around(max(w.poll, time.Second)))
-			continue
 		}
-		w.await(ctx, *request.lull, w.lookEvery, request.lull.limit)
 	}
+}
+
+// claim tries once for a task. It first finds a host if there is none yet, or if the inherited one is gone.
+func (w *worker) claim(ctx, claiming context.Context) (reply agentapi.ClaimReply, err error) {
+	if w.session == nil {
+		if err := w.join(ctx, host.ForTasks); err != nil {
+			return reply, err
+		}
+	}
+	request := w.claimRequest()
+	request.NeedsInstance, err = w.session.Inherited, agentapi.ErrInstanceEnded
+	if !w.session.Abandoned() {
+		reply, err = w.claimOnce(claiming, w.session, request)
+	}
+	if !errors.Is(err, agentapi.ErrInstanceEnded) {
+		return reply, err
+	}
+	w.log.Warn("the inherited instance has ended: working on as a new one", "agent", w.name, "instance", w.instance)
+	if err := w.join(ctx, host.OwnInstance); err != nil {
+		return reply, err
+	}
+	return w.claim(ctx, claiming)
+}
+
+func (w *worker) join(ctx context.Context, need host.Need) error {
+	session, leave, err := w.member.Join(ctx, need)
+	if err == nil {
+		w.session, w.leaves = session, append(w.leaves, leave)
+	}
+	return err
 }

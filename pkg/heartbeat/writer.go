@@ -3,43 +3,16 @@ package heartbeat
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"slices"
-	"sync"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/base/random"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 // Writer writes infra heartbeats for the agents of one instance, all in one
 // statement. It is safe for concurrent use.
-type Writer struct {
-	store   storeio.Store
-	spec    records.Instance // without its agents, which change: see current
-	probe   Probe
-	log     *slog.Logger
-	changed chan struct{} // wakes Run
-
-	mu      sync.Mutex
-	agents  []string
-	status  WriterStatus
-	arrived arrival
-}
-
-// arrival is how the instance was last registered.
-type arrival struct {
-	policyVersion string
-	agents        []string
-	looping       bool // by Run, so that further beats are due
-}
+type Writer struct{ writer *host.Writer }
 
 // WriterStatus says how a Writer is doing, by the local clock.
 type WriterStatus struct {
@@ -51,141 +24,38 @@ type WriterStatus struct {
 // NewWriter returns a Writer for at least one agent. It does not contact the store.
 func NewWriter(db *fleet.DB, agents []string, options ...Option) (*Writer, error) {
 	s := newSettings(options)
-	if err := s.checkForWriter(); err != nil {
+	o := s.hostOptions()
+	o.Agents = agents
+	writer, err := host.NewWriter(db, o)
+	if err = cmp.Or(s.checkForWriter(), err); err != nil {
 		return nil, err
 	}
-	return newWriter(storeio.From(db), agents, s)
-}
-
-func newWriter(store storeio.Store, agents []string, s settings) (*Writer, error) {
-	agents, err := sortedAgents(agents)
-	spec := records.Instance{ID: cmp.Or(s.instance, random.ID()), Host: s.host, PID: s.pid, Release: s.release}
-	err = cmp.Or(err, limits.Name("instance id", spec.ID),
-		limits.OptionalName("release", spec.Release), limits.OptionalName("host", spec.Host))
-	if err != nil {
-		return nil, err
-	}
-	return &Writer{store: store, spec: spec, agents: agents, probe: s.probe, log: s.log, changed: make(chan struct{}, 1)}, nil
+	return &Writer{writer}, nil
 }
 
 // Instance returns the instance's id. Give it to the watched process as LUBDUB_INSTANCE.
-func (w *Writer) Instance() string { return w.spec.ID }
+func (w *Writer) Instance() string { return w.writer.Instance() }
 
 // Status returns the outcome of the latest try.
-func (w *Writer) Status() WriterStatus {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.status
-}
+func (w *Writer) Status() WriterStatus { return WriterStatus(w.writer.Status()) }
 
 // Beat runs the probe, if there is one, and stores one beat. It bypasses the breaker.
-func (w *Writer) Beat(ctx context.Context) error {
-	err := w.runProbe(ctx)
-	if err == nil {
-		err = w.beat(ctx, false)
-	} else {
-		_ = w.withhold(ctx, err) // the probe's failure is the news
-	}
-	w.note(err)
-	return err
-}
+func (w *Writer) Beat(ctx context.Context) error { return w.writer.Beat(ctx) }
 
-func (w *Writer) note(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.status.Err = err; err == nil {
-		w.status.LastBeat = time.Now().Round(0) // the wall clock, which runs on while the host sleeps
-	}
-}
+// Run beats at once and then every beat interval, behind a circuit breaker,
+// until ctx ends; it then returns nil, and reports nothing. It rides out any
+// trouble with the store, except that it returns [fleet.ErrMisconfigured] if no
+// beat has been stored yet, and [fleet.ErrWrongState] if its exit was reported.
+func (w *Writer) Run(ctx context.Context) error { return w.writer.Run(ctx) }
 
-var errProbe = errors.New("the probe failed")
+// Agents returns the agents that the Writer beats for, sorted.
+func (w *Writer) Agents() []string { return w.writer.Agents() }
 
-func (w *Writer) runProbe(ctx context.Context) error {
-	if w.probe == nil {
-		return nil
-	}
-	const probeTimeout = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, min(probeTimeout, w.store.Policy().BeatInterval))
-	defer cancel()
-	if err := w.probe(ctx); err != nil {
-		return fmt.Errorf("%w: %w", errProbe, err)
-	}
-	return nil
-}
-
-// beat is one write while all is well. It registers the instance first when it
-// starts, returns from a silence, or finds its agents, its records or the policy changed.
-func (w *Writer) beat(ctx context.Context, looping bool) error {
-	w.mu.Lock()
-	last, arrived := w.status.LastBeat, w.arrived
-	w.mu.Unlock()
-	p, spec := w.store.Policy(), w.current()
-	if !last.IsZero() { // the first may have a schema to set up
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, p.BeatInterval)
-		defer cancel()
-	}
-	registered := (arrived.looping || !looping) && slices.Equal(arrived.agents, spec.Agents)
-	if registered && !last.IsZero() && time.Since(last) < 2*p.BeatInterval {
-		beaten, err := w.store.Beat(ctx, spec.ID, spec.Agents)
-		if err != nil || beaten.Stamped == len(spec.Agents) && beaten.PolicyVersion == arrived.policyVersion {
-			return err
-		}
-	}
-	if err := w.arrive(ctx, spec, arrived.agents, looping || arrived.looping); err != nil {
-		return err
-	}
-	beaten, err := w.store.Beat(ctx, spec.ID, spec.Agents)
-	if err == nil && beaten.Stamped != len(spec.Agents) {
-		return errs.New(fleet.ErrUnavailable, "%s stored the beat for only %d of %d agents",
-			w.store, beaten.Stamped, len(spec.Agents))
-	}
-	return err
-}
-
-// footprint is an instance, its tasks and its agents, as stored.
-type footprint struct {
-	instance records.Instance
-	held     []records.Task
-	agents   []records.Agent
-	watch    records.Watch
-}
-
-// update reads the same for an arrival as for an exit, so that a server has
-// planned the statement before a process dies.
-func (w *Writer) update(ctx context.Context, agents []string, decide func(*records.Tx, *footprint) error) error {
-	var f footprint
-	return w.store.Update(ctx, func(tx *records.Tx) error { return decide(tx, &f) },
-		records.One(&f.instance, w.spec.ID),
-		records.HeldTasks(&f.held, driver.Is(records.InstanceProp, w.spec.ID)),
-		records.Some(&f.agents, driver.Select{Keys: agents}),
-		records.One(&f.watch, records.WatchKey))
-}
-
-func (w *Writer) arrive(ctx context.Context, spec records.Instance, before []string, looping bool) error {
-	var version string
-	err := w.update(ctx, spec.Agents, func(tx *records.Tx, f *footprint) error {
-		if !f.instance.ExitedAt.IsZero() {
-			return errs.New(fleet.ErrWrongState, "the exit of instance %s has been reported", w.spec.ID).
-				WithHint("Beat as a new instance.")
-		}
-		if looping {
-			spec.IntervalSeconds = tx.Policy.BeatInterval.Seconds()
-		}
-		version = tx.PolicyVersion
-		tx.Arrive(&f.instance, spec, f.agents)
-		return nil
-	})
-	if err == nil {
-		err = w.retireRemoved(ctx, &spec, before)
-	}
-	if err == nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.arrived = arrival{version, spec.Agents, looping}
-	}
-	return err
-}
+// SetAgents replaces the agents, for a process that gains or loses one while it runs.
+// It does not contact the store: the next beat does, and Run makes that beat at once.
+// An agent that is left out, and that no other instance covers, is then retired until
+// a Writer beats for it again.
+func (w *Writer) SetAgents(agents []string) error { return w.writer.SetAgents(agents) }
 
 // Exit says how a watched process ended.
 type Exit struct {
@@ -201,19 +71,5 @@ type Exit struct {
 // ReportExit ends the instance and releases its tasks, so that they move even
 // if no monitor runs. Call it after Run has returned. It is safe to repeat.
 func (w *Writer) ReportExit(ctx context.Context, exit Exit) error {
-	spec := w.current()
-	exit.Detail = limits.Cut(cmp.Or(exit.Detail, "ended"), limits.MaxStep)
-	ended := records.Exit{Planned: exit.Planned, Unasked: exit.Unasked, Detail: exit.Detail}
-	report := func(tx *records.Tx, f *footprint) error {
-		if !f.instance.Exists() {
-			f.instance = spec
-		}
-		tx.Exit(&f.instance, ended, f.agents, f.held, &f.watch)
-		return nil
-	}
-	if err := w.update(ctx, spec.Agents, report); err != nil {
-		return err
-	}
-	// The process's last claim may have landed between that read and that write.
-	return w.update(ctx, spec.Agents, report)
+	return w.writer.ReportExit(ctx, records.Exit{Planned: exit.Planned, Unasked: exit.Unasked, Detail: exit.Detail})
 }

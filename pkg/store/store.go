@@ -17,11 +17,14 @@ import (
 // It also reads NEO4J_USER (or NEO4J_USERNAME), NEO4J_DATABASE and NEO4J_CA_FILE.
 // An empty variable counts as unset.
 //
+// A sidecar keeps the password from its child. There, packages heartbeat and delegation
+// work through its socket, and anything else fails with [fleet.ErrMisconfigured].
+//
 // The handle connects at first use, so a program can start while its store is
 // away. Settings that cannot be right fail here, with [fleet.ErrMisconfigured].
 func FromEnv(ctx context.Context) (*fleet.DB, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return storeenv.Open(storeenv.Choice{})
+	return storeenv.OpenForAgent(storeenv.Choice{})
 }

@@ -20,9 +20,10 @@ var ErrNotServed = errors.New("not served here")
 
 // Error is the body of a refusal.
 type Error struct {
-	Status  string `json:"status" enum:"error"`
-	Message string `json:"message" doc:"The cause, and on a second line the next step. The words may change."`
-	Code    string `json:"code" doc:"A stable word for programs, such as claim_lost."`
+	Status    string `json:"status" enum:"error"`
+	Message   string `json:"message" doc:"The cause, and on a second line the next step. The words may change."`
+	Code      string `json:"code" doc:"A stable word for programs, such as claim_lost."`
+	Cancelled bool   `json:"cancelled,omitempty" doc:"With claim_lost: an operator cancelled the task."`
 
 	httpStatus int
 }
@@ -80,7 +81,9 @@ func Explain(err error, log *slog.Logger) *Error {
 	}
 	for _, kind := range kinds() {
 		if errors.Is(err, kind.err) {
-			return New(kind.status, kind.code, "%s", errs.Text(err))
+			refusal := New(kind.status, kind.code, "%s", errs.Text(err))
+			refusal.Cancelled = errors.Is(err, fleet.ErrCancelled)
+			return refusal
 		}
 	}
 	log.Error("an HTTP request failed", timing.ErrorAttrs(err)...)
@@ -100,5 +103,8 @@ func (e *Error) Received(status int) error {
 		}
 	}
 	cause, next, _ := strings.Cut(e.Message, "\n")
+	if e.Cancelled {
+		return errs.New(found, "%w", errs.New(fleet.ErrCancelled, "%s", cause)).WithHint("%s", next)
+	}
 	return errs.New(found, "%s", cause).WithHint("%s", next)
 }

@@ -12,7 +12,9 @@ import (
 // storeVariable records which store the socket's server has named to its child.
 const storeVariable = "LUBDUB_SOCKET_STORE"
 
-func namingStore() []string { return []string{"LUBDUB_DB", "NEO4J_URI", "NEO4J_DATABASE"} }
+func namingStore() []string {
+	return []string{"LUBDUB_DB", "NEO4J_URI", "NEO4J_DATABASE", "LUBDUB_URL"}
+}
 
 // Offer returns a child's environment with a socket in it.
 func Offer(env []string, path string) []string {
@@ -29,9 +31,15 @@ func Offer(env []string, path string) []string {
 func Offered() string {
 	store, _ := url.ParseQuery(os.Getenv(storeVariable))
 	for _, name := range namingStore() {
+		if name == "LUBDUB_URL" && os.Getenv("LUBDUB_DB")+os.Getenv("NEO4J_URI")+os.Getenv("LUBDUB_WITHHELD") != "" {
+			continue // those win over it
+		}
 		if value := os.Getenv(name); len(store) > 0 && value != "" && value != store.Get(name) {
 			return ""
 		}
 	}
 	return textfile.Setting(os.Getenv(Variable))
 }
+
+// OfferedByParent reports whether the socket's server started this program, and so has shown it its store.
+func OfferedByParent() bool { return os.Getenv(storeVariable) != "" }

@@ -5,17 +5,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/base/secret"
-	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 )
 
@@ -32,26 +28,6 @@ func Version() string {
 
 // Getenv returns a variable without the spaces and quotes that env files leave around it.
 func Getenv(name string) string { return textfile.Setting(os.Getenv(name)) }
-
-// SetGCPercent tunes the collector, unless the user has.
-func SetGCPercent(percent int) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
-}
-
-// ChildEnv returns this program's environment with additions, for a command that has to reach the same store.
-func ChildEnv(store storeenv.Choice, more ...string) []string {
-	return slices.Concat(os.Environ(), more, store.Env())
-}
-
-// Conceal is for a program that runs users' commands. Where the system refuses, the program goes on with a warning.
-func Conceal(log *slog.Logger) {
-	if err := secret.Conceal(); err != nil {
-		log.Warn("commands may be able to read this process's secrets in /proc",
-			"error", err, "next", "Run them as another user.")
-	}
-}
 
 // UntilStopped returns a context that SIGTERM or SIGINT ends. A later signal ends the program at once, but not one within
 // a second: a stop that signals every process of a service arrives twice, because the sidecar passes its own on.

@@ -2,19 +2,16 @@ package lubdub
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
-	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -44,13 +41,20 @@ func (a *app) claim() *cobra.Command {
 	command := a.agentVerb("claim AGENT", "Take the next task, and print it; exit 3 if there is none",
 		examples("lubdub claim writer --json", `task=$(lubdub claim writer --wait 30 --shell) && eval "$task"`),
 		func(ctx context.Context, args []string) error {
-			deliver := func(claim *heartbeat.Claim) error { return a.print(claim, claimText(claim, shell)) }
-			return a.through(func(c agentapi.Client) error {
-				request := agentapi.ClaimRequest{ClaimID: id, Expect: seconds(flags.expect), Tier: flags.tier}
-				return claimThrough(ctx, c, args[0], request, patience, deliver)
-			}, func() error {
-				return agentapi.Claim(ctx, a.newAgent(args[0], flags), id, patience, deliver)
+			request := agentapi.ClaimRequest{
+				ClaimID: id, Expect: agentapi.SecondsOf(flags.expect), Tier: flags.tier, Wait: agentapi.SecondsOf(patience),
+			}
+			reply, err := agentapi.ClaimWithin(ctx, a.agents, args[0], request, func(reply agentapi.ClaimReply) error {
+				if ctx.Err() != nil {
+					return ctx.Err()
+				}
+				claim := &heartbeat.Claim{Task: *reply.Task, Model: reply.Model}
+				return a.print(claim, claimText(claim, shell))
 			})
+			if err == nil && reply.Task == nil {
+				return reply.NoTask()
+			}
+			return err
 		})
 	flags.define(command)
 	command.Flags().StringVar(&id, "claim-id", "",
@@ -75,17 +79,19 @@ func claimText(claim *heartbeat.Claim, shell bool) string {
 }
 
 // ownerVerb returns a verb that presents a task's token, and then shows the task as it stands.
-func (a *app) ownerVerb(use, short, example string, act func(ctx context.Context, id string, token int64) error) *cobra.Command {
+func (a *app) ownerVerb(
+	use, short, example string, act func(ctx context.Context, id string, owner agentapi.Owner) error,
+) *cobra.Command {
 	var token int64
 	command := a.agentVerb(use+" ID", short, example, func(ctx context.Context, args []string) error {
-		if err := act(ctx, args[0], token); err != nil || !a.json {
+		if err := act(ctx, args[0], agentapi.Owner{Token: token}); err != nil || !a.json {
 			return err
 		}
-		story, err := a.readTask(ctx, args[0])
+		task, err := a.agents.Task(ctx, args[0], 0)
 		if err != nil { // the write was stored, so this must not look like a failure
 			return a.print(object{"id": args[0]}, "")
 		}
-		return a.print(story.Task, "")
+		return a.print(task, "")
 	})
 	command.Flags().Int64Var(&token, "token", 0, "the `token` that the claim printed; a stale one exits 4")
 	require(command, "token")
@@ -97,13 +103,10 @@ func (a *app) progress() *cobra.Command {
 	command := a.ownerVerb("progress", "Show that a task goes on, and save a checkpoint",
 		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3",
 			"lubdub progress report-42 --token 1 --expect 10m"),
-		func(ctx context.Context, id string, token int64) error {
-			report.Step = secret.Mask(report.Step)
-			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
-				return c.Progress(ctx, id, agentapi.ProgressRequest{
-					Token: token, Step: report.Step, Checkpoint: report.Checkpoint, Expect: seconds(report.Expect),
-				})
-			}, func(claim *heartbeat.Claim) error { return claim.Progress(ctx, report) })
+		func(ctx context.Context, id string, owner agentapi.Owner) error {
+			return a.agents.Progress(ctx, id, agentapi.ProgressRequest{
+				Owner: owner, Step: report.Step, Checkpoint: report.Checkpoint, Expect: agentapi.SecondsOf(report.Expect),
+			})
 		})
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")
@@ -115,7 +118,7 @@ func (a *app) progress() *cobra.Command {
 func (a *app) complete() *cobra.Command {
 	var result, file, model string
 	command := a.ownerVerb("complete", "Finish a task", examples(`lubdub complete report-42 --token 1 --result "done"`),
-		func(ctx context.Context, id string, token int64) error {
+		func(ctx context.Context, id string, owner agentapi.Owner) error {
 			if file != "" {
 				data, err := a.read(file, limits.MaxText)
 				if err != nil {
@@ -123,13 +126,7 @@ func (a *app) complete() *cobra.Command {
 				}
 				result = string(data)
 			}
-			result = secret.New(os.Environ()).Mask(result)
-			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
-				return c.Complete(ctx, id, agentapi.CompleteRequest{Token: token, Result: result, Model: model})
-			}, func(claim *heartbeat.Claim) error {
-				claim.Model = model
-				return claim.Complete(ctx, result)
-			})
+			return a.agents.Complete(ctx, id, agentapi.CompleteRequest{Owner: owner, Result: result, Model: model})
 		})
 	command.Flags().StringVar(&result, "result", "", "the result, as `text`")
 	command.Flags().StringVar(&file, "result-file", "", "read the result from this `file`, or - for stdin")
@@ -146,25 +143,18 @@ func causeFlags(command *cobra.Command, reason *fleet.Reason, model *string, ret
 }
 
 func (a *app) fail() *cobra.Command {
-	var failure heartbeat.Failure
-	var message string
+	var failure agentapi.FailRequest
+	var retryAfter time.Duration
 	command := a.ownerVerb("fail", "Give a task up, so that it is tried again",
 		examples(`lubdub fail report-42 --token 1 --error "no such file" --permanent`,
 			"lubdub fail report-42 --token 1 --reason rate_limit --model opus --retry-after 60"),
-		func(ctx context.Context, id string, token int64) error {
-			if message != "" {
-				failure.Err = errors.New(message)
-			}
-			return a.asOwner(ctx, id, token, func(c agentapi.Client) error {
-				return c.Fail(ctx, id, agentapi.FailRequest{
-					Token: token, Error: secret.Mask(message), Permanent: failure.Permanent,
-					Reason: failure.Reason, Model: failure.Model, RetryAfter: seconds(failure.RetryAfter),
-				})
-			}, func(claim *heartbeat.Claim) error { return claim.Fail(ctx, &failure) })
+		func(ctx context.Context, id string, owner agentapi.Owner) error {
+			failure.Owner, failure.RetryAfter = owner, agentapi.SecondsOf(retryAfter)
+			return a.agents.Fail(ctx, id, failure)
 		})
-	command.Flags().StringVar(&message, "error", "", "what went wrong, as `text`")
+	command.Flags().StringVar(&failure.Error, "error", "", "what went wrong, as `text`")
 	command.Flags().BoolVar(&failure.Permanent, "permanent", false, "end the task as failed, whatever attempts are left")
-	causeFlags(command, &failure.Reason, &failure.Model, &failure.RetryAfter)
+	causeFlags(command, &failure.Reason, &failure.Model, &retryAfter)
 	command.Flags().Lookup("retry-after").Usage += "; with no reason it delays only this task"
 	cli.AllowEmpty(command.Flags(), "error", "model")
 	return command
@@ -174,9 +164,7 @@ func (a *app) beat() *cobra.Command {
 	return a.agentVerb("beat AGENT", "Write a functional heartbeat for work that is not a task",
 		examples("./answer-mail.sh && lubdub beat writer"),
 		func(ctx context.Context, args []string) error {
-			err := a.through(func(c agentapi.Client) error { return c.Beat(ctx, args[0]) },
-				func() error { return a.newAgent(args[0], claimFlags{}).Beat(ctx) })
-			if err != nil {
+			if err := a.agents.Beat(ctx, args[0]); err != nil {
 				return err
 			}
 			return a.print(object{"agent": args[0]}, "")
@@ -187,14 +175,7 @@ func (a *app) inbox() *cobra.Command {
 	var markRead bool
 	command := a.agentVerb("inbox AGENT", "List an agent's unread notifications", examples("lubdub inbox writer --mark-read"),
 		func(ctx context.Context, args []string) error {
-			var inbox []fleet.Notification
-			err := a.through(func(c agentapi.Client) (err error) {
-				inbox, err = c.Inbox(ctx, args[0])
-				return err
-			}, func() (err error) {
-				inbox, err = a.newAgent(args[0], claimFlags{}).Inbox(ctx)
-				return err
-			})
+			inbox, err := a.agents.Inbox(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -207,8 +188,7 @@ func (a *app) inbox() *cobra.Command {
 			if err != nil || !markRead {
 				return err
 			}
-			return a.through(func(c agentapi.Client) error { return c.MarkRead(ctx, args[0], ids...) },
-				func() error { return a.newAgent(args[0], claimFlags{}).MarkRead(ctx, ids...) })
+			return a.agents.MarkRead(ctx, args[0], agentapi.MarkReadRequest{IDs: ids})
 		})
 	command.Flags().BoolVar(&markRead, "mark-read", false, "take the listed ones out of the inbox")
 	return command

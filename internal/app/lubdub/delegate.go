@@ -7,18 +7,28 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
-	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string) {
+// taskFlags describe a task to queue.
+type taskFlags struct {
+	agentapi.TaskRequest
+	timeout, delay time.Duration
+}
+
+func (f taskFlags) request() agentapi.TaskRequest {
+	f.Timeout, f.Delay = agentapi.SecondsOf(f.timeout), agentapi.SecondsOf(f.delay)
+	return f.TaskRequest
+}
+
+func requestFlags(command *cobra.Command, r *taskFlags, toUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&r.To, "to", "", toUsage)
 	flags.StringVar(&r.ID, "id", "", "the task's `id`; a known one adds nothing, so the command is safe to repeat")
@@ -26,8 +36,8 @@ func requestFlags(command *cobra.Command, r *delegation.Request, toUsage string)
 	flags.StringVar(&r.Project, "project", "", "the `project` that it belongs to")
 	flags.StringVar(&r.Type, "type", "", "a `word` for the kind of task")
 	flags.StringVar(&r.DelegatedBy, "delegated-by", "", "the `agent` that gives the task")
-	cli.DurationVar(flags, &r.Timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
-	cli.DurationVar(flags, &r.Delay, "delay", 0, "let nobody claim it for this long")
+	cli.DurationVar(flags, &r.timeout, "timeout", 0, "how long one attempt may run, instead of the agent's timeout")
+	cli.DurationVar(flags, &r.delay, "delay", 0, "let nobody claim it for this long")
 	cli.AllowEmpty(flags, "project", "type", "delegated-by")
 }
 
@@ -44,7 +54,7 @@ func (a *app) description(arg string) (string, error) {
 }
 
 func (a *app) taskAdd() *cobra.Command {
-	var request delegation.Request
+	var request taskFlags
 	command := a.agentVerb("add TEXT", "Queue a task, and print its id; a TEXT of - is read from stdin",
 		examples(`lubdub task add "Summarise the logs" --to writer --priority high`,
 			"lubdub task add - --id report-42 < prompt.txt"),
@@ -52,14 +62,7 @@ func (a *app) taskAdd() *cobra.Command {
 			if request.Description, err = a.description(args[0]); err != nil {
 				return err
 			}
-			var queued delegation.Queued
-			err = a.through(func(c agentapi.Client) (err error) {
-				queued, err = c.Enqueue(ctx, request)
-				return err
-			}, func() (err error) {
-				queued, err = delegation.Enqueue(ctx, a.db, request)
-				return err
-			})
+			queued, err := a.agents.Enqueue(ctx, request.request())
 			switch {
 			case err != nil:
 				return err
@@ -77,7 +80,7 @@ func (a *app) taskAdd() *cobra.Command {
 }
 
 func (a *app) delegate() *cobra.Command {
-	var request delegation.Request
+	var request taskFlags
 	var dryRun bool
 	var patience time.Duration
 	command := a.agentVerb("delegate TEXT", "Queue a task for the best available agent",
@@ -86,18 +89,7 @@ func (a *app) delegate() *cobra.Command {
 			if request.Description, err = a.description(args[0]); err != nil {
 				return err
 			}
-			choose := delegation.Delegate
-			if dryRun {
-				choose = delegation.Route
-			}
-			var decision delegation.Decision
-			err = a.through(func(c agentapi.Client) (err error) {
-				decision, err = c.Delegate(ctx, request, dryRun)
-				return err
-			}, func() (err error) {
-				decision, err = choose(ctx, a.db, request)
-				return err
-			})
+			decision, err := a.agents.Delegate(ctx, agentapi.DelegateRequest{TaskRequest: request.request(), DryRun: dryRun})
 			if err != nil {
 				return err
 			}
@@ -121,7 +113,7 @@ func (a *app) delegate() *cobra.Command {
 	return command
 }
 
-func describe(d delegation.Decision, otherText bool) (text string) {
+func describe(d agentapi.Decision, otherText bool) (text string) {
 	switch {
 	case otherText:
 		return render.Linef("task %s exists already, with other text, so nothing was added", d.Task.ID)
@@ -148,7 +140,7 @@ func (a *app) await(ctx context.Context, task fleet.Task, patience time.Duration
 		errs.Errorf("task %s has not ended within %s", task.ID, human.Duration(patience)).
 			WithHint("It is still queued or running."))
 	defer cancel()
-	ended, err := a.waitForTask(ctx, task.ID)
+	ended, err := agentapi.WaitForTask(ctx, a.agents, task.ID)
 	if ended.Status == "" {
 		return task, err
 	}

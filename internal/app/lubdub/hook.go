@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
@@ -61,7 +62,7 @@ func (a *app) reportHook(ctx context.Context) error {
 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	sidecar := socket.NewClient(path)
+	sidecar := agentapi.NewClient(path)
 	defer sidecar.Close()
 	reply, err := sidecar.Report(ctx, activity.Batch{Reports: reports})
 	i := slices.IndexFunc(reply.Abort, func(abort activity.Abort) bool { return abort.Turn == reports[0].Turn })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/demo"
@@ -82,6 +83,7 @@ type app struct {
 	log      *slog.Logger
 	db       *fleet.DB
 	operator *failover.Operator
+	agents   agentapi.API // in an agentVerb
 }
 
 func (a *app) root() *cobra.Command {

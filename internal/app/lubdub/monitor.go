@@ -41,7 +41,7 @@ func (a *app) monitor() *cobra.Command {
 	flags.StringArrayVar(&f.checks, "check", nil, "`NAME=COMMAND` to run as a check: 0 ok, 1 warning, 2 critical; repeatable")
 	cli.DurationVar(flags, &f.checkInterval, "check-interval", 0, "time between runs of each check (default: --interval)")
 	cli.DurationVar(flags, &f.checkTimeout, "check-timeout", 10*time.Second, "how long a check may take")
-	passEnvVar(flags, &f.passEnv, "the checks")
+	cli.PassEnvVar(flags, &f.passEnv, "the checks")
 	f.serving.define(flags)
 	alertFlags(flags, &f.alerts)
 	return command

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 func (a *app) run() *cobra.Command {
@@ -24,10 +24,10 @@ func (a *app) run() *cobra.Command {
 func (a *app) runStart() *cobra.Command {
 	var loop int
 	var id string
-	command := a.verb("start PROJECT AGENT", "Record that an agent has begun a run; a repeat changes nothing",
+	command := a.agentVerb("start PROJECT AGENT", "Record that an agent has begun a run; a repeat changes nothing",
 		examples("lubdub run start reports hal --loop 2", "lubdub run start reports hal --id nightly-7"),
 		func(ctx context.Context, args []string) error {
-			return a.printRun(a.newAgent(args[1], claimFlags{}).StartRun(ctx, args[0], loop, heartbeat.WithRunID(id)))
+			return a.printRun(a.agents.StartRun(ctx, args[0], agentapi.StartRunRequest{Agent: args[1], Loop: loop, ID: id}))
 		})
 	command.Flags().IntVar(&loop, "loop", 0, "the orchestrator's loop `number`")
 	command.Flags().StringVar(&id, "id", "", "the run's `id`; without one, a start of a loop that is still running is a repeat")
@@ -37,10 +37,11 @@ func (a *app) runStart() *cobra.Command {
 func (a *app) runComplete() *cobra.Command {
 	var status fleet.TaskStatus
 	var id string
-	command := a.verb("complete PROJECT AGENT", "End a run; one past its timeout stays frozen",
+	command := a.agentVerb("complete PROJECT AGENT", "End a run; one past its timeout stays frozen",
 		examples("lubdub run complete reports hal", "lubdub run complete reports hal --id nightly-7 --status failed"),
 		func(ctx context.Context, args []string) error {
-			return a.printRun(a.newAgent(args[1], claimFlags{}).CompleteRun(ctx, args[0], status, heartbeat.WithRunID(id)))
+			request := agentapi.CompleteRunRequest{Agent: args[1], Status: status, ID: id}
+			return a.printRun(a.agents.CompleteRun(ctx, args[0], request))
 		})
 	command.Flags().StringVar((*string)(&status), "status", "completed", "completed, failed or cancelled")
 	command.Flags().StringVar(&id, "id", "", "the run's `id`; the default is the agent's latest unfinished run")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
@@ -27,7 +28,7 @@ type workFlags struct {
 
 func (a *app) work() *cobra.Command {
 	var f workFlags
-	command := a.verb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
+	command := a.agentVerb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
 		examples("lubdub work writer -- ./summarise.sh",
 			"lubdub work developer --stream claude -- claude -p --output-format stream-json --verbose",
 			"lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
@@ -38,6 +39,7 @@ func (a *app) work() *cobra.Command {
 			}
 			run.Stopping = ctx.Done()
 			a.log.Info("worker started", "store", a.db.String(), "agent", args[0])
+			socket.RemoveDead()
 			agent := a.newAgent(args[0], f.claimFlags)
 			return agent.Work(ctx, run.Handle, heartbeat.WithConcurrency(f.concurrency), heartbeat.WithDrain(f.drain))
 		})
@@ -69,7 +71,7 @@ without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
 	flags.StringArrayVar(&f.rules, "cooldown-on", nil,
 		"`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
 	cli.DurationVar(flags, &f.drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
-	passEnvVar(flags, &f.passEnv, "the command")
+	cli.PassEnvVar(flags, &f.passEnv, "the command")
 	return command
 }
 
@@ -79,7 +81,7 @@ func (a *app) newCommand(argv []string, f workFlags) (run *work.Command, err err
 		return nil, errs.Invalidf("cannot run %q: %w", argv[0], errors.Unwrap(err)).
 			WithHint("Check its name, and that it is executable.")
 	}
-	run = &work.Command{DB: a.db, Argv: argv, Stderr: a.stderr.Copier(), Log: a.log, Silence: f.silence, Expect: f.expect}
+	run = &work.Command{Argv: argv, Stderr: a.stderr.Copier(), Log: a.log, Silence: f.silence, Expect: f.expect}
 	for _, text := range f.rules {
 		rule, err := work.ParseRule(text)
 		if err != nil {

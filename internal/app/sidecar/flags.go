@@ -28,7 +28,7 @@ watched process exits, its tasks are released at once. With a COMMAND it acts as
 its init process, logs to stderr, and exits with its status.
 
 Agents report their turns and claim tasks through its socket, with no password.
-A COMMAND gets a private one, in LUBDUB_SOCKET.
+A COMMAND gets a private one, in LUBDUB_SOCKET, and none of lubdub's secrets.
 
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
 
@@ -41,8 +41,8 @@ Flags:
 `
 
 type config struct {
-	command []string
-	probe   heartbeat.Probe
+	command, passEnv []string
+	probe            heartbeat.Probe
 
 	db storeenv.Choice
 
@@ -75,6 +75,7 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	flags.StringVar(&c.socket, "socket", "", "serve the agents on a Unix socket at this `path` (or LUBDUB_SOCKET)")
+	cli.PassEnvVar(flags, &c.passEnv, "COMMAND")
 	cli.StoreVars(flags, &c.db)
 	cli.LogFormatVar(flags, &c.logFormat)
 	showVersion := flags.Bool("version", false, "print the version")
@@ -116,7 +117,7 @@ func parse(args []string) (c config, err error) {
 
 	err = c.readRoster(rosterFlags)
 	c.release = cmp.Or(c.release, cli.Getenv("LUBDUB_RELEASE"))
-	return c, cmp.Or(err, limits.OptionalName("release", c.release))
+	return c, cmp.Or(err, cli.CheckPassEnv(c.passEnv), limits.OptionalName("release", c.release))
 }
 
 func newProbe(target, text string) heartbeat.Probe {

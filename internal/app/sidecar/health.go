@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // turning reports whether the beat loop has not hung. Neither an outage nor bad
 // settings count against it: a restart would mend neither, and would end the child.
-func turning(status heartbeat.WriterStatus, now time.Time) bool {
+func turning(status host.WriterStatus, now time.Time) bool {
 	const longestTry = 6 * driver.CallTimeout
 	return status.NextBeat.IsZero() || now.Sub(status.NextBeat) < longestTry
 }
@@ -33,9 +33,9 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 	s.log.Info("serving /healthz and /readyz", "address", listener.Addr().String())
 
 	mux := http.NewServeMux()
-	answer := func(path, trouble string, well func(heartbeat.WriterStatus) bool) {
+	answer := func(path, trouble string, well func(host.WriterStatus) bool) {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) {
-			var status heartbeat.WriterStatus
+			var status host.WriterStatus
 			if writer := s.latestWriter.Load(); writer != nil {
 				status = writer.Status()
 			}
@@ -46,8 +46,8 @@ func (s *sidecar) serveHealth(ctx context.Context) error {
 			_, _ = io.WriteString(w, "ok\n")
 		})
 	}
-	answer("/healthz", "the beat loop has hung", func(status heartbeat.WriterStatus) bool { return turning(status, time.Now()) })
-	answer("/readyz", "the latest beat was not stored", func(status heartbeat.WriterStatus) bool {
+	answer("/healthz", "the beat loop has hung", func(status host.WriterStatus) bool { return turning(status, time.Now()) })
+	answer("/readyz", "the latest beat was not stored", func(status host.WriterStatus) bool {
 		return status.Err == nil && !status.LastBeat.IsZero() && turning(status, time.Now())
 	})
 	const patience = 5 * time.Second

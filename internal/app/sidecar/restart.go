@@ -13,7 +13,7 @@ import (
 
 // awaitEnd waits for a child to end. Under --restart-hung it ends one that hangs, with all that it has started, and says why.
 func (i *instance) awaitEnd(stopping context.Context, child *proc.Child) (hung string) {
-	if !i.restartHung || i.writer == nil {
+	if !i.restartHung || i.host == nil {
 		child.Wait()
 		return ""
 	}
@@ -24,9 +24,9 @@ func (i *instance) awaitEnd(stopping context.Context, child *proc.Child) (hung s
 		stop()
 	}()
 	store := storeio.From(i.store)
-	if hung = restart.Await(watching, store, i.id, i.keeper.Vitals); hung != "" {
+	if hung = restart.Await(watching, store, i.id, i.host.Turns.Vitals); hung != "" {
 		i.log.Warn("ending the command, to start it again: it "+hung, "pid", child.PID())
-		i.keeper.StopListening()
+		i.host.Turns.StopListening()
 		child.End(restart.Grace(store.Policy().Policy))
 	}
 	child.Wait()

@@ -57,5 +57,5 @@ func (c *config) rosterLabel() string {
 
 // followRoster keeps the agents those of the gateway, until ctx ends.
 func (i *instance) followRoster(ctx context.Context) error {
-	return i.gateway.Follow(ctx, i.log, i.writer.Agents(), i.setAgents)
+	return i.gateway.Follow(ctx, i.log, i.host.Writer.Agents(), i.host.SetAgents)
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/monitor"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // Main runs the program and returns its exit status.
@@ -41,12 +41,12 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		cli.PrintError(complaints, program, err)
 		return 2
 	}
-	cli.Conceal(s.log)
-	if !c.monitor {
-		defer keepSmall()()
+	if len(c.command) == 0 {
+		cli.Conceal(s.log)
 	}
 	defer s.closeStore()
 	if len(c.command) > 0 {
+		s.env = cli.CommandEnv(c.db, c.passEnv, s.log)
 		return s.wrap(proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	}
 	if err := s.standAlone(); err != nil {
@@ -61,9 +61,10 @@ type sidecar struct {
 	config
 	log          *slog.Logger
 	complaints   io.Writer
+	env          []string         // for the command
 	store        *fleet.DB        // nil if the settings were refused
 	watcher      *monitor.Monitor // nil without --monitor
-	latestWriter atomic.Pointer[heartbeat.Writer]
+	latestWriter atomic.Pointer[host.Writer]
 }
 
 // openStore does nothing if the store is open.

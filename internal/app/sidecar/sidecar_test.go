@@ -62,18 +62,6 @@ func TestWithNoSetUpItBeatsForTheDefaultAgents(t *testing.T) {
 	assert.Equal(t, failover.StatusOK, report.Status, "stopping it reports nothing")
 }
 
-func TestItUsesOneCoreAndGivesMemoryBack(t *testing.T) {
-	t.Parallel()
-	for setting, cores := range map[string]string{"GOMAXPROCS=": "1", "GOMAXPROCS=3": "3"} {
-		t.Run(setting, func(t *testing.T) {
-			t.Parallel()
-			p := programtest.New(t, "GODEBUG=gctrace=1", setting).Start(sidecar)
-			programtest.Until(t, "a forced collection", func() bool { return strings.Contains(p.Stderr(), "(forced)") })
-			assert.Contains(t, p.Stderr(), ", "+cores+" P (forced)")
-		})
-	}
-}
-
 func TestManyProcessesStartAtOnceOnAnEmptyStore(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/api"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 )
@@ -52,24 +52,14 @@ func (i *instance) closeSocket() {
 	}
 }
 
-// keepTurns runs the socket and the Keeper of the turns that it is told of. Nothing that happens to them stops the beats.
-func (i *instance) keepTurns(ctx context.Context) error {
-	if i.listener == nil { // the Keeper still clears what an earlier sidecar of this instance has left
-		i.keeper.Run(ctx)
+// serveSocket serves the agents until ctx ends. Nothing that happens to the socket stops the beats.
+func (i *instance) serveSocket(ctx context.Context) error {
+	if i.listener == nil {
 		return nil
 	}
-	defer timing.Go(ctx, i.keeper.Run)() // last, so that it has every report
-	if err := agentapi.Serve(ctx, i.listener, i.store, i.keeper, i.log); err != nil {
+	socket.RemoveDead()
+	if err := api.ServeSocket(ctx, i.listener, i.host, i.log); err != nil {
 		i.log.Error("the socket has failed, so turns are no longer seen", timing.ErrorAttrs(err)...)
 	}
-	return nil
-}
-
-// setAgents changes whom the instance beats for and serves.
-func (i *instance) setAgents(agents []string) error {
-	if err := i.writer.SetAgents(agents); err != nil {
-		return err
-	}
-	i.keeper.SetAgents(agents)
 	return nil
 }

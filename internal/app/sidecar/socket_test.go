@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
@@ -68,7 +68,8 @@ func TestEachFormServesASocket(t *testing.T) {
 
 			sh.OK("lubdub", "task", "add", "--id", "job", "text")
 			claim := fleettest.Must(client.Claim(t.Context(), "a", agentapi.ClaimRequest{}))
-			require.NoError(t, client.Complete(t.Context(), "job", agentapi.CompleteRequest{Token: claim.Task.Token}))
+			request := agentapi.CompleteRequest{Owner: agentapi.Owner{Token: claim.Task.Token}}
+			require.NoError(t, client.Complete(t.Context(), "job", request))
 			assert.Equal(t, fleet.Completed, task(sh).Status)
 
 			p.Signal(syscall.SIGTERM)

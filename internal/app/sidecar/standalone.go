@@ -28,8 +28,9 @@ func (s *sidecar) standAlone() error {
 	if err := i.open(s.watchPID); err != nil {
 		return err
 	}
+	defer i.host.Close()
 	if s.once {
-		return i.writer.Beat(stopping)
+		return i.host.Writer.Beat(stopping)
 	}
 
 	if err := i.listenAlone(); err != nil {

@@ -1,12 +1,10 @@
 package sidecar
 
 import (
-	"context"
 	"errors"
 
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
 // lockForWatched has a witness hold the instance's lock for as long as the process lives. The
@@ -24,11 +22,6 @@ func (i *instance) lockForWatched(watched *proc.Watched) {
 		succession.Warn(i.log, err)
 		return
 	}
-	i.lock = lock
+	i.lock, i.host.Lock = lock, lock
 	lock.Vouch(i.watchPID)
-}
-
-// beat closes the instances that were killed before this one, and beats until ctx ends.
-func (i *instance) beat(ctx context.Context) error {
-	return succession.Run(ctx, storeio.From(i.store), i.writer, i.log)
 }

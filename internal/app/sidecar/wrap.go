@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -16,7 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/restart"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
 // wrap runs the command as a child and returns its status. The child starts
@@ -71,19 +72,26 @@ func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child,
 func (i *instance) attend(stopping context.Context, child *proc.Child) (status int, hung bool) {
 	stopLoops := i.keepRunning(i.loops())
 	defer context.AfterFunc(stopping, i.lock.Stopping)()
-	if i.keeper != nil {
-		defer context.AfterFunc(stopping, i.keeper.StopListening)()
+	if i.host != nil {
+		defer context.AfterFunc(stopping, i.host.Turns.StopListening)()
 	}
 	why := i.awaitEnd(stopping, child)
 	stopLoops()
 	exit := child.Wait()
-	if why != "" {
-		i.reportExit(heartbeat.Exit{Detail: "was ended by its sidecar: it " + why})
-	} else {
+	gaveUp := i.restartHung && exit.Status == statusGaveUp && !exit.Asked && stopping.Err() == nil
+	switch {
+	case why != "":
+		i.reportExit(records.Exit{Detail: "was ended by its sidecar: it " + why})
+	case gaveUp:
+		i.reportExit(records.Exit{Detail: exit.String() + ", to be started again"})
+	default:
 		i.reportExit(explain(stopping, exit))
 	}
-	return exit.Status, why != ""
+	return exit.Status, why != "" || gaveUp
 }
+
+// statusGaveUp is EX_TEMPFAIL. A worker exits with it when only a restart can end the work that it has hanging.
+const statusGaveUp = 75
 
 // keepRunning runs services until stop is called, whatever goes wrong with them. stop waits for them.
 func (s *sidecar) keepRunning(services []service) (stop func()) {
@@ -105,7 +113,7 @@ func (s *sidecar) childEnv(instance string) []string {
 	if len(agents) > maxList || s.gateway != nil {
 		agents = ""
 	}
-	env := cli.ChildEnv(s.db, "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
+	env := append(slices.Clip(s.env), "LUBDUB_INSTANCE="+instance, "LUBDUB_INSTANCE_AGENTS="+agents)
 	if s.gateway != nil && os.Getenv("OPENCLAW_NO_RESPAWN") == "" {
 		env = append(env, "OPENCLAW_NO_RESPAWN=1") // else it may restart into a detached process, which nothing watches
 	}

@@ -11,32 +11,60 @@ import (
 
 // Mask takes the secrets of this process's environment out of an error or a like text.
 // Mask first and shorten afterwards: half a secret is not recognised.
-func Mask(text string) string { return ForErrors(os.Environ()).Mask(text) }
+func Mask(text string) string {
+	if text == "" {
+		return ""
+	}
+	return ForErrors(os.Environ()).Mask(text)
+}
+
+// MaskData is Mask for text that programs read, such as a result. It changes only what is certainly a secret.
+func MaskData(text string) string {
+	if text == "" {
+		return ""
+	}
+	return New(os.Environ()).Mask(text)
+}
 
 // Masker puts a variable's name, in brackets, in place of its secret value. It is safe for concurrent use.
 type Masker struct {
 	secrets []entry   // the longest first, so that one which holds another goes whole
 	starts  [256]bool // their first bytes
+	byShape bool
 }
 
 type entry struct{ value, mask string }
 
 // New returns a Masker for the values of 16 characters or more, of lubdub's own secrets
-// and of the variables whose names end in KEY, TOKEN, SECRET or PASSWORD.
+// and of the variables whose names end in KEY, TOKEN, SECRET or PASSWORD, and for the passwords in variables' URLs.
 func New(env []string) *Masker { return newMasker(env, shortest) }
 
-// ForErrors is New for text that only people read. It also masks lubdub's own secrets when they are short.
-func ForErrors(env []string) *Masker { return newMasker(env, shortestOwn) }
+// ForErrors is New for text that only people read. It also masks lubdub's own secrets when they are short, and
+// what has the shape of a secret, since a process can load keys that no environment shows.
+func ForErrors(env []string) *Masker {
+	m := newMasker(env, shortestOwn)
+	m.byShape = true
+	return m
+}
 
 func newMasker(env []string, ownLimit int) *Masker {
 	m := &Masker{}
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
-		name, values := secretsOf(name, value, ownLimit)
-		for _, value := range values {
-			for _, form := range []string{value, inJSON(value)} {
-				m.secrets = append(m.secrets, entry{form, "[" + name + "]"})
-				m.starts[form[0]] = true
+		add := func(secret, mask string) {
+			for _, form := range []string{secret, inJSON(secret)} {
+				m.secrets, m.starts[form[0]] = append(m.secrets, entry{form, mask}), true
+			}
+		}
+		shown, values := secretsOf(name, value, ownLimit)
+		for _, secret := range values {
+			add(secret, "["+shown+"]")
+		}
+		for _, password := range passwordsIn(value) {
+			if len(password) >= shortest {
+				add(password, "["+name+"]")
+			} else { // only where it stands in a URL
+				add(":"+password+"@", ":["+name+"]@")
 			}
 		}
 	}
@@ -59,6 +87,9 @@ func inJSON(value string) string {
 // Mask returns text without its secrets. Every other byte stays as it is.
 func (m *Masker) Mask(text string) string {
 	masked, _ := m.mask(text, false)
+	if m.byShape && len(masked) > shortest {
+		masked = maskShapes(masked)
+	}
 	return masked
 }
 
@@ -86,7 +117,8 @@ func (m *Masker) mask(text string, more bool) (masked, held string) {
 	return out.String() + text[copied:], ""
 }
 
-// Writer masks a stream, also where a secret is split between writes. Close passes on what it still holds.
+// Writer masks known values in a stream, also where one is split between writes.
+// Close passes on what it still holds.
 func (m *Masker) Writer(to io.Writer) io.WriteCloser { return &writer{masker: m, to: to} }
 
 type writer struct {

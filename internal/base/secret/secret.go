@@ -24,7 +24,7 @@ const (
 )
 
 // Withhold returns env without lubdub's secrets, except those named in pass.
-// It notes a withheld password in LUBDUB_WITHHELD, so that the command's programs do not take another store for this one.
+// It notes a withheld password or token, so that the command's programs use its socket, and take no other store for this one.
 func Withhold(env, pass []string) (kept []string) {
 	for _, variable := range env {
 		switch name, value, _ := strings.Cut(variable, "="); {
@@ -32,9 +32,22 @@ func Withhold(env, pass []string) (kept []string) {
 			kept = append(kept, variable)
 		case slices.Contains(Store(), name) && value != "":
 			kept = append(kept, "LUBDUB_WITHHELD="+name)
+		case name == "LUBDUB_TOKEN" && value != "":
+			kept = append(kept, "LUBDUB_WITHHELD_FOR_URL="+name)
 		}
 	}
 	return kept
+}
+
+// Withheld names the secrets that Withhold takes out of env.
+func Withheld(env, pass []string) (names []string) {
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if value != "" && slices.Contains(Own(), name) && !slices.Contains(pass, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Masking a shorter value would mangle ordinary words. In an error, that is a fair price for lubdub's own secrets.

@@ -4,12 +4,15 @@ package storeenv
 import (
 	"cmp"
 	"crypto/x509"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/kelseyhightower/envconfig"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
@@ -41,8 +44,9 @@ type variables struct {
 	URL          Setting `envconfig:"LUBDUB_URL"`
 	Token        Setting `envconfig:"LUBDUB_TOKEN"`
 	ReadToken    Setting `envconfig:"LUBDUB_READ_TOKEN"`
-	Parent       Setting `envconfig:"LUBDUB_PARENT_DB"` // the --db or --url of the program that started this one
-	Withheld     Setting `envconfig:"LUBDUB_WITHHELD"`  // the password's variable, which a worker kept from this program
+	Parent       Setting `envconfig:"LUBDUB_PARENT_DB"`        // the --db or --url of the program that started this one
+	Withheld     Setting `envconfig:"LUBDUB_WITHHELD"`         // the password's variable, which its parent kept from this program
+	URLWithheld  Setting `envconfig:"LUBDUB_WITHHELD_FOR_URL"` // the same for a monitor's token
 	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
 }
 
@@ -116,10 +120,35 @@ func Open(c Choice) (*fleet.DB, error) {
 	}
 }
 
+var errWithheld = errors.New("withheld")
+
+func withheld(what string, variable Setting) error {
+	return misconfigured("%w", errs.New(errWithheld, "this needs %s, which lubdub keeps from the commands that it runs", what)).
+		WithHint("If the command should have it, start the sidecar or worker above it with --pass-env %s.", variable)
+}
+
+// OpenForAgent is Open for a program that may have a sidecar's socket in place of the store. On the handle that it
+// then returns, an agent's verbs work, and anything else says what is missing.
+func OpenForAgent(c Choice) (*fleet.DB, error) {
+	path := socket.Offered()
+	if path != "" && !c.Named() && !socket.OfferedByParent() && !AtHand() {
+		return agentapi.SocketOnly(path, misconfigured("this needs the store, and the environment names only a socket").
+			WithHint("Set NEO4J_URI and NEO4J_PASSWORD, LUBDUB_URL or LUBDUB_DB.")), nil
+	}
+	db, err := Open(c)
+	if path != "" && !c.Named() && errors.Is(err, errWithheld) {
+		return agentapi.SocketOnly(path, err), nil
+	}
+	return db, err
+}
+
 func (env variables) openURL(address string, readOnly bool) (*fleet.DB, error) {
 	token := cmp.Or(env.Token, env.ReadToken)
 	if readOnly {
 		token = cmp.Or(env.ReadToken, env.Token)
+	}
+	if token == "" && env.URLWithheld != "" {
+		return nil, withheld("the monitor's token", env.URLWithheld)
 	}
 	store, err := urlstore.Open(address, string(token))
 	if err != nil {
@@ -188,8 +217,7 @@ func (env variables) openNeo4j() (*fleet.DB, error) {
 		Database: string(env.Database),
 	}
 	if env.Withheld != "" && env.Password == "" && env.PasswordFile == "" {
-		return nil, misconfigured("this needs the database's password, which `lubdub work` keeps from its commands").
-			WithHint("If the command should have it, start the worker with --pass-env %s.", env.Withheld)
+		return nil, withheld("the database's password", env.Withheld)
 	}
 	if env.PasswordFile != "" {
 		if env.Password != "" {

@@ -33,7 +33,7 @@ func TestOnlyProofShowsAnInstanceGone(t *testing.T) {
 		"its pid is another's by now": {func(_ *testing.T, l *Lock) {
 			l.Vouch(os.Getpid())
 			l.note.Started = "1"
-			l.write(l.note)
+			l.write()
 			l.Close(false)
 		}, true},
 		"its file is a copy": {func(t *testing.T, l *Lock) {

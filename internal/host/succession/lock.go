@@ -2,12 +2,16 @@ package succession
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
@@ -48,6 +52,10 @@ type note struct {
 
 // Lock is a living instance's side of the proof. Its methods do nothing on nil.
 type Lock struct {
+	instance string
+	ownLife  bool // the lock stands for this process's own life, so this process may take it anew
+
+	mu   sync.Mutex
 	file *os.File
 	note note
 }
@@ -62,7 +70,7 @@ func Open(instance string) (*Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lock{file: file, note: note{Boot: ps.Boot(), Inode: inode(file), Namespace: ps.Namespace()}}, nil
+	return &Lock{instance: instance, file: file, note: note{Boot: ps.Boot(), Inode: inode(file), Namespace: ps.Namespace()}}, nil
 }
 
 // Hold opens and locks the file of a new instance. If it cannot, it says so and returns nil.
@@ -76,7 +84,24 @@ func Hold(instance string, log *slog.Logger) *Lock {
 		Warn(log, err)
 		return nil
 	}
+	l.ownLife = true
 	return l
+}
+
+// KeepFresh keeps cleaners of temporary folders from taking the file for unused, and makes it again if one has.
+// It returns when ctx ends.
+func (l *Lock) KeepFresh(ctx context.Context) {
+	for l != nil && timing.Sleep(ctx, time.Minute) {
+		l.mu.Lock()
+		if now := time.Now(); errors.Is(os.Chtimes(l.file.Name(), now, now), fs.ErrNotExist) && l.ownLife {
+			if again := Hold(l.instance, slog.New(slog.DiscardHandler)); again != nil {
+				_ = l.file.Close()
+				l.file, l.note.Inode = again.file, again.note.Inode
+				l.write()
+			}
+		}
+		l.mu.Unlock()
+	}
 }
 
 // Warn says what it means to have no lock.
@@ -101,22 +126,25 @@ func (l *Lock) File() *os.File {
 func (l *Lock) Vouch(pid int) {
 	if l != nil {
 		process, _ := ps.Live(pid) // without it, the lock alone decides
-		l.note.PID, l.note.Started = pid, process.Started
-		l.write(l.note)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.note.PID, l.note.Started, l.note.Asked = pid, process.Started, false
+		l.write()
 	}
 }
 
 // Stopping notes that the process has been asked to stop, so that a kill at the end of its grace is no crash.
 func (l *Lock) Stopping() {
 	if l != nil {
-		asked := l.note // a copy, since a signal and an exit can both call this
-		asked.Asked = true
-		l.write(asked)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.note.Asked = true
+		l.write()
 	}
 }
 
-func (l *Lock) write(n note) {
-	text, _ := json.Marshal(n)
+func (l *Lock) write() {
+	text, _ := json.Marshal(l.note)
 	// One write of a fixed size leaves no moment at which the file is half new.
 	_, _ = l.file.WriteAt(fmt.Appendf(nil, "%-511s\n", text), 0)
 }

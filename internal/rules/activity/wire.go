@@ -25,7 +25,9 @@ type Batch struct {
 	Leaving   []string `json:"leaving,omitempty"`
 	// Open, unless it is nil, lists every turn that the listening agents have. It also says that their waiters are there.
 	Open []string `json:"open,omitzero"`
-	// WaitSeconds holds the reply until there is something to abort.
+	// Claims are those whose loss the caller wants to hear of.
+	Claims []HeldClaim `json:"claims,omitempty"`
+	// WaitSeconds holds the reply until there is something to abort, or one of the claims is lost.
 	WaitSeconds float64 `json:"wait_seconds,omitzero"`
 }
 
@@ -102,6 +104,22 @@ type Reply struct {
 	Sidecar string  `json:"sidecar"`
 	Abort   []Abort `json:"abort"`
 	Nudge   []Nudge `json:"nudge,omitempty"`
+
+	Lost []LostClaim `json:"lost,omitempty"`
+}
+
+// HeldClaim names a claim. Serial, if known, tells its task from a later one of the same id.
+type HeldClaim struct {
+	Task   string `json:"task"`
+	Token  int64  `json:"token"`
+	Serial int64  `json:"serial,omitzero"`
+}
+
+// LostClaim is a claim whose work has to stop.
+type LostClaim struct {
+	HeldClaim
+	Reason    string `json:"reason"`
+	Cancelled bool   `json:"cancelled,omitzero"`
 }
 
 // Nudge is a text for the model of a turn that repeats itself. Only one reply has it.
@@ -126,6 +144,11 @@ type Abort struct {
 func (b Batch) Check() error {
 	if len(b.Reports) > MaxBatch {
 		return errs.Invalidf("there are %d reports; the limit is %d", len(b.Reports), MaxBatch).WithHint("Send them in parts.")
+	}
+	for _, claim := range b.Claims {
+		if err := limits.Name("task id", claim.Task); err != nil {
+			return err
+		}
 	}
 	return checkSeconds("wait_seconds", b.WaitSeconds)
 }

@@ -112,7 +112,7 @@ func (m *Mute) Covers(subject string, at time.Time) bool {
 
 // Crowd is about how many processes wait for work.
 func (d *Dispatch) Crowd(now time.Time) int {
-	if now.Sub(d.CensusAt).Abs() >= 2*wake.CensusWindow {
+	if now.Sub(d.CensusAt).Abs() >= 2*wake.CountEvery {
 		return 0
 	}
 	return max(d.Counted, d.CountedBefore)
@@ -122,9 +122,9 @@ func (d *Dispatch) Crowd(now time.Time) int {
 func (tx *Tx) Enrol() {
 	d := &tx.Dispatch
 	switch age := tx.Now.Sub(d.CensusAt).Abs(); {
-	case age >= 2*wake.CensusWindow:
+	case age >= 2*wake.CountEvery:
 		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, 0
-	case age >= wake.CensusWindow:
+	case age >= wake.CountEvery:
 		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, d.Counted
 	}
 	d.Counted++

@@ -2,6 +2,8 @@ package driver
 
 import (
 	"context"
+	"reflect"
+	"sync"
 	"sync/atomic"
 
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
@@ -13,6 +15,30 @@ type Handle struct {
 	store   Store
 	policy  atomic.Pointer[VersionedPolicy]
 	watcher wake.Watcher
+	shared  sync.Map // by type
+}
+
+// Sealed holds a Handle out of sight. Embedded in a public type, it gives that no field and no method that a user can see.
+type Sealed struct{ handle Handle }
+
+func (s *Sealed) unseal() *Handle { return &s.handle }
+
+// Container is a type that embeds Sealed.
+type Container interface{ unseal() *Handle }
+
+// HandleOf returns the Handle that is sealed in a value.
+func HandleOf(container Container) *Handle { return container.unseal() }
+
+// Seal puts a store into a new container, and returns that.
+func Seal[H Container](container H, store Store) H {
+	container.unseal().store = store
+	return container
+}
+
+// Shared returns the one T that all users of a handle share.
+func Shared[T any](h *Handle) *T {
+	value, _ := h.shared.LoadOrStore(reflect.TypeFor[T](), new(T))
+	return value.(*T)
 }
 
 // Versioned is a store that can say, for far less than a Load, whether anything has been written.
@@ -26,9 +52,6 @@ type VersionedPolicy struct {
 	*policy.Policy
 	Version string
 }
-
-// NewHandle wraps a store.
-func NewHandle(store Store) *Handle { return &Handle{store: store} }
 
 // Store returns the wrapped store.
 func (h *Handle) Store() Store { return h.store }

@@ -20,13 +20,16 @@ import (
 type Store struct{ handle *driver.Handle }
 
 // From opens up a caller's handle.
-func From(db *fleet.DB) Store { return Store{(*driver.Handle)(db)} }
+func From(db *fleet.DB) Store { return Store{driver.HandleOf(db)} }
 
 // Backend returns the store behind a handle, for what only one kind of store can do.
-func Backend(db *fleet.DB) driver.Store { return (*driver.Handle)(db).Store() }
+func Backend(db *fleet.DB) driver.Store { return driver.HandleOf(db).Store() }
 
 // Wrap makes a caller's handle from a store.
-func Wrap(store driver.Store) *fleet.DB { return (*fleet.DB)(driver.NewHandle(store)) }
+func Wrap(store driver.Store) *fleet.DB { return driver.Seal(new(fleet.DB), store) }
+
+// Shared returns the one T that all users of a caller's handle share.
+func Shared[T any](db *fleet.DB) *T { return driver.Shared[T](driver.HandleOf(db)) }
 
 func (s Store) String() string { return s.handle.Store().String() }
 
@@ -122,7 +125,9 @@ func call[T any](ctx context.Context, s Store, do func(context.Context) (T, erro
 // write is call after the store's set-up, so that the first write has its whole call to itself.
 func write[T, R any](ctx context.Context, s Store, method func(driver.Store, context.Context, T) (R, error), what T) (R, error) {
 	if starter, slow := s.handle.Store().(driver.SlowStarter); slow {
-		none, err := call(ctx, s, func(ctx context.Context) (none R, err error) { return none, starter.Start(ctx, records.Properties()) })
+		none, err := call(ctx, s, func(ctx context.Context) (none R, err error) {
+			return none, starter.Start(ctx, records.Properties())
+		})
 		if err != nil {
 			return none, err
 		}

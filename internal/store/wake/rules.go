@@ -1,14 +1,17 @@
 package wake
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
 
 // Want is what a caller waits for.
 type Want struct {
-	// Revision is the dispatch revision that it last read. Any other wakes it.
+	// Revision is the dispatch revision that it last read. Any other wakes it, unless it waits for Tasks.
 	Revision string
+	// Tasks are how it last found some tasks, by id. A change of one wakes it.
+	Tasks map[string]TaskState
 	// Claims marks a claimer, which also files the tasks that fall due. A ready task in one of its Queues wakes it.
 	Claims bool
 	Queues []string
@@ -16,18 +19,36 @@ type Want struct {
 	Every time.Duration
 }
 
+// TaskState changes whenever a task is claimed, released or ended. That of a missing task is zero.
+type TaskState struct {
+	Status    string
+	Token     int64
+	ClaimedAt int64 // other programs claim without raising the token
+}
+
+func (w Want) outdatedBy(seen Result) bool {
+	for id, state := range w.Tasks {
+		if seen.Tasks[id] != state {
+			return true
+		}
+	}
+	return len(w.Tasks) == 0 && w.Revision != seen.Revision
+}
+
 // Question is what one look has to find out, besides the revision.
 type Question struct {
 	Claims bool
 	Queues []string
+	Tasks  []string
 	// Enrol asks that this process be counted in the crowd.
 	Enrol bool
 }
 
-// Sighting is the answer.
-type Sighting struct {
+// Result is the answer.
+type Result struct {
 	Revision string
 	Ready    map[string]bool // the queues that have a ready task
+	Tasks    map[string]TaskState
 	// FilingIn is how long until a delay ends or a scan is due. Those take no write.
 	FilingIn time.Duration
 	Crowd    int // how many processes of the fleet wait for work
@@ -35,8 +56,8 @@ type Sighting struct {
 }
 
 const (
-	// CensusWindow is how often a process that waits for work has itself counted.
-	CensusWindow = time.Minute
+	// CountEvery is how often a process that waits for work has itself counted.
+	CountEvery = time.Minute
 	// enrolAfter keeps programs of one claim out of the count.
 	enrolAfter = time.Second
 	// portionGrowth is how many times more waiters a look wakes than the last, while their queue stays full.
@@ -47,20 +68,22 @@ func ask(wants []Want) (q Question) {
 	for _, want := range wants {
 		q.Claims, q.Enrol = q.Claims || want.Claims, q.Enrol || want.Claims && want.Every == 0
 		q.Queues = append(q.Queues, want.Queues...)
+		q.Tasks = slices.AppendSeq(q.Tasks, maps.Keys(want.Tasks))
 	}
+	slices.Sort(q.Tasks)
 	slices.Sort(q.Queues)
-	q.Queues = slices.Compact(q.Queues)
+	q.Queues, q.Tasks = slices.Compact(q.Queues), slices.Compact(q.Tasks)
 	return q
 }
 
 // choose returns the indexes of the waiters to wake: at most a portion for each queue, so that one task does not
 // wake a thousand long polls, with more if that left some out. After a failure all are woken, to meet it themselves.
-func choose(wants []Want, seen Sighting, failed bool, portion int) (chosen []int, more bool) {
+func choose(wants []Want, seen Result, failed bool, portion int) (chosen []int, more bool) {
 	given, filerNeeded := map[string]int{}, seen.FilingIn <= 0
 	for i, want := range wants {
 		open := slices.IndexFunc(want.Queues, func(queue string) bool { return seen.Ready[queue] && given[queue] < portion })
 		switch {
-		case failed, want.Revision != seen.Revision:
+		case failed, want.outdatedBy(seen):
 		case open >= 0:
 			given[want.Queues[open]]++
 		case want.Claims && filerNeeded:
@@ -92,7 +115,7 @@ const (
 	headStart = 7
 	slowest   = 10 * time.Second
 	// A process that is behind looks at the pace of this many, so a burst has woken a hundred waiters within a second.
-	// Any sooner, and the claims of those that it last woke would not be in yet.
+	// A shorter period would read again before the woken waiters have claimed, and wake more than are needed.
 	catchUp = 4
 	// Tasks come in runs. So a process looks again after a twentieth of the time since its last one,
 	// though no more than four times as often as the rest.

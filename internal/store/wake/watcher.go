@@ -19,7 +19,7 @@ type Source interface {
 	// Version returns a number that changes with every write, if the store has one that costs next to nothing.
 	Version(ctx context.Context) (version int64, known bool)
 	// Look answers a Question.
-	Look(ctx context.Context, q Question) (Sighting, error)
+	Look(ctx context.Context, q Question) (Result, error)
 }
 
 // Watcher lines up the waiters of one process. The zero value works.
@@ -29,6 +29,7 @@ type Watcher struct {
 	joined   bool      // since the last look
 	lookedAt time.Time
 	pace     pace
+	jitter   time.Duration // a second, give or take, by which to scale the period until the next look
 
 	// The rest belongs to the waiter whose turn it is.
 	version   int64
@@ -90,7 +91,7 @@ func (w *Watcher) join(want Want) *waiter {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.waiters) == 0 {
-		w.lookedAt = time.Now() // the caller has just read
+		w.lookedAt, w.jitter = time.Now(), random.Around(time.Second) // the caller has just read
 	} else {
 		w.waiters[0].notify()
 	}
@@ -119,7 +120,7 @@ func (w *Watcher) nextLook(me *waiter) (at time.Time, woken bool) {
 	for _, other := range w.waiters[1:] {
 		period = min(period, w.pace.period(other.Want, w.lookedAt))
 	}
-	return w.lookedAt.Add(random.Around(period)), false
+	return w.lookedAt.Add(time.Duration(float64(period) * w.jitter.Seconds())), false
 }
 
 func (w *Watcher) look(ctx context.Context, source Source) {
@@ -127,7 +128,7 @@ func (w *Watcher) look(ctx context.Context, source Source) {
 	version, versioned := source.Version(ctx)
 
 	w.mu.Lock()
-	w.lookedAt, w.pace.versioned = start, versioned
+	w.lookedAt, w.pace.versioned, w.jitter = start, versioned, random.Around(time.Second)
 	if versioned && version == w.version && !w.joined && start.Before(w.goodUntil) {
 		w.mu.Unlock()
 		return
@@ -151,14 +152,14 @@ func (w *Watcher) look(ctx context.Context, source Source) {
 		return // the next in line looks
 	}
 	if seen.Enrolled {
-		w.enrolAt = start.Add(CensusWindow)
+		w.enrolAt = start.Add(CountEvery)
 	}
 	chosen, more := choose(wants, seen, err != nil, max(w.portion, 1))
 	if w.portion = max(w.portion, 1) * portionGrowth; !more {
 		w.portion = 1
 	}
 	if !question.Claims {
-		seen.FilingIn = CensusWindow // nobody here files
+		seen.FilingIn = CountEvery // nobody here files
 	}
 	if err == nil && !more {
 		w.version, w.goodUntil = version, start.Add(seen.FilingIn)

@@ -24,7 +24,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"./pkg/store/neo4jstore":    `internal/rules/records|pkg/store/sqlitestore|modernc\.org`,
 		"./pkg/store/sqlitestore":   `internal/rules/records|neo4j`,
 		"./pkg/...":                 `internal/(api|app)\b|` + programs,
-		"./cmd/heartbeat-writer":    `prometheus|cobra|huma/`,
+		"./cmd/heartbeat-writer":    `cobra`,
 		"./cmd/failover-check":      `prometheus|cobra|huma/`,
 		"./cmd/... ./pkg/...":       `^testing$|testify|internal/store/driver/memdriver`,
 	} {

@@ -153,7 +153,8 @@ func reply[T any](ctx context.Context, l *link, kind int, land func(context.Cont
 func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snapshot, error) {
 	// A worker checks on its claims twice a second, which would be most of a run's cost. Slow reads hold it to the world's pace.
 	last := selects[len(selects)-1]
-	checksClaims := last.Kind == driver.Task && last.Keys != nil && last.Omit != nil
+	checksClaims := last.Kind == driver.Task && last.Keys != nil && (last.Omit != nil || isLook(selects)) &&
+		!slices.ContainsFunc(selects, readsHeads)
 	if l.owner != nil && l.owner.kind != monitor && checksClaims {
 		time.Sleep(l.pace)
 		var cancel context.CancelFunc
@@ -164,7 +165,7 @@ func (l *link) Load(ctx context.Context, selects ...driver.Select) (driver.Snaps
 	l.locked(func() {
 		if full {
 			l.looksSince = time.Time{}
-		} else if look && l.owner != nil && l.owner.kind != monitor {
+		} else if look && slices.ContainsFunc(selects, readsHeads) { // and not only the tasks that it holds
 			l.sawLook(l)
 		}
 	})

@@ -15,8 +15,10 @@ func isLook(selects []driver.Select) bool {
 
 // isFullRead tells the read of a claim or a pass.
 func isFullRead(selects []driver.Select) bool {
-	return !isLook(selects) && slices.ContainsFunc(selects, func(s driver.Select) bool { return s.View == driver.Heads })
+	return !isLook(selects) && slices.ContainsFunc(selects, readsHeads)
 }
+
+func readsHeads(s driver.Select) bool { return s.View == driver.Heads }
 
 func (l *link) noteRevision(snapshot driver.Snapshot) {
 	for _, record := range snapshot.Records[0] {

@@ -46,6 +46,6 @@ func TestALockedUserIsNoFaultOfTheSettings(t *testing.T) {
 	db, err := Open(Config{URI: "bolt://127.0.0.1:1"})
 	require.NoError(t, err)
 	defer func() { _ = db.Close() }()
-	err = (*driver.Handle)(db).Store().(*store).explain(t.Context(), &neo4j.Neo4jError{Code: rateLimited})
+	err = driver.HandleOf(db).Store().(*store).explain(t.Context(), &neo4j.Neo4jError{Code: rateLimited})
 	assert.ErrorIs(t, err, driver.ErrUnavailable)
 }

@@ -80,13 +80,13 @@ func Open(cfg Config) (*fleet.DB, error) {
 	s := newStore(client, cfg.Database)
 	s.pool, s.login, s.cluster = newPool(client, cfg.Password), newLogin(cfg.Password, cfg.ReloadPassword), cluster
 	s.pool.open = open
-	return (*fleet.DB)(driver.NewHandle(s)), nil
+	return driver.Seal(new(fleet.DB), s), nil
 }
 
 // FromDriver uses a driver that the application already has. An empty database
 // is the user's home database. Closing the handle leaves the driver open.
 func FromDriver(client neo4j.DriverWithContext, database string) *fleet.DB {
-	return (*fleet.DB)(driver.NewHandle(newStore(client, database)))
+	return driver.Seal(new(fleet.DB), newStore(client, database))
 }
 
 // parseURI never repeats the text, which may have a password in it.

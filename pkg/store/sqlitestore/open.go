@@ -24,5 +24,5 @@ func Open(path string) (*fleet.DB, error) {
 		return nil, errs.New(driver.ErrMisconfigured, "cannot place the embedded store %s: %w", path, err).
 			WithHint("Use an absolute path.")
 	}
-	return (*fleet.DB)(driver.NewHandle(newStore(absolute))), nil
+	return driver.Seal(new(fleet.DB), newStore(absolute)), nil
 }

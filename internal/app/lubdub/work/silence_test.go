@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 )
 
@@ -23,9 +24,9 @@ func TestSilenceAfterASuccessIsNoFailure(t *testing.T) {
 	const script = `cd "$0"; mkfifo apart
 setsid sh -c "echo > apart; while kill -0 $$ 2>/dev/null; do sleep 0.05; done; echo gone >&2" &
 read -r _ < apart; echo done`
-	command := Command{DB: f.DB, Log: slog.New(slog.DiscardHandler),
+	command := Command{Log: slog.New(slog.DiscardHandler),
 		Argv: []string{"sh", "-c", script, t.TempDir()}, Stderr: writerFunc(func([]byte) { stop(errors.New("silent")) })}
-	result, err := command.Handle(ctx, f.Claim("main"))
+	result, err := command.Handle(host.WithSession(ctx, &host.Session{API: host.NewVerbs(f.DB, "", "")}), f.Claim("main"))
 	require.NoError(t, err)
 	assert.Equal(t, "done\n", result)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
-	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -21,8 +21,8 @@ import (
 // handleStream runs the command as a turn that serves the claim.
 func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out *output, w *watch) (string, error) {
 	start := activity.Report{Agent: claim.ClaimedBy, Turn: random.ID(), Task: claim.ID, Token: claim.Token}
-	running, turn := turns.Begin(ctx, turns.HostOf(ctx), start, c.Log)
-	toolAllowance := c.timeoutAsAllowance(claim)
+	running, turn := host.SessionOf(ctx).Link.Begin(ctx, start)
+	toolAllowance := c.timeoutAsAllowance(ctx, claim)
 	run := c.Stream.Start(func(report activity.Report) {
 		switch report.Event {
 		case activity.EventTool:

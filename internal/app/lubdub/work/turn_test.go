@@ -15,7 +15,7 @@ import (
 
 // streams names the folder of the streams that real CLIs have printed.
 func streams() string {
-	return "STREAMS=" + filepath.Join(programtest.Root(), "internal", "app", "lubdub", "stream", "testdata")
+	return "STREAMS=" + filepath.Join(programtest.Root(), "internal", "host", "stream", "testdata")
 }
 
 func TestHowAStreamIsRead(t *testing.T) {

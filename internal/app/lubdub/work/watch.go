@@ -6,11 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -24,7 +22,7 @@ const (
 // watch passes a running command's signs of life on to its claim, and notices when it has none.
 // Its times are by a clock that stands still while the worker is frozen.
 type watch struct {
-	store storeio.Store
+	host  agentapi.API
 	claim *heartbeat.Claim
 	out   *output
 	// silence, if not zero, is how long the command may show no life.
@@ -39,6 +37,7 @@ type watch struct {
 	excused, finished func() bool
 
 	printed atomic.Bool // since the last look
+	inTurn  atomic.Bool // it has reported a turn that is open, and the host judges that
 
 	clock      timing.AwakeClock
 	aliveAt    time.Time // it printed, or reported by itself
@@ -66,9 +65,8 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		if w.allowance > 0 && w.tell(w.claim.Expect(ctx, w.allowance)) {
 			w.allowance = 0
 		}
-		policy := w.store.Policy()
-		agent := policy.Agent(w.claim.ClaimedBy)
-		period := min(5*time.Second, agent.FunctionalThreshold/5)
+		agent := agentapi.LimitsNow(ctx, w.host, w.claim.ClaimedBy)
+		period := min(5*time.Second, agent.Functional.Duration()/5)
 		pause := min(period, timing.Tick)
 		if w.silence > 0 {
 			pause = min(pause, max(w.silence/4, 10*time.Millisecond))
@@ -78,7 +76,7 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		}
 		now, limit := w.clock.Now(), w.silence
 		if limit == 0 && w.hasFinished() { // end it here: a monitor would call it hung, and have the work done again
-			limit = max(agent.ModelExpect, agent.Expect, w.expect)
+			limit = max(agent.ModelExpect.Duration(), agent.Expect.Duration(), w.expect)
 		}
 		if w.printed.Swap(false) {
 			w.aliveAt, w.unreported = now, true
@@ -87,7 +85,7 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 			return true
 		}
 		if now.Sub(w.reportedAt) >= period { // a chatty command cannot raise the rate
-			w.report(ctx, now, policy.StepWarn)
+			w.report(ctx, now, agent.StepWarn.Duration())
 		}
 	}
 }
@@ -127,24 +125,22 @@ func (w *watch) tell(err error) bool {
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
-	if w.excused != nil && w.excused() && !w.hasFinished() {
+	if (w.inTurn.Load() || w.excused != nil && w.excused()) && !w.hasFinished() {
 		w.aliveAt = now
 		return false
 	}
-	var tasks []records.Task
-	view, err := w.store.Read(ctx, records.BareTasks(&tasks, []string{w.claim.ID}))
-	if err != nil || len(tasks) == 0 {
+	task, err := w.host.ClaimState(ctx, w.claim.ID, agentapi.ClaimStateRequest{Token: w.claim.Token})
+	if err != nil {
 		w.aliveAt = w.clock.Now()
 		return false
 	}
-	task := tasks[0]
-	if task.Reports > w.reports || task.Work(w.store.Policy().Policy).Waiting {
+	if task.Reports > w.reports || task.Waiting {
 		w.aliveAt = now
 	}
 	w.reports = task.Reports
 	if !task.DeclaredAt.Equal(w.declaredAt) {
-		left := task.DeclaredAt.Add(human.FromSeconds(task.DeclaredSeconds)).Sub(view.Now)
-		w.declaredAt, w.declaredUntil = task.DeclaredAt, time.Now().Add(left) // a freeze so far only makes it longer
+		// A freeze so far only makes it longer.
+		w.declaredAt, w.declaredUntil = task.DeclaredAt, time.Now().Add(task.DeclaredLeft.Duration())
 	}
 	if now.Sub(w.aliveAt) <= limit || now.Before(w.declaredUntil) || w.shownBusy {
 		return false

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
@@ -17,7 +18,7 @@ import (
 
 func newWatch(f *fleettest.Fleet) *watch {
 	f.Add("job")
-	return &watch{store: storeio.From(f.DB), claim: f.Claim("main"), out: newOutput(nil, io.Discard)}
+	return &watch{host: host.NewVerbs(f.DB, "", ""), claim: f.Claim("main"), out: newOutput(nil, io.Discard)}
 }
 
 // report is the command's own, which comes from another process.
@@ -111,11 +112,11 @@ func TestAWaitKeepsItsWordsWhileTheCommandIsBusy(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		w, start := newWatch(f), time.Now()
 		w.cpu = func() time.Duration { return time.Since(start) }
-		f.OK(w.store.Progress(f.Ctx, f.Task("job"), records.Report{WaitingFor: "task part"}))
+		f.OK(storeio.From(f.DB).Progress(f.Ctx, f.Task("job"), records.Report{WaitingFor: "task part"}))
 		ctx, cancel := context.WithTimeout(f.Ctx, time.Minute)
 		defer cancel()
 		w.run(ctx)
 		assert.Equal(f, []any{"waiting for task part", true},
-			[]any{f.Task("job").Does(w.store.Policy().Policy), f.Task("job").ActiveAt.After(start)})
+			[]any{f.Task("job").Does(storeio.From(f.DB).Policy().Policy), f.Task("job").ActiveAt.After(start)})
 	})
 }

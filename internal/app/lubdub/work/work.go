@@ -2,6 +2,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,20 +15,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/rules/records"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // Command runs a program once for each task. The secrets of this process's environment are masked in all that it prints.
 type Command struct {
-	DB     *fleet.DB
 	Argv   []string
 	Env    []string
 	Stderr io.Writer
@@ -47,7 +47,7 @@ type Command struct {
 // Handle is a heartbeat.Handler. Users' text reaches the program on stdin and in its environment, never as an argument.
 func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, error) {
 	out := newOutput(os.Environ(), c.Stderr)
-	w := &watch{store: storeio.From(c.DB), claim: claim, out: out, silence: c.Silence, expect: c.Expect}
+	w := &watch{host: host.SessionOf(ctx), claim: claim, out: out, silence: c.Silence, expect: c.Expect}
 	handle := c.handlePlain
 	if c.Stream != nil {
 		handle = c.handleStream
@@ -67,7 +67,7 @@ func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, e
 var errStopping = errors.New("the worker is stopping")
 
 func (c *Command) handlePlain(ctx context.Context, claim *heartbeat.Claim, out *output, w *watch) (string, error) {
-	w.allowance = c.timeoutAsAllowance(claim)
+	w.allowance = c.timeoutAsAllowance(ctx, claim)
 	exit, stopped := c.run(ctx, claim, w, io.MultiWriter(w, out.stdout), out.stderr)
 	out.close()
 	c.hintAtStream(out.result.kept)
@@ -84,12 +84,12 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	env, closeSocket := c.serve(ctx)
+	env, closeSocket := c.serve(ctx, claim, w)
 	defer closeSocket()
 
 	cmd := proc.Command(ctx, c.Argv)
 	if folder, err := succession.Folder(); err == nil { // the worker has warned of it
-		cmd.Supersede(filepath.Join(folder, "tasks"), c.DB.String()+" "+claim.ID)
+		cmd.Supersede(filepath.Join(folder, "tasks"), host.SessionOf(ctx).Store+" "+claim.ID)
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(claim.Description), stdout, io.MultiWriter(w, stderr)
 	cmd.Env = append(slices.Clip(env), "LUBDUB_TASK_ID="+claim.ID, fmt.Sprint("LUBDUB_TASK_TOKEN=", claim.Token),
@@ -125,10 +125,10 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 func (c *Command) declaresNothing() bool { return c.Silence == 0 && c.Expect == 0 }
 
 // timeoutAsAllowance returns the task's timeout, if nothing else says how long the command may be quiet.
-func (c *Command) timeoutAsAllowance(claim *heartbeat.Claim) time.Duration {
-	policy := storeio.From(c.DB).Policy().Policy
-	timeout := (&records.Task{Task: claim.Task}).Timeout(policy)
-	if !c.declaresNothing() || timeout <= policy.Agent(claim.ClaimedBy).Expect {
+func (c *Command) timeoutAsAllowance(ctx context.Context, claim *heartbeat.Claim) time.Duration {
+	agent := agentapi.LimitsNow(ctx, host.SessionOf(ctx), claim.ClaimedBy)
+	timeout := cmp.Or(human.FromSeconds(claim.TimeoutSeconds), agent.Timeout.Duration())
+	if !c.declaresNothing() || timeout <= agent.Expect.Duration() {
 		return 0
 	}
 	return timeout

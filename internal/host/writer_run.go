@@ -1,4 +1,4 @@
-package heartbeat
+package host
 
 import (
 	"context"
@@ -13,10 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Run beats at once and then every beat interval, behind a circuit breaker,
-// until ctx ends; it then returns nil, and reports nothing. It rides out any
-// trouble with the store, except that it returns [fleet.ErrMisconfigured] if no
-// beat has been stored yet, and [fleet.ErrWrongState] if its exit was reported.
+// Run beats behind a circuit breaker until ctx ends. It fails only if the settings have never worked, or the exit was reported.
 func (w *Writer) Run(ctx context.Context) error {
 	beats := beatLoop{
 		Writer: w,

@@ -1,4 +1,4 @@
-package delegation
+package host
 
 import (
 	"context"
@@ -7,9 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
@@ -20,45 +20,15 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Decision says who gets a task, and why.
-type Decision struct {
-	Agent string `json:"agent"`
-	// Available is false if nobody could take it now, so that it waits for the first choice.
-	Available bool   `json:"available"`
-	Reason    string `json:"reason"`
-	Skipped   []Skip `json:"skipped"`
-	// Queue is the agent in whose queue it waits: the first choice, whose queue goes with its role.
-	// A standby that does not hold the role yet gets it in its own, until a monitor finds the role served again.
-	Queue string `json:"queue"`
-	// Task is the queued task. It is nil from Route.
-	Task *fleet.Task `json:"task"`
-	// Created is false if a task with that id was there already. Task is then that one, whatever its text.
-	Created bool `json:"created"`
-}
-
-// Skip is an agent that was passed over.
-type Skip struct {
-	Agent  string `json:"agent"`
-	Reason string `json:"reason"`
-}
-
-// Route chooses an agent, and writes nothing. The first choice is the agent
-// that the request names, else the first that its text @mentions, else the one
-// with the most keywords in it, else "main". If that one is not available, the
-// holder of its role is tried, and then its standbys in order.
-func Route(ctx context.Context, db *fleet.DB, request Request) (Decision, error) {
-	task, err := request.task()
-	if err != nil {
-		return Decision{}, err
-	}
-	store := storeio.From(db)
+// choose decides who gets a task, and writes nothing. Package delegation states the rule.
+func choose(ctx context.Context, store storeio.Store, task fleet.Task) (agentapi.Decision, error) {
 	named, err := maybeMentioned(ctx, store, task)
 	if err != nil {
-		return Decision{}, err
+		return agentapi.Decision{}, err
 	}
 	f, err := survey.Agents(ctx, store, func(s *health.Snapshot) []string { return shortlist(task, named, s) })
 	if err != nil {
-		return Decision{}, err
+		return agentapi.Decision{}, err
 	}
 	return route(task, f, store.Policy().Policy), nil
 }
@@ -106,9 +76,9 @@ func shortlist(task fleet.Task, named []string, s *health.Snapshot) []string {
 	return all
 }
 
-func route(task fleet.Task, f *health.Fleet, p *policy.Policy) Decision {
+func route(task fleet.Task, f *health.Fleet, p *policy.Policy) agentapi.Decision {
 	first, reason := firstChoice(task, f.Names(), p)
-	decision := Decision{Agent: first, Queue: first, Reason: reason, Skipped: []Skip{}}
+	decision := agentapi.Decision{Agent: first, Queue: first, Reason: reason, Skipped: []agentapi.Skip{}}
 	holder := first
 	if m := member(f, first); m != nil && m.Role != nil {
 		holder = m.Role.Current().Holder
@@ -120,7 +90,7 @@ func route(task fleet.Task, f *health.Fleet, p *policy.Policy) Decision {
 		}
 		tried[name] = true
 		if why := member(f, name).Unavailable(); why != "" {
-			decision.Skipped = append(decision.Skipped, Skip{name, name + " " + why})
+			decision.Skipped = append(decision.Skipped, agentapi.Skip{Agent: name, Reason: name + " " + why})
 			continue
 		}
 		decision.Agent, decision.Available = name, true
@@ -170,14 +140,12 @@ func keywordsIn(words, agent string, p *policy.Policy) []string {
 	})
 }
 
-// word keeps the ends of "c++" and "c#", but not the start of a "#tag". It is compiled late, for the sake of its size.
-var word = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`[\pL\p{Nd}\pM_]+(?:[+#]+\B)?`)
-})
+// word keeps the ends of "c++" and "c#", but not the start of a "#tag".
+var word = regexp.MustCompile(`[\pL\p{Nd}\pM_]+(?:[+#]+\B)?`)
 
 // wordsOf folds text to lowercase words with a space on each side, so that only whole words and phrases match.
 func wordsOf(text string) string {
-	return " " + strings.Join(word().FindAllString(strings.ToLower(text), -1), " ") + " "
+	return " " + strings.Join(word.FindAllString(strings.ToLower(text), -1), " ") + " "
 }
 
 func inWord(r rune) bool {

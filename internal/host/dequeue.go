@@ -1,4 +1,4 @@
-package heartbeat
+package host
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
@@ -14,26 +15,26 @@ import (
 )
 
 // dequeue is one try for a task, under the request's claim id: a read and a take or, while the agent is busy, only the take.
-func (a *Agent) dequeue(ctx context.Context, request claimRequest) (claim *Claim, err error) {
-	if recent := a.busyState.Load(); recent != nil && recent.reusable() && !request.mayRepeat {
-		claim, err = a.takeFirst(ctx, recent, request.id)
+func (a *claimer) dequeue(ctx context.Context, request *claimRequest) (taken *claim, err error) {
+	if recent := a.busyState.Load(); recent != nil && recent.reusable() && !request.mayRepeat() {
+		taken, err = a.takeFirst(ctx, recent, request)
 		// Only a new read files the tasks that have fallen due, so only it can say that there is none.
 		if !errors.Is(err, driver.ErrConflict) && !errors.Is(err, fleet.ErrNoTask) {
-			return claim, err
+			return taken, err
 		}
 	}
 	err = a.store.UntilSettled(ctx, func() error {
 		state, err := a.prepareQueues(ctx, request)
 		if err == nil {
-			claim, err = a.claimFrom(ctx, state, request)
+			taken, err = a.claimFrom(ctx, state, request)
 		}
 		return err
 	})
-	return claim, err
+	return taken, err
 }
 
 // prepareQueues registers the agent and files the tasks that are due, as far as needed, and returns the state after that.
-func (a *Agent) prepareQueues(ctx context.Context, request claimRequest) (*queueState, error) {
+func (a *claimer) prepareQueues(ctx context.Context, request *claimRequest) (*queueState, error) {
 	state, err := a.readQueues(ctx, request)
 	if err != nil || len(state.replayed) > 0 {
 		return state, err
@@ -52,12 +53,12 @@ func (a *Agent) prepareQueues(ctx context.Context, request claimRequest) (*queue
 }
 
 // claimFrom acts on a fresh state. It fails with driver.ErrConflict if that has changed meanwhile.
-func (a *Agent) claimFrom(ctx context.Context, state *queueState, request claimRequest) (*Claim, error) {
+func (a *claimer) claimFrom(ctx context.Context, state *queueState, request *claimRequest) (*claim, error) {
 	if len(state.replayed) > 0 {
 		return a.claimOn(state, state.replayed[0])
 	}
-	if request.needsInstance && state.instance == "" {
-		return nil, errInstanceEnded
+	if request.NeedsInstance && state.instance == "" {
+		return nil, agentapi.ErrInstanceEnded
 	}
 	if err := a.clearHang(ctx, state); err != nil {
 		return nil, err
@@ -70,18 +71,18 @@ func (a *Agent) claimFrom(ctx context.Context, state *queueState, request claimR
 	case err != nil:
 		return nil, err
 	case reserved != nil:
-		return a.takeChosen(ctx, state, reserved, request.id)
+		return a.takeChosen(ctx, state, reserved, request)
 	case known && head == nil:
 		return nil, a.idle(ctx, state, fleet.ErrNoTask)
 	case known && head.Solo:
-		return a.takeAlone(ctx, state, head, request.id)
+		return a.takeAlone(ctx, state, head, request)
 	default:
-		return a.takeFirst(ctx, state, request.id)
+		return a.takeFirst(ctx, state, request)
 	}
 }
 
 // reservedToTake returns the first reserved task that this process may have, or nil.
-func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records.Task, error) {
+func (a *claimer) reservedToTake(ctx context.Context, state *queueState) (*records.Task, error) {
 	leftToOthers := map[string]bool{} // tasks of one queue that the same instances have tried get the same answer
 	for _, task := range state.reservedFirst() {
 		like := fmt.Sprint(task.Queue, task.TriedBy, task.Standbys(state.Policy))
@@ -98,7 +99,7 @@ func (a *Agent) reservedToTake(ctx context.Context, state *queueState) (*records
 }
 
 // clearHang clears the mark of an instance that lost work as hung. Its agent's heartbeat cannot, as replicas share that.
-func (a *Agent) clearHang(ctx context.Context, state *queueState) error {
+func (a *claimer) clearHang(ctx context.Context, state *queueState) error {
 	tx := records.NewTx(state.View)
 	own := state.ownInstance()
 	if !own.HungAt.IsZero() || !own.LostAt.IsZero() {
@@ -108,7 +109,7 @@ func (a *Agent) clearHang(ctx context.Context, state *queueState) error {
 }
 
 // idle counts a poll that found nothing as a heartbeat, and returns why it found nothing.
-func (a *Agent) idle(ctx context.Context, state *queueState, why error) error {
+func (a *claimer) idle(ctx context.Context, state *queueState, why error) error {
 	if !errors.Is(why, fleet.ErrNoTask) || !state.stampDue() {
 		return why
 	}
@@ -118,8 +119,8 @@ func (a *Agent) idle(ctx context.Context, state *queueState, why error) error {
 }
 
 // takeFirst leaves the choice to the store, which takes whichever task is first by then.
-func (a *Agent) takeFirst(ctx context.Context, state *queueState, id string) (*Claim, error) {
-	task, outcome, err := a.store.Take(ctx, state.View, state.queues, state.claim(id, a.expect))
+func (a *claimer) takeFirst(ctx context.Context, state *queueState, request *claimRequest) (*claim, error) {
+	task, outcome, err := a.store.Take(ctx, state.View, state.queues, state.claim(request))
 	if err == nil && outcome == driver.Took {
 		a.busyState.Store(state)
 		return a.claimOn(state, task)
@@ -133,7 +134,7 @@ func (a *Agent) takeFirst(ctx context.Context, state *queueState, id string) (*C
 
 // takeAlone takes a task that was held in a crash, once this process holds no other.
 // Until then it takes nothing else, or it would never be free.
-func (a *Agent) takeAlone(ctx context.Context, state *queueState, task *records.Task, id string) (*Claim, error) {
+func (a *claimer) takeAlone(ctx context.Context, state *queueState, task *records.Task, request *claimRequest) (*claim, error) {
 	var held []records.Task
 	if state.instance != "" {
 		if _, err := a.store.Read(ctx, records.HeldTasks(&held, driver.Is(records.InstanceProp, state.instance))); err != nil {
@@ -143,13 +144,13 @@ func (a *Agent) takeAlone(ctx context.Context, state *queueState, task *records.
 	if slices.ContainsFunc(held, func(t records.Task) bool { return !t.IsRun }) {
 		return nil, a.idle(ctx, state, noTask("the next task was held in a crash, and waits until it can run alone"))
 	}
-	return a.takeChosen(ctx, state, task, id)
+	return a.takeChosen(ctx, state, task, request)
 }
 
 // takeChosen takes one task that the store would not choose.
-func (a *Agent) takeChosen(ctx context.Context, state *queueState, task *records.Task, id string) (*Claim, error) {
+func (a *claimer) takeChosen(ctx context.Context, state *queueState, task *records.Task, request *claimRequest) (*claim, error) {
 	tx := records.NewTx(state.View)
-	tx.TakeChosen(task, state.claim(id, a.expect))
+	tx.TakeChosen(task, state.claim(request))
 	if err := a.store.Commit(ctx, tx); err != nil {
 		return nil, err
 	}
@@ -157,22 +158,21 @@ func (a *Agent) takeChosen(ctx context.Context, state *queueState, task *records
 	if _, err := a.store.Read(ctx, records.One(&taken, task.ID)); err != nil {
 		return nil, err
 	}
-	if taken.ClaimID != id {
+	if taken.ClaimID != request.id {
 		return nil, driver.ErrConflict
 	}
 	return a.claimOn(state, taken)
 }
 
 // claimOn returns the claim on a task that has the request's claim id.
-func (a *Agent) claimOn(state *queueState, task records.Task) (*Claim, error) {
+func (a *claimer) claimOn(state *queueState, task records.Task) (*claim, error) {
 	if task.ClaimedBy != a.name || !task.HeldWith(task.Token) {
 		return nil, errs.New(fleet.ErrClaimLost, "claim lost: the claim id %s was already used, for task %s",
 			task.ClaimID, task.ID).WithHint("Use a new id for each task.")
 	}
-	claim := newClaim(a.store, task, task.Token)
-	claim.owner = &state.agent
+	taken := &claim{record: task, owner: &state.agent}
 	if a.tier != "" {
-		claim.Model, _ = pickModel(state.View, &state.agent, a.tier) // only a repeated claim can find none
+		taken.model, _ = pickModel(state.View, &state.agent, a.tier) // only a repeated claim can find none
 	}
-	return claim, nil
+	return taken, nil
 }

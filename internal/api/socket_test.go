@@ -1,4 +1,4 @@
-package agentapi_test
+package api
 
 import (
 	"context"
@@ -16,35 +16,31 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
-	"github.com/lubdub-go/lubdub/internal/api/agentapi"
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/host/turns"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
-	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
-	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-var quiet = slog.New(slog.DiscardHandler)
-
-func keeperOf(f *fleettest.Fleet) *turns.Keeper {
+func hostOf(f *fleettest.Fleet) *host.Host {
 	f.Up("a", heartbeat.WithInstance("i"))
-	return turns.New(storeio.From(f.DB), "i", []string{"a"}, quiet)
+	return fleettest.Must(host.New(f.DB, host.Options{Instance: "i", Agents: []string{"a"}, Log: slog.New(slog.DiscardHandler)}))
 }
 
-// serve is a sidecar for the agent a, as the instance i.
-func serve(f *fleettest.Fleet, listener *socket.Listener) (stop func()) {
-	keeper := keeperOf(f)
+// serveHost is a sidecar for the agent a, as the instance i.
+func serveHost(f *fleettest.Fleet, listener *socket.Listener) (stop func()) {
+	h := hostOf(f)
 	stop = timing.Go(f.Ctx, func(ctx context.Context) {
-		defer timing.Go(ctx, keeper.Run)()
-		assert.NoError(f, agentapi.Serve(ctx, listener, f.DB, keeper, quiet))
+		defer h.Close()
+		assert.NoError(f, ServeSocket(ctx, listener, h, slog.New(slog.DiscardHandler)))
 	})
 	f.Cleanup(stop)
 	return stop
@@ -54,13 +50,14 @@ func TestASocketServesOnlyItsOwn(t *testing.T) {
 	storetest.Any(t, func(t *testing.T, s storetest.Store) {
 		f, listener := fleettest.New(t, s.Open(t)), fleettest.Must(socket.ListenPrivately())
 		f.Apply("agents: {a: {timeout_seconds: 90}}")
-		serve(f, listener)
+		serveHost(f, listener)
 		client := agentapi.NewClient(listener.Path)
 		defer client.Close()
 
 		f.Add("another agent's", "another instance's")
 		for _, claim := range []*heartbeat.Claim{f.Claim("b"), f.Claim("a", heartbeat.WithInstance("j"))} {
-			assert.ErrorIs(t, client.HandBack(f.Ctx, claim.ID, claim.Token), apierror.ErrNotServed, claim.ID)
+			request := agentapi.HandBackRequest{Owner: agentapi.Owner{Token: claim.Token}}
+			assert.ErrorIs(t, client.HandBack(f.Ctx, claim.ID, request), apierror.ErrNotServed, claim.ID)
 			assert.Equal(t, fleet.InProgress, f.Task(claim.ID).Status)
 		}
 		assert.ErrorIs(t, client.Beat(f.Ctx, "b"), apierror.ErrNotServed)
@@ -68,7 +65,7 @@ func TestASocketServesOnlyItsOwn(t *testing.T) {
 		assert.ErrorIs(t, err, apierror.ErrNotServed)
 
 		const id = "../a b?"
-		fleettest.Must(client.Enqueue(f.Ctx, delegation.Request{ID: id, Description: "text"}))
+		fleettest.Must(client.Enqueue(f.Ctx, agentapi.TaskRequest{ID: id, Description: "text"}))
 		claim := fleettest.Must(client.Claim(f.Ctx, "a", agentapi.ClaimRequest{}))
 		assert.InDelta(t, 90, claim.Timeout, 0)
 		assert.Equal(t, "i", f.Task(id).Instance)
@@ -87,9 +84,9 @@ func TestASocketServesOnlyItsOwn(t *testing.T) {
 
 func TestBadRequestsToASocket(t *testing.T) {
 	f := fleettest.Stopped(t)
-	handler := agentapi.SocketHandler(f.Ctx, f.DB, keeperOf(f), quiet)
+	handler := SocketHandler(f.Ctx, hostOf(f), slog.New(slog.DiscardHandler))
 	for _, c := range []struct{ line, body, code, mentions string }{
-		{"POST activity", `{"report":[]}`, "invalid", "body.report: there is no such key"},
+		{"POST activity", `{"report":[]}`, "invalid", `unknown field "report"`},
 		{"POST activity", `{"reports":[{"turn":"r","event":"tool","args":"ls"}]}`, "invalid", `unknown field "args"`},
 		{"POST activity", `{"reports":[{"turn":7,"event":"start"}]}`, "invalid", "turn: expected a string"},
 		{"POST activity", `{"reports":[null]}`, "invalid", "is not an event"},
@@ -99,7 +96,7 @@ func TestBadRequestsToASocket(t *testing.T) {
 		{"POST activity", strings.Repeat(" ", input.MaxBody+1), "too_large", "8 MiB"},
 		{"POST activity?wait_seconds=1", ``, "invalid", "query.wait_seconds"},
 		{"GET activity", ``, "method_not_allowed", "POST"},
-		{"GET agents/a/model", ``, "invalid", "query.tier: it is required"},
+		{"GET agents/a/model", ``, "invalid", "query.tier: required"},
 		{"GET tasks/x?wait_seconds=1x", ``, "invalid", "wait_seconds"},
 		{"PUT policy", `{}`, "not_found", "monitor"},
 		{"POST tasks/x/cancel", ``, "not_found", "monitor"},
@@ -117,7 +114,7 @@ func TestBadRequestsToASocket(t *testing.T) {
 func TestATurnIsSentAgainToANewSidecar(t *testing.T) {
 	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
 	f.Apply("policy: {beat_interval: 1s}")
-	stop := serve(f, listener)
+	stop := serveHost(f, listener)
 	t.Setenv(socket.Variable, listener.Path)
 	agent := fleettest.Must(heartbeat.NewAgent(nil, "a").OpenTurns(f.Ctx))
 	defer agent.Close()
@@ -136,7 +133,7 @@ func TestATurnIsSentAgainToANewSidecar(t *testing.T) {
 		stop()
 		time.Sleep(time.Second)
 		t.Cleanup(func() { _ = os.Remove(filepath.Dir(listener.Path)) })
-		serve(f, fleettest.Must(socket.Listen(listener.Path)))
+		serveHost(f, fleettest.Must(socket.Listen(listener.Path)))
 		assert.WithinDuration(t, before.PhaseAt, stored(1).PhaseAt, 900*time.Millisecond, "with its age")
 		f.OK(f.Op.AbortTurn(ctx, "a", turn.ID()))
 		<-ctx.Done()
@@ -144,4 +141,14 @@ func TestATurnIsSentAgainToANewSidecar(t *testing.T) {
 	})
 	assert.ErrorIs(t, err, fleet.ErrTurnAborted)
 	assert.Len(t, f.Events(fleet.CodeTurnAborted), 1)
+}
+
+func TestOnlySoManyCallersWait(t *testing.T) {
+	s := openSite(t)
+	s.agents.waiting.Add(maxWaiting)
+	assert.Equal(t, http.StatusTooManyRequests, s.send("POST agents/a/claim", `{"wait_seconds":60}`).Code)
+	assert.Equal(t, http.StatusOK, s.send("POST agents/a/claim", ``).Code, "one that does not wait is still served")
+	s.send("POST tasks", `{"description":"text"}`)
+	assert.Equal(t, http.StatusOK, s.send("POST agents/a/claim", `{"wait_seconds":60}`).Code, "and so is one that need not")
+	assert.EqualValues(t, maxWaiting, s.agents.waiting.Load())
 }

@@ -1,4 +1,4 @@
-package heartbeat
+package host
 
 import (
 	"context"
@@ -13,10 +13,7 @@ import (
 // Agents returns the agents that the Writer beats for, sorted.
 func (w *Writer) Agents() []string { return slices.Clone(w.current().Agents) }
 
-// SetAgents replaces the agents, for a process that gains or loses one while it runs.
-// It does not contact the store: the next beat does, and Run makes that beat at once.
-// An agent that is left out, and that no other instance covers, is then retired until
-// a Writer beats for it again.
+// SetAgents replaces the agents from the next beat on, and retires those that no instance covers any more.
 func (w *Writer) SetAgents(agents []string) error {
 	agents, err := sortedAgents(agents)
 	if err != nil {
@@ -57,7 +54,7 @@ func (w *Writer) current() records.Instance {
 // that lose an agent at once, the later sees that the other no longer covers it.
 func (w *Writer) retireRemoved(ctx context.Context, spec *records.Instance, before []string) error {
 	names := slices.DeleteFunc(slices.Clone(before), spec.Covers)
-	if len(names) == 0 {
+	if len(names) == 0 || w.keepsLeavers {
 		return nil
 	}
 	var removed []records.Agent

@@ -1,4 +1,4 @@
-package heartbeat
+package host
 
 import (
 	"cmp"
@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
-	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
@@ -34,7 +35,7 @@ type queueState struct {
 	instance       string
 }
 
-func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueState, error) {
+func (a *claimer) readQueues(ctx context.Context, request *claimRequest) (*queueState, error) {
 	a.mu.Lock()
 	s := &queueState{peeked: a.queues, readAt: time.Now()}
 	a.mu.Unlock()
@@ -47,7 +48,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
 	}
 	parts = append(parts, a.candidateInstances(&s.instances)...)
-	if request.mayRepeat {
+	if request.mayRepeat() {
 		parts = append(parts, records.Where(&s.replayed, driver.Is(driver.ClaimID, request.id)))
 	}
 	view, err := a.store.Read(ctx, parts...)
@@ -56,7 +57,7 @@ func (a *Agent) readQueues(ctx context.Context, request claimRequest) (*queueSta
 	}
 	s.View = view
 	s.queues, s.instance = queuesOf(a.name, s.Policy, s.roles), a.instanceAmong(view, s.instances)
-	*request.lull = s.lull(a.tier)
+	request.idle = s.idle(a.tier)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.queues = s.queues
@@ -155,14 +156,28 @@ func (s *queueState) stampDue() bool {
 	return age >= s.Policy.BeatInterval || age < -time.Second || convicted
 }
 
-func (s *queueState) claim(id string, expect time.Duration) records.Claim {
-	expect = cmp.Or(expect, s.Policy.Agent(s.agent.Name).Expect)
-	return records.Claim{ID: id, Agent: s.agent.Name, Instance: s.instance, Expect: expect}
+func (s *queueState) claim(request *claimRequest) records.Claim {
+	expect := cmp.Or(request.Expect.Duration(), s.Policy.Agent(s.agent.Name).Expect)
+	return records.Claim{ID: request.id, Agent: s.agent.Name, Instance: s.instance, Expect: expect}
 }
 
-func checkExpect(d time.Duration) error {
-	if d < 0 || d > human.MaxDuration {
-		return errs.Invalidf("the expected silence %s is out of range", d)
+// idle says what to wait for if the claim finds nothing.
+func (s *queueState) idle(tier string) agentapi.Idle {
+	limit := s.Policy.BeatInterval
+	if !s.stampDue() { // a little late, so that one replica stamps and the others find that done
+		limit = min(limit, s.agent.Functional.Add(limit).Sub(s.Now)+random.Around(limit/60))
 	}
-	return nil
+	for _, cooldown := range s.agent.Cooldowns {
+		if left := cooldown.Until.Sub(s.Now); left > 0 {
+			limit = min(limit, left)
+		}
+	}
+	idle := agentapi.Idle{Revision: s.Dispatch.Revision, Limit: agentapi.SecondsOf(limit)}
+	head, _ := s.first()
+	refused, soloFirst := s.refusal(tier) != nil, head != nil && head.Solo
+	if !refused && !soloFirst {
+		idle.Queues = s.queues
+	}
+	idle.Polls = s.runsSolo() || !refused && (soloFirst || len(s.reserved) > 0)
+	return idle
 }
