@@ -14,6 +14,8 @@ import (
 // AnswerAtLast is what the model says once it has heard that its background work has ended.
 const AnswerAtLast = "The background work has ended."
 
+const started = "I have started it."
+
 // A sub-agent's script has a prefix of its own, since its parent's requests quote it.
 const subAgentPrefix = "delegated_"
 
@@ -31,11 +33,13 @@ func (s Script) codingReply(r reply, asked request, rest string) (_ reply, appli
 	results := len(toolResult.FindAllString(rest, -1))
 	isCodex := len(asked.Tools) > 0 && shellTool(asked.Tools) != "Bash"
 	delegated := s
-	delegated.SubAgent = false
+	delegated.SubAgent, delegated.Background = false, false
 	prompt := strings.Replace(delegated.String(), "script_", subAgentPrefix, 1)
 	switch {
 	case !s.SubAgent && !s.Background:
 		return r, false
+	case shellTool(asked.Tools) == "exec":
+		r = s.openClawReply(r, prompt, rest, results)
 	case results == 0 && !s.SubAgent:
 		r.tool, r.arguments = "Bash", encode(object{"command": s.Command, "run_in_background": true})
 	case results == 0 && !isCodex:
@@ -49,9 +53,26 @@ func (s Script) codingReply(r reply, asked request, rest string) (_ reply, appli
 	case isCodex || strings.Contains(rest, "<task-id>"):
 		r.text = AnswerAtLast
 	default:
-		r.text = "I have started it."
+		r.text = started
 	}
 	return r, true
+}
+
+// openClawReply yields to a sub-agent, unless that is to run in the Background.
+func (s Script) openClawReply(r reply, prompt, rest string, results int) reply {
+	switch {
+	case results == 0 && !s.SubAgent:
+		r.tool, r.arguments = "exec", encode(object{"command": s.Command, "background": true})
+	case results == 0:
+		r.tool, r.arguments = "tool_call", encode(object{"id": "sessions_spawn", "args": object{"task": prompt}})
+	case results == 1 && !s.Background:
+		r.tool, r.arguments = "sessions_yield", "{}"
+	case s.Background && !strings.Contains(rest, started):
+		r.text = started
+	default:
+		r.text = AnswerAtLast
+	}
+	return r
 }
 
 // drip streams words that never repeat, between the events that begin a text and the rest. A call of a tool comes at once.
