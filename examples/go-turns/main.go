@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 	"github.com/lubdub-go/lubdub/pkg/store"
 )
@@ -65,7 +66,7 @@ func answer(ctx context.Context, turns *heartbeat.Turns, prompt string) (reply s
 		for {
 			call := turn.Model("small")
 			text, query, err := askModel(ctx, prompt)
-			call.End(heartbeat.Result{Tokens: int64(len(text)), Err: err})
+			call.End(heartbeat.Result{Usage: fleet.Usage{Output: int64(len(text))}, Err: err})
 			if err != nil || query == "" {
 				reply = text
 				return err
@@ -74,15 +75,18 @@ func answer(ctx context.Context, turns *heartbeat.Turns, prompt string) (reply s
 			call = turn.Tool(heartbeat.Tool{Name: "search", Input: query})
 			found := search(query)
 			call.End(heartbeat.Result{Output: found})
+			if nudge := turn.Nudge(); nudge != "" {
+				prompt += "\n" + nudge
+			}
 		}
 	})
 	return reply, err
 }
 
-// askModel stands for a vendor's client. It returns a reply, or else something to search for.
+// askModel stands for a vendor's client. It returns a reply, or else something to search for. It heeds no nudge.
 func askModel(ctx context.Context, prompt string) (reply, query string, err error) {
 	delay := 200 * time.Millisecond
-	switch prompt {
+	switch question, _, _ := strings.Cut(prompt, "\n"); question {
 	case "hang":
 		delay = 24 * time.Hour
 	case "loop":
