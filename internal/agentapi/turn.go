@@ -116,7 +116,10 @@ func (t *Turn) End(report activity.Report) {
 // ErrLooped comes with [fleet.ErrTurnAborted] if the turn was aborted as a loop.
 var ErrLooped = errors.New("the turn looped")
 
-func (t *Turn) abort(abort activity.Abort) {
+func (t *Turn) abort(abort activity.Abort) { t.stop(AbortError(abort)) }
+
+// AbortError is the cause with which an aborted turn's work ends.
+func AbortError(abort activity.Abort) error {
 	why := errors.New(abort.Reason)
 	switch {
 	case abort.ClaimLost:
@@ -124,5 +127,5 @@ func (t *Turn) abort(abort activity.Abort) {
 	case abort.Loop:
 		why = errs.New(ErrLooped, "%s", abort.Reason)
 	}
-	t.stop(errs.New(fleet.ErrTurnAborted, "turn aborted: %w", why))
+	return errs.New(fleet.ErrTurnAborted, "turn aborted: %w", why)
 }

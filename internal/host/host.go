@@ -86,11 +86,13 @@ func (h *Host) startTurns(ctx context.Context) {
 
 // Report implements [agentapi.API]. A wait ends with the first reason to stop. Trouble with the store only hides lost claims.
 func (h *Host) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
-	if len(batch.Reports)+len(batch.Listening)+len(batch.Leaving) > 0 {
+	if len(batch.Reports)+len(batch.Listening)+len(batch.Leaving) > 0 || batch.Proxy {
 		h.startTurns(ctx)
 	}
 	if len(batch.Claims) == 0 {
-		return h.Turns.Report(ctx, batch)
+		reply, err := h.Turns.Report(ctx, batch)
+		h.forgetLost(reply.Abort)
+		return reply, err
 	}
 	if err := batch.Check(); err != nil {
 		return activity.Reply{}, err
@@ -116,6 +118,17 @@ func (h *Host) Report(ctx context.Context, batch activity.Batch) (activity.Reply
 	watching.Wait()
 	reply.Lost = lost
 	return reply, err
+}
+
+// forgetLost keeps a claim that is gone from being taken for the agent's present one.
+func (h *Host) forgetLost(aborts []activity.Abort) {
+	for _, abort := range aborts {
+		if abort.ClaimLost {
+			h.mu.Lock()
+			delete(h.claims, abort.Task)
+			h.mu.Unlock()
+		}
+	}
 }
 
 // Close stores what is left of the turns, and reports no exit. Call it after Run has returned.

@@ -46,10 +46,10 @@ type config struct {
 
 	db storeenv.Choice
 
-	logFormat, release, listen, socket string
-	probeURL, probeText                string
-	watchPID                           int
-	once, monitor, restartHung         bool
+	logFormat, release, listen, socket  string
+	probeURL, probeText                 string
+	watchPID                            int
+	once, monitor, restartHung, proxied bool
 
 	// The agents are a gateway's, else those listed, else the default ones.
 	gateway        *roster.Live
@@ -69,6 +69,7 @@ func parse(args []string) (c config, err error) {
 	flags.IntVar(&c.watchPID, "watch-pid", 0, "beat while the process with this `pid` lives, and report its exit")
 	flags.StringVar(&c.probeURL, "probe", "", "beat only while this `url` answers: http(s)://... or tcp://HOST:PORT")
 	flags.StringVar(&c.probeText, "probe-text", "", "`text` that the HTTP probe's reply has to contain")
+	flags.BoolVar(&c.proxied, "proxy", false, "see COMMAND's turns by passing its model calls on, with no change to its code")
 	flags.BoolVar(&c.restartHung, "restart-hung", false, "restart COMMAND when it hangs and nothing in it advances")
 	flags.BoolVar(&c.once, "once", false, "beat once; exit 0 if that was stored, else 1")
 	flags.BoolVar(&c.monitor, "monitor", false, "run the monitor here too, with LUBDUB_WEBHOOK and LUBDUB_PING")
@@ -105,6 +106,8 @@ func parse(args []string) (c config, err error) {
 		return usage("--watch-pid and a command both name the process to watch; use one")
 	case c.restartHung && len(c.command) == 0:
 		return usage("--restart-hung needs a command, after --")
+	case c.proxied && len(c.command) == 0:
+		return usage("--proxy needs a command, after --")
 	case c.once && (len(c.command) > 0 || c.monitor || c.listen != "" || c.socket != ""):
 		return usage("--once cannot be combined with a command, --monitor, --listen or --socket")
 	case c.probeText != "" && !strings.HasPrefix(strings.ToLower(c.probeURL), "http"):

@@ -11,6 +11,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
@@ -23,6 +24,8 @@ type instance struct {
 	host     *host.Host       // nil if the settings were refused
 	listener *socket.Listener // nil if there is no socket
 	lock     *succession.Lock // nil if there is no process, or no folder for it
+	proxy    *proxy.Proxy     // nil without --proxy
+	opened   chan struct{}    // closed once a child's host is set, or refused
 }
 
 // open prepares to beat for a process, or with a pid of 0 for none, and says so in the log.

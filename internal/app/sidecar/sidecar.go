@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/monitor"
 	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -36,6 +37,9 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	s := &sidecar{config: c, complaints: complaints}
 	if err == nil {
 		s.log, err = cli.NewLogger(logs, c.logFormat)
+	}
+	if err == nil && c.proxied {
+		s.upstreams, err = proxy.FindUpstreams(c.command, os.Environ(), s.log)
 	}
 	if err != nil {
 		cli.PrintError(complaints, program, err)
@@ -64,6 +68,7 @@ type sidecar struct {
 	env          []string         // for the command
 	store        *fleet.DB        // nil if the settings were refused
 	watcher      *monitor.Monitor // nil without --monitor
+	upstreams    *proxy.Upstreams // nil without --proxy
 	latestWriter atomic.Pointer[host.Writer]
 }
 

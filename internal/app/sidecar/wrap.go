@@ -50,17 +50,23 @@ func (s *sidecar) wrap(streams proc.ChildOptions) int {
 
 // startChild starts the command as a new instance.
 func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child, error) {
-	i := &instance{sidecar: s, id: random.ID()}
+	i := &instance{sidecar: s, id: random.ID(), opened: make(chan struct{})}
+	env, err := i.startProxy(s.childEnv(i.id))
+	if err != nil {
+		return nil, nil, err
+	}
 	i.lock = succession.Hold(i.id, s.log)
-	options.Env = socket.Offer(s.childEnv(i.id), i.listenForChild())
+	options.Env = socket.Offer(env, i.listenForChild())
 	options.Hold, options.Whole = i.lock.File(), s.restartHung
 	child, err := proc.StartChild(s.command, options)
 	if err != nil {
+		i.proxy.Close(true)
 		i.closeSocket()
 		i.lock.Close(true)
 		return nil, nil, err
 	}
 	i.lock.Vouch(child.PID())
+	defer close(i.opened)
 	if err := i.open(child.PID()); err != nil {
 		i.closeSocket()
 		s.log.Error("the command runs on, but without heartbeats", timing.ErrorAttrs(err)...)
@@ -76,8 +82,9 @@ func (i *instance) attend(stopping context.Context, child *proc.Child) (status i
 		defer context.AfterFunc(stopping, i.host.Turns.StopListening)()
 	}
 	why := i.awaitEnd(stopping, child)
-	stopLoops()
 	exit := child.Wait()
+	i.proxy.Close(exit.Status != 0)
+	stopLoops()
 	gaveUp := i.restartHung && exit.Status == statusGaveUp && !exit.Asked && stopping.Err() == nil
 	switch {
 	case why != "":

@@ -58,6 +58,7 @@ type Meter struct {
 	options Options
 	agents  []string
 	book    book
+	total   spend.Spent // charged here
 	policy  *policy.Policy
 	tasks   map[string]*servedTask
 	halts   map[string]halt // by task, until they are stored
@@ -140,12 +141,20 @@ func (m *Meter) Charge(by activity.Spender, model string, used, reprices fleet.U
 	c.Agent, c.Task, c.Token, c.At = by.Agent, by.Task, by.Token, m.view().Now
 	m.book.Pending = spend.AddCharge(m.book.Pending, c)
 	m.count(c)
+	m.total = m.total.Plus(c.Spent)
 	signal(m.unsaved)
 	if by.Task != "" {
 		by.Spent = spend.Spent{} // a turn that ends with this call has not been cut short
 		m.stop(by)
 	}
 	return c.Spent
+}
+
+// Total returns all that has been charged here.
+func (m *Meter) Total() spend.Spent {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.total
 }
 
 func (m *Meter) price(model string, used fleet.Usage) spend.Charge {

@@ -110,7 +110,11 @@ func (c *call) announce(asked *request, added []message) {
 	t.serial++
 	c.id = "m" + strconv.Itoa(t.serial)
 	c.report(append(reports, activity.Report{Event: activity.EventModel, Call: c.id, Model: c.model})...)
-	for i, text := range c.proxy.turns.nudgesFor(t, asked, added) {
+	texts, latest := c.proxy.turns.nudgesFor(t, asked, added)
+	if latest != nil && c.stop() == nil {
+		c.proxy.Log.Warn("nudged the model: " + latest.Why())
+	}
+	for i, text := range texts {
 		c.nudges = append(c.nudges, asked.nudge(i, text))
 	}
 }

@@ -53,7 +53,6 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "lubdub's proxy has no such address. Use the base URL in the command's environment.", http.StatusNotFound)
 		return
 	}
-	p.used.Store(true)
 	api, isCall := apiOf(to)
 	forwarder := &httputil.ReverseProxy{
 		Rewrite: to.rewrite, Transport: sharedTransport(), ErrorLog: silentLog, BufferPool: copyBuffers{},

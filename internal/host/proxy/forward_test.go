@@ -91,7 +91,6 @@ func TestOnlyItsOwnAddressesAreServed(t *testing.T) {
 		assert.Equal(t, 404, r.read(client.Get(address)).status, address) //nolint:bodyclose // read closes it
 	}
 	assert.Empty(t, r.received())
-	assert.False(t, r.Used())
 
 	request, err := http.NewRequest(http.MethodGet, r.root+"/a/openai/models?a=1;b", nil)
 	require.NoError(t, err)
@@ -103,7 +102,6 @@ func TestOnlyItsOwnAddressesAreServed(t *testing.T) {
 	assert.Equal(t, r.vendor.URL+"/v1/models?a=1;b", "http://"+r.received()[0].Host+r.received()[0].RequestURI)
 	assert.Equal(t, "kept", r.received()[0].Header.Get("X-Forwarded-For"))
 	assert.Empty(t, r.host.all(), "it is no call of a model")
-	assert.True(t, r.Used())
 }
 
 func TestAStreamIsPassedOnAsItArrivesAndEndsWithItsClient(t *testing.T) {

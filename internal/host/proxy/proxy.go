@@ -14,7 +14,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
@@ -48,7 +47,6 @@ type Proxy struct {
 	server   *http.Server
 	cutAll   context.CancelFunc
 	handlers sync.RWMutex // each request holds it for reading
-	used     atomic.Bool
 
 	turns       *table
 	reports     *reporter
@@ -62,7 +60,8 @@ func Start(o Options) (*Proxy, error) {
 		return nil, errs.Errorf("the proxy cannot listen on loopback: %w", err)
 	}
 	p := &Proxy{Options: o, secret: random.ID() + random.ID(), turns: newTable()}
-	p.root, p.reports = "http://"+listener.Addr().String()+pathPrefix+p.secret, newReporter(o.Host, p.turns, o.Log)
+	p.root = "http://" + listener.Addr().String() + pathPrefix + p.secret
+	p.reports = &reporter{host: o.Host, turns: p.turns, log: o.Log}
 	var serving context.Context
 	serving, p.cutAll = context.WithCancel(context.Background())
 	p.server = &http.Server{
@@ -74,11 +73,11 @@ func Start(o Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Used reports whether any request has come.
-func (p *Proxy) Used() bool { return p.used.Load() }
-
-// Close cuts the open calls, and ends the open turns. failed says whether the command did.
+// Close cuts the open calls, and ends the open turns. failed says whether the command did. p may be nil.
 func (p *Proxy) Close(failed bool) {
+	if p == nil {
+		return
+	}
 	_ = p.server.Close()
 	p.cutAll()        // the server has let go of WebSockets
 	p.handlers.Lock() // a call that is cut still reports its usage

@@ -22,19 +22,13 @@ type reporter struct {
 	turns *table
 	log   *slog.Logger
 
-	begun   chan struct{} // closed at the first report
-	begin   func()
 	refused sync.Once
 
 	mu      sync.Mutex
 	away    bool
 	backlog []activity.Report
-}
-
-func newReporter(host Host, turns *table, log *slog.Logger) *reporter {
-	r := &reporter{host: host, turns: turns, log: log, begun: make(chan struct{})}
-	r.begin = sync.OnceFunc(func() { close(r.begun) })
-	return r
+	told    string // the last reason in the log
+	toldAt  time.Time
 }
 
 // send returns once the host's reply has been obeyed, or the reports have been put aside.
@@ -42,7 +36,6 @@ func (r *reporter) send(reports ...activity.Report) {
 	if len(reports) == 0 {
 		return
 	}
-	r.begin()
 	if r.keep(reports, false) {
 		return
 	}
@@ -77,9 +70,26 @@ func (r *reporter) exchange(ctx context.Context, batch activity.Batch, limit tim
 		return nil
 	}
 	if err == nil {
-		r.send(r.turns.obey(reply)...)
+		ends, reasons := r.turns.obey(reply)
+		r.tell(reasons)
+		r.send(ends...)
 	}
 	return err
+}
+
+// tell logs why turns are stopped. A brake stops each new turn for the same reason, which is said once a minute.
+func (r *reporter) tell(reasons []string) {
+	for _, reason := range reasons {
+		r.mu.Lock()
+		isNews := reason != r.told || time.Since(r.toldAt) > time.Minute
+		if isNews {
+			r.told, r.toldAt = reason, time.Now()
+		}
+		r.mu.Unlock()
+		if isNews {
+			r.log.Warn("stopped a turn: " + reason)
+		}
+	}
 }
 
 // catchUp sends what was put aside.
@@ -104,15 +114,11 @@ func (r *reporter) catchUp(ctx context.Context) error {
 // poll hears of the aborts that come while a call hangs.
 func (r *reporter) poll(ctx context.Context) {
 	const wait, pause = 5 * time.Second, 20 * time.Millisecond
-	select {
-	case <-r.begun:
-	case <-ctx.Done():
-	}
 	failures := timing.NewFailureLog(r.log, "the proxy cannot report; calls go on unwatched", "the proxy reports again")
-	for timing.Sleep(ctx, pause) {
-		err := r.exchange(ctx, activity.Batch{WaitSeconds: wait.Seconds()}, wait+patience)
+	for batch := (activity.Batch{Proxy: true}); ctx.Err() == nil; timing.Sleep(ctx, pause) {
+		err := r.exchange(ctx, batch, wait+patience)
 		if err == nil {
-			err = r.catchUp(ctx)
+			batch, err = activity.Batch{WaitSeconds: wait.Seconds()}, r.catchUp(ctx)
 		}
 		if failures.Note(ctx, err); err != nil {
 			timing.Sleep(ctx, timing.Tick)

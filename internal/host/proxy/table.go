@@ -36,7 +36,7 @@ type turn struct {
 	awaitsResults bool
 
 	cut       context.CancelCauseFunc // of its call in flight, or nil
-	nudge     string                  // not yet passed on
+	nudge     activity.Nudge          // not yet passed on
 	stopped   error
 	refusedAt time.Time // when its client was first told that it is stopped
 }
@@ -157,10 +157,10 @@ func (tb *table) release(t *turn, over, told bool) (stopped bool) {
 	return t.stopped != nil
 }
 
-// obey takes a host's reply, and returns the ends of the turns that it has stopped between calls.
-func (tb *table) obey(reply activity.Reply) (ends []activity.Report) {
+// obey takes a host's reply, and returns the ends of the turns that it has stopped between calls, and the new reasons.
+func (tb *table) obey(reply activity.Reply) (ends []activity.Report, reasons []string) {
 	if len(reply.Abort)+len(reply.Nudge) == 0 {
-		return nil
+		return nil, nil
 	}
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
@@ -170,7 +170,7 @@ func (tb *table) obey(reply activity.Reply) (ends []activity.Report) {
 	}
 	for _, nudge := range reply.Nudge {
 		if t := byID[nudge.Turn]; t != nil {
-			t.nudge = nudge.Text
+			t.nudge = nudge
 		}
 	}
 	for _, abort := range reply.Abort {
@@ -178,36 +178,40 @@ func (tb *table) obey(reply activity.Reply) (ends []activity.Report) {
 			continue
 		}
 		t := cmp.Or(byID[abort.Turn], &turn{id: abort.Turn, agent: abort.Agent})
+		if t.stopped == nil {
+			reasons = append(reasons, abort.Reason)
+		}
 		if t.stopped = stopError(abort.Reason); t.cut != nil {
 			t.cut(t.stopped)
 		} else {
 			ends = append(ends, t.end(activity.OutcomeAborted, ""))
 		}
 	}
-	return ends
+	return ends, reasons
 }
 
-// nudgesFor returns the texts that a request has to carry, by message: those of earlier requests, and the turn's new one.
-func (tb *table) nudgesFor(t *turn, r *request, added []message) map[int]string {
+// nudgesFor returns the texts that a request has to carry, by message: those of earlier requests, and the turn's new one,
+// which it also returns by itself.
+func (tb *table) nudgesFor(t *turn, r *request, added []message) (texts map[int]string, latest *activity.Nudge) {
 	tb.mu.Lock()
 	defer tb.mu.Unlock()
-	if text := t.nudge; text != "" {
-		t.nudge = ""
+	if nudge := t.nudge; nudge.Text != "" {
+		t.nudge = activity.Nudge{}
 		if i := r.nudgeTarget(added); i >= 0 && tb.nudges[r.prefixes[i]] == "" {
-			tb.nudges[r.prefixes[i]], tb.nudgeOrder = text, append(tb.nudgeOrder, r.prefixes[i])
+			tb.nudges[r.prefixes[i]], tb.nudgeOrder, latest = nudge.Text, append(tb.nudgeOrder, r.prefixes[i]), &nudge
 		}
 		if len(tb.nudgeOrder) > maxNudges {
 			delete(tb.nudges, tb.nudgeOrder[0])
 			tb.nudgeOrder = tb.nudgeOrder[1:]
 		}
 	}
-	texts := map[int]string{}
+	texts = map[int]string{}
 	for i, prefix := range r.prefixes {
 		if text := tb.nudges[prefix]; text != "" {
 			texts[i] = text
 		}
 	}
-	return texts
+	return texts, latest
 }
 
 // endAll ends the turns of a command that has exited. One that ends well has taken its last tool call for an answer.

@@ -25,6 +25,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/budget"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
@@ -49,6 +50,7 @@ type Keeper struct {
 	tracker  *activity.Tracker
 	used     bool // a report has come
 	stopping bool
+	proxy    proxyUse
 	watched  map[int]bool // pids
 
 	aborts []activity.Abort
@@ -77,6 +79,9 @@ func New(store storeio.Store, instance string, agents []string, log *slog.Logger
 
 // SetBudgets gives it the process's own limits and its journal. Call it before anything is reported.
 func (k *Keeper) SetBudgets(options budget.Options) { k.meter.Configure(options) }
+
+// Spent returns what its turns have spent.
+func (k *Keeper) Spent() spend.Spent { return k.meter.Total() }
 
 // now is by a clock that neither a freeze nor a change of the system's time moves.
 func (k *Keeper) now() time.Time { return k.born.UTC().Round(0).Add(k.clock.Now().Sub(k.born)) }
@@ -126,6 +131,7 @@ func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Rep
 		batch.Leaving = batch.Listening
 	}
 	k.used = true
+	k.proxy.note(k.now(), batch)
 	nudges := k.tracker.Fold(k.now(), p, batch)
 	k.tracker.BrakeReported(k.now(), p, batch.Reports)
 	for _, report := range batch.Reports {
@@ -184,6 +190,9 @@ func (k *Keeper) Run(ctx context.Context) {
 			await(ctx, k.reported, pause-rest)
 		}
 		if ctx.Err() != nil {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			k.warnOfUnusedProxy(0)
 			return
 		}
 	}
@@ -203,6 +212,7 @@ func (k *Keeper) judge() (used bool, open int) {
 		k.tracker.Judge(now, k.policy(), now.Sub(k.readAt) < staleAfter && !now.Before(k.trustedFrom))
 	}
 	k.listAborts()
+	k.warnOfUnusedProxy(k.policy().FunctionalThreshold)
 	return k.used, k.tracker.Len()
 }
 

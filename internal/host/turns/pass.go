@@ -126,6 +126,7 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 func (s *scribe) draw(r *reading, current picture) {
 	i := &r.instance
 	mine := func(agent string) bool { return s.binding.Has(agent) || !i.Covers(agent) }
+	i.ProxyUnused = current.proxyUnused
 	i.Turns = without(i.Turns, func(turn activity.Turn) bool { return mine(turn.Agent) })
 	for _, turn := range current.turns {
 		i.Turns = append(i.Turns, turn.Shifted(r.ahead))

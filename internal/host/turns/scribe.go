@@ -37,16 +37,17 @@ type scribe struct {
 
 // picture is what an instance stores.
 type picture struct {
-	turns     []activity.Turn
-	omitted   map[string][]uint32
-	exchanges []activity.Exchange
-	listened  map[string]time.Time
+	turns       []activity.Turn
+	omitted     map[string][]uint32
+	exchanges   []activity.Exchange
+	listened    map[string]time.Time
+	proxyUnused bool
 }
 
 // picture is called with the lock held.
 func (s *scribe) picture(now time.Time, p *policy.Policy) picture {
 	turns := s.tracker.Summary(now, p)
-	return picture{turns, s.tracker.Omitted(turns), s.tracker.Exchanges(now, p), s.tracker.Listened()}
+	return picture{turns, s.tracker.Omitted(turns), s.tracker.Exchanges(now, p), s.tracker.Listened(), s.proxy.unused()}
 }
 
 func (s *scribe) run(ctx context.Context) {
@@ -138,7 +139,7 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 	case urgent || misleads || len(current.exchanges) != len(s.stored.exchanges) ||
 		!sameKeys(current.listened, s.stored.listened):
 		return quiet >= tick(p)/2
-	case news || !slices.Equal(current.turns, s.stored.turns) ||
+	case news || current.proxyUnused != s.stored.proxyUnused || !slices.Equal(current.turns, s.stored.turns) ||
 		!maps.EqualFunc(current.omitted, s.stored.omitted, slices.Equal):
 		return quiet >= min(writeEvery, p.BeatInterval)
 	case len(current.turns) > 0:

@@ -14,6 +14,16 @@ import (
 // maxNudges is how many a turn gets.
 const maxNudges = 2
 
+const (
+	nudgeOpening = "A note from lubdub, which watches this agent: you have "
+	nudgeAdvice  = ". Unless that is on purpose, try another way."
+)
+
+// Why says for people what the model is told.
+func (n Nudge) Why() string {
+	return "it has " + strings.TrimSuffix(strings.TrimPrefix(n.Text, nudgeOpening), nudgeAdvice)
+}
+
 // nudge tells a turn's model what it has repeated, if little of late was new.
 func (t *Tracker) nudge(turn *openTurn, settings policy.Agent) {
 	if turn.repeated.score < settings.LoopNudge || turn.nudges == maxNudges || turn.aborted != "" {
@@ -26,7 +36,7 @@ func (t *Tracker) nudge(turn *openTurn, settings policy.Agent) {
 		human.Count(dull.count, "time"), human.Rough(max(dull.lasted(), time.Second)), spending(turn.used))
 	t.nudges = append(t.nudges, Nudge{
 		Agent: turn.agent, Turn: turn.id,
-		Text: "A note from lubdub, which watches this agent: you have " + what + ". Unless that is on purpose, try another way.",
+		Text: nudgeOpening + what + nudgeAdvice,
 	})
 	tally := t.tally(turn.agent)
 	tally.Nudges = appendLatest(tally.Nudges, maxWords, Nudge{Agent: turn.agent, Turn: turn.id, Text: "it has " + what})

@@ -17,6 +17,10 @@ const MaxBatch = 10_000
 // MaxText is how many bytes of a text, or of arguments, a client sends. It puts a hash in place of the rest.
 const MaxText = 64 << 10
 
+// UnusedProxyHint is the next step when no model call has come through a proxy.
+const UnusedProxyHint = "A base URL in the code wins over the variable: have the code read OPENAI_BASE_URL, " +
+	"ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, and export the real address there."
+
 // Batch is the body of POST /api/v1/activity.
 type Batch struct {
 	Reports []Report `json:"reports,omitempty"`
@@ -27,6 +31,8 @@ type Batch struct {
 	Open []string `json:"open,omitzero"`
 	// Claims are those whose loss the caller wants to hear of.
 	Claims []HeldClaim `json:"claims,omitempty"`
+	// Proxy says that a proxy has begun to serve a command.
+	Proxy bool `json:"proxy,omitzero"`
 	// WaitSeconds holds the reply until there is something to abort, or one of the claims is lost.
 	WaitSeconds float64 `json:"wait_seconds,omitzero"`
 }

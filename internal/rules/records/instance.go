@@ -53,6 +53,8 @@ type Instance struct {
 	Exchanges []activity.Exchange `stored:"exchanges,omitzero"`
 	// ListenedAt is when each agent that listens last said so. A process that is told to end has none.
 	ListenedAt map[string]time.Time `stored:"listened_at,omitzero"`
+	// ProxyUnused means that it has a proxy, and has seen no model call.
+	ProxyUnused bool `stored:"proxy_unused,omitzero"`
 	// Tallied names the last news of turns that was added to its agents, so that a repeated write adds nothing.
 	Tallied string `stored:"tallied,omitzero"`
 

@@ -3,6 +3,7 @@ package doctor
 import (
 	"slices"
 
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -17,11 +18,13 @@ const (
 
 // hangs names the agents whose hangs nothing can show. on_demand is no cure: it only makes their silence read as healthy.
 func (f *facts) hangs(s *section) {
-	var blind, onDemand, starting, unreported []string
+	var blind, onDemand, starting, unreported, unproxied []string
 	for _, a := range f.members {
 		settings, ofGateway := f.Policy.Agent(a.Name), slices.Contains(f.gateway, a.Name)
 		switch {
 		case a.Mode() == fleet.Paused || a.Unreadable() != nil || f.listens(a.Name):
+		case slices.ContainsFunc(f.processesOf(a.Name), func(i *records.Instance) bool { return i.ProxyUnused }):
+			unproxied = append(unproxied, a.Name)
 		case !a.Functional.IsZero():
 			if ofGateway && len(f.processesOf(a.Name)) > 0 {
 				unreported = append(unreported, a.Name)
@@ -37,6 +40,7 @@ func (f *facts) hangs(s *section) {
 	s.list(Problem, "nothing writes the functional heartbeat, so nothing can show a hang", blind, showWork)
 	s.list(Advice, "on demand, with no functional heartbeat ever, so a hang outside lubdub's tasks and runs reads as healthy",
 		onDemand, showWork)
+	s.list(Advice, "no request for a model has come through the proxy", unproxied, activity.UnusedProxyHint)
 	s.list(Advice, "just started, with no functional heartbeat yet", starting, showWork)
 	s.list(Advice, "OpenClaw does not report their turns, so nothing can show a hang in a chat or a scheduled job", unreported,
 		"Install the plugin: "+installPlugin)

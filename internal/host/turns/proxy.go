@@ -1,0 +1,33 @@
+package turns
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
+)
+
+// proxyUse notices a proxy that its command goes around. The Keeper's lock guards it.
+type proxyUse struct {
+	since          time.Time // zero if there is no proxy
+	called, warned bool
+}
+
+func (u *proxyUse) note(now time.Time, batch activity.Batch) {
+	if batch.Proxy && u.since.IsZero() {
+		u.since = now
+	}
+	u.called = u.called || slices.ContainsFunc(batch.Reports, func(r activity.Report) bool {
+		return r.Event == activity.EventModel
+	})
+}
+
+func (u *proxyUse) unused() bool { return !u.since.IsZero() && !u.called }
+
+// warnOfUnusedProxy says so once, if a proxy has had no call for that long. The caller holds the lock.
+func (k *Keeper) warnOfUnusedProxy(after time.Duration) {
+	if u := &k.proxy; u.unused() && !u.warned && k.now().Sub(u.since) >= after {
+		u.warned = true
+		k.log.Warn("no request for a model has come through the proxy", "next", activity.UnusedProxyHint)
+	}
+}
