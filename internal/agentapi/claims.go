@@ -14,11 +14,12 @@ import (
 
 // ClaimRequest asks for a task.
 type ClaimRequest struct {
-	ClaimID  string  `json:"claim_id,omitempty" doc:"New for each task. Repeating it after a lost reply returns the same task."`
-	Instance string  `json:"instance,omitempty" empty:"ok" doc:"An instance that has beaten. Its exit releases the claim."`
-	Wait     Seconds `json:"wait_seconds,omitempty" maximum:"60"` // read by ClaimWithin
-	Expect   Seconds `json:"expect_seconds,omitempty" empty:"ok" doc:"How long the agent may be silent after each report."`
-	Tier     string  `json:"tier,omitempty" doc:"Claim only while a model of this tier is not cooling."`
+	ClaimID  string   `json:"claim_id,omitempty" doc:"New for each task. Repeating it after a lost reply returns the same task."`
+	Instance string   `json:"instance,omitempty" empty:"ok" doc:"An instance that has beaten. Its exit releases the claim."`
+	Wait     Seconds  `json:"wait_seconds,omitempty" maximum:"60"` // read by ClaimWithin
+	Expect   Seconds  `json:"expect_seconds,omitempty" empty:"ok" doc:"How long the agent may be silent after each report."`
+	Tier     string   `json:"tier,omitempty" doc:"Claim only while a model of this tier is not cooling."`
+	Budget   []string `json:"budget,omitempty" doc:"Limits such as $20/day, beside the fleet file's."`
 
 	// FirstTry says that ClaimID has never been sent, which saves the search for it.
 	FirstTry bool `json:"first_try,omitempty" hidden:"true"`

@@ -28,6 +28,7 @@ func (s *Server) addRoutes() {
 	route(g, "GET /overview", "getOverview", "Get what the dashboard shows", s.getOverview)
 	register(g, "GET /events", "listEvents", "List events, oldest first", s.events)
 	route(g, "GET /stats", "listStats", "Sum up each agent's runs, turns and deaths", s.stats)
+	route(g, "GET /spend", "getSpending", "Sum up what the agents have spent, and how the budgets stand", s.spend)
 	route(g, "GET /agents/{agent}", "getAgent", "Get an agent's state, work and past", s.agentStory)
 	route(g, "GET /queues", "getQueues", "Count the pending tasks in each queue", s.queues)
 	route(g, "GET /roles", "listRoles", "List the roles that are away from their primary", s.roles)
@@ -53,6 +54,10 @@ func (s *Server) addRoutes() {
 	g = group{Server: s, prefix: apiPrefix, tag: "Operator", showAtOnce: true}
 	route(g, "PUT /policy", "applyPolicy", "Replace the policy with a fleet file", s.apply)
 	action(g, "PUT /agents/{agent}/mode", "setMode", "Pause, drain, resume or retire an agent", s.setMode)
+	route(g, "POST /agents/{agent}/stop", "stopAgent", "Abort an agent's turns and hand its tasks back", s.stopAgent)
+	route(g, "POST /agents/{agent}/resume", "resumeAgent", "Undo a stop, and make the agent active", s.resumeAgent)
+	route(g, "POST /stop", "stopAll", "Stop every agent", s.stopAll)
+	route(g, "POST /resume", "resumeAll", "Undo every stop, and change no mode", s.resumeAll)
 	action(g, "PUT /agents/{agent}/timeout", "setTimeout", "Change an agent's run timeout", s.setTimeout)
 	route(g, "POST /agents/{agent}/cooldowns", "addCooldown", "Cool an agent or one of its models", s.addCooldown)
 	route(g, "DELETE /agents/{agent}/cooldowns", "clearCooldowns", "End an agent's cooldowns", s.clearCooldowns)

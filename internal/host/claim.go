@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/wake"
@@ -77,8 +78,9 @@ func (v *Verbs) claimer(agent string, r agentapi.ClaimRequest) (*claimer, error)
 // claimRequest is one try for a task.
 type claimRequest struct {
 	agentapi.ClaimRequest
-	id   string
-	idle agentapi.Idle // set by each read
+	id     string
+	limits []spend.Limit // its Budget
+	idle   agentapi.Idle // set by each read
 }
 
 func (r *claimRequest) mayRepeat() bool { return r.ClaimID != "" && !r.FirstTry }
@@ -90,6 +92,9 @@ func (v *Verbs) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest
 		return agentapi.ClaimReply{}, err
 	}
 	request := &claimRequest{ClaimRequest: r, id: r.ClaimID}
+	if request.limits, err = parseBudget(r.Budget); err != nil {
+		return agentapi.ClaimReply{}, err
+	}
 	if request.id == "" {
 		request.id = random.ID()
 	}

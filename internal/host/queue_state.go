@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -30,6 +31,8 @@ type queueState struct {
 	due       []records.Task
 	solos     []records.Task // the held tasks that run alone
 	replayed  []records.Task
+	spent     records.FleetShares
+	limits    []spend.Limit // the claimer's own
 
 	peeked, queues []string
 	instance       string
@@ -37,7 +40,7 @@ type queueState struct {
 
 func (a *claimer) readQueues(ctx context.Context, request *claimRequest) (*queueState, error) {
 	a.mu.Lock()
-	s := &queueState{peeked: a.queues, readAt: time.Now()}
+	s := &queueState{peeked: a.queues, readAt: time.Now(), limits: request.limits}
 	a.mu.Unlock()
 	parts := []records.Part{
 		records.One(&s.agent, a.name),
@@ -46,6 +49,7 @@ func (a *claimer) readQueues(ctx context.Context, request *claimRequest) (*queue
 		records.ReservedTasks(&s.reserved, slices.Concat(s.peeked, records.StandsByFor(a.store.Policy().Policy, a.name))),
 		records.DueTasks(&s.due),
 		records.HeldTasks(&s.solos, driver.Is(driver.Solo, true)),
+		s.spent.Part(),
 	}
 	parts = append(parts, a.candidateInstances(&s.instances)...)
 	if request.mayRepeat() {
@@ -105,6 +109,9 @@ func (s *queueState) refusal(tier string) error {
 	name := s.agent.Name
 	if mode := s.agent.Mode(); mode != fleet.Active {
 		return noTask("%s is %s", name, mode)
+	}
+	if why := s.Braked(&s.agent, s.spent.Total(), s.limits); why != "" {
+		return noTask("%s is braked: %s", name, why)
 	}
 	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now, s.ownInstance()); reason != "" {
 		return noTask("%s is cooling down (%s)", name, reason)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -29,6 +30,9 @@ func TestAStopHandsTasksBackAndMovesNoRole(t *testing.T) {
 		assert.Empty(f, f.Problems())
 		assert.Equal(f, "main", f.Role("main").Holder)
 		assert.Equal(f, "is braked: an operator has stopped the agent", f.Health("main").Unavailable)
+		assert.Contains(f, f.NothingFor("main"), "main is braked")
+		routed := fleettest.Must(delegation.Delegate(f.Ctx, f.DB, delegation.Request{Description: "more"}))
+		assert.Equal(f, "main", routed.Task.AssignedTo)
 
 		fleettest.Must(f.Op.Resume(f.Ctx, "main"))
 		assert.Equal(f, "t", f.Claim("main").ID)

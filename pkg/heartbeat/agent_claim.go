@@ -59,7 +59,7 @@ func (a *Agent) Claim(ctx context.Context, options ...ClaimOption) (*Claim, erro
 }
 
 func (a *Agent) claimRequest() agentapi.ClaimRequest {
-	return agentapi.ClaimRequest{Expect: agentapi.SecondsOf(a.expect), Tier: strings.TrimSpace(a.tier)}
+	return agentapi.ClaimRequest{Expect: agentapi.SecondsOf(a.expect), Tier: strings.TrimSpace(a.tier), Budget: a.budget}
 }
 
 // unanswered is a claim that may have landed, or may yet until a time.

@@ -27,6 +27,7 @@ type settings struct {
 
 	expect time.Duration
 	tier   string
+	budget []string
 
 	// The name of an option that was given and asks something of only one of the two.
 	forWriter, forAgent string
@@ -124,5 +125,14 @@ func WithTier(tier string) Option {
 	return func(s *settings) {
 		s.tier = tier
 		asking(&s.forAgent, "WithTier", tier != "")
+	}
+}
+
+// WithBudget gives an Agent that claims tasks limits beside the fleet file's, such as "$20/day" or "500k tokens/turn".
+// They hold from its first claim on, and go by all that the agent has spent, in any process.
+func WithBudget(limits ...string) Option {
+	return func(s *settings) {
+		s.budget = append(s.budget, limits...)
+		asking(&s.forAgent, "WithBudget", len(limits) > 0)
 	}
 }

@@ -35,13 +35,11 @@ func DurationVar(flags *pflag.FlagSet, into *time.Duration, name string, value t
 	flags.Var((*durationValue)(into), name, usage)
 }
 
-type limitsValue []spend.Limit
+type limitsValue []string
 
 func (l *limitsValue) Set(text string) error {
-	limit, err := spend.ParseLimit(text)
-	if err == nil && limit.Amount != spend.Unlimited {
-		*l = append(*l, limit)
-	}
+	*l = append(*l, text)
+	_, err := spend.ParseLimits(*l)
 	return err
 }
 
@@ -49,7 +47,7 @@ func (*limitsValue) String() string { return "" }
 func (*limitsValue) Type() string   { return "limit" }
 
 // BudgetVar defines --budget.
-func BudgetVar(flags *pflag.FlagSet, into *[]spend.Limit) {
+func BudgetVar(flags *pflag.FlagSet, into *[]string) {
 	flags.Var((*limitsValue)(into), "budget",
 		"a `limit` for each of its agents, such as '$20/day' or '500k tokens/turn', beside the fleet file's; repeatable")
 }

@@ -113,7 +113,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 	}
 	section("Set up and run", a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(),
 		a.alert(), a.backup(), a.restore())
-	section("Look", a.status(), a.events(), a.stats())
+	section("Look", a.status(), a.events(), a.stats(), a.spend())
 	section("Give work", a.task(), a.delegate())
 	section("Act as an agent", a.claim(), a.progress(), a.complete(), a.fail(), a.beat(), a.inbox(), a.run(), a.hook())
 	section("Operate", a.agent(), a.turn(), a.role(), a.cooldown(), a.hold(), a.mute())

@@ -276,6 +276,7 @@ func TestABrakedTaskGoesBackWithNoAttemptUsedHoweverItsClaimEnds(t *testing.T) {
 				task := f.Task("t")
 				assert.Equal(t, []any{fleet.Pending, 0}, []any{task.Status, task.Attempts})
 				assert.Empty(t, f.Member("a").Cooldowns)
+				assert.Contains(t, f.NothingFor("a"), "its budget of $2 an hour is spent")
 				assert.Equal(t, []string{"BUDGET_SPENT/a"}, f.Problems())
 			})
 		})

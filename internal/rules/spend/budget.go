@@ -37,6 +37,24 @@ func ParseLimit(text string) (Limit, error) {
 	return limit, err
 }
 
+// ParseLimits reads several, and leaves out those that are "never".
+func ParseLimits(texts []string) (limits []Limit, _ error) {
+	const most = 32
+	if len(texts) > most {
+		return nil, fmt.Errorf("there are %d budgets; the limit is %d", len(texts), most)
+	}
+	for _, text := range texts {
+		limit, err := ParseLimit(text)
+		if err != nil {
+			return nil, err
+		}
+		if limit.Amount != Unlimited {
+			limits = append(limits, limit)
+		}
+	}
+	return limits, nil
+}
+
 func (l Limit) String() string { return l.Amount.String() + "/" + string(l.Per) }
 
 // MarshalText writes the stored form.
