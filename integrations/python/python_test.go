@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -112,6 +113,21 @@ func TestAHandlerIsCancelledByATimeoutAnOperatorAndAShutdown(t *testing.T) {
 			assert.Equal(t, []any{0, "saved"}, []any{task.Attempts, task.Checkpoint})
 		})
 	}
+}
+
+func TestADrainChargesWorkThatHadHung(t *testing.T) {
+	r := newRig(t)
+	r.add("hung")
+	worker := r.underSidecar(patientHandlers["asyncio"])
+	worker.Await("got hung")
+	r.OK("lubdub", "apply", r.Write("fleet.yaml", "policy: {beat_interval: 500ms, functional_threshold: 1s, stuck_warn: 2s}"))
+	programtest.Until(t, "the work to have hung", func() bool {
+		task := programtest.JSON[fleet.Task](r.Shell, "lubdub", "task", "show", "hung")
+		return task.Checkpoint != "" && time.Since(task.ClaimedAt) > 3*time.Second && r.Run("failover-check").Status != 0
+	})
+	worker.Signal(syscall.SIGTERM)
+	worker.Wait()
+	assert.Equal(t, 1, r.await("hung", fleet.Pending).Attempts)
 }
 
 func TestNoOutcomeLeavesATaskHeld(t *testing.T) {
@@ -293,15 +309,16 @@ lubdub.work("a", handle)`)
 	assert.Zero(t, r.await("job", fleet.Completed).Attempts)
 }
 
-func TestAWorkerThatHasLeakedAThreadGivesUp(t *testing.T) {
+func TestAWorkerThatHasLeakedAThreadIsRestarted(t *testing.T) {
 	r := newRig(t)
 	r.add("stuck", "--timeout", "1s")
-	worker := r.underSidecar(`
+	worker := r.Start("heartbeat-writer", "--agents", "a", "--restart-hung", "--", "python3", r.script(`
+print("started")
 lubdub._worker.DELIVERY_GRACE = 0.1
 async def handle(claim):
     await asyncio.to_thread(time.sleep, 3600)
-lubdub.work("a", handle, drain=0.1, concurrency=2)`)
-	assert.Equal(t, 75, worker.Wait().Status)
+lubdub.work("a", handle, drain=0.1, concurrency=2)`))
+	programtest.Until(t, "a restart", func() bool { return strings.Count(worker.Stdout(), "started") == 2 })
 	assert.Contains(t, worker.Stderr(), "its work on stuck could not be cancelled")
 	assert.Contains(t, r.await("stuck", fleet.Failed).ErrorMessage, "timeout")
 }

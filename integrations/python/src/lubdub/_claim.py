@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from ._cancel import Interrupter, StopEvent
-from ._errors import Cancelled, ClaimLost, Error, Failure, NotFound, ShuttingDown, TimedOut, describe, log
+from ._errors import Cancelled, ClaimLost, Error, Failure, Looped, NotFound, ShuttingDown, TimedOut, describe, log
 from ._http import LONG_POLL, Server
 from ._progress import Progress
 from ._secrets import mask, mask_error
@@ -142,7 +142,7 @@ class Claim:
             elif not isinstance(outcome, BaseException):
                 self._complete(outcome)
             elif isinstance(self._cause, ShuttingDown | ClaimLost):
-                self._post("hand-back")
+                self._post("hand-back", stopping=True)
             else:
                 self._fail(self._cause or outcome)
         except (ClaimLost, Error) as refused:
@@ -165,6 +165,6 @@ class Claim:
         story = said["error"] if expected else mask_error("".join(traceback.format_exception(error)))
         log.warning("task %s failed: %s", self.id, story)
         try:
-            self._post("fail", **said)
+            self._post("fail", looped=isinstance(error, Looped), **said)
         except Error as refused:  # an unknown reason must not leave the task held
             self._post("fail", error=describe(Failure(f"{refused}\n{said['error']}")))

@@ -35,6 +35,10 @@ class Aborted(Cancelled):
     """The turn hung, looped or spent its budget, or an operator ended it."""
 
 
+class Looped(Aborted):
+    """The turn repeated itself."""
+
+
 class TimedOut(Cancelled):
     """The task ran past its timeout."""
 

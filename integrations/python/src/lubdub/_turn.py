@@ -15,7 +15,7 @@ from typing import Any
 
 from ._cancel import Interrupter, StopEvent
 from ._claim import Claim, current_claim
-from ._errors import Aborted, Cancelled, ClaimLost, describe
+from ._errors import Aborted, Cancelled, ClaimLost, Looped, describe
 from ._generators import Generator, generator_at
 from ._renewal import Renewal
 from ._reporter import Timed, reporter
@@ -215,11 +215,11 @@ class Turn:
     def _abort(self, abort: dict[str, Any]) -> None:
         if self._cause:
             return
-        reason = abort["reason"]
-        self._cause = ClaimLost(reason) if abort.get("claim_lost") else Aborted(f"the turn was aborted: {reason}")
+        reason, kind = abort["reason"], Looped if abort.get("loop") else Aborted
+        self._cause = ClaimLost(reason) if abort.get("claim_lost") else kind(f"the turn was aborted: {reason}")
         self.aborted.set()
         # A sub-agent that loops stops at its next call, and its parent may do without it.
-        if self._claim and not (abort.get("loop") and self._is_inside_claims_turn()):
+        if self._claim and not (isinstance(self._cause, Looped) and self._is_inside_claims_turn()):
             self._claim._cancel(self._cause)
         if self._interrupter and not (self._claim and self._claim._interrupter):
             self._interrupter.fire()
