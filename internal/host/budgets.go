@@ -1,7 +1,12 @@
 package host
 
 import (
+	"context"
+	"slices"
+
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
 )
 
@@ -11,4 +16,32 @@ func parseBudget(texts []string) ([]spend.Limit, error) {
 		return nil, errs.Invalidf("budget: %w", err)
 	}
 	return limits, nil
+}
+
+// keepTurns gives the Keeper the last process's counts of spending, and returns its Run.
+func (h *Host) keepTurns() func(context.Context) {
+	journal := succession.OpenJournal(h.store.String(), h.Turns.Binding().Agents)
+	h.Turns.Meter().SetJournal(journal)
+	return func(ctx context.Context) {
+		defer journal.Close()
+		h.Turns.Run(ctx)
+	}
+}
+
+// Claim implements [agentapi.API]. The request's budget then also holds for the agent's turns here,
+// which is how a worker's own limits reach the sidecar above it.
+func (h *Host) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest) (agentapi.ClaimReply, error) {
+	limits, err := parseBudget(r.Budget)
+	if err != nil {
+		return agentapi.ClaimReply{}, err
+	}
+	// A claimer with no budget must not lift that of another, whose task is still running.
+	if h.Turns.Binding().Has(agent) && (len(limits) > 0 || len(h.Held(agent)) == 0) {
+		h.Turns.Meter().SetLimits(agent, limits)
+	}
+	if len(limits) > 0 {
+		h.startTurns(ctx)
+	}
+	r.Budget = slices.Concat(h.budget, r.Budget)
+	return h.Verbs.Claim(ctx, agent, r)
 }

@@ -26,6 +26,8 @@ type Options struct {
 	Machine string
 	PID     int
 	Release string
+	// Budget has limits for each of its agents, such as "$20/day", beside the policy's.
+	Budget []string
 	// Probe, unless it is nil, withholds the beats while it fails.
 	Probe func(context.Context) error
 	Log   *slog.Logger
@@ -40,6 +42,7 @@ type Host struct {
 	Lock *succession.Lock
 
 	log          *slog.Logger
+	budget       []string
 	turnsStarted sync.Once
 	stopTurns    func()
 }
@@ -52,9 +55,14 @@ func New(db *fleet.DB, o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	limits, err := parseBudget(o.Budget)
+	if err != nil {
+		return nil, err
+	}
 	h := &Host{Verbs: NewVerbs(db, writer.Instance(), ""), Writer: writer, log: o.Log, stopTurns: func() {}}
 	h.Turns = turns.New(h.store, h.instance, o.Agents, o.Log)
-	h.serves = h.Turns.Binding
+	h.serves, h.budget = h.Turns.Binding, o.Budget
+	h.Turns.Meter().SetLimits("", limits)
 	return h, nil
 }
 
@@ -81,7 +89,7 @@ func (h *Host) Run(ctx context.Context) error {
 
 // startTurns runs the Keeper until Close, so that it has every report, and nothing that happens to it stops the beats.
 func (h *Host) startTurns(ctx context.Context) {
-	h.turnsStarted.Do(func() { h.stopTurns = timing.Go(ctx, h.Turns.Run) })
+	h.turnsStarted.Do(func() { h.stopTurns = timing.Go(ctx, h.keepTurns()) })
 }
 
 // Report implements [agentapi.API]. A wait ends with the first reason to stop. Trouble with the store only hides lost claims.

@@ -41,8 +41,8 @@ Flags:
 `
 
 type config struct {
-	command, passEnv []string
-	probe            heartbeat.Probe
+	command, passEnv, budget []string
+	probe                    heartbeat.Probe
 
 	db storeenv.Choice
 
@@ -76,6 +76,7 @@ func parse(args []string) (c config, err error) {
 	flags.StringVar(&c.release, "release", "", "`version` label for deploy gates (or LUBDUB_RELEASE)")
 	flags.StringVar(&c.listen, "listen", "", "serve /healthz and /readyz on this `address`; PORT or :PORT is on loopback")
 	flags.StringVar(&c.socket, "socket", "", "serve the agents on a Unix socket at this `path` (or LUBDUB_SOCKET)")
+	cli.BudgetVar(flags, &c.budget)
 	cli.PassEnvVar(flags, &c.passEnv, "COMMAND")
 	cli.StoreVars(flags, &c.db)
 	cli.LogFormatVar(flags, &c.logFormat)

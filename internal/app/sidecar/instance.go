@@ -35,6 +35,7 @@ func (i *instance) open(pid int) (err error) {
 	}
 	machine, _ := os.Hostname()
 	i.host, err = host.New(i.store, host.Options{
+		Budget:   i.budget,
 		Instance: i.id, Agents: i.agents(), Machine: machine, PID: pid, Release: i.release, Probe: i.probe, Log: i.log,
 	})
 	if err != nil {

@@ -43,14 +43,12 @@ type standing struct {
 	Spent spend.Totals  `json:"spent,omitzero"`
 }
 
-// Configure sets the options, and takes over what the Journal has. Call it before anything is reported.
-func (m *Meter) Configure(options Options) {
+// SetJournal takes over what a Journal has, and keeps it from now on. Call it before Run, and before anything is reported.
+func (m *Meter) SetJournal(journal Journal) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.options = options; options.Journal == nil {
-		return
-	}
-	text := options.Journal.Load()
+	m.journal = journal
+	text := journal.Load()
 	if len(text) == 0 {
 		return
 	}
@@ -62,6 +60,7 @@ func (m *Meter) Configure(options Options) {
 		return
 	}
 	m.book, m.policy = b, saved
+	signal(m.due) // what it says may be long out of date
 	for id, spent := range b.Tasks {
 		m.task(id).spent = spent
 	}
@@ -84,7 +83,7 @@ func (m *Meter) save() error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
 	if text := m.entry(); text != nil {
-		return m.options.Journal.Save(text)
+		return m.journal.Save(text)
 	}
 	return nil
 }
@@ -93,7 +92,7 @@ func (m *Meter) save() error {
 func (m *Meter) entry() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.options.Journal == nil || m.readAt.IsZero() && len(m.book.Pending)+len(m.book.Sending) == 0 {
+	if m.journal == nil || m.readAt.IsZero() && len(m.book.Pending)+len(m.book.Sending) == 0 {
 		return nil
 	}
 	b, needed := m.book, *m.policy

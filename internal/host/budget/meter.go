@@ -12,6 +12,7 @@ package budget
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -36,13 +37,6 @@ const (
 	idleAfter = 3 * timing.Tick
 )
 
-// Options are a host's own choices. The zero value works.
-type Options struct {
-	// Limits apply to each of its agents, beside the policy's.
-	Limits  []spend.Limit
-	Journal Journal
-}
-
 // Meter is the [activity.Account] of one instance. It is safe for concurrent use.
 type Meter struct {
 	store    storeio.Store
@@ -55,19 +49,21 @@ type Meter struct {
 	saving       sync.Mutex
 
 	mu      sync.Mutex
-	options Options
-	agents  []string
-	book    book
-	total   spend.Spent // charged here
-	policy  *policy.Policy
-	tasks   map[string]*servedTask
-	halts   map[string]halt // by task, until they are stored
+	journal Journal // nil if there is none
+	// limits are this host's own, as its instance stores them. The map is replaced, and never changed.
+	limits map[string][]spend.Limit
+	agents []string
+	book   book
+	total  spend.Spent // charged here
+	policy *policy.Policy
+	tasks  map[string]*servedTask
+	halts  map[string]halt // by task, until they are stored
 
 	// These are by the wall clock, which runs on in a freeze, as the store's does.
 	activeAt, readAt, wroteAt time.Time
 
 	away      bool          // the last pass failed, or is slow
-	announced bool          // the instance's record has the Limits
+	announced bool          // the instance's record has the limits
 	passed    chan struct{} // closed at the end of each pass
 }
 
@@ -89,7 +85,7 @@ func New(store storeio.Store, instance string, log *slog.Logger, learnt func()) 
 		store: store, instance: instance, log: log, learnt: learnt,
 		due: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), passed: make(chan struct{}),
 		book: book{ID: random.ID(), Agents: map[string]standing{}}, policy: store.Policy().Policy,
-		tasks: map[string]*servedTask{}, halts: map[string]halt{},
+		tasks: map[string]*servedTask{}, halts: map[string]halt{}, announced: true,
 	}
 }
 
@@ -107,8 +103,28 @@ func (m *Meter) view() records.View {
 	return records.View{Now: wallClock().Add(m.book.Ahead), Policy: m.policy}
 }
 
+// SetLimits replaces this host's own limits for one agent or, with "", those for each of its agents.
+func (m *Meter) SetLimits(agent string, limits []spend.Limit) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.Equal(m.limits[agent], limits) {
+		return
+	}
+	next := map[string][]spend.Limit{}
+	maps.Copy(next, m.limits)
+	if next[agent] = limits; len(limits) == 0 {
+		delete(next, agent)
+	}
+	m.limits, m.announced = next, false
+	signal(m.due)
+}
+
+func (m *Meter) ownLimits(agent string) []spend.Limit {
+	return slices.Concat(m.limits[""], m.limits[agent])
+}
+
 func (m *Meter) limitsOf(agent string) []spend.Limit {
-	return append(m.policy.Limits(agent), m.options.Limits...)
+	return append(m.policy.Limits(agent), m.ownLimits(agent)...)
 }
 
 // noteActive keeps the passes going, and returns the time.
@@ -193,7 +209,7 @@ func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
 		why = gauge.String() + ", with " + gauge.Used(gauge.Spent)
 	} else {
 		agent := records.Agent{Name: turn.Agent, Brake: known.Brake, Spent: known.Spent}
-		why = view.Braked(&agent, m.book.Fleet, m.options.Limits)
+		why = view.Braked(&agent, m.book.Fleet, m.ownLimits(turn.Agent))
 	}
 	if why != "" && turn.Task != "" && !m.halts[turn.Task].ForGood {
 		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, view.Now}

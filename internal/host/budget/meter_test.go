@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/base/random"
-	"github.com/lubdub-go/lubdub/internal/host/budget"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
@@ -54,13 +53,10 @@ func start(f *fleettest.Fleet, agent string, limits ...string) *process {
 	p.writer = f.Writer([]string{agent}, heartbeat.WithInstance(p.instance))
 	_ = p.writer.Beat(f.Ctx) // the store may be away
 	journal := succession.OpenJournal("memory", []string{agent})
-	options := budget.Options{Journal: journal}
-	for _, limit := range limits {
-		options.Limits = append(options.Limits, fleettest.Must(spend.ParseLimit(limit)))
-	}
 	// A handle of its own, which has not read the policy.
 	p.keeper = turns.New(storeio.From(storeio.Wrap(f.Store)), p.instance, []string{agent}, log)
-	p.keeper.SetBudgets(options)
+	p.keeper.Meter().SetJournal(journal)
+	p.keeper.Meter().SetLimits("", fleettest.Must(spend.ParseLimits(limits)))
 	ctx, cancel := context.WithCancel(f.Ctx)
 	var running sync.WaitGroup
 	running.Go(func() { p.keeper.Run(ctx) })

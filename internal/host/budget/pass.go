@@ -65,7 +65,7 @@ func (m *Meter) rest(ctx context.Context) bool {
 	busy := m.hasUnstored()
 	m.mu.Lock()
 	pause := human.MaxDuration
-	if busy || m.away || wallClock().Sub(m.activeAt) < idleAfter || len(m.options.Limits) > 0 && !m.announced {
+	if busy || m.away || wallClock().Sub(m.activeAt) < idleAfter || !m.announced {
 		pause = timing.Tick
 	}
 	m.mu.Unlock()
@@ -95,6 +95,7 @@ type request struct {
 	served        map[string]*servedTask
 	halts         map[string]halt
 	announce      bool
+	limits        map[string][]spend.Limit
 }
 
 func (m *Meter) pass(ctx context.Context, closing bool) error {
@@ -121,7 +122,7 @@ func (m *Meter) pass(ctx context.Context, closing bool) error {
 			signal(m.unsaved)
 		}
 		maps.DeleteFunc(m.halts, func(task string, h halt) bool { return req.halts[task].Halt == h.Halt })
-		m.announced = m.announced || r.instance.Exists()
+		m.announced = m.announced || r.instance.Exists() && maps.EqualFunc(req.limits, m.limits, slices.Equal)
 	}
 	if ctx.Err() == nil {
 		m.away = err != nil
@@ -145,7 +146,7 @@ func (m *Meter) begin(now time.Time, closing bool) (req request, sealed bool) {
 	}
 	maps.DeleteFunc(m.tasks, func(_ string, t *servedTask) bool { return !m.away && now.Sub(t.usedAt) > idleAfter })
 
-	req = request{served: maps.Clone(m.tasks), halts: maps.Clone(m.halts), announce: len(m.options.Limits) > 0 && !m.announced}
+	req = request{served: maps.Clone(m.tasks), halts: maps.Clone(m.halts), announce: !m.announced, limits: m.limits}
 	agents, tasks := slices.Clone(m.agents), slices.AppendSeq(slices.Collect(maps.Keys(m.tasks)), maps.Keys(m.halts))
 	for _, c := range b.Sending {
 		agents, tasks = append(agents, c.Agent), append(tasks, c.Task)
@@ -217,7 +218,7 @@ func (m *Meter) write(tx *records.Tx, req request, r *reading) {
 	if len(m.book.Sending) > 0 {
 		tx.Acknowledge(&r.receipt, m.book.Batch)
 		tx.Charge(m.book.Sending, records.Accounts{
-			Agents: r.agents, Tasks: tasks, Shares: &r.shares, Writer: m.book.ID, Limits: m.options.Limits, Problems: r.problems,
+			Agents: r.agents, Tasks: tasks, Shares: &r.shares, Writer: m.book.ID, Limits: m.ownLimits, Problems: r.problems,
 		})
 	}
 	for id, h := range req.halts {
@@ -228,7 +229,7 @@ func (m *Meter) write(tx *records.Tx, req request, r *reading) {
 		}
 	}
 	if r.instance.Exists() {
-		r.instance.Budgets = m.options.Limits
+		r.instance.Budgets = req.limits
 		tx.Save(&r.instance)
 	}
 }

@@ -77,8 +77,8 @@ func New(store storeio.Store, instance string, agents []string, log *slog.Logger
 	return k
 }
 
-// SetBudgets gives it the process's own limits and its journal. Call it before anything is reported.
-func (k *Keeper) SetBudgets(options budget.Options) { k.meter.Configure(options) }
+// Meter returns what enforces its budgets and brakes.
+func (k *Keeper) Meter() *budget.Meter { return k.meter }
 
 // Spent returns what its turns have spent.
 func (k *Keeper) Spent() spend.Spent { return k.meter.Total() }

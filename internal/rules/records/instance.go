@@ -25,8 +25,8 @@ type Instance struct {
 	Via string `stored:"via,omitzero"`
 	// IntervalSeconds is how often it beats, which lags behind a change of policy by one beat.
 	IntervalSeconds float64 `stored:"interval_seconds,omitzero"`
-	// Budgets are the limits that it was started with, for each of its agents.
-	Budgets []spend.Limit `stored:"budgets,omitzero"`
+	// Budgets are its own limits, by agent. Those under "" are for each of its agents.
+	Budgets map[string][]spend.Limit `stored:"budgets,omitzero"`
 
 	// Withheld says why its sidecar, which still reached the store at WithheldAt, does not beat.
 	// It holds until LastSeen is later.

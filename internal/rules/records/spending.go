@@ -83,9 +83,9 @@ type Accounts struct {
 	Shares   *FleetShares
 	Problems []Problem // under their BudgetSpentKey
 
-	// Writer names the host, and Limits are its own.
+	// Writer names the host, and Limits returns its own for an agent.
 	Writer string
-	Limits []spend.Limit
+	Limits func(agent string) []spend.Limit
 }
 
 // BudgetSpentKey is the key of the problem that a subject's budget is spent.
@@ -113,7 +113,7 @@ func (tx *Tx) Charge(charges []spend.Charge, to Accounts) {
 }
 
 func (tx *Tx) chargeAgent(a *Agent, charges []spend.Charge, to Accounts) {
-	before, _ := tx.Overspending(a, to.Limits)
+	before, _ := tx.Overspending(a, to.Limits(a.Name))
 	var rows []rollup.Row
 	for _, c := range charges {
 		a.Spent = a.Spent.Plus(c.Spent.At(c.At))
@@ -126,7 +126,7 @@ func (tx *Tx) chargeAgent(a *Agent, charges []spend.Charge, to Accounts) {
 			rows = append(rows, rollup.Row{Task: t.ID, At: c.At, Counts: rollup.Counts{Spent: t.Spent}})
 		}
 	}
-	if after, _ := tx.Overspending(a, to.Limits); tx.tellIfSpent(before, after, to.Problems) {
+	if after, _ := tx.Overspending(a, to.Limits(a.Name)); tx.tellIfSpent(before, after, to.Problems) {
 		rows = append(rows, rollup.Row{At: tx.Now, Counts: rollup.Counts{BudgetsSpent: 1}})
 	}
 	tx.addRows(a, rows...)
@@ -174,12 +174,12 @@ func (v View) FleetGauges(spent spend.Totals) []spend.Gauge {
 	return spend.Gauges(v.Policy.FleetLimits(), spent, true, v.Now)
 }
 
-// BudgetsOf lists, by agent and each once, the limits that instances were started with.
+// BudgetsOf lists, by agent and each once, the limits that instances have of their own.
 func BudgetsOf(instances []Instance) map[string][]spend.Limit {
 	limits := map[string][]spend.Limit{}
 	for i := range instances {
-		for _, limit := range instances[i].Budgets {
-			for _, agent := range instances[i].Agents {
+		for _, agent := range instances[i].Agents {
+			for _, limit := range slices.Concat(instances[i].Budgets[""], instances[i].Budgets[agent]) {
 				if !slices.Contains(limits[agent], limit) {
 					limits[agent] = append(limits[agent], limit)
 				}
@@ -257,7 +257,7 @@ func (v View) Budgets(agents []Agent, instances []Instance, fleetSpent spend.Tot
 	return budgets
 }
 
-// BudgetedInstances reads, for [BudgetsOf], the open instances that were started with limits.
+// BudgetedInstances reads, for [BudgetsOf], the open instances that have limits of their own.
 func BudgetedInstances(into *[]Instance) Part {
 	i := &Instance{}
 	needed := namesOf(i, &i.Budgets, &i.Open, &i.Agents)

@@ -15,7 +15,10 @@ func (f *Fleet) Spend(agent, model string, dollars spend.Money) {
 	var shares records.FleetShares
 	f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
 		call := spend.Charge{Agent: agent, Model: model, At: tx.Now, Spent: spend.Spent{Tokens: 10, Cost: dollars * spend.Dollar}}
-		tx.Charge([]spend.Charge{call}, records.Accounts{Agents: records.AgentsNamed([]string{agent}, agents), Shares: &shares})
+		tx.Charge([]spend.Charge{call}, records.Accounts{
+			Agents: records.AgentsNamed([]string{agent}, agents), Shares: &shares,
+			Limits: func(string) []spend.Limit { return nil },
+		})
 		return nil
 	}, records.Where(&agents), shares.Part()))
 }

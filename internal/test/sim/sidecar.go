@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
-	"github.com/lubdub-go/lubdub/internal/host/budget"
 	"github.com/lubdub-go/lubdub/internal/host/restart"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
@@ -32,7 +31,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 	}
 	p.keeper = turns.New(storeio.From(db), p.id, p.agents, quiet)
 	p.journal = w.takeJournal(p)
-	p.keeper.SetBudgets(budget.Options{Journal: p.journal})
+	p.keeper.Meter().SetJournal(p.journal)
 	// This is what a lock that the kernel has dropped would show.
 	proven := p.sameHost && before != nil && before.isGone() && before.side.ended
 	w.running.Go(func() {
