@@ -20,7 +20,7 @@ type Reading struct {
 	sighted bool
 }
 
-func (c Clock) read(stamp time.Time, seen records.Sighting) Reading {
+func (c Clock) read(stamp time.Time, seen records.FutureStamp) Reading {
 	ahead := stamp.Sub(c.Now)
 	switch {
 	case !stamp.IsZero() && seen.Stamp.Equal(stamp):

@@ -122,11 +122,11 @@ func storeVerdict(tx *records.Tx, a *records.Agent, v health.Verdict) {
 
 // noteSkew records when a stamp from the future was first seen, so that it counts from then.
 func (p *planner) noteSkew(tx *records.Tx, m *health.Member, a *records.Agent, paused bool) {
-	a.Skew = map[string]records.Sighting{}
+	a.Skew = map[string]records.FutureStamp{}
 	var ahead time.Duration
 	note := func(property string, stamp time.Time, r health.Reading) {
 		if r.Ahead > 0 {
-			a.Skew[property], ahead = records.Sighting{Stamp: stamp, At: r.At}, max(ahead, r.Ahead)
+			a.Skew[property], ahead = records.FutureStamp{Stamp: stamp, At: r.At}, max(ahead, r.Ahead)
 		}
 	}
 	note(driver.InfraHeartbeat, a.InfraBeat(), m.InfraBeat)

@@ -54,7 +54,7 @@ type Agent struct {
 	HungAt time.Time `stored:"lubdub_hung_at,omitzero"`
 
 	// Skew has, by property, a stamp from the future and when the monitor first saw it.
-	Skew map[string]Sighting `stored:"lubdub_skew,omitzero"`
+	Skew map[string]FutureStamp `stored:"lubdub_skew,omitzero"`
 
 	Cooldowns    []Cooldown        `stored:"lubdub_cooldowns,omitzero"`
 	Ladders      Rungs             `stored:"lubdub_ladders,omitzero"`
@@ -91,8 +91,8 @@ type Agent struct {
 
 func (a *Agent) identity() (driver.Kind, *string) { return driver.Agent, &a.Name }
 
-// Sighting is a stamp and the store's time when it was first seen.
-type Sighting struct {
+// FutureStamp is a stamp and the store's time when it was first seen.
+type FutureStamp struct {
 	Stamp time.Time `json:"stamp"`
 	At    time.Time `json:"at"`
 }

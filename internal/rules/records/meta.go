@@ -63,8 +63,8 @@ type Dispatch struct {
 	// TokenFloor is the highest token of any pruned task. New tasks start there, so that no token of an id is used twice.
 	TokenFloor int64 `stored:"token_floor,omitzero"`
 
-	// The processes that wait for work: those counted since CensusAt, and in the window before.
-	CensusAt      time.Time `stored:"census_at,omitzero"`
+	// The processes that wait for work: those counted since CountedFrom, and in the window before.
+	CountedFrom   time.Time `stored:"census_at,omitzero"`
 	Counted       int       `stored:"counted,omitzero"`
 	CountedBefore int       `stored:"counted_before,omitzero"`
 }
@@ -112,7 +112,7 @@ func (m *Mute) Covers(subject string, at time.Time) bool {
 
 // Crowd is about how many processes wait for work.
 func (d *Dispatch) Crowd(now time.Time) int {
-	if now.Sub(d.CensusAt).Abs() >= 2*wake.CountEvery {
+	if now.Sub(d.CountedFrom).Abs() >= 2*wake.CountEvery {
 		return 0
 	}
 	return max(d.Counted, d.CountedBefore)
@@ -121,12 +121,12 @@ func (d *Dispatch) Crowd(now time.Time) int {
 // Enrol counts one more waiting process. Each does so once in a window, so the last full window has them all.
 func (tx *Tx) Enrol() {
 	d := &tx.Dispatch
-	switch age := tx.Now.Sub(d.CensusAt).Abs(); {
+	switch age := tx.Now.Sub(d.CountedFrom).Abs(); {
 	case age >= 2*wake.CountEvery:
-		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, 0
+		d.CountedFrom, d.Counted, d.CountedBefore = tx.Now, 0, 0
 	case age >= wake.CountEvery:
-		d.CensusAt, d.Counted, d.CountedBefore = tx.Now, 0, d.Counted
+		d.CountedFrom, d.Counted, d.CountedBefore = tx.Now, 0, d.Counted
 	}
 	d.Counted++
-	tx.Save(d, &d.CensusAt, &d.Counted)
+	tx.Save(d, &d.CountedFrom, &d.Counted)
 }
