@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -122,7 +123,10 @@ func TestTheHold(t *testing.T) {
 		for i := range silent + beating {
 			names = append(names, fmt.Sprint("a", i))
 		}
-		f.Start(names...)
+		for _, name := range names {
+			writer := fleettest.Must(host.NewWriter(f.DB, host.Options{Instance: name, Agents: []string{name}}))
+			f.OK(writer.BeatAgainSoon(f.Ctx))
+		}
 		f.Wait(2*time.Minute+fleettest.Instant, names[silent:]...)
 		return f, f.Pass()
 	}
@@ -137,6 +141,12 @@ func TestTheHold(t *testing.T) {
 				assert.NotContains(t, events, opened, counts)
 			}
 		}
+	})
+	t.Run("counts no job that beats once", func(t *testing.T) {
+		f := fleettest.Stopped(t)
+		f.Start("a", "b", "c")
+		f.Wait(2*time.Minute + fleettest.Instant)
+		f.Passes("AGENT_DEAD a opened critical", "AGENT_DEAD b opened critical", "AGENT_DEAD c opened critical")
 	})
 	t.Run("does not hold a reported exit", func(t *testing.T) {
 		f, _ := silence(t, 4, 0)

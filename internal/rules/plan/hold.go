@@ -10,7 +10,8 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// silence counts the open instances, those that have missed two beats, and those that are past their threshold.
+// silence counts the instances that are expected to go on beating, those that have missed two beats,
+// and those that are past their threshold.
 type silence struct{ total, late, stale int }
 
 // ofMost is the point at which a network fault is likelier than so many deaths.
@@ -21,11 +22,15 @@ func (p *planner) measureSilence() (s silence) {
 		if !instance.Open || instance.Unreadable() != nil {
 			continue
 		}
-		s.total++
 		shortest, _ := p.thresholdsOf(instance)
 		if p.clock.Withholding(instance, shortest) { // its sidecar reaches the store
+			s.total++
 			continue
 		}
+		if instance.IntervalSeconds == 0 { // a single beat, as from cron, promises no other
+			continue
+		}
+		s.total++
 		if p.clock.Lost(instance, shortest) {
 			s.stale++
 		}
