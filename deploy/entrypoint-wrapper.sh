@@ -7,13 +7,13 @@
 #
 # The sidecar outlives the gateway, so it releases the gateway's tasks at once and
 # tells a planned stop from a crash, and it restarts a gateway that hangs. No trouble
-# with Neo4j stops the gateway. The price is that the sidecar is the container's first
+# with the store stops the gateway. The price is that the sidecar is the container's first
 # process: the gateway starts as the same user, ends if the sidecar is killed, and
 # does not start if a flag is wrong. entrypoint.sh is the other way round.
 #
 # The gateway gets LUBDUB_SOCKET, a socket that only its own user can connect to.
+# It keeps NEO4J_*, and gets no other secret of lubdub's unless SIDECAR_ARGS has --pass-env NAME.
 #
-#   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, the gateway runs alone
 #   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
 #   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
@@ -24,9 +24,7 @@ if [ $# -eq 0 ]; then
 	exit 2
 fi
 
-if [ -z "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
-	say "no heartbeats will be written: neither NEO4J_PASSWORD nor NEO4J_PASSWORD_FILE is set"
-elif ! command -v heartbeat-writer >/dev/null; then
+if ! command -v heartbeat-writer >/dev/null; then
 	say "no heartbeats will be written: heartbeat-writer is not on PATH"
 else
 	# In a setgid folder, the sidecar opens its socket to the folder's group.
@@ -36,7 +34,7 @@ else
 	fi
 	set -f
 	# shellcheck disable=SC2086 # SIDECAR_ARGS is a list
-	exec heartbeat-writer --restart-hung ${SIDECAR_ARGS:-} -- "$@"
+	exec heartbeat-writer --restart-hung --pass-env NEO4J_PASSWORD,NEO4J_PASSWORD_FILE ${SIDECAR_ARGS:-} -- "$@"
 fi
 
 exec "$@"

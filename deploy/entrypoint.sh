@@ -4,16 +4,17 @@
 #   ENTRYPOINT ["entrypoint.sh"]
 #   CMD ["your-gateway", "--its", "flags"]
 #
-# The gateway keeps its pid, user, environment, streams and signals. It starts at
-# once, whatever is wrong with the sidecar or with Neo4j. The price is that the
+# The gateway keeps its pid, user, streams and signals. It starts at
+# once, whatever is wrong with the sidecar or the store. The price is that the
 # sidecar dies with the container, too soon to report the gateway's exit: its tasks
 # move when the container is started again, or else after 120 s. Nor can it restart
 # a gateway that hangs. entrypoint-wrapper.sh is the other way round.
 #
 # The gateway also gets LUBDUB_SOCKET, which only its user and the sidecar's can connect to.
+# It keeps NEO4J_*, and gets no other secret of lubdub's unless SIDECAR_ARGS has --pass-env NAME.
 #
-#   NEO4J_PASSWORD or NEO4J_PASSWORD_FILE   without one, no sidecar starts
-#   SIDECAR_USER   whom the sidecar runs as if this script is root (default nobody)
+#   SIDECAR_USER   whom the sidecar runs as if this script is root. The default is nobody
+#                  or, if the store is a file, root, since that file is root's.
 #   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
 #   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
@@ -36,6 +37,11 @@ as_user() {
 	fi
 }
 
+store_is_a_file() {
+	[ -z "${NEO4J_URI:-}${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ] &&
+		{ [ -n "${LUBDUB_DB:-}" ] || [ -z "${LUBDUB_URL:-}" ]; }
+}
+
 leave_root() {
 	user=${SIDECAR_USER:-nobody}
 	uid=$(id -u -- "$user") || give_up "SIDECAR_USER names no user"
@@ -48,7 +54,7 @@ leave_root() {
 		mkdir -m 700 -- "$locks" 2>/dev/null && chown -h -- "$user" "$locks"; }
 
 	# Mounted secrets are often root's alone. The password goes in the environment, which ps does not show.
-	if [ -z "${NEO4J_PASSWORD:-}" ] && ! as_user test -r "$NEO4J_PASSWORD_FILE" &&
+	if [ -z "${NEO4J_PASSWORD:-}" ] && [ -n "${NEO4J_PASSWORD_FILE:-}" ] && ! as_user test -r "$NEO4J_PASSWORD_FILE" &&
 		password=$(cat -- "$NEO4J_PASSWORD_FILE" 2>/dev/null) && [ -n "$password" ]; then
 		export NEO4J_PASSWORD="$password"
 		unset NEO4J_PASSWORD_FILE
@@ -61,7 +67,9 @@ keep_sidecar_running() {
 	sidecar=$(command -v heartbeat-writer) || give_up "heartbeat-writer is not on PATH"
 	user=
 	uid=$(id -u) || give_up "cannot tell whether this is root"
-	[ "$uid" != 0 ] || leave_root
+	if [ "$uid" = 0 ] && { [ -n "${SIDECAR_USER:-}" ] || ! store_is_a_file; }; then
+		leave_root
+	fi
 	# In a setgid folder, the sidecar opens its socket to the folder's group.
 	[ -z "$socket_dir" ] || [ -z "${GATEWAY_GROUP:-}" ] || { chgrp -- "$GATEWAY_GROUP" "$socket_dir" && chmod 2710 "$socket_dir"; }
 
@@ -94,12 +102,17 @@ if [ $# -eq 0 ]; then
 	exit 2
 fi
 
-if [ -n "${NEO4J_PASSWORD:-}${NEO4J_PASSWORD_FILE:-}" ]; then
-	make_socket_folder
-	# Every step that can hang is in here. The outer subshell leaves the gateway no child to wait for.
-	(keep_sidecar_running </dev/null >&2 &)
-else
-	say "no heartbeats will be written: neither NEO4J_PASSWORD nor NEO4J_PASSWORD_FILE is set"
-fi
+make_socket_folder
+# Every step that can hang is in here. The outer subshell leaves the gateway no child to wait for.
+(keep_sidecar_running </dev/null >&2 &)
+
+passed=$(printf ' %s ' "${SIDECAR_ARGS:-}" | tr ',=' '  ')
+for name in LUBDUB_TOKEN LUBDUB_READ_TOKEN LUBDUB_WEBHOOK LUBDUB_WEBHOOK_SECRET LUBDUB_PING; do
+	case $passed in *" $name "*) continue ;; esac
+	[ -n "$(printenv "$name")" ] || continue
+	say "the gateway does not get $name; if it needs it, add --pass-env $name to SIDECAR_ARGS"
+	[ "$name" != LUBDUB_TOKEN ] || export LUBDUB_WITHHELD_FOR_URL=LUBDUB_TOKEN
+	unset "$name"
+done
 
 exec "$@"

@@ -142,6 +142,30 @@ func TestRootStartsTheSidecarAsAnotherUser(t *testing.T) {
 	}
 }
 
+func TestEntrypointsWorkOnAnyStoreAndKeepSecretsBack(t *testing.T) {
+	t.Parallel()
+	for _, script := range []string{background, wrapper} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			i := newImage(t)
+			gateway := i.start(script, "SIDECAR_ARGS=--agents main")
+			operator := i.With("PATH=" + programtest.Bin(t))
+			programtest.Until(t, "a beat in the default store", func() bool { return infraStatus(operator, "main") == 0 })
+			i.stop(gateway)
+
+			gateway = i.start(script, "LUBDUB_URL=http://"+strings.TrimPrefix(closedStore(t), "NEO4J_URI=bolt://"))
+			gateway.Await("the monitor at http://")
+			i.stop(gateway)
+
+			printed := i.With(closedStore(t), "NEO4J_PASSWORD=kept-1", "LUBDUB_PING=kept-2", "LUBDUB_TOKEN=withheld-1",
+				"LUBDUB_WEBHOOK=withheld-2", "SIDECAR_ARGS=--pass-env=LUBDUB_PING").Run(inCheckout("deploy/"+script), "env")
+			assert.Equal(t, 2, strings.Count(printed.Stdout, "=kept-"))
+			assert.NotContains(t, printed.Stdout, "=withheld-")
+			assert.Regexp(t, "does not get [^\n]*LUBDUB_WEBHOOK", printed.Stderr)
+		})
+	}
+}
+
 func TestAKilledSidecarComesBack(t *testing.T) {
 	t.Parallel()
 	i := newImage(t, closedStore(t), "NEO4J_PASSWORD=secret")
@@ -161,7 +185,6 @@ func TestTheGatewayStartsWhateverIsWrong(t *testing.T) {
 		said    string
 		root    bool
 	}{
-		"no password":  {both, []string{"NEO4J_PASSWORD="}, noBeats + "neither", false},
 		"no sidecar":   {both, []string{"PATH=/usr/bin:/bin"}, noBeats + "heartbeat-writer is not on PATH", false},
 		"Neo4j down":   {both, nil, "heartbeat not stored", false},
 		"Neo4j silent": {both, []string{silentStore(t)}, "heartbeat-writer started", false},
