@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -183,13 +184,30 @@ func (s *store) isOwnFile(path string) bool {
 
 // newDraft makes an empty store beside path, which can take that name once it is whole.
 func newDraft(path string) (*store, error) {
-	draft := newStore(path + ".draft-" + random.ID())
+	removeOldDrafts(path)
+	draft := newStore(path + draftMark + random.ID())
 	if err := create(draft.path); err != nil {
 		return nil, errs.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err)).
 			WithHint("Check the folder's permissions, and its disk.")
 	}
 	return draft, nil
 }
+
+const draftMark = ".draft-"
+
+// removeOldDrafts removes what killed backups have left beside path. Backups often have a date in their names,
+// so it looks at the whole folder. A draft that is in use has been written to within the hour.
+func removeOldDrafts(path string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && draftName.MatchString(entry.Name()) && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
+}
+
+var draftName = regexp.MustCompile(regexp.QuoteMeta(draftMark) + `[a-z2-7]{16}(-\w+)?$`)
 
 func (s *store) remove() {
 	for _, part := range []string{"", wal, shm, refusedMark} {
