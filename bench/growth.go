@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -140,11 +139,10 @@ func (l *lab) bulk(ctx context.Context) []row {
 
 // serveAPI starts a monitor, and returns once it listens.
 func (l *lab) serveAPI(ctx context.Context, s site) (monitor *process, get func(route string) error) {
-	free := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	check(free.Close())
-	monitor = start(l.program(s, "lubdub", "monitor", "--listen", free.Addr().String()))
+	address := freeAddress(ctx)
+	monitor = start(l.program(s, "lubdub", "monitor", "--listen", address))
 	get = func(route string) error {
-		url := fmt.Sprintf("http://%s/api/v1/%s", free.Addr(), route)
+		url := fmt.Sprintf("http://%s/api/v1/%s", address, route)
 		reply, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
 		if err != nil {
 			return err

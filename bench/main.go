@@ -32,6 +32,7 @@ func benchmarks() []benchmark {
 		{name: "check", about: "failover-check as a process, on 6 and 10,000 agents", run: (*lab).checks},
 		{name: "claim", about: "claim and complete, with 6 workers", run: (*lab).claims},
 		{name: "contend", about: "the same with 32", run: (*lab).contention},
+		{name: "paths", about: "a claim with its completion: directly, through a socket and through a URL", run: (*lab).paths},
 		{name: "pass", about: "a monitor pass over 1,000 and 10,000 busy agents", run: (*lab).passes},
 		{name: "latency", about: "each operation with 30 ms added", run: (*lab).roundTrips},
 		{name: "pages", about: "the data of each page, with 10,000 and 100,000 tasks and events", run: (*lab).pages},
