@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -37,8 +38,9 @@ type Link struct {
 	tried    chan struct{} // closed after each try to send
 	away     bool          // the latest try failed
 
-	polling bool
-	repoll  context.CancelFunc // ends the poll that is open
+	polling  bool
+	debounce time.Duration      // before each poll, so that quick claims and turns cost no poll each
+	repoll   context.CancelFunc // ends the poll that is open
 }
 
 type turnKey struct{ agent, id string }
@@ -47,7 +49,7 @@ type turnKey struct{ agent, id string }
 func NewLink(api API, log *slog.Logger) *Link {
 	l := &Link{
 		api: api, log: log, turns: map[turnKey]*Turn{}, claims: map[activity.HeldClaim]func(error) bool{},
-		tried: make(chan struct{}), repoll: func() {},
+		tried: make(chan struct{}), repoll: func() {}, debounce: random.Around(timing.Interval / 2),
 	}
 	if _, remote := api.(Client); remote {
 		l.pid = os.Getpid()
@@ -89,9 +91,9 @@ func (l *Link) start(running *bool, loop func()) {
 	}
 }
 
-// poll keeps one long poll open. Its pause is a debounce, so that quick claims and turns cost no poll each.
+// poll keeps one long poll open.
 func (l *Link) poll() {
-	for timing.Sleep(l.open, timing.Interval/2) {
+	for timing.Sleep(l.open, l.debounce) {
 		ctx, cancel := context.WithCancel(l.open)
 		l.mu.Lock()
 		batch := activity.Batch{Claims: slices.Collect(maps.Keys(l.claims)), WaitSeconds: MaxWait.Seconds()}
