@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strconv"
 	"syscall"
+
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 // The names under which this program is run again, as a helper.
@@ -38,9 +40,9 @@ func helper(name string, args ...string) *exec.Cmd {
 	}
 }
 
-// KeepOpen holds a file open for as long as the process lives, even if this program ends first.
-func (w *Watched) KeepOpen(file *os.File) error {
-	cmd := helper(witnessName, strconv.Itoa(w.process.PID))
+// KeepOpen holds a file open for as long as a process lives, even if this program ends first.
+func KeepOpen(file *os.File, pid int) error {
+	cmd := helper(witnessName, strconv.Itoa(pid))
 	cmd.ExtraFiles, cmd.Dir = []*os.File{file}, "/"
 	if err := cmd.Start(); err != nil {
 		return err
@@ -51,7 +53,7 @@ func (w *Watched) KeepOpen(file *os.File) error {
 
 func witness(pidText string) (status int) {
 	pid, _ := strconv.Atoi(pidText)
-	watched, err := Watch(pid)
+	watched, err := ps.Watch(pid)
 	if err != nil || watched.Wait(context.Background()) != nil {
 		return 1
 	}

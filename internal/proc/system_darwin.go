@@ -1,7 +1,6 @@
 package proc
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"strconv"
@@ -37,6 +36,3 @@ func adoptsOrphans() bool            { return false }
 func startOwned(cmd *exec.Cmd) error { return cmd.Start() }
 func isOwned(int) bool               { return false }
 func disown(int)                     {}
-
-// waitNotified leaves the waiting to polling, which costs one sysctl a turn.
-func (*Watched) waitNotified(context.Context) bool { return false }

@@ -41,8 +41,6 @@ func (c *Cmd) start() (wait func() (interrupted bool, err error), err error) {
 }
 
 // KeepOpen is not supported here.
-func (*Watched) KeepOpen(*os.File) error { return errors.ErrUnsupported }
-
-func (*Watched) waitNotified(context.Context) bool { return false }
+func KeepOpen(*os.File, int) error { return errors.ErrUnsupported }
 
 func signalName(int) string { return "" }

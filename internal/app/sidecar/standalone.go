@@ -10,16 +10,17 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 // standAlone beats for a process that is not this one's child, or for none.
 func (s *sidecar) standAlone() error {
 	stopping, stop := cli.UntilStopped()
 	defer stop()
-	watched, identity := (*proc.Watched)(nil), ""
+	watched, identity := (*ps.Watched)(nil), ""
 	if s.watchPID != 0 {
 		var err error
-		if watched, err = proc.Watch(s.watchPID); err != nil {
+		if watched, err = ps.Watch(s.watchPID); err != nil {
 			return err
 		}
 		identity = watched.Identity()

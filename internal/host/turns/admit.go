@@ -7,7 +7,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
-	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/rules/refusal"
@@ -70,7 +70,7 @@ func (k *Keeper) watch(pid int) {
 	if pid == 0 || k.watched[pid] || len(k.watched) >= activity.MaxTurns {
 		return
 	}
-	process, err := proc.Watch(pid)
+	process, err := ps.Watch(pid)
 	if err != nil {
 		return
 	}

@@ -23,7 +23,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"./pkg/delegation":          `pkg/(heartbeat|store)|` + drivers,
 		"./pkg/store/neo4jstore":    `internal/rules/records|pkg/store/sqlitestore|modernc\.org`,
 		"./pkg/store/sqlitestore":   `internal/rules/records|neo4j`,
-		"./pkg/...":                 `internal/(api|app)\b|` + programs,
+		"./pkg/...":                 `internal/(api|app)\b|internal/proc$|` + programs,
 		"./cmd/heartbeat-writer":    `cobra`,
 		"./cmd/failover-check":      `prometheus|cobra|huma/`,
 		"./cmd/... ./pkg/...":       `^testing$|testify|internal/store/driver/memdriver`,

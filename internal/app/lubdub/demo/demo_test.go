@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 )
@@ -46,7 +46,7 @@ func assertWorkersEnd(t *testing.T, narration string) {
 	for _, match := range started {
 		pid, _ := strconv.Atoi(match[1])
 		programtest.Until(t, "a worker to end", func() bool {
-			_, err := proc.Watch(pid)
+			_, err := ps.Watch(pid)
 			return err != nil
 		})
 	}

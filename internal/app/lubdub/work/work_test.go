@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -66,7 +66,7 @@ func awaitPID(t *testing.T, sh *programtest.Shell, file string) (pid int) {
 func awaitGone(t *testing.T, pid int) {
 	t.Helper()
 	programtest.Until(t, "the command to be killed", func() bool {
-		_, err := proc.Watch(pid)
+		_, err := ps.Watch(pid)
 		return err != nil
 	})
 }

@@ -1,10 +1,11 @@
 //go:build linux || darwin
 
-package proc
+package ps
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -15,6 +16,29 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+const patience = time.Minute
+
+func patientContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// launched is a child that runs until its input is closed.
+type launched struct {
+	*exec.Cmd
+	input io.Closer
+}
+
+func launch(t *testing.T, argv []string) launched {
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	input, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	return launched{cmd, input}
+}
 
 func watch(t *testing.T, pid int) *Watched {
 	watched, err := Watch(pid)
@@ -81,8 +105,7 @@ func TestWatchIsNotMisledByAProgramsName(t *testing.T) {
 	require.NoError(t, err)
 	odd := filepath.Join(t.TempDir(), "a) Z 1 (b")
 	require.NoError(t, os.Symlink(sh, odd))
-	p := launch(t, []string{odd, "-c", "echo ready; read -r _"})
-	p.expect("ready")
+	p := launch(t, []string{odd, "-c", "read -r _"})
 
 	assert.Regexp(t, "^[1-9][0-9]+$", watch(t, p.Process.Pid).process.Started)
 }

@@ -1,4 +1,4 @@
-package proc
+package ps
 
 import (
 	"context"
@@ -7,28 +7,26 @@ import (
 	"fmt"
 	"math"
 	"time"
-
-	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 const pollInterval = 250 * time.Millisecond
 
 // Watched is one run of a process that need not be a child. It holds no resources.
 type Watched struct {
-	process  ps.Process
+	process  Process
 	identity string
 }
 
 // Watch finds the live process that has the pid now.
 func Watch(pid int) (*Watched, error) {
 	if pid <= 0 || pid > math.MaxInt32 {
-		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, ps.ErrNoProcess)
+		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, ErrNoProcess)
 	}
-	process, err := ps.Live(pid)
+	process, err := Live(pid)
 	if err != nil {
 		return nil, fmt.Errorf("cannot watch pid %d: %w", pid, err)
 	}
-	sum := sha256.Sum256(fmt.Appendln(nil, ps.Boot()+ps.Namespace(), pid, process.Started))
+	sum := sha256.Sum256(fmt.Appendln(nil, Boot()+Namespace(), pid, process.Started))
 	return &Watched{process: process, identity: hex.EncodeToString(sum[:12])}, nil
 }
 
