@@ -2,6 +2,7 @@
 package lubdub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/demo"
 	"github.com/lubdub-go/lubdub/internal/config/storeenv"
+	"github.com/lubdub-go/lubdub/internal/proc"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -32,18 +34,19 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
 	a := &app{stdin: stdin, stdout: stdout, stderr: cli.NewLogStream(stderr)}
+	a.streams = proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr}
 	defer a.stderr.Flush()
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return 0
+		return a.commandStatus
 	}
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
 		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(err))
 	}
 	cli.PrintError(a.stderr, program, err)
-	return exitStatus(err)
+	return cmp.Or(a.commandStatus, exitStatus(err))
 }
 
 // usageFault puts cobra's suggestions on the line of its refusal.
@@ -73,6 +76,9 @@ type app struct {
 	stdin  io.Reader
 	stdout io.Writer
 	stderr *cli.LogStream
+	// A verb that hands its streams to a command also ends with its status.
+	streams       proc.ChildOptions
+	commandStatus int
 
 	store     storeenv.Choice
 	logFormat string
@@ -93,7 +99,7 @@ func (a *app) root() *cobra.Command {
 
 The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, else the monitor at LUBDUB_URL, else a local file.
 Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim lost.`,
-		Example: examples("lubdub demo", "lubdub monitor --listen 127.0.0.1:8000",
+		Example: examples("lubdub watch coder -- python agent.py", "lubdub demo", "lubdub monitor --listen 127.0.0.1:8000",
 			`lubdub task add "Summarise the logs" --to writer`, "lubdub work writer -- ./summarise.sh"),
 	}
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
@@ -111,7 +117,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or input, 3 nothing to claim, 4 claim
 			root.AddCommand(command)
 		}
 	}
-	section("Set up and run", a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(),
+	section("Set up and run", a.watch(), a.demo(), a.apply(), a.policy(), a.monitor(), a.work(), a.doctor(), a.migrate(),
 		a.alert(), a.backup(), a.restore())
 	section("Look", a.status(), a.events(), a.stats(), a.spend())
 	section("Give work", a.task(), a.delegate())

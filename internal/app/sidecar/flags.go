@@ -51,6 +51,9 @@ type config struct {
 	watchPID                            int
 	once, monitor, restartHung, proxied bool
 
+	// mayEnd means that nobody needs to hear of a command that ends well, and that the caller tells how it ended.
+	mayEnd bool
+
 	// The agents are a gateway's, else those listed, else the default ones.
 	gateway        *roster.Live
 	openClawConfig string

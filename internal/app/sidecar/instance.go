@@ -82,12 +82,15 @@ func (i *instance) reportExit(exit records.Exit) {
 		i.lock.Close(true)
 		return
 	}
+	exit.Final = i.mayEnd
 	err := i.host.Exit(context.Background(), exit)
+	i.spent = i.spent.Plus(i.host.Turns.Spent())
 	switch {
 	case errors.Is(err, host.ErrNeverStored): // said already
 	case err != nil:
 		i.log.Warn("the process "+exit.Detail+", but that was not stored: its agents will age out instead",
 			timing.ErrorAttrs(err)...)
+	case i.mayEnd:
 	case exit.Unasked:
 		i.log.Info("the process " + exit.Detail)
 	case exit.Planned:

@@ -18,6 +18,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/monitor"
 	"github.com/lubdub-go/lubdub/internal/proc"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -69,6 +70,7 @@ type sidecar struct {
 	store        *fleet.DB        // nil if the settings were refused
 	watcher      *monitor.Monitor // nil without --monitor
 	upstreams    *proxy.Upstreams // nil without --proxy
+	spent        spend.Spent      // by the instances that have ended
 	latestWriter atomic.Pointer[host.Writer]
 }
 

@@ -62,13 +62,14 @@ func (m *Member) Judge(c Clock) {
 }
 
 // mayBeAbsent reports an agent that stopped cleanly or never had a process, and that needs none:
-// it is between its scheduled runs, or has min_instances 0 and nothing waits for it.
+// it is between its scheduled runs, or nothing waits for it and it has min_instances 0, which `lubdub watch` implies.
 func (m *Member) mayBeAbsent(c Clock) bool {
 	absent := m.Infra.Unproven && len(m.Instances) == 0 || m.Infra.Exited && m.Agent.ExitPlanned
 	if m.Settings.SuccessEvery > 0 && m.Settings.MinInstances == nil {
 		return absent && (m.Infra.Unproven || m.Agent.ExitUnasked)
 	}
-	return m.Settings.InstancesWanted() == 0 && absent && (!m.awaited(c) || len(m.Jobs) > 0)
+	needsNone := m.Settings.InstancesWanted() == 0 || m.Settings.MinInstances == nil && m.Agent.ExitFinal
+	return needsNone && absent && (!m.awaited(c) || len(m.Jobs) > 0)
 }
 
 // Proven is the verdict that the monitor acts on. An agent that never had a

@@ -35,6 +35,7 @@ type Agent struct {
 	ExitUnasked    bool      `stored:"lubdub_exit_unasked,omitzero"`
 	ExitDetail     string    `stored:"lubdub_exit_detail,omitzero"`
 	ExitForRestart bool      `stored:"lubdub_exit_for_restart,omitzero"` // its sidecar ended it as hung, and starts another
+	ExitFinal      bool      `stored:"lubdub_exit_final,omitzero"`       // it was planned, and no other is expected
 	// LostInstances are the latest of its instances that crashed or fell silent, oldest first.
 	LostInstances []LostInstance `stored:"lubdub_lost_instances,omitzero"`
 

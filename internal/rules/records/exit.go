@@ -13,15 +13,20 @@ import (
 type Exit struct {
 	Planned bool // it is no crash: the process ended cleanly, or was told to
 	Unasked bool // though planned, nobody had told it to end
+	Final   bool // if it is planned, no other process is expected
 	Detail  string
 	at      time.Time
 }
 
 // Exit returns the instance's exit, if ExitedAt says that it has had one.
-func (i *Instance) Exit() Exit { return Exit{i.ExitPlanned, i.ExitUnasked, i.ExitDetail, i.ExitedAt} }
+func (i *Instance) Exit() Exit {
+	return Exit{Planned: i.ExitPlanned, Unasked: i.ExitUnasked, Detail: i.ExitDetail, at: i.ExitedAt}
+}
 
 // LatestExit returns the latest exit of any of the agent's instances.
-func (a *Agent) LatestExit() Exit { return Exit{a.ExitPlanned, a.ExitUnasked, a.ExitDetail, a.ExitAt} }
+func (a *Agent) LatestExit() Exit {
+	return Exit{Planned: a.ExitPlanned, Unasked: a.ExitUnasked, Detail: a.ExitDetail, at: a.ExitAt}
+}
 
 // Exit closes an instance, notes the exit on its agents, and ends the claims and runs
 // that it held. For one that has exited already, it only ends what is left.
@@ -51,7 +56,7 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 	}
 	for _, agent := range agents {
 		agent.ExitAt, agent.ExitPlanned, agent.ExitUnasked, agent.ExitDetail = tx.Now, exit.Planned, exit.Unasked, exit.Detail
-		agent.ExitForRestart = !instance.RestartedAt.IsZero()
+		agent.ExitForRestart, agent.ExitFinal = !instance.RestartedAt.IsZero(), exit.Final && exit.Planned
 		tx.passCooldownsOn(&agent, instance)
 		tx.judgeByExit(&agent, instance)
 		tx.Tally(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
