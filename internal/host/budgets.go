@@ -18,7 +18,7 @@ func parseBudget(texts []string) ([]spend.Limit, error) {
 	return limits, nil
 }
 
-// keepTurns gives the Keeper the last process's counts of spending, and returns its Run.
+// keepTurns gives the Manager the last process's counts of spending, and returns its Run.
 func (h *Host) keepTurns() func(context.Context) {
 	journal := succession.OpenJournal(h.store.String(), h.Turns.Binding().Agents)
 	h.Turns.Meter().SetJournal(journal)

@@ -37,7 +37,7 @@ type Options struct {
 type Host struct {
 	*Verbs
 	Writer *Writer
-	Turns  *turns.Keeper
+	Turns  *turns.Manager
 	// Lock, if it is set before Run, lets a successor report the exit should this process be killed.
 	Lock *succession.Lock
 
@@ -87,7 +87,7 @@ func (h *Host) Run(ctx context.Context) error {
 	return succession.Run(ctx, h.store, h.Writer, h.log)
 }
 
-// startTurns runs the Keeper until Close, so that it has every report, and nothing that happens to it stops the beats.
+// startTurns runs the Manager until Close, so that it has every report, and nothing that happens to it stops the beats.
 func (h *Host) startTurns(ctx context.Context) {
 	h.turnsStarted.Do(func() { h.stopTurns = timing.Go(ctx, h.keepTurns()) })
 }

@@ -128,11 +128,11 @@ func (f *testFleet) turns(writer *heartbeat.Writer, open ...activity.Turn) {
 	}, records.One(&instance, writer.Instance())))
 }
 
-// tally adds ended turns to an agent, as its sidecar would.
-func (f *testFleet) tally(name string, tally activity.Tally) {
+// addTurnNews adds ended turns to an agent, as its sidecar would.
+func (f *testFleet) addTurnNews(name string, news activity.AgentNews) {
 	var agent records.Agent
 	require.NoError(f.t, storeio.From(f.db).Update(f.t.Context(), func(tx *records.Tx) error {
-		tx.Tally(&agent, &records.Instance{}, tally, 0)
+		tx.AddTurnNews(&agent, &records.Instance{}, news, 0)
 		return nil
 	}, records.One(&agent, name)))
 }

@@ -72,7 +72,7 @@ func (f *testFleet) week(writers map[string]*heartbeat.Writer) {
 		for name, writer := range writers {
 			require.NoError(f.t, errors.Join(writer.Beat(f.t.Context()), f.agent(name).Beat(f.t.Context())))
 		}
-		f.tally("researcher", activity.Tally{Turns: 23, Errors: int64(i % 2), Tokens: 181_407})
+		f.addTurnNews("researcher", activity.AgentNews{Turns: 23, Errors: int64(i % 2), Tokens: 181_407})
 		if i == 11 || i == 32 {
 			f.crash(writers["researcher"])
 			pass(time.Duration(i) * time.Minute)
@@ -136,7 +136,7 @@ func trouble(f *testFleet) {
 	writers := calm(f)
 	f.exhaust("writer", "load-0288", "Load February's spend into the warehouse", writers["writer"])
 	now := f.store.Now()
-	f.tally("researcher", activity.Tally{Turns: 2, Errors: 1, Latest: []activity.Ended{
+	f.addTurnNews("researcher", activity.AgentNews{Turns: 2, Errors: 1, Latest: []activity.Ended{
 		{ID: "r-71f", StartedAt: now.Add(-9 * time.Minute), EndedAt: now.Add(-7 * time.Minute), Outcome: "ok", Tokens: 18_240},
 		{ID: "r-80c", StartedAt: now.Add(-5 * time.Minute), EndedAt: now.Add(-290 * time.Second), Outcome: "error",
 			Error: "prompt is too long"},

@@ -30,7 +30,7 @@ type report = activity.Report
 // process is one host of an agent, each of whose calls costs a dollar.
 type process struct {
 	*fleettest.Fleet
-	keeper          *turns.Keeper
+	manager         *turns.Manager
 	agent, instance string
 	writer          *heartbeat.Writer
 	end             func()
@@ -54,12 +54,12 @@ func start(f *fleettest.Fleet, agent string, limits ...string) *process {
 	_ = p.writer.Beat(f.Ctx) // the store may be away
 	journal := succession.OpenJournal("memory", []string{agent})
 	// A handle of its own, which has not read the policy.
-	p.keeper = turns.New(storeio.From(storeio.Wrap(f.Store)), p.instance, []string{agent}, log)
-	p.keeper.Meter().SetJournal(journal)
-	p.keeper.Meter().SetLimits("", fleettest.Must(spend.ParseLimits(limits)))
+	p.manager = turns.New(storeio.From(storeio.Wrap(f.Store)), p.instance, []string{agent}, log)
+	p.manager.Meter().SetJournal(journal)
+	p.manager.Meter().SetLimits("", fleettest.Must(spend.ParseLimits(limits)))
 	ctx, cancel := context.WithCancel(f.Ctx)
 	var running sync.WaitGroup
-	running.Go(func() { p.keeper.Run(ctx) })
+	running.Go(func() { p.manager.Run(ctx) })
 	p.end = sync.OnceFunc(func() { cancel(); running.Wait(); journal.Close() })
 	f.Cleanup(p.end)
 	return p
@@ -67,7 +67,7 @@ func start(f *fleettest.Fleet, agent string, limits ...string) *process {
 
 // tell sends a report, and returns why its turn has to end, or "".
 func (p *process) tell(r report) string {
-	for _, abort := range fleettest.Must(p.keeper.Report(p.Ctx, activity.Batch{Reports: []report{r}})).Abort {
+	for _, abort := range fleettest.Must(p.manager.Report(p.Ctx, activity.Batch{Reports: []report{r}})).Abort {
 		if abort.Turn == r.Turn {
 			return abort.Reason
 		}
@@ -289,7 +289,7 @@ func TestAStopReachesBusyAndIdleHostsWithinTwoSeconds(t *testing.T) {
 
 		assert.Equal(t, []string{"a", "b"}, fleettest.Must(f.Op.Stop(f.Ctx, failover.All)))
 		stoppedAt := time.Now()
-		reply := fleettest.Must(busy.keeper.Report(f.Ctx, activity.Batch{WaitSeconds: 20}))
+		reply := fleettest.Must(busy.manager.Report(f.Ctx, activity.Batch{WaitSeconds: 20}))
 		require.Len(t, reply.Abort, 1)
 		assert.Less(t, time.Since(stoppedAt), 2*time.Second)
 		assert.Equal(t, "an operator has stopped the agent", idle.tell(report{Turn: "new", Event: "start"}))

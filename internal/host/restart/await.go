@@ -13,7 +13,7 @@ import (
 )
 
 // Await watches an instance until it has to be restarted, stores that decision, and returns the reason.
-// It returns "" once ctx has ended. vitals is that of the instance's [turns.Keeper].
+// It returns "" once ctx has ended. vitals is that of the instance's [turns.Manager].
 func Await(ctx context.Context, store storeio.Store, instance string, vitals func() turns.Vitals) (reason string) {
 	w := watcher{store: store, id: instance, vitals: vitals}
 	for {

@@ -15,11 +15,11 @@ import (
 )
 
 // admit checks a batch, and returns a copy with its defaults filled in and its secrets masked.
-func (k *Keeper) admit(batch activity.Batch) (activity.Batch, error) {
+func (m *Manager) admit(batch activity.Batch) (activity.Batch, error) {
 	if err := batch.Check(); err != nil {
 		return batch, err
 	}
-	binding := k.Binding()
+	binding := m.Binding()
 	for _, agent := range batch.Listening {
 		if err := binding.Check(agent); err != nil {
 			return batch, err
@@ -36,12 +36,12 @@ func (k *Keeper) admit(batch activity.Batch) (activity.Batch, error) {
 			return batch, errs.Errorf("reports[%d]: %w", i, err)
 		}
 		classify(r, time.Now())
-		r.Error, r.Tool, r.For = k.masker.Mask(r.Error), k.masker.Mask(r.Tool), k.masker.Mask(r.For)
+		r.Error, r.Tool, r.For = m.masker.Mask(r.Error), m.masker.Mask(r.Tool), m.masker.Mask(r.For)
 	}
 	return batch, nil
 }
 
-// check refuses a report that no Keeper would take.
+// check refuses a report that no Manager would take.
 func check(r activity.Report) error {
 	if err := r.Check(); err != nil || r.Event != activity.EventRefused || r.Reason == "" {
 		return err
@@ -66,23 +66,23 @@ func classify(r *activity.Report, now time.Time) {
 
 // watch ends a process's turns when it ends. The caller holds the lock.
 // A pid that cannot be seen from here proves nothing: it may be another container's.
-func (k *Keeper) watch(pid int) {
-	if pid == 0 || k.watched[pid] || len(k.watched) >= activity.MaxTurns {
+func (m *Manager) watch(pid int) {
+	if pid == 0 || m.watched[pid] || len(m.watched) >= activity.MaxTurns {
 		return
 	}
 	process, err := ps.Watch(pid)
 	if err != nil {
 		return
 	}
-	k.watched[pid] = true
+	m.watched[pid] = true
 	go func() {
-		if process.Wait(k.living) != nil {
+		if process.Wait(m.living) != nil {
 			return
 		}
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		delete(k.watched, pid)
-		k.tracker.EndProcess(k.now(), pid)
-		wake(k.reported)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.watched, pid)
+		m.tracker.EndProcess(m.now(), pid)
+		wake(m.reported)
 	}()
 }

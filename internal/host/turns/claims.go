@@ -63,8 +63,8 @@ func (r *reading) claimOf(turn activity.Serving, p *policy.Policy) activity.Clai
 }
 
 // leave takes back what ended turns allowed their claims, and releases the claims of those that are gone.
-func (s *scribe) leave(tx *records.Tx, r *reading, served map[string]activity.Work) {
-	for _, left := range s.unsent.Left {
+func (f *flusher) leave(tx *records.Tx, r *reading, served map[string]activity.Work) {
+	for _, left := range f.unsent.Left {
 		task := r.task(left.Task)
 		_, stillServed := served[task.ID]
 		switch {
@@ -78,7 +78,7 @@ func (s *scribe) leave(tx *records.Tx, r *reading, served map[string]activity.Wo
 				end.Outcome = records.Looped
 			case left.Aborted:
 				end.Outcome = records.Hung
-			case s.stopping:
+			case f.stopping:
 				end.Outcome = records.Returned
 			}
 			tx.ReleaseWithEvent(task, end, fleet.CodeTaskOrphan)

@@ -23,22 +23,22 @@ type (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// gateway is the instance i, of the agents a and b, with its Keeper.
+// gateway is the instance i, of the agents a and b, with its Manager.
 type gateway struct {
 	*fleettest.Fleet
-	*turns.Keeper
+	*turns.Manager
 	stop func()
 }
 
 func newGateway(f *fleettest.Fleet) *gateway {
 	g := &gateway{Fleet: f}
 	f.OK(f.Writer([]string{"a", "b"}, heartbeat.WithInstance("i")).Beat(f.Context()))
-	g.startKeeper()
+	g.startManager()
 	return g
 }
 
-func (g *gateway) startKeeper() {
-	g.Keeper = turns.New(storeio.From(g.DB), "i", []string{"a", "b"}, quiet)
+func (g *gateway) startManager() {
+	g.Manager = turns.New(storeio.From(g.DB), "i", []string{"a", "b"}, quiet)
 	g.stop = timing.Go(context.Background(), g.Run)
 	g.Cleanup(g.stop)
 }

@@ -14,104 +14,104 @@ import (
 
 var errNotArrived = errors.New("the instance has not beaten yet")
 
-// reading is what a pass reads, and the Keeper's time just after.
+// reading is what a pass reads, and the Manager's time just after.
 type reading struct {
 	instance records.Instance
 	tasks    []records.Task
 	agents   []records.Agent
 	now      time.Time
-	// ahead turns the Keeper's times into the store's.
+	// ahead turns the Manager's times into the store's.
 	ahead time.Duration
 }
 
 // pass learns what the store says of the turns and their claims and, if asked to, writes.
-func (s *scribe) pass(ctx context.Context, write bool) error {
-	s.mu.Lock()
-	instance, serving := s.binding.Instance, s.tracker.Serving(s.now(), s.policy())
-	s.mu.Unlock()
+func (f *flusher) pass(ctx context.Context, write bool) error {
+	f.mu.Lock()
+	instance, serving := f.binding.Instance, f.tracker.Serving(f.now(), f.policy())
+	f.mu.Unlock()
 	var tasks, agents []string
 	for _, turn := range serving {
 		tasks = append(tasks, turn.Task)
 	}
 	if write {
-		for _, left := range s.unsent.Left {
+		for _, left := range f.unsent.Left {
 			tasks = append(tasks, left.Task)
 		}
-		agents = slices.Collect(maps.Keys(s.unsent.Agents))
+		agents = slices.Collect(maps.Keys(f.unsent.Agents))
 	}
 	var r reading
 	var current picture
-	err := s.store.Update(ctx, func(tx *records.Tx) error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		r.now = s.now()
+	err := f.store.Update(ctx, func(tx *records.Tx) error {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		r.now = f.now()
 		r.ahead = tx.Now.Sub(r.now)
-		s.learn(tx, &r, serving)
+		f.learn(tx, &r, serving)
 		switch {
 		case !write:
 			return nil
-		case !r.instance.Exists() && !s.closing:
+		case !r.instance.Exists() && !f.closing:
 			return errNotArrived
 		}
-		current = s.picture(r.now, tx.Policy)
-		s.write(tx, &r, current)
+		current = f.picture(r.now, tx.Policy)
+		f.write(tx, &r, current)
 		return nil
 	}, records.One(&r.instance, instance), records.BareTasks(&r.tasks, slices.Compact(slices.Sorted(slices.Values(tasks)))),
 		records.Some(&r.agents, driver.Select{Keys: records.Keys(agents)}))
 	if err == nil && write {
-		s.stored, s.wroteAt, s.unsent, s.unsentID, s.leftOver = current, time.Now().Round(0), activity.News{}, "", false
+		f.stored, f.wroteAt, f.unsent, f.unsentID, f.leftOver = current, time.Now().Round(0), activity.News{}, "", false
 	}
 	return err
 }
 
-func (s *scribe) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
-	if s.readAt.IsZero() {
-		s.inherit(r)
+func (f *flusher) learn(tx *records.Tx, r *reading, serving []activity.Serving) {
+	if f.readAt.IsZero() {
+		f.inherit(r)
 	}
-	s.readAt = r.now
-	if !s.leftOver {
-		s.tracker.Adopt(r.now, tx.Policy, r.instance.Turns, r.instance.AbortTurns)
+	f.readAt = r.now
+	if !f.leftOver {
+		f.tracker.Adopt(r.now, tx.Policy, r.instance.Turns, r.instance.AbortTurns)
 	}
 	for _, turn := range serving {
-		s.tracker.Learn(r.now, tx.Policy, turn, r.claimOf(turn, tx.Policy))
+		f.tracker.Learn(r.now, tx.Policy, turn, r.claimOf(turn, tx.Policy))
 	}
-	s.listAborts()
+	f.listAborts()
 }
 
 // inherit takes over from an earlier sidecar of the same instance. Clients send their turns again, but
 // one that has hung says nothing, so those who listened are expected to go on.
-func (s *scribe) inherit(r *reading) {
-	s.leftOver = slices.ContainsFunc(r.instance.Turns, func(turn activity.Turn) bool { return s.binding.Has(turn.Agent) })
-	s.leftOver = s.leftOver || len(r.instance.Exchanges) > 0
+func (f *flusher) inherit(r *reading) {
+	f.leftOver = slices.ContainsFunc(r.instance.Turns, func(turn activity.Turn) bool { return f.binding.Has(turn.Agent) })
+	f.leftOver = f.leftOver || len(r.instance.Exchanges) > 0
 	listeners := slices.Collect(maps.Keys(r.instance.ListenedAt))
-	listeners = slices.DeleteFunc(listeners, func(agent string) bool { return !s.binding.Has(agent) })
+	listeners = slices.DeleteFunc(listeners, func(agent string) bool { return !f.binding.Has(agent) })
 	if len(listeners) == 0 {
 		return
 	}
-	s.leftOver = true
-	if !s.used && !s.stopping {
-		s.tracker.Fold(r.now, s.policy(), activity.Batch{Listening: listeners})
-		s.used = true
-		wake(s.reported)
+	f.leftOver = true
+	if !f.used && !f.stopping {
+		f.tracker.Fold(r.now, f.policy(), activity.Batch{Listening: listeners})
+		f.used = true
+		wake(f.reported)
 	}
 }
 
-func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
+func (f *flusher) write(tx *records.Tx, r *reading, current picture) {
 	if r.instance.Exists() && r.instance.ExitedAt.IsZero() {
-		s.draw(r, current)
-		s.stamp(tx, r, current)
+		f.draw(r, current)
+		f.stamp(tx, r, current)
 	}
 	served := map[string]activity.Work{}
-	for _, turn := range s.tracker.Serving(r.now, tx.Policy) {
+	for _, turn := range f.tracker.Serving(r.now, tx.Policy) {
 		if task := r.task(turn.Task); r.holds(turn, task, turn.Token) {
 			served[task.ID] = served[task.ID].Joined(turn.Work)
 		}
 	}
-	if s.unsentID != "" && r.instance.Tallied != s.unsentID {
-		r.instance.Tallied = s.unsentID
-		s.leave(tx, r, served)
-		for _, agent := range records.AgentsNamed(slices.Sorted(maps.Keys(s.unsent.Agents)), r.agents) {
-			tx.Tally(&agent, &r.instance, *s.unsent.Agents[agent.Name], r.ahead)
+	if f.unsentID != "" && r.instance.NewsID != f.unsentID {
+		r.instance.NewsID = f.unsentID
+		f.leave(tx, r, served)
+		for _, agent := range records.AgentsNamed(slices.Sorted(maps.Keys(f.unsent.Agents)), r.agents) {
+			tx.AddTurnNews(&agent, &r.instance, *f.unsent.Agents[agent.Name], r.ahead)
 		}
 	}
 	for id, work := range served {
@@ -122,10 +122,10 @@ func (s *scribe) write(tx *records.Tx, r *reading, current picture) {
 	}
 }
 
-// draw puts the picture on the instance. Another Keeper may have the instance's other agents.
-func (s *scribe) draw(r *reading, current picture) {
+// draw puts the picture on the instance. Another Manager may have the instance's other agents.
+func (f *flusher) draw(r *reading, current picture) {
 	i := &r.instance
-	mine := func(agent string) bool { return s.binding.Has(agent) || !i.Covers(agent) }
+	mine := func(agent string) bool { return f.binding.Has(agent) || !i.Covers(agent) }
 	i.ProxyUnused = current.proxyUnused
 	i.Turns = without(i.Turns, func(turn activity.Turn) bool { return mine(turn.Agent) })
 	for _, turn := range current.turns {
@@ -161,14 +161,14 @@ func replaced[V any](stored map[string]V, mine func(agent string) bool, own map[
 }
 
 // stamp writes the functional heartbeat for life and listening that are new, and recent enough to pass for now.
-func (s *scribe) stamp(tx *records.Tx, r *reading, current picture) {
+func (f *flusher) stamp(tx *records.Tx, r *reading, current picture) {
 	for agent, at := range current.listened {
-		if at.After(s.stored.listened[agent]) && r.now.Sub(at) <= tx.Policy.BeatInterval && !s.leftOver {
+		if at.After(f.stored.listened[agent]) && r.now.Sub(at) <= tx.Policy.BeatInterval && !f.leftOver {
 			tx.StampFunctional(agent)
 		}
 	}
-	for agent, tally := range s.unsent.Agents {
-		if r.now.Sub(tally.AliveAt) <= min(writeEvery, tx.Policy.BeatInterval)+2*tick(tx.Policy) {
+	for agent, news := range f.unsent.Agents {
+		if r.now.Sub(news.AliveAt) <= min(writeEvery, tx.Policy.BeatInterval)+2*tick(tx.Policy) {
 			tx.StampFunctional(agent)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 )
 
-// proxyUse notices a proxy that its command goes around. The Keeper's lock guards it.
+// proxyUse notices a proxy that its command goes around. The Manager's lock guards it.
 type proxyUse struct {
 	since          time.Time // zero if there is no proxy
 	called, warned bool
@@ -25,9 +25,9 @@ func (u *proxyUse) note(now time.Time, batch activity.Batch) {
 func (u *proxyUse) unused() bool { return !u.since.IsZero() && !u.called }
 
 // warnOfUnusedProxy says so once, if a proxy has had no call for that long. The caller holds the lock.
-func (k *Keeper) warnOfUnusedProxy(after time.Duration) {
-	if u := &k.proxy; u.unused() && !u.warned && k.now().Sub(u.since) >= after {
+func (m *Manager) warnOfUnusedProxy(after time.Duration) {
+	if u := &m.proxy; u.unused() && !u.warned && m.now().Sub(u.since) >= after {
 		u.warned = true
-		k.log.Warn("no request for a model has come through the proxy", "next", activity.UnusedProxyHint)
+		m.log.Warn("no request for a model has come through the proxy", "next", activity.UnusedProxyHint)
 	}
 }

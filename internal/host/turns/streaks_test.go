@@ -165,7 +165,7 @@ func TestThreeLoopsInARowEndInTheBrake(t *testing.T) {
 		for range 3 {
 			require.False(t, w.braked())
 			w.stop() // the count is the agent's
-			w.startKeeper()
+			w.startManager()
 			w.loopUntilAborted(1, func() {})
 		}
 		assert.True(t, w.braked())

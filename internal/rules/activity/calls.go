@@ -108,7 +108,7 @@ func (t *Tracker) finish(turn *openTurn, r Report, at time.Time, settings policy
 	case r.Outcome == OutcomeOK || r.Outcome == "" && turn.refusal == nil:
 		turn.said = stream{}
 		turn.endRefusal(at)
-		t.tally(turn.agent).succeeded(done.subject, done.began)
+		t.newsOf(turn.agent).succeeded(done.subject, done.began)
 	default:
 		turn.retrying = true
 		return false
@@ -158,7 +158,7 @@ func (turn *openTurn) noteTool(name string) {
 func (t *Tracker) noteAnswer(turn *openTurn) {
 	for _, c := range turn.calls {
 		if c.phase == InModel && c.id == 0 && turn.refusal == nil {
-			t.tally(turn.agent).succeeded(c.subject, c.began)
+			t.newsOf(turn.agent).succeeded(c.subject, c.began)
 		}
 	}
 }

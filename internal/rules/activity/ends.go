@@ -24,7 +24,7 @@ func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 	if turn.braked && turn.used == (fleet.Usage{}) {
 		return // it was turned away as it started, and a runaway starts thousands
 	}
-	tally := t.tally(turn.agent)
+	news := t.newsOf(turn.agent)
 	switch {
 	case turn.aborted != "" && outcome == OutcomeOK:
 		outcome, why = OutcomeAborted, turn.aborted+"; it then ended well"
@@ -33,7 +33,7 @@ func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 	case turn.refusal != nil && (outcome == "" || outcome == OutcomeError):
 		outcome, why = OutcomeError, cmp.Or(why, turn.refusal.Reason)
 		if turn.refusal.Reason != "" {
-			tally.refused(*turn.refusal)
+			news.refused(*turn.refusal)
 		}
 	case outcome == "" && why != "":
 		outcome = OutcomeError
@@ -46,7 +46,7 @@ func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 		Outcome: outcome, Error: limits.Cut(why, MaxError), Tools: namesOf(turn.tools),
 		Tokens: turn.used.Tokens(), CostUSD: turn.used.CostUSD,
 	}
-	tally.ended(ended)
+	news.ended(ended)
 	t.noteOutcome(turn, ended)
 }
 

@@ -149,8 +149,8 @@ func (t *Tracker) Adopt(now time.Time, p *policy.Policy, stored []Turn, others m
 func (t *Tracker) abort(turn *openTurn, now time.Time, p *policy.Policy, why string) {
 	if turn.aborted == "" {
 		t.abortQuietly(turn, now, p, why)
-		tally := t.tally(turn.agent)
-		tally.Aborts = appendLatest(tally.Aborts, maxWords, turn.asAbort())
+		news := t.newsOf(turn.agent)
+		news.Aborts = appendLatest(news.Aborts, maxWords, turn.asAbort())
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// The bounds of a Tally.
+// The bounds of an AgentNews.
 const (
 	MaxLatest = 10 // ended turns, also on an agent's record
 	maxWords  = 32 // of vendors, and aborts
@@ -14,14 +14,14 @@ const (
 
 // News is what has happened in a Tracker that its open turns do not show.
 type News struct {
-	Agents map[string]*Tally
+	Agents map[string]*AgentNews
 	Left   []Left
 	// Forgotten counts the turns for which there was no room.
 	Forgotten int
 }
 
-// Tally is one agent's News.
-type Tally struct {
+// AgentNews is one agent's News.
+type AgentNews struct {
 	AliveAt               time.Time
 	Turns, Errors, Tokens int64
 	Latest                []Ended
@@ -67,55 +67,55 @@ func (t *Tracker) TakeNews() News {
 // HasNews reports whether there is any, and whether some of it changes who may work on what.
 func (t *Tracker) HasNews() (some, urgent bool) {
 	urgent = slices.ContainsFunc(t.news.Left, func(left Left) bool { return left.Gone != "" })
-	for _, tally := range t.news.Agents {
-		urgent = urgent || len(tally.Refusals)+len(tally.Aborts) > 0
+	for _, news := range t.news.Agents {
+		urgent = urgent || len(news.Refusals)+len(news.Aborts) > 0
 	}
 	return urgent || len(t.news.Agents) > 0, urgent
 }
 
-func (t *Tracker) tally(agent string) *Tally {
+func (t *Tracker) newsOf(agent string) *AgentNews {
 	if t.news.Agents == nil {
-		t.news.Agents = map[string]*Tally{}
+		t.news.Agents = map[string]*AgentNews{}
 	}
 	if t.news.Agents[agent] == nil {
-		t.news.Agents[agent] = &Tally{}
+		t.news.Agents[agent] = &AgentNews{}
 	}
 	return t.news.Agents[agent]
 }
 
-func (t *Tally) alive(at time.Time) { t.AliveAt = latest(t.AliveAt, at) }
+func (n *AgentNews) alive(at time.Time) { n.AliveAt = latest(n.AliveAt, at) }
 
-func (t *Tally) ended(turn Ended) {
-	t.Turns++
+func (n *AgentNews) ended(turn Ended) {
+	n.Turns++
 	if turn.Outcome == OutcomeError || turn.Outcome == OutcomeLost {
-		t.Errors++
+		n.Errors++
 	}
-	t.Latest = KeepLatest(append(t.Latest, turn))
+	n.Latest = KeepLatest(append(n.Latest, turn))
 }
 
-func (t *Tally) refused(r Refusal) {
-	t.Refusals = slices.DeleteFunc(t.Refusals, func(other Refusal) bool { return other.Model == r.Model })
-	t.Refusals = appendLatest(t.Refusals, maxWords, r)
+func (n *AgentNews) refused(r Refusal) {
+	n.Refusals = slices.DeleteFunc(n.Refusals, func(other Refusal) bool { return other.Model == r.Model })
+	n.Refusals = appendLatest(n.Refusals, maxWords, r)
 }
 
-func (t *Tally) succeeded(model string, beganAt time.Time) {
-	if i := slices.IndexFunc(t.Successes, func(s Success) bool { return s.Model == model }); i >= 0 {
-		t.Successes[i].BeganAt = latest(t.Successes[i].BeganAt, beganAt)
+func (n *AgentNews) succeeded(model string, beganAt time.Time) {
+	if i := slices.IndexFunc(n.Successes, func(s Success) bool { return s.Model == model }); i >= 0 {
+		n.Successes[i].BeganAt = latest(n.Successes[i].BeganAt, beganAt)
 		return
 	}
-	t.Successes = appendLatest(t.Successes, maxWords, Success{model, beganAt})
+	n.Successes = appendLatest(n.Successes, maxWords, Success{model, beganAt})
 }
 
-// CutShort tallies those of an instance's stored turns that are an agent's, when the instance has exited.
-func CutShort(stored []Turn, agent string, at time.Time, outcome, why string) (tally Tally) {
+// CutShort makes news of those of an instance's stored turns that are an agent's, when the instance has exited.
+func CutShort(stored []Turn, agent string, at time.Time, outcome, why string) (news AgentNews) {
 	for _, turn := range stored {
 		if turn.Agent == agent {
-			tally.ended(Ended{
+			news.ended(Ended{
 				ID: turn.ID, Task: turn.Task, StartedAt: turn.StartedAt, EndedAt: at,
 				Outcome: outcome, Error: cmp.Or(turn.Aborted, why),
 				PID: turn.PID, Tools: turn.Tools, Tokens: turn.Used.Tokens(), CostUSD: turn.Used.CostUSD,
 			})
 		}
 	}
-	return tally
+	return news
 }

@@ -38,8 +38,8 @@ func (t *Tracker) nudge(turn *openTurn, settings policy.Agent) {
 		Agent: turn.agent, Turn: turn.id,
 		Text: nudgeOpening + what + nudgeAdvice,
 	})
-	tally := t.tally(turn.agent)
-	tally.Nudges = appendLatest(tally.Nudges, maxWords, Nudge{Agent: turn.agent, Turn: turn.id, Text: "it has " + what})
+	news := t.newsOf(turn.agent)
+	news.Nudges = appendLatest(news.Nudges, maxWords, Nudge{Agent: turn.agent, Turn: turn.id, Text: "it has " + what})
 }
 
 func plainName(name string) string {

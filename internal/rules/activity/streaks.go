@@ -72,12 +72,12 @@ func (turn *openTurn) isTop() bool {
 
 // noteOutcome adds a turn that has ended to its agent's streaks. Tasks and refusals have rules of their own.
 func (t *Tracker) noteOutcome(turn *openTurn, ended Ended) {
-	switch tally := t.tally(turn.agent); {
+	switch news := t.newsOf(turn.agent); {
 	case !turn.isTop():
 	case ended.Outcome == OutcomeOK:
-		tally.Succeeded, tally.Failures, tally.LoopAborts = true, Streak{}, nil
+		news.Succeeded, news.Failures, news.LoopAborts = true, Streak{}, nil
 	case ended.Outcome == OutcomeError && turn.claim.Task == "" && (turn.refusal == nil || turn.refusal.Reason == ""):
-		tally.Failures = tally.Failures.Plus(streakOfOne(ended.EndedAt, ended.Error))
+		news.Failures = news.Failures.Plus(streakOfOne(ended.EndedAt, ended.Error))
 	}
 }
 
@@ -94,8 +94,8 @@ func (t *Tracker) noteLoopAbort(turn *openTurn, now time.Time, p *policy.Policy)
 			}
 		}
 	}
-	tally := t.tally(turn.agent)
-	tally.LoopAborts = appendLatest(tally.LoopAborts, maxWords, abort)
+	news := t.newsOf(turn.agent)
+	news.LoopAborts = appendLatest(news.LoopAborts, maxWords, abort)
 }
 
 // Exchange is a series of an agent's turns that follow each other closely, and bring nothing new.

@@ -186,7 +186,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	}
 	t.passOn(turn, settings)
 	if r.Event == EventEnd {
-		t.tally(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
+		t.newsOf(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
 		t.leaveClaim(turn, "")
 		turn.noteExchange(at, settings)
 		t.end(turn, at, r.Outcome, r.Error)
@@ -255,7 +255,7 @@ func (t *Tracker) passOn(turn *openTurn, settings policy.Agent) {
 	if turn.aborted != "" {
 		return
 	}
-	t.tally(turn.agent).alive(turn.aliveAt)
+	t.newsOf(turn.agent).alive(turn.aliveAt)
 	if turn.repeated.loop.repeats < settings.LoopWarn {
 		t.advancedAt = latest(t.advancedAt, turn.aliveAt)
 	}
@@ -268,7 +268,7 @@ func (t *Tracker) refuse(turn *openTurn, r Report, at time.Time, settings policy
 	turn.retrying = true
 	turn.refusal = &Refusal{At: at, Reason: r.Reason, Model: r.Model, RetryAfter: human.FromSeconds(r.RetryAfterSeconds)}
 	if r.Reason != "" && turn.refusal.RetryAfter > settings.FunctionalThreshold {
-		t.tally(turn.agent).refused(*turn.refusal)
+		t.newsOf(turn.agent).refused(*turn.refusal)
 	}
 }
 

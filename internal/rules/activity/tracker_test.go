@@ -241,8 +241,8 @@ func TestRepeatedAndLateReportsDoNoHarm(t *testing.T) {
 	s.tell(report{Event: "end"}, report{Event: "end"})
 	s.tell(story...)
 	assert.Equal(t, "none", s.state())
-	tally := s.TakeNews().Agents["a"]
-	assert.Equal(t, []int64{1, 0, 5}, []int64{tally.Turns, tally.Errors, tally.Tokens})
+	news := s.TakeNews().Agents["a"]
+	assert.Equal(t, []int64{1, 0, 5}, []int64{news.Turns, news.Errors, news.Tokens})
 }
 
 func TestTheListOfOpenTurns(t *testing.T) {
@@ -270,8 +270,8 @@ func TestTurnsOfHooks(t *testing.T) {
 	assert.Len(t, s.turns(), 1, "the next prompt has ended the first turn")
 	s.pass(time.Hour)
 	assert.Equal(t, "none", s.state())
-	tally := s.TakeNews().Agents["a"]
-	assert.Equal(t, []int{2, 0, 0}, []int{int(tally.Turns), int(tally.Errors), len(tally.Aborts)})
+	news := s.TakeNews().Agents["a"]
+	assert.Equal(t, []int{2, 0, 0}, []int{int(news.Turns), int(news.Errors), len(news.Aborts)})
 
 	s.tell(prompt[0], report{Event: "tool", Hook: true})
 	s.pass(time.Hour)

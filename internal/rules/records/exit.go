@@ -59,7 +59,7 @@ func (tx *Tx) noteExit(instance *Instance, exit Exit, agents []Agent) {
 		agent.ExitForRestart, agent.ExitFinal = !instance.RestartedAt.IsZero(), exit.Final && exit.Planned
 		tx.passCooldownsOn(&agent, instance)
 		tx.judgeByExit(&agent, instance)
-		tx.Tally(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
+		tx.AddTurnNews(&agent, instance, activity.CutShort(instance.Turns, agent.Name, tx.Now, outcome, exit.Detail), 0)
 		if !exit.Planned {
 			tx.Count(&agent, Counts{Crashes: 1})
 			tx.noteCrash(&agent, instance)

@@ -55,8 +55,8 @@ type Instance struct {
 	ListenedAt map[string]time.Time `stored:"listened_at,omitzero"`
 	// ProxyUnused means that it has a proxy, and has seen no model call.
 	ProxyUnused bool `stored:"proxy_unused,omitzero"`
-	// Tallied names the last news of turns that was added to its agents, so that a repeated write adds nothing.
-	Tallied string `stored:"tallied,omitzero"`
+	// NewsID names the last news of turns that was added to its agents, so that a repeated write adds nothing.
+	NewsID string `stored:"tallied,omitzero"`
 
 	// An instance is closed by its exit, for good, or as lost, until it beats again.
 	Open        bool      `stored:"open,omitzero"`

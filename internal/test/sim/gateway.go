@@ -51,7 +51,7 @@ func (t *turn) doomed() bool {
 // age leaves out the time in which the host slept.
 func (t *turn) age() time.Duration { return time.Since(t.startedByTimer) }
 
-// beforeReport keeps a report apart from the keeper's ticks and from other reports, so that their order is the seed's.
+// beforeReport keeps a report apart from the manager's ticks and from other reports, so that their order is the seed's.
 func (w *world) beforeReport(p *process, who string) {
 	time.Sleep(w.dice.upTo(time.Millisecond, who, 0))
 	p.main.whileFrozen()
@@ -59,13 +59,13 @@ func (w *world) beforeReport(p *process, who string) {
 
 // listen is a gateway's event loop. It stands still while its program is frozen.
 func (w *world) listen(ctx context.Context, p *process) {
-	const long, short = 19.5, 0.5 // seconds, which end between the keeper's ticks
+	const long, short = 19.5, 0.5 // seconds, which end between the manager's ticks
 	wait := long
 	for w.beforeReport(p, p.id); ctx.Err() == nil; w.beforeReport(p, p.id) {
-		reply, err := p.keeper.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: wait})
+		reply, err := p.manager.Report(ctx, activity.Batch{Listening: p.agents, WaitSeconds: wait})
 		w.must(err)
 		if wait = long; len(reply.Abort) > 0 {
-			wait = short // or the keeper would cut it to a tick
+			wait = short // or the manager would cut it to a tick
 		}
 		w.locked(func() {
 			for _, abort := range reply.Abort {
@@ -90,7 +90,7 @@ func (w *world) beginTurn(p *process, t *turn) {
 			w.beforeReport(p, t.id)
 			r.Agent, r.Turn = t.agent, t.id
 			if !p.isGone() {
-				_, err := p.keeper.Report(ctx, activity.Batch{Reports: []activity.Report{r}})
+				_, err := p.manager.Report(ctx, activity.Batch{Reports: []activity.Report{r}})
 				w.must(err)
 			}
 		}

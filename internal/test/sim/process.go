@@ -44,7 +44,7 @@ type process struct {
 	id         string
 	main, side *link // the program's own, and its sidecar's
 	writer     *heartbeat.Writer
-	keeper     *turns.Keeper
+	manager    *turns.Manager
 	journal    *journal
 	living     context.Context    // its turns end with it
 	stop       context.CancelFunc // asks it to stop, as SIGTERM does

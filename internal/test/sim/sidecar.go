@@ -29,9 +29,9 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		w.fail("%v", err)
 		return
 	}
-	p.keeper = turns.New(storeio.From(db), p.id, p.agents, quiet)
+	p.manager = turns.New(storeio.From(db), p.id, p.agents, quiet)
 	p.journal = w.takeJournal(p)
-	p.keeper.Meter().SetJournal(p.journal)
+	p.manager.Meter().SetJournal(p.journal)
 	// This is what a lock that the kernel has dropped would show.
 	proven := p.sameHost && before != nil && before.isGone() && before.side.ended
 	w.running.Go(func() {
@@ -41,7 +41,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 		}
 		var beside sync.WaitGroup
 		if p.kind == gateway {
-			beside.Go(func() { p.keeper.Run(ctx) })
+			beside.Go(func() { p.manager.Run(ctx) })
 		}
 		if p.restartHung {
 			beside.Go(func() { w.restartIfHung(ctx, p, storeio.From(db)) })
@@ -57,7 +57,7 @@ func (w *world) startSidecar(ctx context.Context, p, before *process, options []
 }
 
 func (w *world) restartIfHung(ctx context.Context, p *process, store storeio.Store) {
-	reason := restart.Await(ctx, store, p.id, p.keeper.Vitals)
+	reason := restart.Await(ctx, store, p.id, p.manager.Vitals)
 	w.locked(func() {
 		if reason == "" || p.isGone() || p.stopping {
 			return

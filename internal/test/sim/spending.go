@@ -72,7 +72,7 @@ func (w *world) spendTurn(p *process, agent, turn string, calls int) {
 			w.locked(func() { w.modelCalls = append(w.modelCalls, call) })
 			defer w.locked(func() { call.by = w.now() })
 		}
-		reply, err := p.keeper.Report(p.living, activity.Batch{Reports: []activity.Report{r}})
+		reply, err := p.manager.Report(p.living, activity.Batch{Reports: []activity.Report{r}})
 		w.must(err)
 		if i := slices.IndexFunc(reply.Abort, func(a activity.Abort) bool { return a.Turn == turn }); i >= 0 {
 			abort = reply.Abort[i].Reason

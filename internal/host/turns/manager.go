@@ -1,7 +1,7 @@
 // Package turns keeps the turns of one instance. It folds their reports in memory, says which have to end, and
 // stores a summary. It runs beside the instance's heartbeat.Writer, which it can neither slow nor stop.
 //
-// The Keeper's memory is the authority on turns, and the store on claims. What each failure does:
+// The Manager's memory is the authority on turns, and the store on claims. What each failure does:
 //
 //   - The store is away: reports are still answered, and what is due is stored later, with its true age.
 //     Turns that serve a claim are not aborted, since their owners may have declared a silence.
@@ -29,8 +29,8 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 )
 
-// Keeper is safe for concurrent use.
-type Keeper struct {
+// Manager is safe for concurrent use.
+type Manager struct {
 	store  storeio.Store
 	id     string
 	log    *slog.Logger
@@ -39,7 +39,7 @@ type Keeper struct {
 
 	clock timing.AwakeClock
 	born  time.Time
-	// reported wakes the judge, and judged the scribe.
+	// reported wakes the judge, and judged the flusher.
 	reported, judged chan struct{}
 	// living ends with Run, and the watches of processes with it.
 	living context.Context // they start in Report, and outlive it
@@ -57,142 +57,142 @@ type Keeper struct {
 	untold bool          // no reply has had the newest of them
 	named  chan struct{} // closed when there is a new one
 
-	// The scribe's last read, and the time from which claims can be trusted after an outage.
+	// The flusher's last read, and the time from which claims can be trusted after an outage.
 	readAt, trustedFrom time.Time
 }
 
-// New returns a Keeper for the agents of an instance. It does not contact the store.
-func New(store storeio.Store, instance string, agents []string, log *slog.Logger) *Keeper {
-	k := &Keeper{
+// New returns a Manager for the agents of an instance. It does not contact the store.
+func New(store storeio.Store, instance string, agents []string, log *slog.Logger) *Manager {
+	m := &Manager{
 		store: store, id: random.ID(), log: log, masker: secret.ForErrors(os.Environ()),
 		reported: make(chan struct{}, 1), judged: make(chan struct{}, 1),
 		binding: socket.Binding{Instance: instance}, tracker: activity.NewTracker(), watched: map[int]bool{},
 		aborts: []activity.Abort{}, named: make(chan struct{}),
 	}
-	k.meter = budget.New(store, instance, log, func() { wake(k.reported) })
-	k.tracker.Account = k.meter
-	k.born = k.clock.Now()
-	k.living, k.end = context.WithCancel(context.Background())
-	k.SetAgents(agents)
-	return k
+	m.meter = budget.New(store, instance, log, func() { wake(m.reported) })
+	m.tracker.Account = m.meter
+	m.born = m.clock.Now()
+	m.living, m.end = context.WithCancel(context.Background())
+	m.SetAgents(agents)
+	return m
 }
 
 // Meter returns what enforces its budgets and brakes.
-func (k *Keeper) Meter() *budget.Meter { return k.meter }
+func (m *Manager) Meter() *budget.Meter { return m.meter }
 
 // Spent returns what its turns have spent.
-func (k *Keeper) Spent() spend.Spent { return k.meter.Total() }
+func (m *Manager) Spent() spend.Spent { return m.meter.Total() }
 
 // now is by a clock that neither a freeze nor a change of the system's time moves.
-func (k *Keeper) now() time.Time { return k.born.UTC().Round(0).Add(k.clock.Now().Sub(k.born)) }
+func (m *Manager) now() time.Time { return m.born.UTC().Round(0).Add(m.clock.Now().Sub(m.born)) }
 
-func (k *Keeper) policy() *policy.Policy { return k.store.Policy().Policy }
+func (m *Manager) policy() *policy.Policy { return m.store.Policy().Policy }
 
 // Binding says whose turns it keeps.
-func (k *Keeper) Binding() socket.Binding {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.binding
+func (m *Manager) Binding() socket.Binding {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.binding
 }
 
 // SetAgents changes the agents, and forgets the turns of those that have gone.
-func (k *Keeper) SetAgents(agents []string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.binding.Agents = slices.Compact(slices.Sorted(slices.Values(agents)))
-	k.tracker.Cover(k.binding.Has)
-	k.meter.SetAgents(k.binding.Agents)
+func (m *Manager) SetAgents(agents []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.binding.Agents = slices.Compact(slices.Sorted(slices.Values(agents)))
+	m.tracker.Cover(m.binding.Has)
+	m.meter.SetAgents(m.binding.Agents)
 }
 
 // StopListening says that the process has been told to end. From then on its agents do not count as listening.
-func (k *Keeper) StopListening() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.stopping = true
-	k.tracker.Fold(k.now(), k.policy(), activity.Batch{Leaving: k.binding.Agents})
-	wake(k.reported)
+func (m *Manager) StopListening() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopping = true
+	m.tracker.Fold(m.now(), m.policy(), activity.Batch{Leaving: m.binding.Agents})
+	wake(m.reported)
 }
 
 // Report folds a batch, all of it or none. It waits for the store only briefly, where a budget or a brake depends on it.
 // The end of ctx only cuts its waits short.
-func (k *Keeper) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
-	batch, err := k.admit(batch)
+func (m *Manager) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
+	batch, err := m.admit(batch)
 	if err != nil {
 		return activity.Reply{}, err
 	}
-	k.meter.Prepare(ctx, batch.Reports)
-	defer k.meter.Settle(ctx)
-	p := k.policy()
+	m.meter.Prepare(ctx, batch.Reports)
+	defer m.meter.Settle(ctx)
+	p := m.policy()
 	wait := min(human.FromSeconds(batch.WaitSeconds), p.BeatInterval, time.Minute)
 
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.stopping {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.stopping {
 		batch.Leaving = batch.Listening
 	}
-	k.used = true
-	k.proxy.note(k.now(), batch)
-	nudges := k.tracker.Fold(k.now(), p, batch)
-	k.tracker.BrakeReported(k.now(), p, batch.Reports)
+	m.used = true
+	m.proxy.note(m.now(), batch)
+	nudges := m.tracker.Fold(m.now(), p, batch)
+	m.tracker.BrakeReported(m.now(), p, batch.Reports)
 	for _, report := range batch.Reports {
-		k.watch(report.PID)
+		m.watch(report.PID)
 	}
-	wake(k.reported)
-	k.listAborts()
-	if len(k.aborts) > 0 {
+	wake(m.reported)
+	m.listAborts()
+	if len(m.aborts) > 0 {
 		wait = min(wait, timing.Tick) // not 0, or a client whose turn ignores its abort would spin
 	}
-	if wait > 0 && !k.untold && len(nudges) == 0 {
-		named := k.named
-		k.mu.Unlock()
+	if wait > 0 && !m.untold && len(nudges) == 0 {
+		named := m.named
+		m.mu.Unlock()
 		await(ctx, named, wait)
-		k.mu.Lock()
+		m.mu.Lock()
 	}
-	k.untold = false
-	return activity.Reply{Sidecar: k.id, Abort: k.aborts, Nudge: nudges}, nil
+	m.untold = false
+	return activity.Reply{Sidecar: m.id, Abort: m.aborts, Nudge: nudges}, nil
 }
 
-func (k *Keeper) listAborts() {
-	before := k.aborts
-	k.aborts = k.tracker.Aborts()
-	k.untold = k.untold && len(k.aborts) > 0
-	if slices.Equal(before, k.aborts) {
+func (m *Manager) listAborts() {
+	before := m.aborts
+	m.aborts = m.tracker.Aborts()
+	m.untold = m.untold && len(m.aborts) > 0
+	if slices.Equal(before, m.aborts) {
 		return
 	}
 	known := make(map[activity.Abort]bool, len(before))
 	for _, abort := range before {
 		known[abort] = true
 	}
-	if slices.ContainsFunc(k.aborts, func(abort activity.Abort) bool { return !known[abort] }) {
-		close(k.named)
-		k.named, k.untold = make(chan struct{}), true
+	if slices.ContainsFunc(m.aborts, func(abort activity.Abort) bool { return !known[abort] }) {
+		close(m.named)
+		m.named, m.untold = make(chan struct{}), true
 	}
 }
 
 // Run judges the turns and stores them until ctx ends. It rides out any trouble with the store.
 // Call it once, and let it return before the instance's exit is reported.
-func (k *Keeper) Run(ctx context.Context) {
-	defer k.end()
+func (m *Manager) Run(ctx context.Context) {
+	defer m.end()
 	var writing sync.WaitGroup
 	defer writing.Wait()
-	writing.Go(func() { (&scribe{Keeper: k}).run(ctx) })
-	writing.Go(func() { k.meter.Run(ctx) })
+	writing.Go(func() { (&flusher{Manager: m}).run(ctx) })
+	writing.Go(func() { m.meter.Run(ctx) })
 	for {
-		used, open := k.judge()
+		used, open := m.judge()
 		// Reports come in bursts, and each pass looks at every turn. So passes are the fewer, the more turns there are.
-		rest := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(k.policy()), 50*time.Millisecond))
+		rest := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(m.policy()), 50*time.Millisecond))
 		pause := human.MaxDuration
 		if used {
-			pause = tick(k.policy())
+			pause = tick(m.policy())
 		}
-		wake(k.judged)
+		wake(m.judged)
 		if timing.Sleep(ctx, rest) {
-			await(ctx, k.reported, pause-rest)
+			await(ctx, m.reported, pause-rest)
 		}
 		if ctx.Err() != nil {
-			k.mu.Lock()
-			defer k.mu.Unlock()
-			k.warnOfUnusedProxy(0)
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.warnOfUnusedProxy(0)
 			return
 		}
 	}
@@ -202,18 +202,18 @@ func (k *Keeper) Run(ctx context.Context) {
 func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterval/2) }
 
 // judge reports whether there is anything to time, and how many turns are open.
-func (k *Keeper) judge() (used bool, open int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.tracker.Brake(k.now(), k.policy())
+func (m *Manager) judge() (used bool, open int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tracker.Brake(m.now(), m.policy())
 	// Until the first read, the policy is only the default.
-	if now := k.now(); !k.readAt.IsZero() {
+	if now := m.now(); !m.readAt.IsZero() {
 		const staleAfter = 5 * timing.Tick
-		k.tracker.Judge(now, k.policy(), now.Sub(k.readAt) < staleAfter && !now.Before(k.trustedFrom))
+		m.tracker.Judge(now, m.policy(), now.Sub(m.readAt) < staleAfter && !now.Before(m.trustedFrom))
 	}
-	k.listAborts()
-	k.warnOfUnusedProxy(k.policy().FunctionalThreshold)
-	return k.used, k.tracker.Len()
+	m.listAborts()
+	m.warnOfUnusedProxy(m.policy().FunctionalThreshold)
+	return m.used, m.tracker.Len()
 }
 
 // Vitals says how long ago things happened, for a supervisor. An age is [Never] if there is no such thing.
@@ -232,17 +232,17 @@ type Vitals struct {
 const Never time.Duration = -1
 
 // Vitals counts no time in which this process was frozen.
-func (k *Keeper) Vitals() Vitals {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	now := k.now()
+func (m *Manager) Vitals() Vitals {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.now()
 	age := func(at time.Time) time.Duration {
 		if at.IsZero() {
 			return Never
 		}
 		return now.Sub(at)
 	}
-	v := k.tracker.Vitals(now, k.policy())
+	v := m.tracker.Vitals(now, m.policy())
 	return Vitals{Working: v.Working, Advanced: age(v.AdvancedAt), Aborted: age(v.AbortedAt), Listened: age(v.ListenedAt)}
 }
 

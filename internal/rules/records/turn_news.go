@@ -11,22 +11,22 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Tally stores what an agent's turns on an instance have come to. ahead turns the tally's times into the store's.
-func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead time.Duration) {
-	counts := Counts{Turns: tally.Turns, TurnErrors: tally.Errors}
-	for _, turn := range tally.Latest {
+// AddTurnNews stores what an agent's turns on an instance have come to. ahead turns the news's times into the store's.
+func (tx *Tx) AddTurnNews(a *Agent, instance *Instance, news activity.AgentNews, ahead time.Duration) {
+	counts := Counts{Turns: news.Turns, TurnErrors: news.Errors}
+	for _, turn := range news.Latest {
 		turn.Instance, turn.Host, turn.PID = instance.ID, instance.Host, cmp.Or(turn.PID, instance.PID)
 		turn.StartedAt, turn.EndedAt = turn.StartedAt.Add(ahead), turn.EndedAt.Add(ahead)
 		a.LatestTurns = activity.KeepLatest(append(slices.Clip(a.LatestTurns), turn))
 	}
-	tx.extendStreaks(a, tally, ahead)
-	if slices.ContainsFunc(tally.Latest, func(turn activity.Ended) bool { return turn.Outcome == activity.OutcomeOK }) {
+	tx.extendStreaks(a, news, ahead)
+	if slices.ContainsFunc(news.Latest, func(turn activity.Ended) bool { return turn.Outcome == activity.OutcomeOK }) {
 		tx.noteSuccess(a.Name)
 	}
-	for _, nudge := range tally.Nudges {
+	for _, nudge := range news.Nudges {
 		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Text)
 	}
-	for _, abort := range tally.Aborts {
+	for _, abort := range news.Aborts {
 		severity := fleet.Warning
 		if abort.ClaimLost { // whatever took the claim has told of it
 			severity = fleet.Info
@@ -36,31 +36,31 @@ func (tx *Tx) Tally(a *Agent, instance *Instance, tally activity.Tally, ahead ti
 		tx.recordAbort(abort, severity)
 	}
 	tx.Count(a, counts)
-	for _, refusal := range tally.Refusals {
-		overtaken := slices.ContainsFunc(tally.Successes, func(s activity.Success) bool {
+	for _, refusal := range news.Refusals {
+		overtaken := slices.ContainsFunc(news.Successes, func(s activity.Success) bool {
 			return s.Model == refusal.Model && s.BeganAt.After(refusal.At)
 		})
 		if !overtaken {
 			tx.refused(a, refusal, refusal.At.Add(ahead))
 		}
 	}
-	for _, success := range tally.Successes {
+	for _, success := range news.Successes {
 		tx.answered(a, success.Model, success.BeganAt.Add(ahead))
 	}
 	tx.SaveAgent(a)
 }
 
 // extendStreaks brakes an agent whose turns keep being aborted as loops. One more after the brake puts it on again, for longer.
-func (tx *Tx) extendStreaks(a *Agent, tally activity.Tally, ahead time.Duration) {
-	if tally.Succeeded {
+func (tx *Tx) extendStreaks(a *Agent, news activity.AgentNews, ahead time.Duration) {
+	if news.Succeeded {
 		if a.LoopedTurns.Count >= activity.LoopsInARow {
 			a.Ladders = maps.Clone(a.Ladders)
 			delete(a.Ladders, fleet.ReasonAgentError)
 		}
 		a.FailedTurns, a.LoopedTurns = activity.Streak{}, activity.Streak{}
 	}
-	a.FailedTurns = a.FailedTurns.Plus(tally.Failures.Shifted(ahead))
-	for _, abort := range tally.LoopAborts {
+	a.FailedTurns = a.FailedTurns.Plus(news.Failures.Shifted(ahead))
+	for _, abort := range news.LoopAborts {
 		if a.LoopedTurns = abort.After(a.LoopedTurns, ahead); a.LoopedTurns.Count >= activity.LoopsInARow {
 			tx.Brake(a, fmt.Sprintf("%d of its turns in a row were aborted as loops", a.LoopedTurns.Count))
 		}

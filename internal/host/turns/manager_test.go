@@ -162,7 +162,7 @@ func TestANewSidecarDropsOldTurnsAndStillExpectsListeners(t *testing.T) {
 		first := g.send(batch{Listening: []string{"a"}})
 		after(time.Second)
 		g.stop()
-		g.startKeeper()
+		g.startManager()
 		after(10 * time.Minute)
 		assert.Empty(t, g.stored().Turns)
 		assert.WithinDuration(t, time.Now().Add(-10*time.Minute), g.stored().ListenedAt["a"], time.Second)

@@ -20,16 +20,16 @@ import (
 // writeEvery bounds the writes while no verdict changes.
 const writeEvery = 5 * time.Second
 
-// scribe is the part of a Keeper that calls the store. One goroutine uses it.
-type scribe struct {
-	*Keeper
-	// What the store has, by the Keeper's clock.
+// flusher is the part of a Manager that calls the store. One goroutine uses it.
+type flusher struct {
+	*Manager
+	// What the store has, by the Manager's clock.
 	stored  picture
 	wroteAt time.Time // by the wall clock, which runs on in a freeze, as the store's does
 	// unsent is kept until the store is known to have it. Its id lets a write whose reply was lost count once.
 	unsent   activity.News
 	unsentID string
-	// leftOver means that the instance has turns from an earlier Keeper.
+	// leftOver means that the instance has turns from an earlier Manager.
 	leftOver bool
 	// closing means that the news cannot wait for the instance's first beat.
 	closing bool
@@ -45,102 +45,102 @@ type picture struct {
 }
 
 // picture is called with the lock held.
-func (s *scribe) picture(now time.Time, p *policy.Policy) picture {
-	turns := s.tracker.Summary(now, p)
-	return picture{turns, s.tracker.Omitted(turns), s.tracker.Exchanges(now, p), s.tracker.Listened(), s.proxy.unused()}
+func (f *flusher) picture(now time.Time, p *policy.Policy) picture {
+	turns := f.tracker.Summary(now, p)
+	return picture{turns, f.tracker.Omitted(turns), f.tracker.Exchanges(now, p), f.tracker.Listened(), f.proxy.unused()}
 }
 
-func (s *scribe) run(ctx context.Context) {
-	failures := timing.NewFailureLog(s.log, "turns not stored", "turns are stored again")
-	crowding := timing.NewFailureLog(s.log, "turns forgotten", "there is room for every turn again")
+func (f *flusher) run(ctx context.Context) {
+	failures := timing.NewFailureLog(f.log, "turns not stored", "turns are stored again")
+	crowding := timing.NewFailureLog(f.log, "turns forgotten", "there is room for every turn again")
 	var err error
 	for pause := time.Duration(0); timing.Sleep(ctx, pause); {
-		read, write, used := s.due()
+		read, write, used := f.due()
 		if !read {
 			pause = 0
-			await(ctx, s.judged, human.MaxDuration)
+			await(ctx, f.judged, human.MaxDuration)
 			continue
 		}
 		if write {
-			crowding.Note(ctx, s.takeNews())
+			crowding.Note(ctx, f.takeNews())
 		}
-		if err = s.pass(ctx, write); used && !errors.Is(err, errNotArrived) {
+		if err = f.pass(ctx, write); used && !errors.Is(err, errNotArrived) {
 			failures.Note(ctx, err)
 		}
-		pause = s.pauseAfter(err, pause)
+		pause = f.pauseAfter(err, pause)
 	}
-	s.finish(ctx, err)
+	f.finish(ctx, err)
 }
 
 // pauseAfter backs off as far as a beat interval.
-func (s *scribe) pauseAfter(err error, last time.Duration) time.Duration {
-	p := s.policy()
+func (f *flusher) pauseAfter(err error, last time.Duration) time.Duration {
+	p := f.policy()
 	if err == nil {
 		return 0
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	longest := min(writeEvery, p.BeatInterval)
 	switch {
 	case errors.Is(err, errNotArrived):
 	case errors.Is(err, fleet.ErrMisconfigured):
 		return p.BeatInterval
 	default:
-		s.trustedFrom = s.now().Add(p.FunctionalThreshold)
+		f.trustedFrom = f.now().Add(p.FunctionalThreshold)
 	}
 	return min(max(2*last, tick(p)/4), longest)
 }
 
 // finish stores what is left, briefly, and only if the store has been answering.
-func (s *scribe) finish(ctx context.Context, last error) {
+func (f *flusher) finish(ctx context.Context, last error) {
 	if last != nil && !errors.Is(last, context.Canceled) && !errors.Is(last, errNotArrived) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	for s.closing = true; ; {
-		_ = s.takeNews()
-		s.mu.Lock()
-		listened := s.tracker.Listened()
-		s.mu.Unlock()
-		if s.unsentID == "" && sameKeys(listened, s.stored.listened) || s.pass(ctx, true) != nil {
+	for f.closing = true; ; {
+		_ = f.takeNews()
+		f.mu.Lock()
+		listened := f.tracker.Listened()
+		f.mu.Unlock()
+		if f.unsentID == "" && sameKeys(listened, f.stored.listened) || f.pass(ctx, true) != nil {
 			return
 		}
 	}
 }
 
 // due says what the store is needed for now.
-func (s *scribe) due() (read, write, used bool) {
-	p := s.policy()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := s.now()
-	if s.readAt.IsZero() {
-		return true, false, s.used
+func (f *flusher) due() (read, write, used bool) {
+	p := f.policy()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := f.now()
+	if f.readAt.IsZero() {
+		return true, false, f.used
 	}
-	current := s.picture(now, p)
-	serving := s.tracker.Serving(now, p)
-	write = s.unsentID != "" || s.leftOver || s.writeDue(current, now, p)
-	switch unread := now.Sub(s.readAt); {
+	current := f.picture(now, p)
+	serving := f.tracker.Serving(now, p)
+	write = f.unsentID != "" || f.leftOver || f.writeDue(current, now, p)
+	switch unread := now.Sub(f.readAt); {
 	case len(serving) > 0:
 		read = unread >= tick(p)*9/10
-	case len(s.stored.turns) > 0: // an operator may have aborted one
+	case len(f.stored.turns) > 0: // an operator may have aborted one
 		read = unread >= min(2*timing.Tick, p.BeatInterval)
 	}
-	return read || write, write, s.used
+	return read || write, write, f.used
 }
 
-func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool {
-	news, urgent := s.tracker.HasNews()
-	quiet := time.Now().Round(0).Sub(s.wroteAt).Abs()
+func (f *flusher) writeDue(current picture, now time.Time, p *policy.Policy) bool {
+	news, urgent := f.tracker.HasNews()
+	quiet := time.Now().Round(0).Sub(f.wroteAt).Abs()
 	// The next look is a tick away, and by then a reader must not be misled.
-	misleads := !activity.JudgedAlike(s.stored.turns, current.turns, now.Add(tick(p)), p)
+	misleads := !activity.JudgedAlike(f.stored.turns, current.turns, now.Add(tick(p)), p)
 	switch {
-	case urgent || misleads || len(current.exchanges) != len(s.stored.exchanges) ||
-		!sameKeys(current.listened, s.stored.listened):
+	case urgent || misleads || len(current.exchanges) != len(f.stored.exchanges) ||
+		!sameKeys(current.listened, f.stored.listened):
 		return quiet >= tick(p)/2
-	case news || current.proxyUnused != s.stored.proxyUnused || !slices.Equal(current.turns, s.stored.turns) ||
-		!maps.EqualFunc(current.omitted, s.stored.omitted, slices.Equal):
+	case news || current.proxyUnused != f.stored.proxyUnused || !slices.Equal(current.turns, f.stored.turns) ||
+		!maps.EqualFunc(current.omitted, f.stored.omitted, slices.Equal):
 		return quiet >= min(writeEvery, p.BeatInterval)
 	case len(current.turns) > 0:
 		return quiet >= p.BeatInterval || slices.ContainsFunc(current.turns, func(turn activity.Turn) bool {
@@ -148,7 +148,7 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 		})
 	}
 	for agent, at := range current.listened {
-		stored := s.stored.listened[agent]
+		stored := f.stored.listened[agent]
 		if at.After(stored) && (quiet >= p.BeatInterval || now.Sub(stored) > p.Agent(agent).FunctionalThreshold*2/3) {
 			return true
 		}
@@ -157,14 +157,14 @@ func (s *scribe) writeDue(current picture, now time.Time, p *policy.Policy) bool
 }
 
 // takeNews returns an error if the tracker had to forget turns.
-func (s *scribe) takeNews() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if news, _ := s.tracker.HasNews(); !news || s.unsentID != "" {
+func (f *flusher) takeNews() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if news, _ := f.tracker.HasNews(); !news || f.unsentID != "" {
 		return nil
 	}
-	s.unsent, s.unsentID = s.tracker.TakeNews(), random.ID()
-	if s.unsent.Forgotten == 0 {
+	f.unsent, f.unsentID = f.tracker.TakeNews(), random.ID()
+	if f.unsent.Forgotten == 0 {
 		return nil
 	}
 	return errs.Errorf("more than %d turns are open, so the longest silent ones are no longer judged", activity.MaxTurns).
