@@ -106,7 +106,7 @@ func (t *Tracker) Judge(now time.Time, p *policy.Policy, claimsKnown bool) {
 		case view.Unanswered && verdict.Silence > p.StuckDead && turn.history.startedAt.After(turn.aliveAt):
 			t.abandon(turn, OutcomeAborted, "") // its client has moved on
 		case verdict.End == "" || spared || turn.aborted != "":
-		case verdict.Loop || turn.said.loops():
+		case verdict.Loop || turn.said.loops() || verdict.Looping && !verdict.Silent: // whichever clock has run out
 			turn.looped = true
 			t.abort(turn, now, p, "it has been "+view.Loop(At(now)))
 			t.noteLoopAbort(turn, now, p)

@@ -203,6 +203,14 @@ func TestANudgeComesFirst(t *testing.T) {
 	assert.Equal(t, "aborted", s.state())
 }
 
+func TestALoopThatTheStepClockEndsIsNamedToo(t *testing.T) {
+	s := newScene()
+	s.policy.LoopAbort = policy.Never
+	s.cycle("a", 130, 0, time.Minute)
+	require.Len(t, s.Aborts(), 1)
+	assert.Contains(t, s.Aborts()[0].Reason, "looping for 1h59m: it has repeated the same calls of bash")
+}
+
 func TestAToolsNameSaysNothingToTheModel(t *testing.T) {
 	s := newScene()
 	for range 7 {
