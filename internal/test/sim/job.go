@@ -134,7 +134,7 @@ func (w *world) declare(ctx context.Context, j job, c *heartbeat.Claim) {
 		w.allow(c.ID, c.Token, func(a *allowance) { a.atMost = forever() })
 		err := c.Progress(ctx, heartbeat.Progress{Expect: j.expect})
 		w.allow(c.ID, c.Token, func(a *allowance) {
-			if a.atMost = w.now().Add(latestWrite + j.expect); err == nil {
+			if a.atMost = w.now().Add(j.expect); err == nil {
 				a.atLeast = asked.Add(j.expect)
 			}
 		})

@@ -172,6 +172,9 @@ func (w *world) sawTask(by *process, c driver.Change) {
 	if len(c.Stamp) > 0 {
 		e.activeAt, e.missedAt = w.now(), time.Time{}
 	}
+	if seconds, declares := c.Set["lubdub_declared_seconds"].(float64); declares { // perhaps late, after the host has slept
+		e.allowed.atMost = latest(e.allowed.atMost, w.now().Add(time.Duration(seconds*float64(time.Second))))
+	}
 	if what, changes := c.Set["lubdub_waiting_for"]; changes {
 		w.sawWait(c.Key, e, what != nil)
 	}
