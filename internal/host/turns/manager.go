@@ -198,6 +198,9 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 }
 
+// debounce lets a report that has waited for the meter be folded before the pass that the meter has woken.
+const debounce = time.Millisecond
+
 // tick is how often turns are judged and their claims are read.
 func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterval/2) }
 
