@@ -180,14 +180,15 @@ func (m *Manager) Run(ctx context.Context) {
 	for {
 		used, open := m.judge()
 		// Reports come in bursts, and each pass looks at every turn. So passes are the fewer, the more turns there are.
-		rest := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(m.policy()), 50*time.Millisecond))
+		spacing := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(m.policy()), 50*time.Millisecond))
 		pause := human.MaxDuration
 		if used {
 			pause = tick(m.policy())
 		}
 		wake(m.judged)
-		if timing.Sleep(ctx, rest) {
-			await(ctx, m.reported, pause-rest)
+		if timing.Sleep(ctx, spacing) {
+			await(ctx, m.reported, pause-spacing-debounce)
+			timing.Sleep(ctx, debounce)
 		}
 		if ctx.Err() != nil {
 			m.mu.Lock()
