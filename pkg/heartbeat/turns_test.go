@@ -114,3 +114,29 @@ func TestTurnsNeedAStoreOrASidecar(t *testing.T) {
 	openTurns(f, f.Agent("a")).Close()
 	assert.Len(t, f.Instances(), 1, "with a dead socket it uses the store")
 }
+
+func TestALoopsAttemptIsRecordedAsALoopAndTheNextCanReadWhy(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		agent := f.Agent("a")
+		turns := openTurns(f, agent)
+		f.Add("job")
+		defer timing.Go(f.Ctx, func(ctx context.Context) {
+			f.OK(agent.Work(ctx, func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+				if c.Attempts > 0 {
+					return c.ErrorMessage, nil
+				}
+				return "", turns.Run(ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
+					for timing.Sleep(ctx, 5*time.Second) {
+						turn.Tool(heartbeat.Tool{Name: "bash", Input: "make"}).End(heartbeat.Result{Output: "no rule"})
+					}
+					return context.Cause(ctx)
+				})
+			}))
+		})()
+		time.Sleep(7 * time.Minute)
+		task := fleettest.Must(f.Op.Task(f.Ctx, "job"))
+		require.Len(f, task.History, 2)
+		assert.Equal(f, "loop", task.History[0].Outcome)
+		assert.Contains(f, task.Results, "has repeated")
+	})
+}
