@@ -30,7 +30,7 @@ type row struct {
 // table is searched by words first, from the top, since one status serves several reasons.
 var table = []row{
 	{fleet.ReasonOrgDisabled, nil, words(
-		`account_deactivated|account_on_hold|oauth_org_not_allowed`, `auth_permanent`,
+		`account_deactivated|account_on_hold|oauth_org_not_allowed|verification_required`, `auth_permanent`,
 		`organization has been disabled`, `to use codex with your chatgpt plan`)},
 	{fleet.ReasonBillingCycle, nil, words(
 		`billing_hard_limit_reached`, ``,
@@ -45,7 +45,7 @@ var table = []row{
 		`please run /login`, `oauth token (has )?(been )?(expired|revoked)`, `your access token could not be refreshed`,
 		`incorrect api key provided`, `invalid x-api-key`, `api key not valid\. please pass`)},
 	{fleet.ReasonRateLimit, []int{429, 503, 529}, words(
-		`rate_limit|rate_limit_error|rate_limit_exceeded|usage_limit_reached|overloaded_error|server_is_overloaded`,
+		`rate_limit(_error|_exceeded)?|usage_limit_reached|overloaded(_error)?|server_is_overloaded`,
 		`rate_limit|overloaded`,
 		`you.ve hit your (\S+ )?limit`, `rate limit reached for \S+ (in organization|on (tokens|requests))`,
 		`selected model is at capacity`, `the model is overloaded`, `repeated 529 overloaded errors`,
