@@ -84,7 +84,17 @@ func (c *Cmd) Interrupted() bool { return c.interrupted }
 // CPUTime returns what the command's whole tree has used so far. Any goroutine may
 // call it once Start has returned. It falls to 0 when the command has ended.
 func (c *Cmd) CPUTime() time.Duration {
-	return ps.CPUTime(ps.Family(ps.All(), func(p ps.Process) bool { return p.PID == c.Process.Pid }))
+	return ps.CPUTime(c.tree())
+}
+
+// Received is like CPUTime, for the bytes that the tree's open connections have had. It is 0 where the system does not say.
+func (c *Cmd) Received() int64 {
+	bytes, _ := ps.Received(c.tree())
+	return bytes
+}
+
+func (c *Cmd) tree() []ps.Process {
+	return ps.Family(ps.All(), func(p ps.Process) bool { return p.PID == c.Process.Pid })
 }
 
 // Run starts the command and waits for it.

@@ -2,14 +2,17 @@ package lubdub
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi"
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/cli/render"
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
@@ -104,9 +107,13 @@ func (a *app) progress() *cobra.Command {
 		examples("lubdub progress report-42 --token 1 --step outline --checkpoint page=3",
 			"lubdub progress report-42 --token 1 --expect 10m"),
 		func(ctx context.Context, id string, owner agentapi.Owner) error {
-			return a.agents.Progress(ctx, id, agentapi.ProgressRequest{
+			err := a.agents.Progress(ctx, id, agentapi.ProgressRequest{
 				Owner: owner, Step: report.Step, Checkpoint: report.Checkpoint, Expect: agentapi.SecondsOf(report.Expect),
 			})
+			if errors.Is(err, socket.ErrForbidden) && work.LeaveProgress(id, owner.Token, report) {
+				return nil
+			}
+			return err
 		})
 	command.Flags().StringVar(&report.Step, "step", "", "the `name` of the step that it is on")
 	command.Flags().StringVar(&report.Checkpoint, "checkpoint", "", "`text` that the next owner gets if this one fails")

@@ -3,7 +3,7 @@ package lubdub
 import (
 	"cmp"
 	"context"
-	"slices"
+	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/app/cli"
+	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
@@ -25,9 +26,10 @@ func (a *app) hook() *cobra.Command {
 		Long: `Report one event of Claude Code's, which is read from stdin.
 
 The plugin in integrations/claude-code calls this. It reports to the sidecar that
-the session runs under, for LUBDUB_AGENT or else the sidecar's first agent, and
-tells the session to stop a turn that has been aborted. It always exits 0, and
-does nothing without a sidecar or inside a command of "lubdub work".`,
+the session runs under, for LUBDUB_AGENT or else the sidecar's first agent. It
+passes a nudge on, and tells the session to stop a turn that has been aborted.
+Inside a command of "lubdub work" it reports nothing, since the stream does. It
+always exits 0, and does nothing without a sidecar.`,
 		Run: func(cmd *cobra.Command, _ []string) {
 			if err := a.reportHook(cmd.Context()); err != nil {
 				cli.PrintError(a.stderr, program, err) // any other status than 0 could block the session's action
@@ -39,19 +41,38 @@ does nothing without a sidecar or inside a command of "lubdub work".`,
 func (a *app) reportHook(ctx context.Context) error {
 	const (
 		maxEvent = 64 << 20
-		patience = time.Second // for a sidecar that is frozen
+		patience = 2 * time.Second // for a sidecar that is frozen
 	)
-	path := cli.Getenv(socket.Variable)
-	if path == "" || cli.Getenv("LUBDUB_TASK_ID") != "" { // a worker watches its command by itself
+	path, inWorker := cli.Getenv(socket.Variable), cli.Getenv("LUBDUB_TASK_ID") != ""
+	if path == "" || inWorker && cli.Getenv(work.ProgramVariable) == "" {
 		return nil
 	}
 	event, err := textfile.ReadAll(a.stdin, maxEvent)
 	if err != nil {
 		return err
 	}
-	reports := stream.ClaudeHook(event)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	client := agentapi.NewClient(path)
+	defer client.Close()
+
+	var answer stream.HookAnswer
+	switch hook := stream.ReadHook(event); {
+	case !inWorker:
+		answer, err = tellSidecar(ctx, client, hook)
+	case hook.Name == "PostToolBatch":
+		err = client.Call(ctx, http.MethodPost, work.HookRoute, hook.Brief(), &answer)
+	}
+	if answer == nil {
+		return err
+	}
+	return cmp.Or(cli.PrintJSON(a.stdout, answer), err)
+}
+
+func tellSidecar(ctx context.Context, sidecar agentapi.Client, hook stream.Hook) (stream.HookAnswer, error) {
+	reports := hook.Reports()
 	if len(reports) == 0 {
-		return nil
+		return nil, nil
 	}
 	first, _, _ := strings.Cut(cli.Getenv("LUBDUB_INSTANCE_AGENTS"), ",")
 	agent := cmp.Or(cli.Getenv("LUBDUB_AGENT"), first)
@@ -59,21 +80,18 @@ func (a *app) reportHook(ctx context.Context) error {
 	for i := range reports {
 		reports[i].Agent, reports[i].PID = agent, max(session, 0)
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	sidecar := agentapi.NewClient(path)
-	defer sidecar.Close()
 	reply, err := sidecar.Report(ctx, activity.Batch{Reports: reports})
-	i := slices.IndexFunc(reply.Abort, func(abort activity.Abort) bool { return abort.Turn == reports[0].Turn })
-	if i < 0 {
-		return err
+	for _, abort := range reply.Abort {
+		if abort.Turn == hook.Turn() || abort.Turn == hook.Session { // a sub-agent stops with its session's turn
+			end := activity.Report{Agent: agent, Turn: hook.Turn(), Event: activity.EventEnd, Outcome: activity.OutcomeAborted}
+			_, err = sidecar.Report(ctx, activity.Batch{Reports: []activity.Report{end}}) // no hook follows a stop
+			return hook.Stop(abort.Reason), err
+		}
 	}
-	stop := object{"continue": false, "stopReason": "lubdub stopped this turn: " + reply.Abort[i].Reason}
-	if err := cli.PrintJSON(a.stdout, stop); err != nil {
-		return err
+	for _, nudge := range reply.Nudge {
+		if nudge.Turn == hook.Turn() {
+			return hook.Nudge(nudge.Text), nil
+		}
 	}
-	end := activity.Report{Agent: agent, Turn: reports[0].Turn, Event: activity.EventEnd, Outcome: activity.OutcomeAborted}
-	_, err = sidecar.Report(ctx, activity.Batch{Reports: []activity.Report{end}}) // no hook follows a stop
-	return err
+	return nil, err
 }

@@ -30,7 +30,7 @@ func (a *app) work() *cobra.Command {
 	var f workFlags
 	command := a.agentVerb("work AGENT [flags] -- COMMAND...", "Run a command for each of an agent's tasks",
 		examples("lubdub work writer -- ./summarise.sh",
-			"lubdub work developer --stream claude -- claude -p --output-format stream-json --verbose",
+			"lubdub work developer --stream claude -- claude -p --permission-mode acceptEdits",
 			"lubdub work developer --tier complex --silence 10m --cooldown-on 'rate_limit=429' -- ./agent.sh"),
 		func(ctx context.Context, args []string) error {
 			run, err := a.newCommand(args[1:], f)
@@ -53,7 +53,8 @@ does not outlive this program.
 
 With --stream, stdout is a coding agent's stream of events. The result is then its
 final answer, a tool call may be quiet, a loop is ended, and a vendor's limit
-starts a cooldown.
+starts a cooldown. If the command is claude or codex, it gets the flags that
+print the stream.
 
 The command gets none of lubdub's secrets. The verbs that an agent needs work
 without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
@@ -90,7 +91,9 @@ func (a *app) newCommand(argv []string, f workFlags) (run *work.Command, err err
 		run.Rules = append(run.Rules, rule)
 	}
 	if f.stream != "" {
-		run.Stream, err = stream.Named(f.stream)
+		if run.Stream, err = stream.Named(f.stream); err == nil {
+			run.Argv, err = run.Stream.Complete(argv)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("--stream: %w", err)
 		}

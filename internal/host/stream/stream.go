@@ -1,6 +1,6 @@
-// Package stream reads what coding agents say of themselves, as the reports of a turn. It does no I/O of its own.
+// Package stream reads what coding agents say of themselves, as the reports of their turns. It tells, and the host judges.
 //
-// To add a CLI, write a function that turns one of its lines into calls on a [Run], and list it in [Formats].
+// To add a CLI, write a reader that turns its lines into calls on a [Run], and list it in [Formats].
 package stream
 
 import (
@@ -18,13 +18,26 @@ type Format struct {
 	Name string
 	// Command prints such a stream.
 	Command string
+	// Env has the variables that the CLI needs to show all of its work. The user's own values win.
+	Env []string
+	// Hooks says that the CLI can load a plugin that asks for nudges.
+	Hooks bool
+
 	// opens recognises a stream's first line.
-	opens func(line []byte) bool
-	read  func(run *Run, line []byte)
+	opens     func(line []byte) bool
+	complete  func(argv []string) ([]string, error)
+	newReader func(*Run) reader
+}
+
+// reader is what one CLI adds to a Run.
+type reader interface {
+	read(line []byte)
+	// catchUp reads what the CLI has recorded outside its stream.
+	catchUp()
 }
 
 // Formats lists the streams that can be read.
-func Formats() []Format { return []Format{claude(), codex()} }
+func Formats() []Format { return []Format{claudeFormat(), codexFormat()} }
 
 // Names lists the names of the Formats.
 func Names() (names []string) {
@@ -56,32 +69,33 @@ func Recognise(output []byte) *Format {
 // maxLine has room for the largest result with every byte escaped. A longer line is skipped.
 const maxLine = 8 << 20
 
-// Write takes the next part of the stream. It never fails.
-func (r *Run) Write(data []byte) (int, error) {
+// lines splits what is written to it, in bounded memory. The line that it passes on is nil if it was too long.
+type lines struct {
+	each     func(line []byte)
+	line     []byte
+	overlong bool
+}
+
+func (l *lines) Write(data []byte) (int, error) {
 	for part := range bytes.Lines(data) {
-		r.overlong = r.overlong || len(r.line)+len(part) > maxLine
-		if !r.overlong {
-			r.line = append(r.line, part...)
+		l.overlong = l.overlong || len(l.line)+len(part) > maxLine
+		if !l.overlong {
+			l.line = append(l.line, part...)
 		}
 		if bytes.HasSuffix(part, []byte("\n")) {
-			r.endLine()
+			l.flush()
 		}
 	}
 	return len(data), nil
 }
 
-func (r *Run) endLine() {
-	line := bytes.TrimSpace(bytes.TrimPrefix(r.line, []byte("\uFEFF")))
-	switch {
-	case r.overlong:
-		r.skipped()
-	case len(line) == 0:
-	case line[0] == '{' && json.Valid(line):
-		r.format.read(r, line)
-	default: // from a script around the CLI, perhaps
-		r.said(string(line))
+func (l *lines) flush() {
+	if line := bytes.TrimSpace(bytes.TrimPrefix(l.line, []byte("\uFEFF"))); l.overlong {
+		l.each(nil)
+	} else if len(line) > 0 {
+		l.each(line)
 	}
-	r.line, r.overlong = r.line[:0], false
+	l.line, l.overlong = l.line[:0], false
 }
 
 // decode leaves out the members that have another type than expected: a CLI's next release may change any.
@@ -89,4 +103,27 @@ func decode[T any](data []byte) (value T, ok bool) {
 	err := json.Unmarshal(data, &value)
 	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
 	return value, err == nil || mistyped
+}
+
+// list is the first members of a JSON array. All of a line's worth of "{}," would take gigabytes.
+type list[T any] []T
+
+func (l *list[T]) UnmarshalJSON(data []byte) error {
+	members, _ := decode[[maxOpen]json.RawMessage](data)
+	for _, member := range members {
+		if member != nil {
+			value, _ := decode[T](member)
+			*l = append(*l, value)
+		}
+	}
+	return nil
+}
+
+// textOf returns a JSON string's text, and any other value as it is written.
+func textOf(value json.RawMessage) string {
+	var text string
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
 }

@@ -1,6 +1,7 @@
 package runtimes_test
 
 import (
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -33,7 +34,12 @@ func TestTheGuideToCodingAgents(t *testing.T) {
 	for line := range strings.Lines(start) {
 		c.Start("sh", "-c", "exec "+strings.TrimSuffix(line, "&\n")).Await("started")
 	}
-	spent := fakemodel.Script{Refuse: fakemodel.Quota, Model: "main", Answer: "It holds the notes of a small project."}
+	for _, agent := range []string{"coder", "spare"} {
+		c.OK("lubdub", "task", "add", fakemodel.Script{Command: "touch by-" + agent}.String(), "--to", agent, "--id", agent)
+		c.OK("lubdub", "task", "show", agent, "--wait", "90")
+		assert.FileExists(t, filepath.Join(c.Dir, "by-"+agent))
+	}
+	spent := fakemodel.Script{Refuse: fakemodel.Quota, Model: "main", Answer: "I have written NOTES.md."}
 	shows(shown, c.OK("sh", "-ec", strings.Replace(give, `for"`, "for "+spent.String()+`"`, 1)))
 	console(cooldowns)
 

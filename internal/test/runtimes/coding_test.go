@@ -1,11 +1,13 @@
 package runtimes_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/internal/test/fakemodel"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/runtimes"
@@ -22,16 +25,18 @@ import (
 
 var record = flag.Bool("record", false, "keep the coding agents' streams as the test data of package stream")
 
+// codingFleet is as patient as the defaults, since a CLI can take long to start on a busy machine.
 const codingFleet = `
-policy: {beat_interval: 500ms, functional_threshold: 2s, stuck_warn: 4s, stuck_dead: 6s, max_attempts: 1}
+policy: {beat_interval: 500ms, breaker_pause: 500ms, max_attempts: 1}
 agents:
-  main: {standby: [spare], loop_warn: 3, loop_abort: 6}
+  main: {standby: [spare], %s}
   spare: {}
 `
 
+// codingCommands leave it to lubdub to add the flags of their streams.
 var codingCommands = map[string]string{
-	"claude": "claude -p --output-format stream-json --verbose --allowedTools=Bash",
-	"codex":  "codex exec --json --skip-git-repo-check --sandbox=danger-full-access",
+	"claude": "claude --permission-mode=acceptEdits --allowedTools=Bash",
+	"codex":  "codex exec --skip-git-repo-check --sandbox=workspace-write",
 }
 
 // coder is a fleet whose agents run one coding CLI. Each agent uses a model of its own name.
@@ -42,6 +47,7 @@ type coder struct {
 }
 
 func eachCoder(t *testing.T, test func(t *testing.T, c coder)) {
+	t.Parallel()
 	for cli := range codingCommands {
 		t.Run(cli, func(t *testing.T) {
 			t.Parallel()
@@ -52,15 +58,27 @@ func eachCoder(t *testing.T, test func(t *testing.T, c coder)) {
 
 func newCoder(t *testing.T, cli string) coder {
 	c := coder{runtimes.New(t), t, cli}
-	c.OK("lubdub", "apply", c.Write("fleet.yaml", codingFleet))
+	c.set("")
 	c.Start("lubdub", "monitor", "--interval", "300ms")
 	return c
 }
 
+// set gives main the settings.
+func (c coder) set(settings string) {
+	c.OK("lubdub", "apply", c.Write("fleet.yaml", fmt.Sprintf(codingFleet, settings)))
+}
+
+// work starts a worker. Under -record its stream is also kept in a file of the agent's name.
 func (c coder) work(agent string, flags ...string) {
-	script := fmt.Sprintf("set -o pipefail; %s --model %s %s | tee %[2]s", codingCommands[c.cli], agent, strings.Join(flags, " "))
-	c.Start("heartbeat-writer", "--agents", agent, "--",
-		"lubdub", "work", agent, "--stream", c.cli, "--", "bash", "-c", script)
+	command := slices.Concat(strings.Fields(codingCommands[c.cli]), []string{"--model", agent}, flags)
+	if *record {
+		format, err := stream.Named(c.cli)
+		require.NoError(c.t, err)
+		command, err = format.Complete(command)
+		require.NoError(c.t, err)
+		command = append([]string{"bash", "-c", `set -o pipefail; "$@" | tee "$0"`, agent}, command...)
+	}
+	c.Start(append([]string{"lubdub", "work", agent, "--stream", c.cli, "--"}, command...)...)
 }
 
 func (c coder) add(script fakemodel.Script) {
@@ -86,14 +104,34 @@ func (c coder) await(activity failover.Activity, text string) (main failover.Age
 
 // loopUntilTold starts a loop, and lets it be aborted only once a monitor has told of it, however busy the machine is.
 func (c coder) loopUntilTold(start func()) {
-	const patient = `
-policy: {beat_interval: 500ms, functional_threshold: 2s, breaker_pause: 500ms, max_attempts: 1}
-agents: {main: {loop_warn: 3, loop_abort: never}}`
-	c.OK("lubdub", "apply", c.Write("patient.yaml", patient))
+	const brief = `
+policy: {beat_interval: 500ms, functional_threshold: 2s, breaker_pause: 500ms, max_attempts: 1, %s}
+agents: {main: {loop_warn: 3, loop_abort: %s}}`
+	c.OK("lubdub", "apply", c.Write("fleet.yaml", fmt.Sprintf(brief, "loop_nudge: never", "never")))
 	start()
-	programtest.Until(c.t, "TURN_LOOPING", func() bool { return strings.Contains(c.OK("lubdub", "events"), "TURN_LOOPING") })
-	c.OK("lubdub", "apply", "fleet.yaml")
+	c.awaitEvent("TURN_LOOPING")
+	c.OK("lubdub", "apply", c.Write("fleet.yaml", fmt.Sprintf(brief, "stuck_warn: 3s", "6")))
 }
+
+func (c coder) awaitEvent(kind string) {
+	programtest.Until(c.t, kind, func() bool { return strings.Contains(c.OK("lubdub", "events"), kind) })
+}
+
+// awaitUsage waits for lubdub to have counted just what the fake model has, which gave each reply cachedTokens.
+func (c coder) awaitUsage() {
+	var got int64
+	calls := int64(len(c.Model.Calls("")))
+	programtest.Until(c.t, "the tokens to be counted", func() bool {
+		stats := programtest.JSON[[]failover.AgentStats](c.Shell, "lubdub", "stats")
+		if len(stats) > 0 {
+			got = stats[0].Tokens
+		}
+		return got >= calls*(fakemodel.InputTokens+fakemodel.OutputTokens)
+	})
+	assert.Equal(c.t, calls*(fakemodel.InputTokens+fakemodel.OutputTokens), got)
+}
+
+const cachedTokens = 200
 
 // keep saves a file of the rig's under -record, without the paths of this run and the CLI's inventory.
 func (c coder) keep(file, name string) {
@@ -111,25 +149,120 @@ func (c coder) keep(file, name string) {
 
 func TestACodingAgentsAnswerIsTheResult(t *testing.T) {
 	eachCoder(t, func(t *testing.T, c coder) {
-		c.add(fakemodel.Script{Command: "echo hi", Answer: "It says hi."})
+		c.add(fakemodel.Script{Command: "echo hi", Answer: "It says hi.", Cached: cachedTokens})
 		c.work("main")
 		task := c.ended()
 		assert.Equal(t, []any{fleet.Completed, "It says hi."}, []any{task.Status, task.Results})
-		programtest.Until(t, "both replies' tokens to be counted", func() bool {
-			return strings.Contains(c.OK("lubdub", "agent", "show", "main", "--json"), `"tokens":2100`)
-		})
+		c.awaitUsage()
 		c.keep("main", "answer")
 	})
 }
 
-func TestACodingAgentsQuietToolIsNoHang(t *testing.T) {
+const untilToldToGoOn = "until test -e go-on; do sleep 0.1; done"
+
+func TestACodingAgentReportsProgressFromAQuietTool(t *testing.T) {
 	eachCoder(t, func(t *testing.T, c coder) {
-		c.add(fakemodel.Script{Command: "sleep 10"})
+		lubdub := filepath.Join(programtest.Bin(t), "lubdub") // a login shell resets PATH
+		c.add(fakemodel.Script{Command: lubdub + " progress job --token $LUBDUB_TASK_TOKEN --step halfway && " + untilToldToGoOn})
 		c.work("main")
+		programtest.Until(t, "the step", func() bool {
+			return strings.Contains(c.OK("lubdub", "task", "show", "job"), "halfway")
+		})
 		assert.Equal(t, failover.Healthy, c.await(failover.Working, "in the tool").State)
+		c.Write("go-on", "")
 		assert.Equal(t, fakemodel.Answer, c.ended().Results)
-		assert.NotContains(t, c.OK("lubdub", "events"), "STUCK")
 		c.keep("main", "quiet")
+	})
+}
+
+func TestClaudeCodesBackgroundCommandIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.set("model_expect: 1s") // after which a command whose run is over is ended
+	c.add(fakemodel.Script{Command: untilToldToGoOn, Background: true})
+	c.work("main")
+	longer := regexp.MustCompile(`in the tool background work for ([4-9]|\d\d)`)
+	programtest.Until(t, "the wait to last", func() bool { return longer.MatchString(c.Run("lubdub", "status").Stdout) })
+	c.Write("go-on", "")
+	assert.Equal(t, fakemodel.AnswerAtLast, c.ended().Results)
+}
+
+// awaitLife waits until the agent has shown life, long after the fake model has had the last request.
+func (c coder) awaitLife(requests int) {
+	programtest.Until(c.t, "the requests", func() bool { return len(c.Model.Calls("")) >= requests })
+	asked := time.Now()
+	programtest.Until(c.t, "a sign of life", func() bool {
+		report := programtest.JSON[failover.Report](c.Shell, "lubdub", "status")
+		age := report.Agents[0].FunctionalAgeSeconds
+		return age != nil && report.CheckedAt.Sub(asked).Seconds()-*age > 3
+	})
+	assert.Len(c.t, c.Model.Calls(""), requests)
+}
+
+func TestAModelThatStillStreamsIsAlive(t *testing.T) {
+	eachCoder(t, func(t *testing.T, c coder) {
+		c.add(fakemodel.Script{StreamUntil: filepath.Join(c.Dir, "go-on")})
+		c.work("main")
+		c.awaitLife(1)
+		c.Write("go-on", "")
+		assert.Contains(t, c.ended().Results, fakemodel.Answer)
+	})
+}
+
+func TestASubAgentIsWaitedForAndCounted(t *testing.T) {
+	eachCoder(t, func(t *testing.T, c coder) {
+		goOn := filepath.Join(c.Dir, "go-on")
+		c.add(fakemodel.Script{SubAgent: true, Command: "echo hi", StreamUntil: goOn, Cached: cachedTokens})
+		c.work("main")
+		if c.cli == "claude" {
+			c.awaitLife(4)
+			assert.Len(t, c.await(failover.Working, "").Turns, 2)
+		}
+		c.Write("go-on", "")
+		assert.Equal(t, fakemodel.AnswerAtLast, c.ended().Results)
+		c.awaitUsage()
+	})
+}
+
+// awaitNudge checks the first request that has a nudge: it follows the results that called for it, and keeps its history.
+func (c coder) awaitNudge() {
+	const nudge = "A note from lubdub"
+	programtest.Until(c.t, "a nudge", func() bool { return len(c.Model.Calls(nudge)) > 0 })
+	var request struct {
+		Messages []struct {
+			Role    string
+			Content json.RawMessage
+		}
+	}
+	require.NoError(c.t, json.Unmarshal([]byte(c.Model.Calls(nudge)[0].Body), &request))
+	rounds := 0
+	for i, message := range request.Messages {
+		if id := regexp.MustCompile(`toolu_\w+`).Find(message.Content); message.Role == "assistant" {
+			rounds++
+			assert.Equal(c.t, "user", request.Messages[i+1].Role)
+			assert.Contains(c.t, string(request.Messages[i+1].Content), `"tool_use_id":"`+string(id))
+		}
+	}
+	assert.Equal(c.t, 4, rounds, "one call, and loop_nudge repeats")
+	assert.Contains(c.t, string(request.Messages[len(request.Messages)-1].Content), nudge)
+}
+
+func TestClaudeCodeIsNudged(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.set("loop_nudge: 3")
+	c.add(fakemodel.Script{Command: "echo again", Loop: true, Times: 6})
+	c.work("main")
+	c.awaitNudge()
+	assert.Equal(t, fakemodel.Answer, c.ended().Results)
+}
+
+func TestABudgetStopsACodingAgentInMidRun(t *testing.T) {
+	eachCoder(t, func(t *testing.T, c coder) {
+		c.set("budget: {task: 3000 tokens}")
+		c.add(fakemodel.Script{Command: "echo again", Loop: true, Delay: 300 * time.Millisecond})
+		c.work("main")
+		assert.Contains(t, c.ended().ErrorMessage, "budget")
 	})
 }
 
@@ -137,19 +270,27 @@ func TestACodingAgentsLoopIsEnded(t *testing.T) {
 	eachCoder(t, func(t *testing.T, c coder) {
 		c.add(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
 		c.loopUntilTold(func() { c.work("main") })
-		assert.Contains(t, c.ended().ErrorMessage, "repeated the same calls")
+		assert.Contains(t, c.ended().ErrorMessage, "repeated")
 		c.keep("main", "loop")
 	})
 }
 
 func TestAStandbyGoesOnWhenACodingAgentIsRefused(t *testing.T) {
+	t.Parallel()
 	for name, refusal := range map[string]struct {
 		fakemodel.Refusal
 		fleet.Reason
-	}{"quota": {fakemodel.Quota, fleet.ReasonOutOfCredits}, "limit": {fakemodel.UsageLimit, fleet.ReasonRateLimit}} {
+	}{
+		"quota": {fakemodel.Quota, fleet.ReasonOutOfCredits}, "limit": {fakemodel.UsageLimit, fleet.ReasonRateLimit},
+		"overload": {fakemodel.Overload, fleet.ReasonRateLimit},
+	} {
 		t.Run(name, func(t *testing.T) {
 			eachCoder(t, func(t *testing.T, c coder) {
-				c.add(fakemodel.Script{Refuse: refusal.Refusal, RetryAfter: 3 * time.Hour, Model: "main"})
+				script := fakemodel.Script{Refuse: refusal.Refusal, RetryAfter: 3 * time.Hour, Model: "main"}
+				if name == "overload" { // Claude Code would try for minutes
+					script.RetryAfter, c.Env = 0, append(c.Env, "CLAUDE_CODE_MAX_RETRIES=1")
+				}
+				c.add(script)
 				c.work("main")
 				var cooldowns []fleet.Cooldown
 				programtest.Until(t, "a cooldown", func() bool {
@@ -163,17 +304,29 @@ func TestAStandbyGoesOnWhenACodingAgentIsRefused(t *testing.T) {
 				c.work("spare")
 				task := c.ended()
 				assert.Equal(t, []any{"spare", fakemodel.Answer, 0}, []any{task.ClaimedBy, task.Results, task.Attempts})
-				c.keep("main", name)
+				if name != "overload" {
+					c.keep("main", name)
+				}
 			})
 		})
 	}
 }
 
-func TestAPermissionThatClaudeCodeIsRefusedShowsInTheTask(t *testing.T) {
-	c := newCoder(t, "claude")
-	c.add(fakemodel.Script{Command: "echo hi"})
-	c.work("main", `--disallowedTools='Bash(echo:*)'`)
-	assert.Equal(t, fakemodel.Answer, c.ended().Results)
-	assert.Contains(t, c.OK("lubdub", "task", "show", "job"), "was refused permission to use Bash")
-	c.keep("main", "denied")
+func TestAnAgentThatMayNotDoItsTaskDoesNotCompleteIt(t *testing.T) {
+	eachCoder(t, func(t *testing.T, c coder) {
+		if c.cli == "codex" {
+			c.OK("mkdir", ".git") // which its sandbox keeps read-only
+			c.add(fakemodel.Script{Command: "touch .git/mark"})
+			c.work("main")
+		} else {
+			c.add(fakemodel.Script{Command: "echo hi"})
+			c.work("main", "--disallowedTools=Bash(echo:*)")
+		}
+		task := c.ended()
+		assert.Equal(t, fleet.Failed, task.Status)
+		assert.Contains(t, task.ErrorMessage, "was refused permission to use")
+		if c.cli == "claude" {
+			c.keep("main", "denied")
+		}
+	})
 }

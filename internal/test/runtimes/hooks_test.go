@@ -59,11 +59,25 @@ func TestAnInteractiveSessionsLoopIsShownAndStopped(t *testing.T) {
 	c.loopUntilTold(func() {
 		session = c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Delay: 500 * time.Millisecond})
 	})
-	programtest.Until(t, "the turn to be aborted", func() bool {
-		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"aborted"`)
-	})
+	c.awaitTurn("aborted")
 	session.Await("repeated")
 	assert.True(t, session.Running())
+}
+
+func (c coder) awaitTurn(outcome string) {
+	programtest.Until(c.t, "a turn to end as "+outcome, func() bool {
+		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"`+outcome)
+	})
+}
+
+func TestEscInAToolLeavesASessionIdle(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.openSession(fakemodel.Script{Command: "sleep 600"})
+	c.await(failover.Working, "in the tool Bash")
+	c.Write("keys", "\x1b")
+	c.awaitTurn("aborted")
+	c.await(failover.Idle, "")
 }
 
 func TestAnInteractiveSessionsLimitStartsACooldown(t *testing.T) {

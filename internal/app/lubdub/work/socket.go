@@ -30,7 +30,8 @@ func (c *Command) serve(handling context.Context, claim *heartbeat.Claim, w *wat
 	run := &runAPI{API: host.SessionOf(handling), handling: handling, claim: claim, watch: w, open: map[string]bool{}}
 	// A command that is told to end may still save a checkpoint, so this outlasts handling.
 	stopServing := timing.Go(handling, func(ctx context.Context) {
-		if err := front.Serve(ctx, listener, api.SocketHandler(ctx, run, c.Log), 0, c.Log); err != nil {
+		routes := withHook(handling, w.stream, api.SocketHandler(ctx, run, c.Log))
+		if err := front.Serve(ctx, listener, routes, 0, c.Log); err != nil {
 			c.Log.Warn("a command has lost its socket", timing.ErrorAttrs(err)...)
 		}
 	})

@@ -6,37 +6,51 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/random"
 	"github.com/lubdub-go/lubdub/internal/base/secret"
 	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
+	"github.com/lubdub-go/lubdub/internal/proc/ps"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// handleStream runs the command as a turn that serves the claim.
+// handleStream runs the command as a turn that serves the claim. It is one process, so the abort of any of its turns ends it.
 func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out *output, w *watch) (string, error) {
-	start := activity.Report{Agent: claim.ClaimedBy, Turn: random.ID(), Task: claim.ID, Token: claim.Token}
-	running, turn := host.SessionOf(ctx).Link.Begin(ctx, start)
-	toolAllowance := c.timeoutAsAllowance(ctx, claim)
-	run := c.Stream.Start(func(report activity.Report) {
-		switch report.Event {
-		case activity.EventTool:
-			report.ExpectSeconds = max(report.ExpectSeconds, toolAllowance.Seconds())
-		case activity.EventModel, activity.EventRefused:
-			report.Model = claim.Model // the fleet's name for it, by which it cools
-		}
-		w.printed.Store(true)
-		turn.Send(report)
-	}, out.transcript)
-	w.excused, w.finished = run.Excused, run.Finished
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	session := host.SessionOf(ctx)
+	begin := func(start activity.Report) stream.Reporter {
+		start.Agent, start.Turn = claim.ClaimedBy, random.ID()
+		inTurn, turn := session.Link.Begin(running, start)
+		context.AfterFunc(inTurn, func() {
+			if why := context.Cause(inTurn); errors.Is(why, fleet.ErrTurnAborted) {
+				stop(why)
+			}
+		})
+		return watchedTurn{turn, w}
+	}
+	turn := begin(activity.Report{Task: claim.ID, Token: claim.Token})
+	setup := stream.Setup{
+		Turn: turn, Begin: func(parent string) stream.Reporter { return begin(activity.Report{Parent: parent}) },
+		Transcript: out.transcript, Model: claim.Model, ToolAllowance: c.timeoutAsAllowance(ctx, claim),
+		LongWait: agentapi.LimitsNow(ctx, session, claim.ClaimedBy).Functional.Duration(), GiveUp: func() { stop(nil) },
+	}
+	if _, err := ps.Received(nil); err == nil {
+		setup.Received = func() int64 { return w.received() }
+	}
+	w.stream = c.Stream.Start(setup)
 
-	exit, stopped := c.run(running, claim, w, run, out.stderr)
-	told := run.End()
+	exit, stopped := c.run(running, claim, w, w.stream, out.stderr)
+	told := w.stream.End()
 	if told.Finished && stopped != nil && !errors.Is(stopped, errStopping) {
 		_, _ = io.WriteString(out.transcript, "[the run was over, but the command had not exited, and was ended]\n")
 		exit, stopped = nil, nil
@@ -46,9 +60,7 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 	if stopped == nil {
 		result, err = c.streamOutcome(exit, told, out)
 	}
-	if len(told.Denied) > 0 {
-		err = noteDenied(ctx, claim, told.Denied, err)
-	}
+	err = addCaveats(ctx, claim, told, err)
 
 	end := activity.Report{Outcome: activity.OutcomeOK}
 	if err != nil {
@@ -61,11 +73,39 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 	return result, err
 }
 
+// watchedTurn shows a turn's reports to the watch as well, for --silence.
+type watchedTurn struct {
+	*agentapi.Turn
+	watch *watch
+}
+
+func (t watchedTurn) Send(report activity.Report) {
+	if report.Event != activity.EventRefused {
+		t.watch.printed.Store(true)
+	}
+	t.Turn.Send(report)
+}
+
+// streamEnv returns the variables that the CLI needs, but for those that the user has set.
+func (c *Command) streamEnv() []string {
+	env := slices.DeleteFunc(slices.Clone(c.Stream.Env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return os.Getenv(name) != ""
+	})
+	if c.Stream.Hooks {
+		env = append(env, c.pluginEnv()...)
+	}
+	return env
+}
+
 // streamOutcome needs both the stream and the exit status to tell of a success.
 func (c *Command) streamOutcome(exit error, told stream.Outcome, out *output) (string, error) {
 	switch {
 	case told.Error != "":
 		failure := fmt.Errorf("%s reported an error: %s", c.Stream.Name, secret.Mask(told.Error))
+		if told.Permanent {
+			return "", heartbeat.Permanent(failure)
+		}
 		reason := cmp.Or(c.reasonIn(told.Error), told.Refusal.Reason)
 		if reason == "" {
 			return "", c.withReason(failure, exit, out)
@@ -82,10 +122,20 @@ func (c *Command) streamOutcome(exit error, told stream.Outcome, out *output) (s
 	return asResult(answer, len(answer))
 }
 
-// noteDenied shows in the task what the agent was not allowed to do, since its answer may not say so.
-func noteDenied(ctx context.Context, claim *heartbeat.Claim, tools []string, failure error) error {
+// addCaveats shows in the task what the agent could not do, since its answer may not say so.
+func addCaveats(ctx context.Context, claim *heartbeat.Claim, told stream.Outcome, failure error) error {
 	const patience = 5 * time.Second
-	note := limits.Cut("was refused permission to use "+strings.Join(tools, ", "), limits.MaxStep)
+	var caveats []string
+	if told.Abandoned {
+		caveats = append(caveats, "answered while a command still ran")
+	}
+	if len(told.Denied) > 0 {
+		caveats = append(caveats, "was refused permission to use "+strings.Join(told.Denied, ", "))
+	}
+	if len(caveats) == 0 {
+		return failure
+	}
+	note := limits.Cut(strings.Join(caveats, ", and "), limits.MaxStep)
 	if failure != nil {
 		return fmt.Errorf("%w; it %s", failure, note)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -33,8 +34,11 @@ type watch struct {
 	allowance time.Duration
 	// cpu returns the processor time that the command has used. It is nil where that is no sign of life.
 	cpu func() time.Duration
-	// Only a stream has these: whether it is known to have nothing to say, and whether it has told how the run ended.
-	excused, finished func() bool
+	// received returns the bytes that its connections have had.
+	received func() int64
+	// These are nil unless it prints a stream.
+	stream   *stream.Run
+	progress *progressFile
 
 	printed atomic.Bool // since the last look
 	inTurn  atomic.Bool // it has reported a turn that is open, and the host judges that
@@ -51,9 +55,11 @@ type watch struct {
 	declaredUntil time.Time
 }
 
-// Write notes that the command has printed.
+// Write notes that the command has printed. What a CLI logs while it waits for its model is no life: each retry has that.
 func (w *watch) Write(data []byte) (int, error) {
-	w.printed.Store(true)
+	if !w.inModel() {
+		w.printed.Store(true)
+	}
 	return len(data), nil
 }
 
@@ -74,6 +80,10 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		if !timing.Sleep(ctx, pause) {
 			return false
 		}
+		if w.stream != nil {
+			w.stream.Look()
+			w.progress.passOn(ctx)
+		}
 		now, limit := w.clock.Now(), w.silence
 		if limit == 0 && w.hasFinished() { // end it here: a monitor would call it hung, and have the work done again
 			limit = max(agent.ModelExpect.Duration(), agent.Expect.Duration(), w.expect)
@@ -90,7 +100,8 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 	}
 }
 
-func (w *watch) hasFinished() bool { return w.finished != nil && w.finished() }
+func (w *watch) hasFinished() bool { return w.stream != nil && w.stream.Finished() }
+func (w *watch) inModel() bool     { return w.stream != nil && w.stream.InModel() }
 
 // report counts a busy processor only for a while: a program that spins is hung too.
 func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Duration) {
@@ -98,8 +109,7 @@ func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Durati
 	if w.cpu != nil {
 		used := w.cpu()
 		share := float64(used-w.used) / float64(now.Sub(w.reportedAt))
-		inModel := w.excused != nil && !w.excused() && !w.hasFinished()
-		busy, w.used = share > busyShare && !inModel && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
+		busy, w.used = share > busyShare && !w.inModel() && !w.unreported && now.Sub(w.aliveAt) <= busyLimit, used
 	}
 	w.reportedAt = now
 	if !busy && !w.unreported && !w.shownBusy {
@@ -125,7 +135,7 @@ func (w *watch) tell(err error) bool {
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
-	if (w.inTurn.Load() || w.excused != nil && w.excused()) && !w.hasFinished() {
+	if (w.inTurn.Load() || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
 		w.aliveAt = now
 		return false
 	}

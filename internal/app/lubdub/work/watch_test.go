@@ -77,12 +77,12 @@ func TestAFreezeIsNoSilence(t *testing.T) {
 		w, start := newWatch(f), time.Now()
 		w.silence = time.Minute
 		frozen := false
-		w.excused = func() bool { // holds up the watch's goroutine, as a freeze does
+		w.cpu = func() time.Duration { // holds up the watch's goroutine, as a freeze does
 			if !frozen {
 				frozen = true
 				time.Sleep(time.Hour)
 			}
-			return false
+			return 0
 		}
 		assert.True(f, w.run(f.Ctx))
 		assert.InDelta(f, 60, (time.Since(start) - time.Hour).Seconds(), 3)

@@ -41,7 +41,7 @@ type Command struct {
 	// Stream, unless it is nil, is what the program prints on stdout.
 	Stream *stream.Format
 
-	hinted, warnedOfSocket sync.Once
+	hinted, warnedOfSocket, warnedOfPlugin sync.Once
 }
 
 // Handle is a heartbeat.Handler. Users' text reaches the program on stdin and in its environment, never as an argument.
@@ -86,6 +86,12 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	defer stop(nil)
 	env, closeSocket := c.serve(ctx, claim, w)
 	defer closeSocket()
+	if w.stream != nil {
+		defer context.AfterFunc(ctx, w.stream.Seal)()
+		w.progress = openProgressFile(claim)
+		defer w.progress.close(ctx)
+		env = slices.Concat(env, c.streamEnv(), w.progress.env())
+	}
 
 	cmd := proc.Command(ctx, c.Argv)
 	if folder, err := succession.Folder(); err == nil { // the worker has warned of it
@@ -97,6 +103,7 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	if err := cmd.Start(); err != nil {
 		return err, context.Cause(ctx)
 	}
+	w.received = cmd.Received
 	if c.declaresNothing() {
 		w.cpu = cmd.CPUTime
 	}
@@ -112,7 +119,7 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	stopWatching()
 	watcher.Wait()
 	switch {
-	case exit == nil:
+	case exit == nil && (w.stream == nil || !cmd.Interrupted()):
 		return nil, nil
 	case ctx.Err() != nil && cmd.Interrupted():
 		return exit, context.Cause(ctx)

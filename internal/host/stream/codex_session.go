@@ -1,0 +1,122 @@
+package stream
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+)
+
+// codexSession follows the files in which Codex records a thread and its sub-agents. They have each call's usage and
+// model as it happens, while the stream has only a total, and only if the run ends well.
+type codexSession struct {
+	thread, folder string
+	began          time.Time
+	used           func(model string, usage, reprices fleet.Usage)
+
+	searched bool
+	files    map[string]*codexFile // nil for those of other threads
+	counted  bool
+}
+
+type codexFile struct {
+	lines  lines
+	offset int64
+}
+
+type codexRecord struct {
+	Type      string
+	Timestamp time.Time
+	Payload   struct {
+		Session string `json:"session_id"`
+		Thread  string `json:"thread_id"`
+		Model   string
+		Usage   codexUsage
+	}
+}
+
+func newCodexSession(used func(model string, usage, reprices fleet.Usage)) *codexSession {
+	home, _ := os.UserHomeDir() // without one there are no files
+	return &codexSession{
+		folder: filepath.Join(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex")), "sessions"),
+		began:  time.Now().Truncate(time.Millisecond), used: used, files: map[string]*codexFile{},
+	}
+}
+
+// follow goes on to the thread of the command's next run, or to none.
+func (s *codexSession) follow(thread string) {
+	s.catchUp()
+	s.thread, s.searched, s.counted = thread, false, false
+	maps.DeleteFunc(s.files, func(_ string, file *codexFile) bool { return file == nil })
+}
+
+func (s *codexSession) catchUp() {
+	if s.thread == "" {
+		return
+	}
+	s.findFiles()
+	for path, file := range s.files {
+		if file == nil {
+			continue
+		}
+		if f, err := os.Open(path); err == nil {
+			n, _ := io.Copy(&file.lines, io.NewSectionReader(f, file.offset, 1<<62)) // the rest is read next time
+			file.offset += n
+			_ = f.Close()
+		}
+	}
+}
+
+// findFiles looks in the folders of the last hour, and once in all of them, for a thread that was resumed.
+func (s *codexSession) findFiles() {
+	now := time.Now()
+	patterns := []string{now.Format("2006/01/02/*.jsonl"), now.Add(-time.Hour).Format("2006/01/02/*.jsonl")}
+	if !s.searched {
+		s.searched, patterns = true, append(patterns, "*/*/*/*"+s.thread+".jsonl")
+	}
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(s.folder), pattern) // a bad one finds nothing
+		for _, name := range names {
+			path := filepath.Join(s.folder, name)
+			if _, known := s.files[path]; !known {
+				s.consider(path)
+			}
+		}
+	}
+}
+
+// consider follows a file whose first line names the thread, as its own or as that of its session.
+func (s *codexSession) consider(path string) {
+	const enough = 512
+	f, err := os.Open(path)
+	if err != nil {
+		return
+	}
+	defer func() { _ = f.Close() }()
+	head, _ := io.ReadAll(io.LimitReader(f, enough))
+	switch {
+	case bytes.Contains(head, []byte(`"`+s.thread+`"`)):
+		s.files[path] = &codexFile{lines: lines{each: func(line []byte) { s.read(path, line) }}}
+	case len(head) == enough:
+		s.files[path] = nil
+	}
+}
+
+// read skips the records of earlier runs, and those that a sub-agent's file has copied from its parent's.
+func (s *codexSession) read(path string, line []byte) {
+	if !bytes.Contains(line, []byte(`"token_usage_record"`)) {
+		return
+	}
+	record, _ := decode[codexRecord](line)
+	if record.Type == "token_usage_record" && strings.Contains(path, record.Payload.Thread) && !record.Timestamp.Before(s.began) {
+		s.counted = true
+		s.used(record.Payload.Model, record.Payload.Usage.usage(), fleet.Usage{})
+	}
+}
