@@ -90,9 +90,12 @@ func (t *Turn) retold() []queued {
 // flushPatience is how long a turn waits for its host, which as a rule answers within a millisecond.
 const flushPatience = 250 * time.Millisecond
 
+// Flush waits briefly for the answer to the reports so far. If that aborts the turn, its context has then ended.
+func (t *Turn) Flush() { t.link.flush(flushPatience) }
+
 // Nudge returns, once, the text that the host has for the turn's model after the reports so far, or "".
 func (t *Turn) Nudge() (text string) {
-	t.link.flush(flushPatience)
+	t.Flush()
 	t.link.mu.Lock()
 	defer t.link.mu.Unlock()
 	text, t.nudge = t.nudge, ""

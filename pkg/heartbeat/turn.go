@@ -36,7 +36,9 @@ func (t *Turn) Text(part string) {
 func (t *Turn) Nudge() string { return t.reporter.Nudge() }
 
 // Model reports that a call to a model begins. The turn may then be silent for the agent's model_expect.
+// It waits at most 250 ms for a sidecar, so that under a brake or a spent budget the turn's context ends before the call.
 func (t *Turn) Model(name string) Call {
+	defer t.reporter.Flush()
 	t.model.Store(&name)
 	return t.begin(activity.Report{Event: activity.EventModel, Model: name})
 }

@@ -41,11 +41,11 @@ func (a *Agent) OpenTurns(ctx context.Context) (*Turns, error) {
 // Close stores what is left to store. Once no agent of this process works or has turns, it reports the instance's exit.
 func (t *Turns) Close() { t.close() }
 
-// Run runs work as one turn, and returns its error. Reporting never fails the turn, nor waits for the store.
+// Run runs work as one turn, and returns its error. Reporting never fails the turn.
 //
-// The context that work gets ends with the cause [fleet.ErrTurnAborted] when the turn hangs, loops or is aborted
-// by an operator. If work then fails, Run's error matches that too. An error that is a [Failure] with a Reason
-// starts that cooldown.
+// The context that work gets ends with the cause [fleet.ErrTurnAborted] when the turn hangs, loops, spends a budget
+// or is stopped by an operator. If work then fails, Run's error matches that too. An error that is a [Failure] with
+// a Reason starts that cooldown.
 //
 // A turn that is run under another's context keeps that one alive. One that is run under
 // a [Handler]'s context keeps its claim alive, with no call of [Claim.Progress].

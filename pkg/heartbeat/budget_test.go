@@ -1,0 +1,40 @@
+package heartbeat_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+)
+
+func TestAWorkersOwnBudgetsStopItsRunaways(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		f.Add("first", "second")
+		agent, calls := f.Agent("a", heartbeat.WithBudget("$3/task", "$5/day")), 0
+		turns := openTurns(f, agent)
+		ctx, cancel := context.WithTimeout(f.Ctx, time.Hour)
+		defer cancel()
+		f.OK(agent.Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) {
+			return "", turns.Run(ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
+				for call := turn.Model("m"); ctx.Err() == nil; call = turn.Model("m") {
+					calls++
+					call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
+				}
+				return ctx.Err()
+			})
+		}))
+		assert.Equal(t, 5, calls)
+		first, second := f.Task("first"), f.Task("second")
+		assert.Equal(t, fleet.Failed, first.Status)
+		assert.Equal(t, []any{fleet.Pending, 0, 1}, []any{second.Status, second.Attempts, len(second.Ended)})
+		assert.Contains(t, f.Problems(), "BUDGET_SPENT/a")
+
+		_, err := f.Agent("a", heartbeat.WithBudget("20")).Claim(f.Ctx)
+		assert.ErrorIs(t, err, fleet.ErrInvalid)
+	})
+}
