@@ -70,9 +70,10 @@ func (a *app) claim() *cobra.Command {
 func claimText(claim *heartbeat.Claim, shell bool) string {
 	if shell {
 		return fmt.Sprintf(
-			"LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n",
+			"LUBDUB_TASK_ID=%s\nLUBDUB_TASK_TOKEN=%d\nLUBDUB_TASK_TEXT=%s\nLUBDUB_CHECKPOINT=%s\nLUBDUB_MODEL=%s\n"+
+				"LUBDUB_LAST_ERROR=%s\n",
 			human.Quote(claim.ID), claim.Token, human.Quote(claim.Description),
-			human.Quote(claim.Checkpoint), human.Quote(claim.Model))
+			human.Quote(claim.Checkpoint), human.Quote(claim.Model), human.Quote(claim.ErrorMessage))
 	}
 	text := render.Task(claim.Task)
 	if claim.Model != "" {

@@ -46,10 +46,10 @@ func (a *app) work() *cobra.Command {
 	command.Long = `Run a command for each of an agent's tasks.
 
 The command gets the task's text on stdin, and LUBDUB_TASK_ID, LUBDUB_TASK_TOKEN,
-LUBDUB_CHECKPOINT and LUBDUB_MODEL in its environment. Its output counts as
-progress, and its stdout is the result. A status other than 0 fails the task; 75
-reports a rate limit. The command is killed on a timeout or a lost claim, and
-does not outlive this program.
+LUBDUB_CHECKPOINT, LUBDUB_LAST_ERROR and LUBDUB_MODEL in its environment. Its
+output counts as progress, and its stdout is the result. A status other than 0
+fails the task; 75 reports a rate limit. The command is killed on a timeout or a
+lost claim, and does not outlive this program.
 
 With --stream, stdout is a coding agent's stream of events. The result is then its
 final answer, a tool call may be quiet, a loop is ended, and a vendor's limit

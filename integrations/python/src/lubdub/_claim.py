@@ -25,7 +25,7 @@ current_claim: ContextVar["Claim | None"] = ContextVar("lubdub_claim", default=N
 
 
 class Claim:
-    """A task that a handler has been given. `checkpoint` is what its last owner saved."""
+    """A task that a handler has been given. `checkpoint` is what its last owner saved, and `last_error` why that failed."""
 
     def __init__(self, server: Server, reply: dict[str, Any]) -> None:
         task = reply["task"]
@@ -35,6 +35,7 @@ class Claim:
         self.description: str = task["description"]
         self.checkpoint: str = task.get("checkpoint", "")
         self.attempts: int = task["attempts"]
+        self.last_error: str = task.get("error_message", "")
         self.model: str | None = reply.get("model")
         self.cancelled = StopEvent()
 

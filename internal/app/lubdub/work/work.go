@@ -99,7 +99,8 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(claim.Description), stdout, io.MultiWriter(w, stderr)
 	cmd.Env = append(slices.Clip(env), "LUBDUB_TASK_ID="+claim.ID, fmt.Sprint("LUBDUB_TASK_TOKEN=", claim.Token),
-		"LUBDUB_MODEL="+claim.Model, "LUBDUB_CHECKPOINT="+claim.Checkpoint)
+		"LUBDUB_MODEL="+claim.Model, "LUBDUB_CHECKPOINT="+claim.Checkpoint,
+		"LUBDUB_LAST_ERROR="+strings.ReplaceAll(claim.ErrorMessage, "\x00", ""))
 	if err := cmd.Start(); err != nil {
 		return err, context.Cause(ctx)
 	}

@@ -188,3 +188,11 @@ func TestTheDBFlagReachesTheCommandWhateverNeo4jIsNamed(t *testing.T) {
 	task := awaitJob(t, sh, ended)
 	assert.Equal(t, []string{"half", unusable}, []string{task.Checkpoint, task.Results})
 }
+
+func TestTheNextAttemptReadsWhyTheLastOneEnded(t *testing.T) {
+	sh := fleetWithJob(t, "agents: {main: {}}", storetest.SQLite(t).Env()...)
+	sh.Start(work("main", "", `[ -z "$LUBDUB_LAST_ERROR" ] && echo "no such branch" >&2 && exit 1; echo "$LUBDUB_LAST_ERROR"`)...)
+	task := awaitJob(t, sh, ended)
+	assert.Equal(t, 1, task.Attempts)
+	assert.Contains(t, task.Results, "no such branch")
+}
