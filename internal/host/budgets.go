@@ -8,6 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 func parseBudget(texts []string) ([]spend.Limit, error) {
@@ -44,4 +45,14 @@ func (h *Host) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest)
 	}
 	r.Budget = slices.Concat(h.budget, r.Budget)
 	return h.Verbs.Claim(ctx, agent, r)
+}
+
+// Fail implements [agentapi.API]. After an outage it must not overtake the news that a brake was the cause,
+// or the task would use an attempt. Its caller tries again, as in the outage itself.
+func (h *Host) Fail(ctx context.Context, id string, r agentapi.FailRequest) error {
+	meter := h.Turns.Meter()
+	if meter.Settle(ctx); !meter.Settled(id) {
+		return errs.New(fleet.ErrUnavailable, "%s does not know yet that task %s was braked", h.store, id).WithHint("Try again.")
+	}
+	return h.Verbs.Fail(ctx, id, r)
 }

@@ -91,7 +91,7 @@ func route(task fleet.Task, f *health.Fleet, p *policy.Policy) agentapi.Decision
 		tried[name] = true
 		if why := member(f, name).Unavailable(); why != "" {
 			decision.Skipped = append(decision.Skipped, agentapi.Skip{Agent: name, Reason: name + " " + why})
-			if m := member(f, name); m != nil && name == holder && m.Brake != "" && m.Unfit() == "" {
+			if m := member(f, name); m != nil && name == holder && m.Brake != "" && m.Agent.Mode() == fleet.Active {
 				break // the task waits, since a brake is not to hand a runaway's work on
 			}
 			continue

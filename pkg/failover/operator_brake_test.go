@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 func TestAStopHandsTasksBackAndMovesNoRole(t *testing.T) {
@@ -39,6 +40,19 @@ func TestAStopHandsTasksBackAndMovesNoRole(t *testing.T) {
 		_, err := f.Op.Stop(f.Ctx, "nobody")
 		assert.ErrorIs(f, err, fleet.ErrNotFound)
 	})
+}
+
+func TestAnAgentThatCrashesOnItsBrakeKeepsItsRoleUntilThatIsOff(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Start("ops")
+	writer := f.Up("main")
+	fleettest.Must(f.Op.Stop(f.Ctx, "main"))
+	f.OK(writer.ReportExit(f.Ctx, heartbeat.Exit{Detail: "exited with status 1"}))
+	f.Pass()
+	assert.Equal(t, []string{"AGENT_DEAD/main"}, f.Problems())
+	fleettest.Must(f.Op.Resume(f.Ctx, "main"))
+	f.Pass()
+	assert.Equal(t, "ops", f.Role("main").Holder)
 }
 
 func TestStoppingAndResumingAllChangesNoMode(t *testing.T) {

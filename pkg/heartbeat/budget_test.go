@@ -2,11 +2,13 @@ package heartbeat_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -37,4 +39,30 @@ func TestAWorkersOwnBudgetsStopItsRunaways(t *testing.T) {
 		_, err := f.Agent("a", heartbeat.WithBudget("20")).Claim(f.Ctx)
 		assert.ErrorIs(t, err, fleet.ErrInvalid)
 	})
+}
+
+func TestATaskThatIsBrakedInAnOutageUsesNoAttempt(t *testing.T) {
+	for outage := 10 * time.Second; outage < 20*time.Second; outage += time.Second {
+		fleettest.Bubble(t, func(f *fleettest.Fleet) {
+			f.Apply("agents: {a: {budget: {day: $1}}}")
+			f.Add("t")
+			agent := f.Agent("a")
+			turns := openTurns(f, agent)
+			ctx, cancel := context.WithTimeout(f.Ctx, time.Minute)
+			defer cancel()
+			f.OK(agent.Work(ctx, func(ctx context.Context, _ *heartbeat.Claim) (string, error) {
+				_ = turns.Run(ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
+					call := turn.Model("m")
+					f.Store.FailWith(fleettest.ErrAway)
+					call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
+					assert.False(t, timing.Sleep(ctx, time.Second))
+					return nil
+				})
+				time.Sleep(outage)
+				f.Store.FailWith(nil)
+				return "", errors.New("the model refused")
+			}))
+			assert.Equal(t, []any{fleet.Pending, 0}, []any{f.Task("t").Status, f.Task("t").Attempts}, outage)
+		})
+	}
 }

@@ -253,6 +253,14 @@ func (m *Meter) Settle(ctx context.Context) {
 	m.await(ctx, func() bool { return len(m.halts) == 0 })
 }
 
+// Settled reports whether the store knows all that the Meter does of how a task's claim has to end.
+func (m *Meter) Settled(task string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, unstored := m.halts[task]
+	return !unstored
+}
+
 // await asks for passes until done. The caller holds the lock.
 func (m *Meter) await(ctx context.Context, done func() bool) {
 	if done() {

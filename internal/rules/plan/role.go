@@ -101,9 +101,11 @@ func (p *planner) cannotServe(holder *health.Member, role *records.Role) string 
 	}
 	stalled := p.problems.isOpen(fleet.CodeQueueStalled, role.Primary) && p.clock.Past(role.Since, p.Policy.QueueStalled)
 	switch v := holder.Proven(); {
+	case holder.Brake != "" && holder.Agent.Mode() == fleet.Active:
+		return "" // also if it has crashed on an abort: a standby would only take the runaway over
 	case v.Failed() && v.Tier == records.FunctionalTier && holder.HeldTasks() > 0:
 		return holder.Unfit() + " (if such silences are normal, set `expect` for it)"
-	case holder.Unfit() == "" && holder.Brake == "" && stalled && holder.HeldTasks() == 0:
+	case holder.Unfit() == "" && stalled && holder.HeldTasks() == 0:
 		return "holds nothing, and has taken no task from the queue for " + human.Duration(p.Policy.QueueStalled)
 	default:
 		return holder.Unfit()

@@ -162,4 +162,8 @@ func goOnWithStatistics(t *testing.T, db *fleet.DB) {
 	}
 	assert.Equal(t, []int{211, 208, 3}, []int{stats["batch"].Runs, stats["batch"].Completed, stats["batch"].Failures})
 	assert.Equal(t, []int64{3, 2, 3600}, []int64{stats["chat"].Turns, stats["chat"].TurnErrors, stats["chat"].Tokens})
+
+	var left []records.Summary
+	fleettest.Must(storeio.From(db).Read(at(t, 700), records.Summaries(&left, 0)))
+	assert.Empty(t, left, "the rollups have replaced them")
 }
