@@ -42,6 +42,9 @@ func privateParent() string {
 	return "/tmp"
 }
 
+// ProgressFile is the name of a file that may lie beside a private socket, for a command that may not connect.
+const ProgressFile = "progress"
+
 // RemoveDead removes the private sockets, with their folders, that killed processes have left behind.
 func RemoveDead() {
 	parent := privateParent()
@@ -51,6 +54,7 @@ func RemoveDead() {
 		if ours && entry.IsDir() && strings.Trim(number, "0123456789") == "" {
 			path := filepath.Join(parent, entry.Name(), "socket")
 			if _, err := os.Lstat(path); err == nil && makeWay(path) == nil {
+				_ = os.Remove(filepath.Join(filepath.Dir(path), ProgressFile))
 				_ = os.Remove(filepath.Dir(path))
 			}
 		}

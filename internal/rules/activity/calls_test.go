@@ -159,3 +159,12 @@ func TestTurnsOfAProxy(t *testing.T) {
 	require.Len(t, s.turns(), 1)
 	assert.Equal(t, "own", s.turns()[0].ID)
 }
+
+func TestAnInterruptedSessionTakesItsSubAgentsAlong(t *testing.T) {
+	for outcome, want := range map[string]string{"ok": "working", "aborted": "none"} {
+		s := newScene()
+		s.tell(report{Turn: "session", Event: "start", Hook: true}, report{Parent: "session", Event: "tool", Hook: true},
+			report{Turn: "session", Event: "end", Outcome: outcome, Hook: true})
+		assert.Equal(t, want, s.state(), outcome)
+	}
+}

@@ -19,6 +19,19 @@ func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 	t.ended.add(maphash.Comparable(t.seed, turn.turnKey), at)
 }
 
+// forgetInterrupted drops the sub-agents of a session that is interrupted, since no hook tells of their end.
+// One that goes on in the background starts again with its next report.
+func (t *Tracker) forgetInterrupted(session *openTurn, end Report) {
+	if !session.hook || end.Outcome != OutcomeAborted {
+		return
+	}
+	for _, turn := range t.turns {
+		if turn.hook && turn.above == session {
+			t.drop(turn)
+		}
+	}
+}
+
 // record says how a turn went.
 func (t *Tracker) record(turn *openTurn, at time.Time, outcome, why string) {
 	if turn.braked && turn.used == (fleet.Usage{}) {

@@ -189,6 +189,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 		t.newsOf(turn.agent).alive(at) // also if it was aborted: the agent has heeded that
 		t.leaveClaim(turn, "")
 		turn.noteExchange(at, settings)
+		t.forgetInterrupted(turn, r)
 		t.end(turn, at, r.Outcome, r.Error)
 	}
 }

@@ -123,7 +123,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	script, rest := lastScript(call.Body)
 	earlier := s.record(call, script)
 	if !script.appliesTo(asked.Model, earlier) {
-		script = Script{Answer: script.Answer}
+		script = Script{Answer: script.Answer, Cached: script.Cached}
 	}
 	if !script.hold(r.Context()) {
 		return

@@ -58,6 +58,8 @@ func eachCoder(t *testing.T, test func(t *testing.T, c coder)) {
 
 func newCoder(t *testing.T, cli string) coder {
 	c := coder{runtimes.New(t), t, cli}
+	// Codex's sandbox keeps .git read-only, as it does a store in a real home.
+	c.Env = append(c.Env, "XDG_STATE_HOME="+filepath.Join(c.Dir, ".git"))
 	c.set("")
 	c.Start("lubdub", "monitor", "--interval", "300ms")
 	return c
@@ -117,18 +119,19 @@ func (c coder) awaitEvent(kind string) {
 	programtest.Until(c.t, kind, func() bool { return strings.Contains(c.OK("lubdub", "events"), kind) })
 }
 
-// awaitUsage waits for lubdub to have counted just what the fake model has, which gave each reply cachedTokens.
-func (c coder) awaitUsage() {
-	var got int64
-	calls := int64(len(c.Model.Calls("")))
+// awaitUsage waits for lubdub to have counted just what the fake model did for the calls, with cachedTokens in each.
+func (c coder) awaitUsage(calls []fakemodel.Call) (spent fleet.Spending) {
+	n := int64(len(calls))
 	programtest.Until(c.t, "the tokens to be counted", func() bool {
-		stats := programtest.JSON[[]failover.AgentStats](c.Shell, "lubdub", "stats")
-		if len(stats) > 0 {
-			got = stats[0].Tokens
-		}
-		return got >= calls*(fakemodel.InputTokens+fakemodel.OutputTokens)
+		spent = programtest.JSON[fleet.Spending](c.Shell, "lubdub", "spend")
+		return spent.Tokens >= n*(fakemodel.InputTokens+fakemodel.OutputTokens)
 	})
-	assert.Equal(c.t, calls*(fakemodel.InputTokens+fakemodel.OutputTokens), got)
+	require.Len(c.t, spent.Agents[0].Models, 1)
+	got := spent.Agents[0].Models[0]
+	assert.Equal(c.t,
+		[]any{calls[0].Model, n * (fakemodel.InputTokens - cachedTokens), n * cachedTokens, n * fakemodel.OutputTokens},
+		[]any{got.Model, got.Input, got.Cached, got.Output})
+	return spent
 }
 
 const cachedTokens = 200
@@ -153,7 +156,7 @@ func TestACodingAgentsAnswerIsTheResult(t *testing.T) {
 		c.work("main")
 		task := c.ended()
 		assert.Equal(t, []any{fleet.Completed, "It says hi."}, []any{task.Status, task.Results})
-		c.awaitUsage()
+		c.awaitUsage(c.Model.Calls(""))
 		c.keep("main", "answer")
 	})
 }
@@ -220,8 +223,34 @@ func TestASubAgentIsWaitedForAndCounted(t *testing.T) {
 		}
 		c.Write("go-on", "")
 		assert.Equal(t, fakemodel.AnswerAtLast, c.ended().Results)
-		c.awaitUsage()
+		spent := c.awaitUsage(c.Model.Calls(""))
+		assert.Equal(t, spent.Tokens, spent.Agents[0].Tasks[0].Tokens, "all of it was for the task")
 	})
+}
+
+func TestClaudeCodesOwnPriceWins(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.add(fakemodel.Script{SubAgent: true, Cached: cachedTokens})
+	c.Start("lubdub", "work", "main", "--stream", "claude", "--", "sh", "-c",
+		"claude -p --output-format stream-json --verbose --permission-mode acceptEdits | tee stream")
+	c.ended()
+	last := programtest.JSON[map[string]any](c.Shell, "sh", "-c", "tail -n 1 stream")
+	require.Positive(t, last["total_cost_usd"])
+	spent := c.awaitUsage(c.Model.Calls(""))
+	assert.InDelta(t, last["total_cost_usd"], spent.CostUSD, 1e-5)
+	assert.Zero(t, spent.UnpricedTokens)
+}
+
+func TestALongWaitForItsVendorHandsClaudeCodesTaskBack(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.set("functional_threshold: 40s")
+	c.add(fakemodel.Script{Refuse: fakemodel.RateLimit, RetryAfter: 55 * time.Second, Model: "main"})
+	c.work("main")
+	c.work("spare")
+	task := c.ended()
+	assert.Equal(t, []any{"spare", 0, 2}, []any{task.ClaimedBy, task.Attempts, len(c.Model.Calls(""))})
 }
 
 // awaitNudge checks the first request that has a nudge: it follows the results that called for it, and keeps its history.
@@ -315,7 +344,6 @@ func TestAStandbyGoesOnWhenACodingAgentIsRefused(t *testing.T) {
 func TestAnAgentThatMayNotDoItsTaskDoesNotCompleteIt(t *testing.T) {
 	eachCoder(t, func(t *testing.T, c coder) {
 		if c.cli == "codex" {
-			c.OK("mkdir", ".git") // which its sandbox keeps read-only
 			c.add(fakemodel.Script{Command: "touch .git/mark"})
 			c.work("main")
 		} else {

@@ -64,6 +64,16 @@ func TestAnInteractiveSessionsLoopIsShownAndStopped(t *testing.T) {
 	assert.True(t, session.Running())
 }
 
+func TestAnInteractiveSessionIsNudgedAndCounted(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.set("loop_nudge: 3")
+	c.openSession(fakemodel.Script{Command: "echo again", Loop: true, Times: 6, Cached: cachedTokens})
+	c.awaitNudge()
+	c.awaitTurn("ok")
+	c.awaitUsage(c.Model.Calls(`"name":"Bash"`)) // no transcript has the call that gives the session a title
+}
+
 func (c coder) awaitTurn(outcome string) {
 	programtest.Until(c.t, "a turn to end as "+outcome, func() bool {
 		return strings.Contains(c.Run("lubdub", "agent", "show", "main", "--json").Stdout, `"outcome":"`+outcome)
@@ -78,6 +88,28 @@ func TestEscInAToolLeavesASessionIdle(t *testing.T) {
 	c.Write("keys", "\x1b")
 	c.awaitTurn("aborted")
 	c.await(failover.Idle, "")
+}
+
+func TestASessionsSubAgentIsSeenAfterItsStop(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.openSession(fakemodel.Script{SubAgent: true, StreamUntil: filepath.Join(c.Dir, "go-on"), Cached: cachedTokens})
+	c.awaitTurn("ok")
+	programtest.Until(t, "the sub-agent's turn, and the wait for it", func() bool {
+		return len(programtest.JSON[failover.Report](c.Shell, "lubdub", "status").Agents[0].Turns) == 2
+	})
+	c.Write("go-on", "")
+	programtest.Until(t, "the last answer", func() bool { return len(c.Model.Calls("<task-id>")) > 0 })
+	c.await(failover.Idle, "")
+}
+
+func TestAStoppedAgentsSessionAsksNoModel(t *testing.T) {
+	t.Parallel()
+	c := newCoder(t, "claude")
+	c.OK("lubdub", "agent", "stop", "main")
+	c.openSession(fakemodel.Script{Answer: "Never said."}).Await("stopped")
+	c.await(failover.Idle, "")
+	assert.Empty(t, c.Model.Calls(`"Bash"`))
 }
 
 func TestAnInteractiveSessionsLimitStartsACooldown(t *testing.T) {

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/agentapi/socket"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -37,9 +39,9 @@ func LeaveProgress(task string, token int64, report heartbeat.Progress) bool {
 	return err == nil && errors.Join(json.NewEncoder(file).Encode(report), file.Close()) == nil
 }
 
-func openProgressFile(claim *heartbeat.Claim) *progressFile {
-	file, err := os.CreateTemp("", "lubdub-progress-")
-	if err != nil { // the worker has warned of that folder
+func openProgressFile(claim *heartbeat.Claim, folder string) *progressFile {
+	file, err := os.OpenFile(filepath.Join(folder, socket.ProgressFile), os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil { // `lubdub progress` then says that it cannot connect
 		return nil
 	}
 	return &progressFile{claim: claim, file: file}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,9 @@ func (c *Command) serve(handling context.Context, claim *heartbeat.Claim, w *wat
 		return c.Env, func() {}
 	}
 	run := &runAPI{API: host.SessionOf(handling), handling: handling, claim: claim, watch: w, open: map[string]bool{}}
+	if w.stream != nil {
+		w.progress = openProgressFile(claim, filepath.Dir(listener.Path))
+	}
 	// A command that is told to end may still save a checkpoint, so this outlasts handling.
 	stopServing := timing.Go(handling, func(ctx context.Context) {
 		routes := withHook(handling, w.stream, api.SocketHandler(ctx, run, c.Log))
@@ -36,6 +40,7 @@ func (c *Command) serve(handling context.Context, claim *heartbeat.Claim, w *wat
 		}
 	})
 	return socket.Offer(c.Env, listener.Path), func() {
+		w.progress.close(handling)
 		stopServing()
 		run.endTurns()
 	}

@@ -88,8 +88,6 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	defer closeSocket()
 	if w.stream != nil {
 		defer context.AfterFunc(ctx, w.stream.Seal)()
-		w.progress = openProgressFile(claim)
-		defer w.progress.close(ctx)
 		env = slices.Concat(env, c.streamEnv(), w.progress.env())
 	}
 
