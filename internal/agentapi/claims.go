@@ -48,7 +48,7 @@ type Idle struct {
 	Revision string   `json:"revision,omitempty"`
 	Queues   []string `json:"queues,omitempty"`
 	// Limit is when to claim again in any case: for the next heartbeat, or because a cooldown ends.
-	Limit Seconds `json:"limit_seconds,omitempty"`
+	Limit Seconds `json:"limit_seconds,omitempty" maximum:"60"`
 	// Polls means that the answer depends on something that ends no wait.
 	Polls bool `json:"polls,omitempty"`
 	// Every is the time between the host's reads. With 0 it follows the size of the fleet.

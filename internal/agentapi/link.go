@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -50,9 +49,6 @@ func NewLink(api API, log *slog.Logger) *Link {
 	l := &Link{
 		api: api, log: log, turns: map[turnKey]*Turn{}, claims: map[activity.HeldClaim]func(error) bool{},
 		tried: make(chan struct{}), repoll: func() {}, debounce: random.Around(timing.Interval / 2),
-	}
-	if _, remote := api.(Client); remote {
-		l.pid = os.Getpid()
 	}
 	l.open, l.close = context.WithCancel(context.Background())
 	return l

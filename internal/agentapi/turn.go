@@ -3,6 +3,7 @@ package agentapi
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -28,7 +29,7 @@ type Turn struct {
 
 // Begin reports the start of a turn. The context ends with [fleet.ErrTurnAborted] when the host names it. Call End.
 func (l *Link) Begin(ctx context.Context, start activity.Report) (context.Context, *Turn) {
-	start.Event, start.PID = activity.EventStart, l.pid
+	start.Event, start.PID = activity.EventStart, os.Getpid()
 	t := &Turn{link: l, start: queued{Report: start, at: time.Now()}}
 	ctx, t.stop = context.WithCancelCause(ctx)
 	t.Send(start)

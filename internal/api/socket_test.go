@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -26,8 +27,11 @@ import (
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
+	"github.com/lubdub-go/lubdub/pkg/delegation"
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
+	"github.com/lubdub-go/lubdub/pkg/store"
 )
 
 func hostOf(f *fleettest.Fleet) *host.Host {
@@ -95,6 +99,15 @@ func TestBadRequestsToASocket(t *testing.T) {
 		{"POST activity", `[]`, "invalid", "expected an object"},
 		{"POST activity", strings.Repeat(" ", input.MaxBody+1), "too_large", "8 MiB"},
 		{"POST activity?wait_seconds=1", ``, "invalid", "query.wait_seconds"},
+		{"POST activity", `{} {}`, "invalid", "one value"},
+		{"POST activity", `{"claims":[{"task":""}]}`, "invalid", "task id"},
+		{"POST activity", `{"claims":[` + strings.Repeat(`{},`, 20_000) + `{}]}`, "invalid", "members"},
+		{"POST agents/a/await", `{"limit_seconds":61}`, "invalid", "limit_seconds"},
+		{"POST agents/a/await", `{"queues":[` + strings.Repeat(`"q",`, 20_000) + `"q"]}`, "invalid", "members"},
+		{"POST tasks/x/state", `{"token":1,"wait_seconds":-1}`, "invalid", "wait_seconds"},
+		{"POST tasks/x/state", `{"token":1}`, "not_found", "x"},
+		{"GET roles/a?wait_seconds=NaN", ``, "invalid", "wait_seconds"},
+		{"POST projects/p/runs/start", `{"agent":"b"}`, "not_served", `"b"`},
 		{"GET activity", ``, "method_not_allowed", "POST"},
 		{"GET agents/a/model", ``, "invalid", "query.tier: required"},
 		{"GET tasks/x?wait_seconds=1x", ``, "invalid", "wait_seconds"},
@@ -151,4 +164,106 @@ func TestOnlySoManyCallersWait(t *testing.T) {
 	s.send("POST tasks", `{"description":"text"}`)
 	assert.Equal(t, http.StatusOK, s.send("POST agents/a/claim", `{"wait_seconds":60}`).Code, "and so is one that need not")
 	assert.EqualValues(t, maxWaiting, s.agents.waiting.Load())
+}
+
+// underASidecar returns the handle of a program that has only the socket of a host for the agent a.
+func underASidecar(t *testing.T) (*fleettest.Fleet, *fleet.DB) {
+	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
+	serveHost(f, listener)
+	for name, value := range map[string]string{
+		socket.Variable: listener.Path, "LUBDUB_WITHHELD": "NEO4J_PASSWORD", "LUBDUB_DB": "", "NEO4J_PASSWORD": "",
+	} {
+		t.Setenv(name, value)
+	}
+	db := fleettest.Must(store.FromEnv(f.Ctx))
+	t.Cleanup(func() { _ = db.Close() })
+	return f, db
+}
+
+func TestTheLibraryWorksOnASocketAlone(t *testing.T) {
+	f, db := underASidecar(t)
+	agent := heartbeat.NewAgent(db, "a", heartbeat.WithLogger(slog.New(slog.DiscardHandler)))
+	stopped := make(chan error, 1)
+	defer timing.Go(f.Ctx, func(ctx context.Context) {
+		assert.NoError(t, agent.Work(ctx, func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+			switch c.ID {
+			case "whole":
+				fleettest.Must(delegation.Delegate(ctx, db, delegation.Request{ID: "part", To: "a", Description: "text"}))
+				part, err := delegation.Wait(ctx, db, "part")
+				return part.Results + " and the rest", err
+			case "part":
+				return "a part", c.Progress(ctx, heartbeat.Progress{Checkpoint: "half"})
+			case "refused":
+				c.SetOutput("last words")
+				return "", &heartbeat.Failure{Reason: fleet.ReasonModelError, Model: "m", Permanent: true}
+			}
+			<-ctx.Done()
+			stopped <- context.Cause(ctx)
+			return "", ctx.Err()
+		}, heartbeat.WithConcurrency(2)))
+	})()
+	run := func(id string) (fleet.Task, error) {
+		fleettest.Must(delegation.Enqueue(f.Ctx, db, delegation.Request{ID: id, Description: "text"}))
+		return delegation.Wait(f.Ctx, db, id)
+	}
+	assert.Equal(t, "a part and the rest", fleettest.Must(run("whole")).Results)
+	assert.Equal(t, []string{"half", "i"}, []string{f.Task("part").Checkpoint, f.Task("part").Instance})
+
+	f.Add("endless")
+	programtest.Until(t, "the claim", func() bool { return f.Task("endless").Status == fleet.InProgress })
+	fleettest.Must(f.Op.ChangeTask(f.Ctx, "cancel", "endless"))
+	cause := <-stopped
+	assert.True(t, errors.Is(cause, fleet.ErrClaimLost) && errors.Is(cause, fleet.ErrCancelled), cause)
+
+	refused, err := run("refused")
+	assert.ErrorIs(t, err, fleet.ErrTaskFailed)
+	assert.Equal(t, "last words", refused.History[0].Output)
+	assert.Equal(t, "m", f.Member("a").Cooldowns[0].Model)
+
+	f.OK(agent.Run(f.Ctx, "project", 1, func(context.Context) error { return nil }))
+	_, cancel, err := agent.RoleContext(f.Ctx, "a")
+	require.NoError(t, err)
+	cancel()
+	assert.Len(t, f.Instances(), 1)
+}
+
+func succeed(context.Context, *heartbeat.Claim) (string, error) { return "", nil }
+
+func TestWhatNeedsTheStoreSaysWhatToPass(t *testing.T) {
+	f, db := underASidecar(t)
+	_, listing := failover.NewOperator(db).Queues(f.Ctx)
+	beating := fleettest.Must(heartbeat.NewWriter(db, []string{"a"})).Beat(f.Ctx)
+	working := heartbeat.NewAgent(db, "other").Work(f.Ctx, succeed)
+	for _, err := range []error{listing, beating, working} {
+		assert.ErrorIs(t, err, fleet.ErrMisconfigured)
+		assert.Contains(t, fleet.Hint(err), "--pass-env NEO4J_PASSWORD")
+	}
+}
+
+func TestAProgramsOwnStoreIsNotTakenForTheSidecars(t *testing.T) {
+	theirs, _ := underASidecar(t)
+	own := fleettest.New(t, storetest.SQLite(t).Open(t))
+	theirs.Add("theirs")
+	own.Add("own")
+	defer timing.Go(own.Ctx, func(ctx context.Context) {
+		own.OK(own.Agent("a").Work(ctx, succeed))
+	})()
+	fleettest.Must(delegation.Wait(own.Ctx, own.DB, "own"))
+	assert.Equal(t, fleet.Pending, theirs.Task("theirs").Status)
+}
+
+func TestWorkGoesOnWhenItsSidecarsSocketDies(t *testing.T) {
+	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
+	stopSidecar := serveHost(f, listener)
+	t.Setenv(socket.Variable, listener.Path)
+	f.Add("first", "second")
+	defer timing.Go(f.Ctx, func(ctx context.Context) {
+		f.OK(f.Agent("a").Work(ctx, func(context.Context, *heartbeat.Claim) (string, error) {
+			stopSidecar()
+			return "done", nil
+		}))
+	})()
+	fleettest.Must(delegation.Wait(f.Ctx, f.DB, "second"))
+	first := f.Task("first")
+	assert.Equal(t, []any{fleet.Completed, int64(1), "i"}, []any{first.Status, first.Token, first.Instance})
 }

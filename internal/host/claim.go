@@ -114,6 +114,11 @@ func (v *Verbs) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest
 
 // Await implements [agentapi.API].
 func (v *Verbs) Await(ctx context.Context, _ string, idle agentapi.Idle) error {
+	for _, queue := range idle.Queues { // they go into the read that all waiters share
+		if err := limits.Name("queue", queue); err != nil {
+			return err
+		}
+	}
 	limit, every := idle.Limit.Duration(), idle.Every.Duration()
 	if idle.Polls {
 		limit = min(limit, random.Around(cmp.Or(every, timing.Interval)))

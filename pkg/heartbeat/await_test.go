@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
@@ -181,5 +183,32 @@ func TestAProcessThatHasJustWorkedLooksMoreOftenForAWhile(t *testing.T) {
 		eager := looksIn(time.Second)
 		looksIn(5 * time.Second)
 		assert.Greater(f, eager, 2*looksIn(time.Second))
+	})
+}
+
+func TestWaitsForTasksAndForLostClaimsShareOneLook(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		const waits = 50
+		var ended atomic.Int64
+		for i := range waits {
+			f.Add(fmt.Sprint("job", i))
+			f.Enqueue(delegation.Request{ID: fmt.Sprint("for job", i), To: "absent", Description: "text"})
+		}
+		defer timing.Go(f.Ctx, func(ctx context.Context) {
+			f.OK(f.Agent("a").Work(ctx, func(ctx context.Context, c *heartbeat.Claim) (string, error) {
+				defer ended.Add(1)
+				_, err := delegation.Wait(ctx, f.DB, "for "+c.ID)
+				return "", err
+			}, heartbeat.WithConcurrency(waits), heartbeat.WithDrain(0)))
+		})()
+		time.Sleep(3 * time.Second)
+		f.Store.Calls()
+		time.Sleep(5 * time.Second)
+		assert.Less(f, f.Store.Calls().Loads, 20)
+
+		fleettest.Must(f.Op.ChangeTask(f.Ctx, "cancel", "job1"))
+		fleettest.Must(f.Op.ChangeTask(f.Ctx, "cancel", "for job2"))
+		time.Sleep(time.Second)
+		assert.EqualValues(f, 2, ended.Load())
 	})
 }

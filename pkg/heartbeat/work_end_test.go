@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -85,5 +86,29 @@ func TestAWorkerThatOutlivesItsInstanceStartsItsOwn(t *testing.T) {
 		line.until(70)
 		stop()
 		assert.Equal(f, fleet.Completed, f.Task("t").Status)
+	})
+}
+
+func TestOneProcessIsOneInstance(t *testing.T) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		stop := map[string]func(){}
+		for _, name := range []string{"a", "b", "c"} {
+			stop[name] = timing.Go(f.Ctx, func(ctx context.Context) {
+				f.OK(f.Agent(name).Work(ctx, func(context.Context, *heartbeat.Claim) (string, error) { return "", nil }))
+			})
+		}
+		time.Sleep(time.Second)
+		require.Len(f, f.Instances(), 1)
+		assert.Equal(f, []string{"a", "b", "c"}, f.Instances()[0].Agents)
+
+		stop["a"]()
+		time.Sleep(time.Minute)
+		assert.Equal(f, []string{"b", "c"}, f.Instances()[0].Agents)
+		assert.Equal(f, fleet.Active, f.Member("a").Mode(), "it is missed, and not retired")
+
+		stop["b"]()
+		stop["c"]()
+		assert.True(f, f.Instances()[0].ExitPlanned)
+		assert.False(f, f.Member("b").ExitAt.IsZero(), "the exit is also that of an agent which left just before")
 	})
 }

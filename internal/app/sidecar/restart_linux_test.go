@@ -21,7 +21,9 @@ func TestAHungChildIsEndedWholeAndStartedAgain(t *testing.T) {
 			"policy: {beat_interval: 500ms, breaker_pause: 1s, functional_threshold: 2s, stuck_warn: 3s, stuck_dead: 4s}"))
 		sh.OK("lubdub", "task", "add", "work", "--id", "job")
 		sh.Start("lubdub", "monitor", "--interval", "300ms")
-		script := `[ -e hung ] && exec lubdub work w -- echo done; touch hung; (env -i setsid sleep 600 &); ` + holdATask
+		sh.Write("patient.yaml", "policy: {beat_interval: 500ms}")
+		script := `[ -e hung ] && lubdub apply patient.yaml && exec lubdub work w -- echo done
+touch hung; (env -i setsid sleep 600 &); ` + holdATask
 		p := startHolding(sh, []string{sidecar, "--agents", "w", "--restart-hung", "--", "sh", "-c", script})
 		first := family(p)[1:]
 		require.Len(t, first, 2, "the child, and its tool in a session of its own")
@@ -41,6 +43,22 @@ func TestRestartHungLeavesAChildThatExits(t *testing.T) {
 	sh := programtest.New(t)
 	assert.Equal(t, 3, sh.Run(sidecar, "--restart-hung", "--", "sh", "-c", "exit 3").Status)
 	assert.Contains(t, sh.Run(sidecar, "--restart-hung").Stderr, "needs a command")
+}
+
+func TestAChildThatGivesUpIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	sh := programtest.New(t)
+	assert.Equal(t, 3, sh.Run(sidecar, "--restart-hung", "--", "sh", "-c", "[ -e again ] && exit 3; touch again; exit 75").Status)
+	assert.Equal(t, 75, sh.Run(sidecar, "--", "sh", "-c", "exit 75").Status)
+}
+
+func TestTheChildGetsOnlyTheSecretsThatArePassed(t *testing.T) {
+	t.Parallel()
+	sh := programtest.New(t, "LUBDUB_TOKEN=withheld-1", "LUBDUB_WEBHOOK=withheld-2", "LUBDUB_PING=passed")
+	result := sh.Run(sidecar, "--pass-env", "LUBDUB_PING", "--", "env")
+	assert.NotContains(t, result.Stdout, "withheld-")
+	assert.Contains(t, result.Stdout, "LUBDUB_PING=passed")
+	assert.Contains(t, result.Stderr, "does not get LUBDUB_TOKEN, LUBDUB_WEBHOOK")
 }
 
 func TestAFullLogKeepsNoWorkerFromWorkingOrStopping(t *testing.T) {

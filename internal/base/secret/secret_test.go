@@ -28,13 +28,23 @@ func TestWhatIsMasked(t *testing.T) {
 		"other bytes":     {"A_KEY=" + sixteen, "\xff\r\n" + sixteen + "\x00", "\xff\r\n[A_KEY]\x00", ""},
 		"a short own one": {"NEO4J_PASSWORD=password", "a password", "a password", "a [NEO4J_PASSWORD]"},
 		"a tiny own one":  {"NEO4J_PASSWORD=neo4j", "neo4j", "neo4j", ""},
-		"each webhook":    {"LUBDUB_WEBHOOK=http://a.test/123 http://b.test/456", "http://b.test/456", "[LUBDUB_WEBHOOK]", ""},
+
+		"a URL's password":       {"DATABASE_URL=pg://u:pw@db/x", "pw, pg://u:pw@db", "pw, pg://u:[DATABASE_URL]@db", ""},
+		"a long one, decoded":    {"DSN=pg://u:" + sixteen + "%21@db", "bad " + sixteen + "!", "bad [DSN]", ""},
+		"an unknown URL's":       {"A=", "at pg://u:p@w@db/x", "at pg://u:p@w@db/x", "at pg://u:[password]@db/x"},
+		"a port, and an @ later": {"A=", "http://host:80/to/a@b.c", "http://host:80/to/a@b.c", ""},
+		"a key in a query":       {"A=", "/v1?key=" + sixteen + "&a=1", "/v1?key=" + sixteen + "&a=1", "/v1?key=[key]&a=1"},
+		"a vendor's prefix":      {"A=", "sk-" + sixteen + sixteen, "sk-" + sixteen + sixteen, "[key]"},
+		"a word like one":        {"A=", "task-" + sixteen + sixteen, "task-" + sixteen + sixteen, ""},
+
+		"each webhook": {"LUBDUB_WEBHOOK=http://a.test/123 http://b.test/456", "http://b.test/456", "[LUBDUB_WEBHOOK]", ""},
 	} {
 		if c.inError == "" {
 			c.inError = c.inResult
 		}
 		assert.Equal(t, c.inResult, secret.New([]string{c.variable}).Mask(c.text), name)
 		assert.Equal(t, c.inError, secret.ForErrors([]string{c.variable}).Mask(c.text), name)
+		assert.Equal(t, c.inError, secret.ForErrors([]string{c.variable}).Mask(c.inError), "%s, masked by both sides", name)
 	}
 }
 

@@ -3,10 +3,12 @@
 package succession
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -82,4 +84,22 @@ func TestAFolderThatOthersCanWriteIsRefused(t *testing.T) {
 	require.NoError(t, os.Symlink(t.TempDir(), folder))
 	_, err = Folder()
 	assert.ErrorContains(t, err, "only this user can write")
+}
+
+func TestARemovedLockIsTakenAgain(t *testing.T) {
+	t.Setenv("LUBDUB_LOCK_DIR", t.TempDir())
+	synctest.Test(t, func(t *testing.T) {
+		l := Hold("i", slog.New(slog.DiscardHandler))
+		l.Vouch(noProcess)
+		folder := filepath.Dir(l.File().Name())
+		require.NoError(t, os.RemoveAll(folder))
+		ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+		defer cancel()
+		l.KeepFresh(ctx)
+		_, living := find(folder)
+		assert.Equal(t, 1, living)
+		l.Close(false)
+		gone, _ := find(folder)
+		assert.Len(t, gone, 1)
+	})
 }

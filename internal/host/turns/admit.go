@@ -2,6 +2,7 @@ package turns
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"time"
 
@@ -67,7 +68,7 @@ func classify(r *activity.Report, now time.Time) {
 // watch ends a process's turns when it ends. The caller holds the lock.
 // A pid that cannot be seen from here proves nothing: it may be another container's.
 func (m *Manager) watch(pid int) {
-	if pid == 0 || m.watched[pid] || len(m.watched) >= activity.MaxTurns {
+	if pid == 0 || pid == os.Getpid() || m.watched[pid] || len(m.watched) >= activity.MaxTurns {
 		return
 	}
 	process, err := ps.Watch(pid)

@@ -38,7 +38,8 @@ func TestACommandGetsOnlyTheSecretsThatArePassed(t *testing.T) {
 until [ "$pid" = "$(cat sidecar)" ]; do
 	pid=$(awk '/^PPid/ {print $2}' "/proc/$pid/status"); echo "$pid" >> ancestors; cat "/proc/$pid/environ" >> proc || :
 done`
-	sidecar := []string{"sh", "-c", `echo $$ > sidecar; exec "$@"`, "sh", "heartbeat-writer", "--agents", "main", "--"}
+	sidecar := []string{"sh", "-c", `echo $$ > sidecar; exec "$@"`, "sh", "heartbeat-writer", "--agents", "main",
+		"--pass-env", "LUBDUB_READ_TOKEN", "--"}
 	sh.Start(append(sidecar, work("main", "--pass-env LUBDUB_READ_TOKEN", script)...)...)
 	require.Equal(t, fleet.Completed, awaitJob(t, sh, ended).Status)
 

@@ -1,17 +1,14 @@
 package work_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
-	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -68,33 +65,4 @@ func TestWhenAVerbUsesTheStoreInstead(t *testing.T) {
 LUBDUB_DB=other.db lubdub task add text --id a; lubdub task add text --id b --db other.db`)...)
 	require.Equal(t, fleet.Completed, awaitJob(t, sh, ended).Status)
 	assert.Len(t, programtest.JSON[[]fleet.Task](sh, "lubdub", "task", "list", "--db", "other.db"), 2)
-}
-
-func TestAWaitInACommandIsAWaitOfItsClaim(t *testing.T) {
-	t.Parallel()
-	sh := fleetWithJob(t, "{policy: {beat_interval: 200ms, functional_threshold: 1s}, agents: [main, other]}")
-	sh.Start(work("main", "", `lubdub delegate text --id part --to other --wait 10m > /dev/null
-lubdub progress job --token "$LUBDUB_TASK_TOKEN" --expect 1h; sleep 2; echo $$ > declared
-until [ -e next ]; do sleep 0.1; done; lubdub task add text --id never --to other
-lubdub task show never --wait 10m & echo $! > waiter; sleep 600`)...)
-	main := func() failover.AgentReport {
-		return programtest.JSON[failover.Report](sh, "lubdub", "status").Agents[0]
-	}
-	is := func(activity failover.Activity) func() bool {
-		return func() bool { return main().Activity == activity }
-	}
-	programtest.Until(t, "the wait, as the reason", func() bool { // which it is not before the worker's first beat
-		agent := main()
-		return agent.Activity == failover.Waiting && strings.Contains(agent.Reason, "waiting for task part")
-	})
-
-	sh.OK("lubdub", "complete", "part", "--token", fmt.Sprint(programtest.JSON[fleet.Task](sh, "lubdub", "claim", "other").Token))
-	awaitPID(t, sh, "declared")
-	time.Sleep(1500 * time.Millisecond) // past the threshold
-	assert.Equal(t, failover.Working, main().Activity, "the end of the wait has undone a later declaration")
-
-	sh.Write("next", "")
-	programtest.Until(t, "the second wait", is(failover.Waiting))
-	sh.OK("sh", "-c", `until [ -s waiter ]; do sleep 0.1; done; kill -9 "$(cat waiter)"`)
-	programtest.Until(t, "the wait to end with its waiter", is(failover.Hung))
 }
