@@ -32,8 +32,9 @@ func (f *claimFlags) define(command *cobra.Command) {
 		"pick a model of this `tier` (simple, medium, complex, review), and claim only while one is free")
 }
 
-func (a *app) newAgent(name string, f claimFlags) *heartbeat.Agent {
-	return heartbeat.NewAgent(a.db, name, heartbeat.WithLogger(a.log), heartbeat.WithExpect(f.expect), heartbeat.WithTier(f.tier))
+func (a *app) newAgent(name string, f claimFlags, more ...heartbeat.Option) *heartbeat.Agent {
+	more = append(more, heartbeat.WithLogger(a.log), heartbeat.WithExpect(f.expect), heartbeat.WithTier(f.tier))
+	return heartbeat.NewAgent(a.db, name, more...)
 }
 
 func (a *app) claim() *cobra.Command {

@@ -20,10 +20,10 @@ import (
 
 type workFlags struct {
 	claimFlags
-	concurrency    int
-	silence, drain time.Duration
-	stream         string
-	rules, passEnv []string
+	concurrency            int
+	silence, drain         time.Duration
+	stream                 string
+	rules, passEnv, budget []string
 }
 
 func (a *app) work() *cobra.Command {
@@ -40,7 +40,7 @@ func (a *app) work() *cobra.Command {
 			run.Stopping = ctx.Done()
 			a.log.Info("worker started", "store", a.db.String(), "agent", args[0])
 			socket.RemoveDead()
-			agent := a.newAgent(args[0], f.claimFlags)
+			agent := a.newAgent(args[0], f.claimFlags, heartbeat.WithBudget(f.budget...))
 			return agent.Work(ctx, run.Handle, heartbeat.WithConcurrency(f.concurrency), heartbeat.WithDrain(f.drain))
 		})
 	command.Long = `Run a command for each of an agent's tasks.
@@ -72,6 +72,7 @@ without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
 	flags.StringArrayVar(&f.rules, "cooldown-on", nil,
 		"`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
 	cli.DurationVar(flags, &f.drain, "drain", 20*time.Second, "how long running commands may go on after SIGTERM")
+	cli.BudgetVar(flags, &f.budget)
 	cli.PassEnvVar(flags, &f.passEnv, "the command")
 	return command
 }
