@@ -15,3 +15,11 @@ func Go(ctx context.Context, task func(context.Context)) (stop func()) {
 		done.Wait()
 	}
 }
+
+// Wake leaves a signal in a channel that has room for one, unless one is there already.
+func Wake(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
+	}
+}

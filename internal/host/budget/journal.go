@@ -60,7 +60,7 @@ func (m *Meter) SetJournal(journal Journal) {
 		return
 	}
 	m.book, m.policy = b, saved
-	signal(m.due) // what it says may be long out of date
+	timing.Wake(m.due) // what it says may be long out of date
 	for id, spent := range b.Tasks {
 		m.task(id).spent = spent
 	}

@@ -116,7 +116,7 @@ func (m *Meter) SetLimits(agent string, limits []spend.Limit) {
 		delete(next, agent)
 	}
 	m.limits, m.announced = next, false
-	signal(m.due)
+	timing.Wake(m.due)
 }
 
 func (m *Meter) ownLimits(agent string) []spend.Limit {
@@ -131,7 +131,7 @@ func (m *Meter) limitsOf(agent string) []spend.Limit {
 func (m *Meter) noteActive() time.Time {
 	now := wallClock()
 	if now.Sub(m.activeAt) >= idleAfter {
-		signal(m.due)
+		timing.Wake(m.due)
 	}
 	m.activeAt = now
 	return now
@@ -158,7 +158,7 @@ func (m *Meter) Charge(by activity.Spender, model string, used, reprices fleet.U
 	m.book.Pending = spend.AddCharge(m.book.Pending, c)
 	m.count(c)
 	m.total = m.total.Plus(c.Spent)
-	signal(m.unsaved)
+	timing.Wake(m.unsaved)
 	if by.Task != "" {
 		by.Spent = spend.Spent{} // a turn that ends with this call has not been cut short
 		m.stop(by)
@@ -213,7 +213,7 @@ func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
 	}
 	if why != "" && turn.Task != "" && !m.halts[turn.Task].ForGood {
 		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, view.Now}
-		signal(m.due)
+		timing.Wake(m.due)
 	}
 	return why, own
 }
@@ -269,7 +269,7 @@ func (m *Meter) await(ctx context.Context, done func() bool) {
 	limit := time.NewTimer(patience)
 	defer limit.Stop()
 	for !m.away && ctx.Err() == nil {
-		signal(m.due)
+		timing.Wake(m.due)
 		passed, late := m.passed, false
 		m.mu.Unlock()
 		select {
@@ -282,12 +282,5 @@ func (m *Meter) await(ctx context.Context, done func() bool) {
 		if m.away = m.away || late; done() {
 			return
 		}
-	}
-}
-
-func signal(sleeper chan<- struct{}) {
-	select {
-	case sleeper <- struct{}{}:
-	default:
 	}
 }

@@ -119,7 +119,7 @@ func (m *Meter) pass(ctx context.Context, closing bool) error {
 	if err == nil {
 		if len(m.book.Sending) > 0 {
 			m.book.Sending, m.wroteAt = nil, began
-			signal(m.unsaved)
+			timing.Wake(m.unsaved)
 		}
 		maps.DeleteFunc(m.halts, func(task string, h halt) bool { return req.halts[task].Halt == h.Halt })
 		m.announced = m.announced || r.instance.Exists() && maps.EqualFunc(req.limits, m.limits, slices.Equal)
@@ -205,7 +205,7 @@ func (m *Meter) learn(view records.View, req request, r *reading, began time.Tim
 		m.count(c)
 	}
 	if m.policy != view.Policy || before.Fleet != b.Fleet || !maps.Equal(before.Agents, b.Agents) {
-		signal(m.unsaved)
+		timing.Wake(m.unsaved)
 	}
 	m.policy, m.readAt = view.Policy, began
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/proc/ps"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
@@ -84,6 +85,6 @@ func (m *Manager) watch(pid int) {
 		defer m.mu.Unlock()
 		delete(m.watched, pid)
 		m.tracker.EndProcess(m.now(), pid)
-		wake(m.reported)
+		timing.Wake(m.reported)
 	}()
 }

@@ -69,7 +69,7 @@ func New(store storeio.Store, instance string, agents []string, log *slog.Logger
 		binding: socket.Binding{Instance: instance}, tracker: activity.NewTracker(), watched: map[int]bool{},
 		aborts: []activity.Abort{}, named: make(chan struct{}),
 	}
-	m.meter = budget.New(store, instance, log, func() { wake(m.reported) })
+	m.meter = budget.New(store, instance, log, func() { timing.Wake(m.reported) })
 	m.tracker.Account = m.meter
 	m.born = m.clock.Now()
 	m.living, m.end = context.WithCancel(context.Background())
@@ -110,7 +110,7 @@ func (m *Manager) StopListening() {
 	defer m.mu.Unlock()
 	m.stopping = true
 	m.tracker.Fold(m.now(), m.policy(), activity.Batch{Leaving: m.binding.Agents})
-	wake(m.reported)
+	timing.Wake(m.reported)
 }
 
 // Report folds a batch, all of it or none. It waits for the store only briefly, where a budget or a brake depends on it.
@@ -137,7 +137,7 @@ func (m *Manager) Report(ctx context.Context, batch activity.Batch) (activity.Re
 	for _, report := range batch.Reports {
 		m.watch(report.PID)
 	}
-	wake(m.reported)
+	timing.Wake(m.reported)
 	m.listAborts()
 	if len(m.aborts) > 0 {
 		wait = min(wait, timing.Tick) // not 0, or a client whose turn ignores its abort would spin
@@ -185,7 +185,7 @@ func (m *Manager) Run(ctx context.Context) {
 		if used {
 			pause = tick(m.policy())
 		}
-		wake(m.judged)
+		timing.Wake(m.judged)
 		if timing.Sleep(ctx, spacing) {
 			await(ctx, m.reported, pause-spacing-debounce)
 			timing.Sleep(ctx, debounce)
@@ -248,13 +248,6 @@ func (m *Manager) Vitals() Vitals {
 	}
 	v := m.tracker.Vitals(now, m.policy())
 	return Vitals{Working: v.Working, Advanced: age(v.AdvancedAt), Aborted: age(v.AbortedAt), Listened: age(v.ListenedAt)}
-}
-
-func wake(sleeper chan<- struct{}) {
-	select {
-	case sleeper <- struct{}{}:
-	default:
-	}
 }
 
 // await returns on a signal, after a time, or when ctx ends.

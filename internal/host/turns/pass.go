@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
@@ -92,7 +93,7 @@ func (f *flusher) inherit(r *reading) {
 	if !f.used && !f.stopping {
 		f.tracker.Fold(r.now, f.policy(), activity.Batch{Listening: listeners})
 		f.used = true
-		wake(f.reported)
+		timing.Wake(f.reported)
 	}
 }
 
