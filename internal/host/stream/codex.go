@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -12,7 +13,11 @@ import (
 func codexFormat() Format {
 	return Format{
 		Name: "codex", Command: "codex exec --json", complete: completeCodex,
-		newReader: func(run *Run) reader { return &codex{Run: run, session: newCodexSession(run.main.used)} },
+		newReader: func(run *Run) reader {
+			c := &codex{Run: run, startedAt: time.Now().Truncate(time.Millisecond)}
+			c.session = newCodexSession(c.record)
+			return c
+		},
 		opens: func(line []byte) bool {
 			event, _ := decode[codexEvent](line)
 			return event.Type == "thread.started"
@@ -25,6 +30,10 @@ type codex struct {
 	*Run
 	runs    int // each numbers its items from 0
 	session *codexSession
+
+	startedAt time.Time
+	counted   bool   // the session files have had usage
+	unshown   []call // of the main agent, which its file has and its stream does not, so far
 }
 
 type codexEvent struct {
@@ -62,6 +71,7 @@ func (c *codex) read(line []byte) {
 	case "thread.started":
 		c.runs++
 		c.session.follow(event.Thread)
+		c.counted = false
 		c.goesOn()
 	case "turn.started":
 		c.goesOn()
@@ -86,7 +96,7 @@ func (c *codex) catchUp() { c.session.catchUp() }
 // complete counts the stream's own total only where there is no session file, as with --ephemeral.
 // That total names no model, leaves out the sub-agents, and has the earlier runs of a thread that was resumed.
 func (c *codex) complete(total codexUsage) {
-	if c.catchUp(); !c.session.counted {
+	if c.catchUp(); !c.counted {
 		c.session.follow("")
 		c.main.used("", total.usage(), fleet.Usage{})
 	}
@@ -120,6 +130,7 @@ func (c *codex) item(item codexItem, completed bool) {
 func (c *codex) tool(item codexItem, completed bool) {
 	id, tool := fmt.Sprint(c.runs, item.ID), strings.TrimPrefix(item.Server+"."+cmp.Or(item.Tool, item.Type), ".")
 	if c.main.call(id) == nil {
+		c.catchUp() // keeps the calls in their order
 		c.goesOn()
 		c.main.called(call{
 			id: id, tool: tool, arguments: item.arguments(),
@@ -131,7 +142,7 @@ func (c *codex) tool(item codexItem, completed bool) {
 	}
 	// Nobody is there to approve a change that the sandbox forbids, so it fails.
 	failed, open := item.Status == "failed" || item.Status == "declined", c.main.call(id)
-	if item.Status == "declined" || failed && (open.edits || strings.Contains(item.Output, "Read-only file system")) {
+	if item.Status == "declined" || failed && (open.edits || strings.Contains(item.Output, readOnly)) {
 		open.denied = true
 		c.denied(tool)
 	}

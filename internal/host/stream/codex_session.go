@@ -8,22 +8,17 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
-
-	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// codexSession follows the files in which Codex records a thread and its sub-agents. They have each call's usage and
-// model as it happens, while the stream has only a total, and only if the run ends well.
+// codexSession follows the files in which Codex records a thread and its sub-agents.
 type codexSession struct {
 	thread, folder string
-	began          time.Time
-	used           func(model string, usage, reprices fleet.Usage)
+	// read gets each record, with the path of its file.
+	read func(path string, line []byte)
 
 	searched bool
 	files    map[string]*codexFile // nil for those of other threads
-	counted  bool
 }
 
 type codexFile struct {
@@ -31,29 +26,18 @@ type codexFile struct {
 	offset int64
 }
 
-type codexRecord struct {
-	Type      string
-	Timestamp time.Time
-	Payload   struct {
-		Session string `json:"session_id"`
-		Thread  string `json:"thread_id"`
-		Model   string
-		Usage   codexUsage
-	}
-}
-
-func newCodexSession(used func(model string, usage, reprices fleet.Usage)) *codexSession {
+func newCodexSession(read func(path string, line []byte)) *codexSession {
 	home, _ := os.UserHomeDir() // without one there are no files
 	return &codexSession{
 		folder: filepath.Join(cmp.Or(os.Getenv("CODEX_HOME"), filepath.Join(home, ".codex")), "sessions"),
-		began:  time.Now().Truncate(time.Millisecond), used: used, files: map[string]*codexFile{},
+		read:   read, files: map[string]*codexFile{},
 	}
 }
 
 // follow goes on to the thread of the command's next run, or to none.
 func (s *codexSession) follow(thread string) {
 	s.catchUp()
-	s.thread, s.searched, s.counted = thread, false, false
+	s.thread, s.searched = thread, false
 	maps.DeleteFunc(s.files, func(_ string, file *codexFile) bool { return file == nil })
 }
 
@@ -106,17 +90,5 @@ func (s *codexSession) consider(path string) {
 		s.files[path] = &codexFile{lines: lines{each: func(line []byte) { s.read(path, line) }}}
 	case len(head) == enough:
 		s.files[path] = nil
-	}
-}
-
-// read skips the records of earlier runs, and those that a sub-agent's file has copied from its parent's.
-func (s *codexSession) read(path string, line []byte) {
-	if !bytes.Contains(line, []byte(`"token_usage_record"`)) {
-		return
-	}
-	record, _ := decode[codexRecord](line)
-	if record.Type == "token_usage_record" && strings.Contains(path, record.Payload.Thread) && !record.Timestamp.Before(s.began) {
-		s.counted = true
-		s.used(record.Payload.Model, record.Payload.Usage.usage(), fleet.Usage{})
 	}
 }

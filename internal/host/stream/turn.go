@@ -20,7 +20,7 @@ type turn struct {
 	calls []call // that are open
 	// streams says that its model's words have been seen as they came.
 	streams bool
-	// A sub-agent is known by the call that launched it, and perhaps by an id of its own.
+	// A sub-agent is known by the call that launched it or by its file, and perhaps by an id of its own.
 	launchedBy, agent string
 }
 
@@ -40,9 +40,14 @@ func (r *Run) newTurn(reporter Reporter) *turn {
 	return t
 }
 
+// launched returns a sub-agent's turn, or nil. With no call it is the main agent's.
+func (r *Run) launched(by string) *turn {
+	return r.find(func(t *turn) bool { return t.launchedBy == by })
+}
+
 // subAgent returns the turn that a call has launched, and begins it if need be. With no call it is the main agent's.
 func (r *Run) subAgent(launchedBy string) *turn {
-	if known := r.find(func(t *turn) bool { return t.launchedBy == launchedBy }); known != nil || len(r.subs) == maxOpen {
+	if known := r.launched(launchedBy); known != nil || len(r.subs) == maxOpen {
 		return cmp.Or(known, r.main)
 	}
 	parent := cmp.Or(r.find(func(t *turn) bool { return t.call(launchedBy) != nil }), r.main)

@@ -84,3 +84,29 @@ func TestCodexsUsageComesFromItsSessionFiles(t *testing.T) {
 	r.feed(total).End()
 	assert.Equal(t, want, used(r.reports))
 }
+
+func TestCodexsSessionFilesShowWhatItsStreamLeavesOut(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("CODEX_HOME", home)
+	r, now := start(t, "codex"), time.Now()
+	record := func(members string) string {
+		return fmt.Sprintf(`{"timestamp":%q,"payload":{"type":%s}}`, now.Format(time.RFC3339Nano), members)
+	}
+	command := func(id string) string {
+		return record(`"function_call","name":"exec_command","arguments":"{}","call_id":"` + id + `"`)
+	}
+	refused := func(id string) string {
+		return record(`"function_call_output","call_id":"` + id +
+			`","output":"Chunk ID: 1\nWall time: 0\nProcess exited with code 1\nOutput:\nRead-only file system"`)
+	}
+	today := filepath.Join(home, "sessions", now.Format("2006/01/02"))
+	write(t, today+"/rollout-thread1.jsonl", `{"id":"thread1"}`,
+		command("shown"), record(`"item_completed","item":{"id":"shown"}`), refused("shown"), command("a"), refused("a"))
+	write(t, today+"/rollout-helper.jsonl", `{"session_id":"thread1"}`,
+		record(`"task_started"`), command("b"), refused("b"), record(`"task_complete"`))
+
+	r.feed(`{"type":"thread.started","thread_id":"thread1"}`, said, completed)
+	assert.Equal(t, []string{"command_execution"}, r.End().Denied)
+	assert.Equal(t, "model tool:command_execution result:error model", story(r.reports, "main"))
+	assert.Equal(t, "model tool:exec_command result:error model end:ok", story(r.reports, "sub1"))
+}

@@ -217,10 +217,8 @@ func TestASubAgentIsWaitedForAndCounted(t *testing.T) {
 		goOn := filepath.Join(c.Dir, "go-on")
 		c.add(fakemodel.Script{SubAgent: true, Command: "echo hi", StreamUntil: goOn, Cached: cachedTokens})
 		c.work("main")
-		if c.cli == "claude" {
-			c.awaitLife(4)
-			assert.Len(t, c.await(failover.Working, "").Turns, 2)
-		}
+		c.awaitLife(4)
+		assert.Len(t, c.await(failover.Working, "").Turns, 2)
 		c.Write("go-on", "")
 		assert.Equal(t, fakemodel.AnswerAtLast, c.ended().Results)
 		spent := c.awaitUsage(c.Model.Calls(""))
