@@ -51,6 +51,7 @@ func TestEachLadderStepByStep(t *testing.T) {
 		{fleet.ReasonCrashLoop, "", "", "10s 30s 2m 5m 5m", true},
 		{fleet.ReasonRateLimit, "opus", "opus", "1m 5m 15m 1h 1h", false},
 		{fleet.ReasonRateLimit, "", "", "1m 5m 15m 1h 1h", false},
+		{fleet.ReasonAuthFailed, "opus", "opus", "5m 15m 1h 1h", false},
 		{fleet.ReasonOutOfCredits, "opus", "opus", "1h 3h 8h 8h", false},
 		{fleet.ReasonOutOfCredits, "", "", "1h 3h 8h 8h", false},
 		{fleet.ReasonOrgDisabled, "opus", "", "2h 6h 8h 8h", false},

@@ -21,8 +21,8 @@ func TestTheGuideToCodingAgents(t *testing.T) {
 	apply, start, give, shown := blocks[0], blocks[1], blocks[2], blocks[3]
 	cooldowns, session, check := blocks[4], blocks[5], blocks[6]
 	c := coder{runtimes.New(t, "ANTHROPIC_MODEL=main"), t, "claude"}
-	// Times and hosts differ from run to run, and the columns' widths with them.
-	varying := regexp.MustCompile(`(on \S+:|\S*\d\S\S*| )+`)
+	// Times and hosts differ from run to run, and the columns' widths with them. Tokens are stored a moment late.
+	varying := regexp.MustCompile(`(on \S+:|\S*\d\S\S*|tokens| )+`)
 	steady := func(text string) []string { return strings.Split(varying.ReplaceAllString(text, " "), "\n") }
 	shows := func(want, got string) { assert.Subset(t, steady(got), steady(want)) }
 	console := func(block string) {
