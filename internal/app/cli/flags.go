@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -43,8 +44,8 @@ func (l *limitsValue) Set(text string) error {
 	return err
 }
 
-func (*limitsValue) String() string { return "" }
-func (*limitsValue) Type() string   { return "limit" }
+func (l *limitsValue) String() string { return strings.Join(*l, ",") }
+func (*limitsValue) Type() string     { return "limit" }
 
 // BudgetVar defines --budget.
 func BudgetVar(flags *pflag.FlagSet, into *[]string) {

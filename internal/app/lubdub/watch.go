@@ -140,7 +140,7 @@ func closing(agent string, status int, took time.Duration, spent spend.Spent) st
 	used := spend.Tokens(spent.Tokens)
 	switch {
 	case spent.Tokens == 0:
-		used = "no tokens that lubdub saw"
+		used = "no tokens that could be seen"
 	case spent.Unpriced == 0:
 		used += " (" + spent.Cost.String() + ")"
 	case spent.Cost == 0:

@@ -82,7 +82,12 @@ func (i *instance) reportExit(exit records.Exit) {
 		i.lock.Close(true)
 		return
 	}
-	exit.Final = i.mayEnd
+	if exit.Final = i.mayEnd; i.mayEnd && i.host.Writer.Status().LastBeat.IsZero() {
+		// No fleet file need name its agent, so a command that crashes at once would go untold.
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = i.host.Writer.Beat(ctx) // the exit's report fails alike, and says why
+	}
 	err := i.host.Exit(context.Background(), exit)
 	i.spent = i.spent.Plus(i.host.Turns.Spent())
 	switch {

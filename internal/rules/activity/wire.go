@@ -18,8 +18,7 @@ const MaxBatch = 10_000
 const MaxText = 64 << 10
 
 // UnusedProxyHint is the next step when no model call has come through a proxy.
-const UnusedProxyHint = "A base URL in the code wins over the variable: have the code read OPENAI_BASE_URL, " +
-	"ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, and export the real address there."
+const UnusedProxyHint = "If the code has a base URL, move it to OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL."
 
 // Batch is the body of POST /api/v1/activity.
 type Batch struct {
