@@ -29,14 +29,22 @@ type modeRequest struct {
 	Mode fleet.Mode `json:"mode" doc:"active, draining, paused or retired."`
 }
 
+// IfCount is exported only because huma fills in no other embedded type.
+type IfCount struct {
+	Count int64 `query:"if_count" default:"-1" minimum:"-1" doc:"Refuse with 409 to end more cooldowns or stops; -1 is any."`
+}
+
 type modeCall struct {
-	Agent  string     `path:"agent"`
-	IfMode fleet.Mode `query:"if_mode" doc:"Refuse with 409 unless it is still in this mode."`
-	Body   modeRequest
+	Agent   string         `path:"agent"`
+	IfMode  fleet.Mode     `query:"if_mode" doc:"Refuse with 409 unless it is still in this mode."`
+	IfState failover.State `query:"if_state" doc:"Likewise, its state."`
+	IfCount
+	Body modeRequest
 }
 
 func (s *Server) setMode(ctx context.Context, in *modeCall) error {
-	return s.operator.If(failover.Expected{Mode: in.IfMode}).SetMode(ctx, in.Agent, in.Body.Mode)
+	expected := failover.Expected{Mode: in.IfMode, State: in.IfState, Count: unlessAny(in.Count)}
+	return s.operator.If(expected).SetMode(ctx, in.Agent, in.Body.Mode)
 }
 
 type timeoutRequest struct {
@@ -63,10 +71,12 @@ type clearQuery struct {
 	Agent   string    `path:"agent"`
 	Model   string    `query:"model" doc:"Without it, all of the agent's cooldowns end."`
 	IfUntil time.Time `query:"if_until" doc:"Refuse with 409 unless the last of them still ends then."`
+	IfCount
 }
 
 func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Cooldown, error) {
-	return s.operator.If(failover.Expected{Until: in.IfUntil}).ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
+	expected := failover.Expected{Until: in.IfUntil, Count: unlessAny(in.Count)}
+	return s.operator.If(expected).ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
 }
 
 type switchRequest struct {
@@ -101,7 +111,13 @@ type muteRequest struct {
 	For     seconds `json:"for_seconds" doc:"Zero ends the mute. No other time shortens one that is running."`
 }
 
-func (s *Server) mute(ctx context.Context, in *call[muteRequest]) (fleet.Mute, error) {
-	until, err := s.operator.Mute(ctx, cmp.Or(in.Body.Subject, failover.All), in.Body.For.duration())
+type muteCall struct {
+	IfUntil time.Time `query:"if_until" doc:"Refuse with 409 if the mute is not the one that ends then."`
+	Body    muteRequest
+}
+
+func (s *Server) mute(ctx context.Context, in *muteCall) (fleet.Mute, error) {
+	operator := s.operator.If(failover.Expected{Until: in.IfUntil})
+	until, err := operator.Mute(ctx, cmp.Or(in.Body.Subject, failover.All), in.Body.For.duration())
 	return fleet.Mute{Subject: in.Body.Subject, Until: until}, err
 }

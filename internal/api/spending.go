@@ -37,6 +37,6 @@ func (s *Server) stopAll(ctx context.Context, _ *struct{}) (brakeReply, error) {
 	return brakeReplyOf(s.operator.Stop(ctx, failover.All))
 }
 
-func (s *Server) resumeAll(ctx context.Context, _ *struct{}) (brakeReply, error) {
-	return brakeReplyOf(s.operator.Resume(ctx, failover.All))
+func (s *Server) resumeAll(ctx context.Context, in *IfCount) (brakeReply, error) {
+	return brakeReplyOf(s.operator.If(failover.Expected{Count: unlessAny(in.Count)}).Resume(ctx, failover.All))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/health"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/driver"
@@ -85,19 +86,30 @@ func (o *Operator) SetMode(ctx context.Context, agent string, mode fleet.Mode) e
 		return errs.Invalidf("%.64q is not a mode; use one of %s", mode, human.Join(modes))
 	}
 	var held []records.Task
+	var s health.Snapshot
+	parts := []records.Part{records.HeldTasks(&held, driver.Is(records.ClaimedByProp, agent))}
+	if o.expected.State != "" {
+		parts = append(parts, s.PartsFor([]string{agent})...)
+	}
 	return o.updateAgent(ctx, agent, func(tx *records.Tx, a *records.Agent) error {
+		if err := o.expected.ofState(tx, &s, agent); err != nil {
+			return err
+		}
 		for _, task := range held {
 			if mode == fleet.Retired && !task.IsRun {
 				tx.ReleaseWithEvent(&task, records.Ending{Outcome: records.Returned, Why: "the agent was retired"},
 					fleet.CodeOperator)
 			}
 		}
-		if mode == fleet.Active {
+		if mode == fleet.Active && a.Brake.Stopped {
+			if err := o.expected.ofCount("stop", 1); err != nil {
+				return err
+			}
 			tx.Resume(a)
 		}
 		tx.SetMode(a, mode, "it was set to "+string(mode))
 		return nil
-	}, records.HeldTasks(&held, driver.Is(records.ClaimedByProp, agent)))
+	}, parts...)
 }
 
 // EndHold ends a FLEET_SILENT hold, so that the next pass acts on the silent instances. It reports whether there was one.

@@ -57,7 +57,7 @@ func (o *Operator) updateAgents(
 				names = append(names, agent.Name)
 			}
 		}
-		return nil
+		return o.expected.ofCount("stop", len(names))
 	}, append(more, records.Where(&found))...)
 	return names, err
 }

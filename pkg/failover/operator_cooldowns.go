@@ -54,7 +54,7 @@ func (o *Operator) ClearCooldowns(ctx context.Context, agent, model string) (cle
 				cleared, last = append(cleared, c), records.Latest(last, c.Until)
 			}
 		}
-		if err := o.expected.ofEnd("the cooldown", last, tx.Now); err != nil {
+		if err := cmp.Or(o.expected.ofEnd("the cooldown", last, tx.Now), o.expected.ofCount("cooldown", len(cleared))); err != nil {
 			return err
 		}
 		tx.ClearCooldowns(a, model)

@@ -38,6 +38,9 @@ func (o *Operator) Mute(ctx context.Context, subject string, d time.Duration) (u
 	}
 	var mute records.Mute
 	err = o.store.Update(ctx, func(tx *records.Tx) error {
+		if err := o.expected.ofEnd("the mute", mute.Until, tx.Now); err != nil {
+			return err
+		}
 		if d > 0 && mute.Until.After(tx.Now.Add(d)) {
 			return nil
 		}

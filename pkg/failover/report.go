@@ -54,6 +54,8 @@ type AgentReport struct {
 	HeldTasks int              `json:"held_tasks"`
 	// Brake says why its turns are aborted and it claims nothing: it is stopped, or a budget is spent, or it loops.
 	Brake string `json:"brake,omitempty"`
+	// Stopped means that the brake is an operator's, which [Operator.Resume] ends.
+	Stopped bool `json:"stopped,omitempty"`
 	// ServedBy is the agent that holds this one's role: itself, unless the role has moved.
 	ServedBy string `json:"served_by"`
 	// Unavailable says why the agent is given no new work or role. It is empty if it is available.

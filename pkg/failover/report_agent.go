@@ -30,7 +30,7 @@ func reportOnAgent(m *health.Member, c health.Clock, o CheckOptions) AgentReport
 		FunctionalThresholdSeconds: m.Settings.FunctionalThreshold.Seconds(),
 
 		Mode: m.Agent.Mode(), Degraded: m.Degraded != "", Cooldowns: m.Agent.Cooling(c.Now), Brake: m.Brake,
-		HeldTasks: m.HeldTasks(), ServedBy: m.Agent.Name, Unavailable: m.Unavailable(),
+		HeldTasks: m.HeldTasks(), ServedBy: m.Agent.Name, Unavailable: m.Unavailable(), Stopped: m.Agent.Brake.Stopped,
 		Activity: Activity(m.Activity()), Turns: reportOnTurns(m, c), Instances: reportOnInstances(m),
 	}
 	if m.Role != nil {

@@ -41,6 +41,8 @@ type Task struct {
 	// History lists the attempts that have ended, oldest first: the first that failed, and the latest.
 	// Only a task that was asked for by its id has it.
 	History []Attempt `json:"history,omitempty"`
+	// OmittedAttempts counts those that History has no room for.
+	OmittedAttempts int `json:"omitted_attempts,omitempty" stored:"lubdub_omitted_attempts,omitzero"`
 }
 
 // Attempt is one agent's hold on a task, from the claim to its end.

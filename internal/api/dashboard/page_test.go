@@ -79,8 +79,9 @@ func TestActionsOnAnAgent(t *testing.T) {
 		p.sees("dialog", "Hand it to")
 		p.use("Switch")
 	}
-	switchRole("Actions for writer", "Switch its role")
-	p.sees("dialog [role=alert]", "no standby can take the role of writer")
+	p.use("Actions for main", "Switch its role")
+	// The draining writer is not offered.
+	p.until(`[...document.querySelectorAll("dialog option")].map((o) => o.text) + "."`, "ops (standby).")
 	p.press(kb.Escape)
 	switchRole("Actions for main", "Switch its role")
 	p.sees("#roles", "by hand")

@@ -15,19 +15,21 @@ interface Instance { id: string; host: string; pid: number; release: string; sta
 interface Turn {
   id: string; instance: string; task?: string; activity: string; reason: string; started_at: string; aborted?: string;
 }
-interface EndedTurn {
-  id: string; task?: string; started_at: string; ended_at: string; outcome: string; error?: string; tokens?: number;
+interface EndedTurn extends Partial<Cost> {
+  id: string; task?: string; started_at: string; ended_at: string; outcome: string; error?: string;
+  tools?: string; host?: string; pid?: number;
 }
 interface Stretch { state: string; from: string; to: string }
 
 interface Agent {
   name: string; state: string; reason: string; severity: string; mode: string; activity: string;
   degraded: boolean; cooldowns?: Cooldown[]; held_tasks: number; served_by: string; turns: Turn[]; instances: Instance[];
+  brake?: string; stopped?: boolean; unavailable?: string; lost_instances?: Instance[];
   infra_age_seconds: number | null; infra_threshold_seconds: number;
   functional_age_seconds: number | null; functional_threshold_seconds: number;
 }
 
-interface Attempt {
+interface Attempt extends Partial<Cost> {
   agent: string; instance?: string; host?: string; started_at: string; ended_at?: string;
   outcome?: string; error?: string; step?: string; output?: string;
 }
@@ -36,7 +38,8 @@ interface Task {
   id: string; type?: string; description: string; status: string; priority?: string; project?: string;
   assigned_to?: string; delegated_by?: string; claimed_by?: string; token: number; attempts: number;
   created_at?: string; not_before?: string; claimed_at?: string; completed_at?: string; timeout_seconds?: number;
-  step?: string; checkpoint?: string; results?: string; error_message?: string; history?: Attempt[];
+  cost_usd?: number; step?: string; checkpoint?: string; results?: string; error_message?: string; history?: Attempt[];
+  omitted_attempts?: number;
 }
 
 interface Run {
@@ -47,6 +50,7 @@ interface Run {
 interface Stats {
   runs: number; completed: number; failures: number; timeouts: number; p50_seconds: number; p95_seconds: number;
   turns: number; turn_errors: number; tokens: number; crashes: number; restarts: number; deaths: number;
+  aborts: number; cost_usd: number;
 }
 
 interface Overview {
@@ -56,7 +60,7 @@ interface Overview {
     problems: Problem[];
   };
   agents: number; groups: Record<string, number>; roles: Role[]; queues: Record<string, number>; waiting: number;
-  unheard: string[];
+  unheard: string[]; stopped: number;
   held_tasks: Task[]; pending_tasks: Task[]; failed_tasks: Task[]; problem_tasks: Task[]; events: LogEvent[];
   mutes: { subject: string; until: string }[]; hold_until?: string;
   omitted: { agents: number; held_tasks: number; problems: number; queues: number };
@@ -65,7 +69,17 @@ interface Overview {
 interface AgentStory {
   now: string; name: string; mode: string; role: Role; report?: Agent; problems: Problem[]; held_tasks: Task[];
   latest_turns: EndedTurn[]; last_exit?: string; last_exit_at?: string; states: Stretch[]; day: Stats; week: Stats;
-  events: LogEvent[];
+  latest_failures: { task: string; at: string; error: string }[]; events: LogEvent[];
+}
+
+interface Cost { cost_usd: number; tokens: number; unpriced_tokens?: number }
+
+interface Spending extends Cost {
+  from: string; to: string; step_seconds: number; series: (Cost & { at: string; agent: string })[];
+  agents: (Cost & {
+    agent: string; turns: number; aborts: number; models: (Cost & { model: string })[]; tasks: (Cost & { task: string })[];
+  })[];
+  budgets: { agent: string; period: string; unit: string; limit: number; spent: number; fill: number; until: string }[];
 }
 
 interface TaskStory { now: string; task: Task; running?: Attempt; doing?: string; run?: Run }

@@ -15,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/views"
 	"github.com/lubdub-go/lubdub/internal/store/views/page"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -69,6 +70,8 @@ func agentPast(s *page.AgentStory) string {
 	day, week := s.Day, s.Week
 	day.Agent, week.Agent = "day", "week"
 	text := "\n" + statsTable("LAST", "", day, week) +
+		render.Section(s.LatestFailures, []string{"FAILED ATTEMPT AT", "ENDED", "ERROR"},
+			func(f records.Failure) []any { return []any{f.Task, f.At, f.Error} }) +
 		render.Section(s.LatestTurns,
 			[]string{"ENDED TURN", "TASK", "ENDED", "TOOK", "OUTCOME", "TOKENS", "COST", "ON", "TOOLS", "ERROR"},
 			func(t activity.Ended) []any {

@@ -18,6 +18,10 @@ type Snapshot struct {
 	Lent    []records.Task
 	Metrics []records.Metric
 
+	// Details is set by Pass: what each problem would say if it opened now, by its key.
+	// A stored detail is not renewed as it ages.
+	Details map[string]string
+
 	judged []*health.Member // by Pass
 }
 
@@ -67,7 +71,7 @@ func Pass(s *Snapshot) ([]*records.Tx, health.Degradation) {
 	hold := p.nextHold(silence)
 	p.clock.Holding = s.Now.Before(hold)
 	p.fleet = health.Gather(&s.Snapshot).Judge(p.clock)
-	s.judged = p.fleet.Members
+	s.judged, s.Details = p.fleet.Members, p.problems.details
 
 	p.step(func(tx *records.Tx) { p.planHold(tx, hold, silence) })
 	p.planAbsentMonitors()

@@ -14,10 +14,11 @@ import (
 type problems struct {
 	open    map[string]*records.Problem
 	handled map[string]bool
+	details map[string]string // of those that are raised, as they stand now
 }
 
 func newProblems(open []records.Problem) problems {
-	ps := problems{map[string]*records.Problem{}, map[string]bool{}}
+	ps := problems{map[string]*records.Problem{}, map[string]bool{}, map[string]string{}}
 	for i := range open {
 		ps.open[open[i].Key] = &open[i]
 	}
@@ -42,6 +43,7 @@ func (ps problems) keep(subject string, codes ...fleet.Code) {
 
 func (ps problems) raise(tx *records.Tx, f records.Finding) {
 	tx.Raise(ps.stored(f.Code, f.Subject), f)
+	ps.details[records.ProblemKey(f.Code, f.Subject)] = f.Detail
 	ps.keep(f.Subject, f.Code)
 }
 

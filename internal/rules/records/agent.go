@@ -81,7 +81,8 @@ type Agent struct {
 	Brake Brake        `stored:"lubdub_brake,omitzero"`
 	Spent spend.Totals `stored:"lubdub_spent,omitzero"`
 
-	LatestTurns []activity.Ended `stored:"lubdub_latest_turns,omitzero"` // oldest first
+	LatestTurns    []activity.Ended `stored:"lubdub_latest_turns,omitzero"`    // oldest first
+	LatestFailures []Failure        `stored:"lubdub_latest_failures,omitzero"` // the same
 	// These are texts that only their readers parse, since every check and claim reads the agent.
 	Recent   rollup.Text `stored:"lubdub_recent,omitzero"` // the counts of one hour
 	CountLog string      `stored:"lubdub_counts,omitzero"` // those of release 3ff812d, until the next count

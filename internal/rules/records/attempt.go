@@ -65,6 +65,7 @@ func (t *Task) boundAttempts() {
 		case i == firstFailure || i >= len(t.Ended)-wholeAttempts:
 		case excess > 0:
 			excess--
+			t.OmittedAttempts++
 			continue
 		default:
 			trace.Error, trace.Step = limits.Ends(trace.Error, shortTraceText), limits.Cut(trace.Step, shortTraceText)

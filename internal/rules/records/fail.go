@@ -2,9 +2,20 @@ package records
 
 import (
 	"slices"
+	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
+
+// Failure is an attempt that its agent ended with an error. No event tells of those. The json tags are the stored format.
+type Failure struct {
+	Task  string    `json:"task"`
+	At    time.Time `json:"at"`
+	Error string    `json:"error"`
+}
+
+const maxFailures = 10
 
 // Fail ends the owner's claim and applies the cooldowns that the failure calls for. on is the claim's instance.
 func (tx *Tx) Fail(t *Task, a *Agent, on *Instance, end Ending, causes []Cause) {
@@ -26,6 +37,10 @@ func (tx *Tx) Fail(t *Task, a *Agent, on *Instance, end Ending, causes []Cause) 
 	}
 	if len(causes) == 0 && end.Outcome == Errored && !end.Permanent && end.Delay == 0 {
 		tx.noteFailure(a, t.ID, on)
+	}
+	if end.Outcome == Errored {
+		failure := Failure{t.ID, tx.Now, limits.Ends(validText(end.Why), shortTraceText)}
+		a.LatestFailures = append(slices.Clone(a.LatestFailures[max(len(a.LatestFailures)+1-maxFailures, 0):]), failure)
 	}
 	switch end.Outcome {
 	case TimedOut:

@@ -14,15 +14,16 @@ import (
 
 // AgentPast is what is stored of one agent, apart from its health.
 type AgentPast struct {
-	Now         time.Time        `json:"now" doc:"The store's time."`
-	Name        string           `json:"name"`
-	Mode        fleet.Mode       `json:"mode"`
-	Role        fleet.Role       `json:"role"`
-	HeldTasks   []fleet.Task     `json:"held_tasks" doc:"The longest held first."`
-	LatestTurns []activity.Ended `json:"latest_turns" doc:"Those that have ended, oldest first."`
-	LastExit    string           `json:"last_exit,omitempty" doc:"How one of its processes last ended."`
-	LastExitAt  time.Time        `json:"last_exit_at,omitzero"`
-	States      []Stretch        `json:"states" doc:"Over the last week, as the monitors found them, oldest first."`
+	Now            time.Time         `json:"now" doc:"The store's time."`
+	Name           string            `json:"name"`
+	Mode           fleet.Mode        `json:"mode"`
+	Role           fleet.Role        `json:"role"`
+	HeldTasks      []fleet.Task      `json:"held_tasks" doc:"The longest held first."`
+	LatestTurns    []activity.Ended  `json:"latest_turns" doc:"Those that have ended, oldest first."`
+	LatestFailures []records.Failure `json:"latest_failures" doc:"The attempts that it ended with an error, oldest first."`
+	LastExit       string            `json:"last_exit,omitempty" doc:"How one of its processes last ended."`
+	LastExitAt     time.Time         `json:"last_exit_at,omitzero"`
+	States         []Stretch         `json:"states" doc:"Over the last week, as the monitors found them, oldest first."`
 }
 
 // Stretch is a time that an agent spent in one state.
@@ -56,7 +57,8 @@ func (r Reader) Agent(ctx context.Context, name string) (AgentPast, error) {
 		Now: view.Now, Name: name, Mode: agent.Mode(), Role: role.Current(),
 		HeldTasks:   shown(held, shownHeld, func(a, b records.Task) int { return a.ClaimedAt.Compare(b.ClaimedAt) }),
 		LatestTurns: append([]activity.Ended{}, agent.LatestTurns...), LastExit: agent.ExitDetail, LastExitAt: agent.ExitAt,
-		States: stretches(agent.StateHistory(), watch.Blind(view.Now, view.Policy), view.Now),
+		LatestFailures: append([]records.Failure{}, agent.LatestFailures...),
+		States:         stretches(agent.StateHistory(), watch.Blind(view.Now, view.Policy), view.Now),
 	}, nil
 }
 

@@ -12,13 +12,16 @@ import (
 )
 
 // groups are what the agents are counted and filtered by, worst first. Each agent is in one.
-var groups = []string{"dead", "stuck", "unknown", "degraded", "quiet", "paused", "healthy"}
+var groups = []string{"dead", "stuck", "unknown", "braked", "degraded", "quiet", "paused", "healthy"}
 
 func groupOf(a *failover.AgentReport) string {
 	switch {
 	case a.Mode == fleet.Paused:
 		return "paused"
-	case a.Degraded && (a.State == failover.Healthy || a.State == failover.Quiet):
+	case a.State != failover.Healthy && a.State != failover.Quiet:
+	case a.Brake != "":
+		return "braked"
+	case a.Degraded:
 		return "degraded"
 	}
 	return string(a.State)

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/plan"
+	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
@@ -32,7 +34,8 @@ type Overview struct {
 	Agents int             `json:"agents" doc:"How many there are."`
 	views.Standing
 	Waiting int           `json:"waiting" doc:"How many tasks are pending."`
-	Unheard []string      `json:"unheard" doc:"Draining and paused agents for which tasks wait that nobody will take."`
+	Unheard []string      `json:"unheard" doc:"The queues in which tasks wait that nobody will take."`
+	Stopped int           `json:"stopped" doc:"How many agents an operator has stopped."`
 	Events  []fleet.Event `json:"events" doc:"The latest, oldest first."`
 	Omitted Omitted       `json:"omitted"`
 }
@@ -58,19 +61,33 @@ func ReadOverview(ctx context.Context, db *fleet.DB) (Overview, error) {
 		return Overview{}, err
 	}
 	events, err := reader.Events(ctx, views.EventFilter{Limit: shownEvents}, "")
-	o.Events, o.Unheard = events.Items, unheard(report.Agents, o.Queues)
+	o.Events, o.Unheard = events.Items, unheard(report.Agents, o.Queues, storeio.From(db).Policy().Policy)
+	for i := range report.Agents {
+		if report.Agents[i].Stopped {
+			o.Stopped++
+		}
+	}
 	o.trim()
 	return o, err
 }
 
-// check takes a fleet with no agents as an answer. Among problems of one severity it puts those of
-// single tasks last, since there can be any number of them.
+// check takes a fleet with no agents as an answer, and brings the problems' durations up to date.
+// Among problems of one severity it puts those of single tasks last, since there can be any number of them.
 func check(ctx context.Context, db *fleet.DB, agents ...string) (failover.Report, error) {
 	report, err := failover.Check(ctx, db, failover.CheckOptions{Agents: agents})
 	if errors.Is(err, failover.ErrNoAgents) {
 		return report, nil
 	}
+	unable := err
+	var now plan.Snapshot
+	if len(report.Problems) > 0 {
+		if now.View, err = storeio.From(db).Read(ctx, now.Parts()...); err != nil {
+			return report, err
+		}
+		plan.Pass(&now) // and nothing is committed
+	}
 	for i, p := range report.Problems {
+		report.Problems[i].Detail = cmp.Or(now.Details[records.ProblemKey(p.Code, p.Subject)], p.Detail)
 		if p.Agent == "" && p.Task == "" { // an earlier release opened it
 			report.Problems[i].Agent, report.Problems[i].Task = records.AgentOrTask(p.Code, p.Subject)
 		}
@@ -79,7 +96,7 @@ func check(ctx context.Context, db *fleet.DB, agents ...string) (failover.Report
 		return cmp.Or(
 			first(a.Severity.AtLeast(b.Severity), b.Severity.AtLeast(a.Severity)), first(a.Task == "", b.Task == ""))
 	})
-	return report, err
+	return report, unable
 }
 
 // first orders two things by which of them has a quality.
@@ -93,15 +110,21 @@ func first(a, b bool) int {
 	return 1
 }
 
-func unheard(agents []failover.AgentReport, queues map[string]int) []string {
+// unheard lists the queues whose agents are all out of the fleet, not active, or braked. Any other fault shows in their states.
+func unheard(agents []failover.AgentReport, queues map[string]int, p *policy.Policy) []string {
 	const most = 20
-	names := []string{}
+	heard := map[string]bool{}
 	for _, a := range agents {
-		if a.Mode != fleet.Active && a.ServedBy == a.Name && queues[a.Name] > 0 && len(names) < most {
-			names = append(names, a.Name)
+		if a.Mode == fleet.Active && a.Brake == "" {
+			heard[a.Name], heard[limits.Pool] = true, heard[limits.Pool] || !p.Agents[a.Name].SkipsPool
 		}
 	}
-	return names
+	served := maps.Clone(heard)
+	for _, a := range agents {
+		served[a.Name] = heard[a.Name] || heard[a.ServedBy]
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(queues)), func(queue string) bool { return served[queue] })
+	return append([]string{}, names[:min(len(names), most)]...)
 }
 
 func (o *Overview) trim() {

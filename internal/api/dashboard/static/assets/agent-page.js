@@ -3,21 +3,23 @@
 import { toList, toQueue, toTask } from "./address.js";
 import { abortTurn, agentMenu, clearCooldowns } from "./agent-actions.js";
 import { gauges, reasonOf, tagsOf } from "./agents.js";
+import { mutedTag } from "./alert-actions.js";
 import { path } from "./api.js";
 import { h } from "./dom.js";
-import { between, count, number, sentence, span, words } from "./format.js";
+import { between, count, dollars, number, sentence, span, usage, words } from "./format.js";
 import { groupOf, lookOf } from "./groups.js";
 import { columns, facts, listPanel, panel } from "./panel.js";
 import { problemsPanel, timelinePanel } from "./problems.js";
 import { labelOf, take } from "./sheet.js";
+import { budgetsPanel } from "./spending.js";
 import { statePanels } from "./states.js";
 import { taskCells } from "./task-rows.js";
-import { actionButton, age, agentLink, body, dotted, icon, link, masthead, message, moment, tag } from "./widgets.js";
+import { actionButton, age, agentLink, body, dotted, icon, link, masthead, message, moment, tag, title } from "./widgets.js";
 
 /** @type {Page} */
 export const agentPage = {
   title: ({ name }) => name,
-  sources: ({ name }) => [path`agents/${name}`],
+  sources: ({ name }) => [path`agents/${name}`, path`spend?since_seconds=3600&agent=${name}`],
   draw(scene) {
     /** @type {AgentStory} */
     const story = scene.replies[0].body;
@@ -26,7 +28,8 @@ export const agentPage = {
     const health = h("strong", { class: "toned" }, scene.live ? sentence(look.name) : `Was ${look.name}`);
     return [
       masthead(look, name,
-        [dotted(health, report ? message(reasonOf(report)) : "it is in no report"), " ", report && tagsOf(report)],
+        [dotted(health, report ? message(reasonOf(report)) : "it is in no report"), " ", report && tagsOf(report),
+          mutedTag(scene.overview, name)],
         scene.canAct && actionButton("Actions", () => agentMenu({ ...report, name, mode }),
           { "aria-label": `Actions for ${name}` })),
       columns([
@@ -35,8 +38,11 @@ export const agentPage = {
           id: "held", name: "Held tasks", items: story.held_tasks, usual: 5, keyOf: ({ id }) => id,
           cells: (task) => taskCells(scene, task),
         }),
-        report && instances(scene, report), statePanels(scene, story), endedTurns(scene, story),
-      ], [standing(scene, story), numbers(story), timelinePanel(scene, story.events, { agent: name })]),
+        report && instances(scene, report), statePanels(scene, story), failures(scene, story), endedTurns(scene, story),
+      ], [
+        standing(scene, story), budgetsPanel(scene, scene.replies[1].body), numbers(story),
+        timelinePanel(scene, story.events, { agent: name }),
+      ]),
     ];
   },
 };
@@ -44,15 +50,23 @@ export const agentPage = {
 /** @param {string | undefined} task */
 const serving = (task) => task && ["for ", link(toTask(task), task)];
 
+/** @param {{host?: string, pid?: number} | undefined} process */
+const placeOf = (process) => process?.host && dotted(process.host, process.pid && `pid ${process.pid}`);
+
+/** @param {Turn} turn */
+const isWell = ({ activity }) => Number(activity !== "hung" && activity !== "looping");
+
 /** @type {(scene: Scene, agent: Agent) => Child} */
-const openTurns = (scene, { name, turns }) => listPanel(scene, {
-  id: "turns", name: "Open turns", items: turns, usual: 8, keyOf: ({ instance, id }) => `${instance} ${id}`,
+const openTurns = (scene, { name, turns, instances: processes }) => listPanel(scene, {
+  id: "turns", name: "Open turns", items: turns.toSorted((a, b) => isWell(a) - isWell(b)), usual: 8,
+  keyOf: ({ instance, id }) => `${instance} ${id}`,
   cells: (turn) => {
     const [look, abort] = [lookOf(turn.activity), abortTurn(name, turn)];
     return [
       look.tone, icon(look.icon),
       body([h("strong", {}, turn.reason), tag(look.tone, turn.activity), age(turn.started_at, scene.now)],
-        dotted(turn.id, serving(turn.task)), turn.aborted && `Told to end: ${turn.aborted}`),
+        dotted(turn.id, serving(turn.task), placeOf(processes.find(({ id }) => id === turn.instance))),
+        turn.aborted && `Told to end: ${turn.aborted}`),
       scene.canAct && !turn.aborted &&
         actionButton(labelOf(abort), () => take(abort), { class: "remedy", "aria-label": `Abort turn ${turn.id}` }),
     ];
@@ -62,18 +76,26 @@ const openTurns = (scene, { name, turns }) => listPanel(scene, {
 /** @type {(scene: Scene, story: AgentStory) => Child} */
 const endedTurns = (scene, { latest_turns: turns }) => listPanel(scene, {
   id: "ended", name: "Latest turns", items: turns.toReversed(), usual: 5, keyOf: ({ id, ended_at: at }) => `${at} ${id}`,
-  cells: ({ id, task, started_at: from, ended_at: to, outcome, error, tokens }) => [
+  cells: ({ id, task, started_at: from, ended_at: to, outcome, error, tools, ...turn }) => [
     lookOf(outcome).tone, icon(lookOf(outcome).icon),
     body([h("strong", {}, outcome === "ok" ? "Ended well" : sentence(outcome)), h("span", {}, `after ${between(from, to)}`),
       moment(to, scene.now)],
-      dotted(id, serving(task), tokens && count(tokens, "token")), error),
+      dotted(id, serving(task), usage(turn), tools && `called ${tools}`, placeOf(turn)), error),
   ],
+});
+
+/** @type {(scene: Scene, story: AgentStory) => Child} */
+const failures = (scene, { latest_failures: failed }) => listPanel(scene, {
+  id: "failures", name: "Failed attempts", aside: "the latest", items: failed.toReversed(), usual: 3, open: true,
+  keyOf: ({ task, at }) => `${at} ${task}`,
+  cells: ({ task, at, error }) => ["critical", icon("critical"), body([title(toTask(task), task), moment(at, scene.now)], error)],
 });
 
 /** @type {(scene: Scene, agent: Agent) => Child} */
 const instances = (scene, agent) => listPanel(scene, {
   id: "instances", name: "Instances", usual: 5, none: "No process beats for it.", keyOf: ({ id }) => id,
-  items: agent.instances.toSorted((a, b) => Number(a.state === "healthy") - Number(b.state === "healthy")),
+  items: [...agent.instances, ...agent.lost_instances?.toReversed() ?? []]
+    .sort((a, b) => Number(a.state === "healthy") - Number(b.state === "healthy")),
   cells: ({ id, host, pid, release, state, reason }) => [
     lookOf(state).tone, icon(lookOf(state).icon),
     body([
@@ -120,14 +142,15 @@ function standing({ overview, now }, { name, mode, role, report, last_exit: exit
 const counted = [
   ["Deaths", "deaths", true], ["Crashes", "crashes", true], ["Restarts as hung", "restarts", true],
   ["Tasks completed", "completed"], ["Attempts failed", "failures", true], ["Attempts timed out", "timeouts", true],
-  ["Median attempt", "p50_seconds"], ["Turns", "turns"], ["Turns with an error", "turn_errors", true], ["Tokens", "tokens"],
+  ["Median attempt", "p50_seconds"], ["Turns", "turns"], ["Turns with an error", "turn_errors", true],
+  ["Turns aborted", "aborts", true], ["Tokens", "tokens"], ["Cost", "cost_usd"],
 ];
 
 /** @param {AgentStory} story */
 function numbers({ day, week }) {
   /** @type {(stats: Stats, key: keyof Stats, isBad?: boolean) => Element} */
   const cell = (stats, key, isBad) => h("td", { class: "figure", "data-tone": isBad && stats[key] > 0 && "warning" },
-    key === "p50_seconds" ? (stats.runs > 0 ? span(stats[key]) : "–") : number(stats[key]));
+    key === "p50_seconds" ? (stats.runs > 0 ? span(stats[key]) : "–") : (key === "cost_usd" ? dollars : number)(stats[key]));
   const rows = counted.filter(([, key]) => key === "deaths" || key === "completed" || week[key] > 0);
   return panel("numbers", "Counts", null, h("table", { class: "numbers" },
     h("thead", {}, h("tr", {}, ["", "Last day", "Last week"].map((text) => h("th", { scope: "col" }, text)))),

@@ -1,7 +1,8 @@
 // The fleet's list of agents.
 
 import { toAgent, toList, toTask } from "./address.js";
-import { agentMenu } from "./agent-actions.js";
+import { agentMenu, stopAllButton } from "./agent-actions.js";
+import { mutedTag } from "./alert-actions.js";
 import { focusedRow, h } from "./dom.js";
 import { between, count, number, span, words } from "./format.js";
 import { groupOf, lookOf } from "./groups.js";
@@ -28,6 +29,7 @@ export function agentsPanel(scene) {
     h("span", { id: "agent-count", class: "soft" },
       dotted(`${matching < all ? `${number(matching)} of ` : ""}${number(all)}`, group)),
     (group || search) && link(toList(""), "Show all"),
+    scene.canAct && all > scene.overview.stopped && stopAllButton(),
     h("input", {
       id: "filter", name: "search", type: "search", placeholder: "Filter by name or state", "aria-label": "Filter agents",
       "aria-keyshortcuts": "/", autocomplete: "off", spellcheck: "false",
@@ -54,7 +56,7 @@ function agentRow(agent, { overview, now, live, canAct }) {
   return row("tr", agent.name, group.tone,
     h("td", { class: "status" }, live ? state(group) : `Was ${group.name}`),
     h("th", { scope: "row" },
-      h("div", { class: "line" }, title(toAgent(agent.name), agent.name), tagsOf(agent)),
+      h("div", { class: "line" }, title(toAgent(agent.name), agent.name), tagsOf(agent), mutedTag(overview, agent.name)),
       h("p", { class: "soft" }, dotted(message(reasonOf(agent)), holds)),
       cooldowns.length > 0 && h("div", { class: "line tags" }, cooldowns)),
     gauges(agent).map(([tone, content]) => h("td", { class: "gauge", "data-tone": tone }, content)),
@@ -74,6 +76,7 @@ export function tagsOf({ name, state: health, severity, activity, mode, served_b
 /** @param {Agent} agent */
 export function reasonOf(agent) {
   const { name } = groupOf(agent);
+  if (name === "braked") return agent.brake ?? "";
   if (name !== "paused" && name !== "degraded") return agent.reason;
   return `takes no work; ${agent.state === "healthy" ? "" : `${agent.state}: `}${agent.reason}`;
 }

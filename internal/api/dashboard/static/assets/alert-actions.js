@@ -3,14 +3,23 @@
 import { call, query } from "./api.js";
 import { span } from "./format.js";
 import { confirm, perform } from "./sheet.js";
+import { tag } from "./widgets.js";
 
 const muteSeconds = [15 * 60, 3600, 4 * 3600, 24 * 3600];
 
 /** @param {string} subject empty for all */
 export const alertsAbout = (subject) => (subject ? `Alerts about ${subject}` : "All alerts");
 
-/** @type {(subject: string, seconds: number) => Promise<Reply>} */
-const setMute = (subject, seconds) => call("POST", "mutes", { subject: subject || undefined, for_seconds: seconds });
+/** @type {(subject: string, seconds: number, seenUntil?: string) => Promise<Reply>} */
+const setMute = (subject, seconds, seenUntil) =>
+  call("POST", `mutes${query({ if_until: seenUntil })}`, { subject: subject || undefined, for_seconds: seconds });
+
+/**
+ * Marks what has a mute of its own, or its agent's.
+ * @type {(overview: Overview, ...subjects: (string | undefined)[]) => Child}
+ */
+export const mutedTag = ({ mutes }, ...subjects) =>
+  mutes.some(({ subject }) => subject && subjects.includes(subject)) && tag("neutral", "muted");
 
 /** @param {string} subject empty for all */
 export function mute(subject) {
@@ -25,9 +34,9 @@ export function mute(subject) {
   });
 }
 
-/** @param {string} subject empty for all */
-export const unmute = (subject) => perform(async () => {
-  await setMute(subject, 0);
+/** @param {{subject: string, until: string}} seen */
+export const unmute = ({ subject, until }) => perform(async () => {
+  await setMute(subject, 0, until);
   return subject ? `The mute of alerts about ${subject} has ended.` : "The mute of all alerts has ended.";
 });
 

@@ -1,7 +1,7 @@
 // The fleet at a glance.
 
 import { toAgent, toList, toQueue } from "./address.js";
-import { resume, switchRole, withAgent } from "./agent-actions.js";
+import { menuOf, resumeAll, switchRole } from "./agent-actions.js";
 import { agentsPanel } from "./agents.js";
 import { alertsAbout, endHold, unmute } from "./alert-actions.js";
 import { query } from "./api.js";
@@ -9,7 +9,6 @@ import { h } from "./dom.js";
 import { between, count, number } from "./format.js";
 import { columns, listPanel } from "./panel.js";
 import { problemsPanel, timelinePanel } from "./problems.js";
-import { take } from "./sheet.js";
 import { taskCells } from "./task-rows.js";
 import { actionButton, age, agentLink, bar, body, dotted, icon, link, message, moreButton, tag, title } from "./widgets.js";
 
@@ -37,7 +36,7 @@ export const fleetPage = {
 };
 
 /** @param {Scene} scene */
-function notices({ overview: { mutes: running, hold_until: holdUntil, unheard, queues: depths }, now, canAct }) {
+function notices({ overview: { mutes: running, hold_until: holdUntil, unheard, stopped, queues: depths }, now, canAct }) {
   /** @type {(key: string, tone: Tone, text: Child, button: Child) => Element} */
   const notice = (key, tone, text, button) =>
     h("div", { class: "notice", "data-key": key, "data-tone": tone }, icon("paused"), h("p", {}, text), canAct && button);
@@ -47,14 +46,18 @@ function notices({ overview: { mutes: running, hold_until: holdUntil, unheard, q
       [h("strong", {}, "Recovery is on hold"),
         ` for another ${between(now, holdUntil)}. Most of the fleet went silent at once, which points to the network.`],
       actionButton("End the hold", () => endHold(holdUntil))),
+    stopped > 0 && notice("stopped", "warning",
+      [h("strong", {}, `${count(stopped, "agent")} stopped`), " by an operator. Turns are aborted as they start."],
+      actionButton("Resume all", () => resumeAll(stopped))),
     unheard.slice(0, 3).map((name) => notice(`unheard ${name}`, "warning",
-      [link(toQueue(name), count(depths[name] ?? 1, "task")), " will wait until ", agentLink(name),
-        " is resumed, or its role is moved."],
-      actionButton("Resume", () => withAgent(name, (story) => story.mode !== "retired" && take(resume(story))),
-        { "aria-label": `Resume ${name}` }))),
+      [link(toQueue(name), count(depths[name] ?? 1, "task")), ...name === "any"
+        ? [" will wait until an agent of the pool is active."]
+        : [" will wait until ", agentLink(name), " takes work, or its role is moved."]],
+      name !== "any" && actionButton("Actions", () => menuOf(name),
+        { "aria-label": `Actions for the queue of ${name}` }))),
     all && notice("mute", "neutral",
       [h("strong", {}, "All alerts are muted"), ` for another ${between(now, all.until)}. Recovery goes on.`],
-      actionButton("Unmute", () => unmute(""))));
+      actionButton("Unmute", () => unmute(all))));
 }
 
 /** @param {Scene} scene */
@@ -119,7 +122,7 @@ const mutes = (scene) => listPanel(scene, {
   cells: ({ subject, until }) => [
     "neutral",
     body(alertsAbout(subject), `for another ${between(scene.now, until)}`),
-    scene.canAct && actionButton("Unmute", () => unmute(subject), { "aria-label": `Unmute ${subject}` }),
+    scene.canAct && actionButton("Unmute", () => unmute({ subject, until }), { "aria-label": `Unmute ${subject}` }),
   ],
 });
 

@@ -66,3 +66,14 @@ export function clock(stamp, now) {
   const date = new Date(stamp);
   return `${date.toDateString() === new Date(now).toDateString() ? "" : `${day.format(date)}, `}${timeOfDay.format(date)}`;
 }
+
+/**
+ * Returns dollars to the cent, and what is less than one so that it does not look free.
+ * @param {number} usd
+ */
+export const dollars = (usd) =>
+  (usd > 0 && usd < 0.005 ? "<$0.01" : usd.toLocaleString("en", { style: "currency", currency: "USD" }));
+
+/** @param {{cost_usd?: number, tokens?: number}} used */
+export const usage = ({ cost_usd: usd, tokens }) =>
+  [usd && dollars(usd), tokens && count(tokens, "token")].filter(Boolean).join(", ");

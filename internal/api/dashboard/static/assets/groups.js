@@ -7,6 +7,7 @@ export const groups = [
   { name: "dead", tone: "critical", icon: "critical" },
   { name: "stuck", tone: "warning", icon: "warning" },
   { name: "unknown", tone: "warning", icon: "unknown", rare: true },
+  { name: "braked", tone: "warning", icon: "paused", rare: true },
   { name: "degraded", tone: "info", icon: "info" },
   { name: "quiet", tone: "warning", icon: "warning" },
   { name: "paused", tone: "neutral", icon: "paused", rare: true },
@@ -31,9 +32,9 @@ const looks = new Map([...groups, ...others].map((look) => [look.name, look]));
 export const lookOf = (name) => looks.get(name) ?? { name, tone: "neutral", icon: "ended" };
 
 /** @param {Agent} agent */
-export function groupOf({ mode, state, degraded }) {
+export function groupOf({ mode, state, degraded, brake }) {
   if (mode === "paused") return lookOf("paused");
-  if (degraded && (state === "healthy" || state === "quiet")) return lookOf("degraded");
+  if ((brake || degraded) && (state === "healthy" || state === "quiet")) return lookOf(brake ? "braked" : "degraded");
   return groups.find(({ name }) => name === state) ?? lookOf("unknown");
 }
 

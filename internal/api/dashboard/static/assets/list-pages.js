@@ -14,7 +14,7 @@ import { actionButton, agentLink, dotted, link, moment, state, title } from "./w
 
 const pageSize = 50;
 
-/** @typedef {{name: string, label: string, choices?: string[][], hints?: string[]}} Filter */
+/** @typedef {{name: string, label: string, choices?: string[][], hints?: string[], read?: (typed: string) => string}} Filter */
 
 /**
  * @template T
@@ -23,7 +23,8 @@ const pageSize = 50;
  */
 function listPage({ section, noun, filters, items }) {
   /** @param {Address} address */
-  const chosen = (address) => Object.fromEntries(filters.map(({ name }) => [name, address.query[name]]));
+  const chosen = (address) =>
+    Object.fromEntries(filters.map(({ name, read = String }) => [name, read(address.query[name] ?? "")]));
 
   /** @type {(scene: Scene, reply: Reply<T[]>, filtered: boolean) => Child} */
   function listed(scene, { body, next }, filtered) {
@@ -114,12 +115,15 @@ export const runsPage = listPage({
 const commonCodes = [
   "AGENT_DEAD", "AGENT_STUCK", "INSTANCE_STUCK", "RESTARTED", "TURN_STUCK", "TURN_LOOPING", "TURN_ABORTED", "TASK_ORPHAN",
   "TASK_STUCK", "TASK_TIMEOUT", "TASK_EXHAUSTED", "TASK_BOUNCING", "QUEUE_STALLED", "FAILOVER", "COOLDOWN", "OPERATOR",
+  "TURN_NUDGED", "TURNS_FAILING", "SPEND_HIGH", "BUDGET_SPENT", "WORK_MISSED",
 ];
 
 export const eventsPage = listPage({
   section: "events", noun: "event",
   filters: [
-    { name: "agent", label: "Agent" }, { name: "task", label: "Task" }, { name: "code", label: "Code", hints: commonCodes },
+    { name: "agent", label: "Agent" }, { name: "task", label: "Task" },
+    // Rows say "Turn aborted", and alerts TURN_ABORTED.
+    { name: "code", label: "What", hints: commonCodes.map(sentence), read: (typed) => typed.toUpperCase().replace(/\s+/g, "_") },
     {
       name: "since_seconds", label: "In the last",
       choices: [["", "Any time"], ["3600", "Hour"], ["86400", "Day"], ["604800", "Week"]],

@@ -10,6 +10,7 @@ import { fleetPage } from "./fleet-page.js";
 import { eventsPage, runsPage, tasksPage } from "./list-pages.js";
 import { sheet } from "./sheet.js";
 import { askForToken, useToken } from "./sign-in.js";
+import { spendingPage } from "./spending.js";
 import { drawSummary } from "./summary.js";
 import { taskPage } from "./task-page.js";
 import { verdictOf } from "./verdict.js";
@@ -18,7 +19,7 @@ import { link, masthead, message } from "./widgets.js";
 /** By section, with a slash if a name follows. */
 const pages = new Map(Object.entries({
   "": fleetPage, "agents/": agentPage, tasks: tasksPage, "tasks/": taskPage, runs: runsPage, "runs/": taskPage,
-  events: eventsPage,
+  events: eventsPage, spending: spendingPage,
 }));
 
 let address = here();
@@ -133,6 +134,8 @@ for (const type of ["change", "submit"]) {
     const form = event.target instanceof Element && event.target.closest("form");
     if (!form) return;
     event.preventDefault();
+    // A field that has been typed in also reports a change when it is taken away, which is after the address has moved on.
+    if (type === "change" && filled.get(/** @type {Element} */ (event.target)) !== address) return;
     const filters = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
     location.hash = toList(address.section, Object.fromEntries(filters));
   });

@@ -1,8 +1,8 @@
 // Open problems, each with a link to its subject and its remedy; and events.
 
 import { toList, toQueue, toSubject } from "./address.js";
-import { abortTurn, retire, switchRole, withAgent } from "./agent-actions.js";
-import { endHold, mute } from "./alert-actions.js";
+import { abortTurn, retire, stop, switchRole, withAgent } from "./agent-actions.js";
+import { endHold, mute, mutedTag } from "./alert-actions.js";
 import { h } from "./dom.js";
 import { firstLine, number, sentence } from "./format.js";
 import { toneOf } from "./groups.js";
@@ -32,13 +32,15 @@ function remedyFor({ code, subject, task: id }, { problem_tasks: tasks, hold_unt
   const task = tasks.find((each) => each.id === id);
   switch (code) {
     case "AGENT_DEAD":
-      return opens("Retire", () => withAgent(subject, (story) => take(retire(story, story.report?.state ?? story.mode))));
+      return opens("Retire", () => withAgent(subject, ({ name, mode }) => take(retire({ name, mode, state: "dead" }))));
     case "FAILOVER":
     case "NO_STANDBY":
       return opens("Switch the role", () => switchRole(subject));
     case "TURN_STUCK":
     case "TURN_LOOPING":
       return opens("Abort a turn", () => withAgent(subject, chooseTurn));
+    case "SPEND_HIGH":
+      return stop(subject === "fleet" ? "" : subject);
     case "FLEET_SILENT":
       return holdUntil ? opens("End the hold", () => endHold(holdUntil)) : undefined;
     case "CHECK":
@@ -60,6 +62,7 @@ function chooseTurn({ name, report }) {
 /** @param {Problem} problem */
 function placeOf(problem) {
   if (problem.code === "QUEUE_STALLED") return toQueue(problem.subject);
+  if (problem.code === "SPEND_HIGH" || problem.code === "BUDGET_SPENT") return toList("spending");
   if (problem.code === "FLEET_DEGRADED") return toList("", { group: "degraded" });
   return toSubject(problem) || toList("events", { code: problem.code });
 }
@@ -101,7 +104,8 @@ export const problemsPanel = (scene, problems, omitted = 0) => listPanel(scene, 
     const isCommand = !remedy && /: lubdub /.test(detail);
     return [
       tone, mark,
-      body([title(placeOf(problem), firstLine(task?.description ?? "") || subject), label, age(since, scene.now)],
+      body([title(placeOf(problem), firstLine(task?.description ?? "") || subject), label,
+        mutedTag(scene.overview, subject, problem.agent), age(since, scene.now)],
         message(isCommand ? detail : withoutAdvice(detail))),
       remedy && actionButton(labelOf(remedy), () => take(remedy),
         { class: "remedy", "aria-label": `${remedy.label}: ${subject}` }),

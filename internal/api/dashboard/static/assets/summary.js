@@ -38,7 +38,7 @@ const clauses = (text) => text.split(/(?<=,) /).map((clause, i) => [i > 0 && " "
 function sections({ tone, icon: shape, headline }, address) {
   const current = address.section === "agents" ? "" : address.section;
   const troubled = address.section !== "" && (tone === "warning" || tone === "critical");
-  return ["", "tasks", "runs", "events"].map((section) =>
+  return ["", "tasks", "runs", "events", "spending"].map((section) =>
     h("a", { href: toList(section), "aria-current": section === current && "page" }, sentence(section || "fleet"),
       section === "" && troubled && h("span", { "data-tone": tone, role: "img", "aria-label": headline, title: headline },
         icon(shape))));

@@ -3,7 +3,7 @@
 import { toList } from "./address.js";
 import { path, query } from "./api.js";
 import { h } from "./dom.js";
-import { between, sentence, span } from "./format.js";
+import { between, dollars, sentence, span, usage } from "./format.js";
 import { lookOf } from "./groups.js";
 import { columns, facts, listPanel, panel } from "./panel.js";
 import { problemsPanel, timelinePanel } from "./problems.js";
@@ -50,10 +50,11 @@ const outcomes = {
 };
 
 /** @type {(scene: Scene, story: TaskStory) => Child} */
-const attempts = (scene, { task: { history = [] }, running, doing, now }) => listPanel(scene, {
+const attempts = (scene, { task: { history = [], omitted_attempts: omitted }, running, doing, now }) => listPanel(scene, {
+  omitted, rest: omitted && "The first failure and the latest are kept.",
   id: "attempts", name: "Attempts", items: running ? [...history, running] : history, usual: 40, none: "Nobody has tried it yet.",
   keyOf: ({ agent, started_at: at }) => `${at} ${agent}`,
-  cells: ({ agent, host, instance, started_at: from, ended_at: to, outcome, error, step, output }) => {
+  cells: ({ agent, host, instance, started_at: from, ended_at: to, outcome, error, step, output, ...used }) => {
     const look = lookOf(outcome ?? "in_progress");
     /** @type {(label: string, content: string | undefined) => Child} */
     const trace = (label, content) => content && [h("h3", {}, label), verbatim(`${label} of ${agent}`, content)];
@@ -64,7 +65,7 @@ const attempts = (scene, { task: { history = [] }, running, doing, now }) => lis
           h("strong", {}, outcome ? (outcomes[outcome] ?? outcome) : "Running"),
           h("span", {}, `${to ? "after" : "for"} ${between(from, to ?? now)}`), moment(from, now)),
         h("p", { class: "soft" }, dotted([agentLink(agent), host && ` on ${host}`], instance && `instance ${instance}`,
-          step && `step: ${step}`, !outcome && doing)),
+          step && `step: ${step}`, usage(used), !outcome && doing)),
         trace(outcome === "returned" ? "Why" : "Error", error), trace("The end of its output", output)),
     ];
   },
@@ -85,6 +86,7 @@ function details({ task, run, now }) {
     ["Not before", moment(task.not_before, now)],
     ["Ended", moment(task.completed_at, now)],
     ["Attempts used", !run && String(task.attempts)],
+    ["Cost", task.cost_usd && dollars(task.cost_usd)],
     ["Token", String(task.token)],
   ]));
 }

@@ -73,7 +73,7 @@ function judge({ report, agents, groups: sizes, waiting, unheard, held_tasks: he
 
   // The check leaves single tasks out of its status, but a person should not see green above one that is in trouble.
   const tones = [report.status, ...report.problems.map((problem) => problem.severity),
-    ...unheard.map(() => "warning")].map(toneOf);
+    ...unheard.map(() => "warning"), sizes.braked > 0 ? "warning" : "ok"].map(toneOf);
   /** @type {Tone[]} */
   const grave = ["critical", "warning"];
   const tone = grave.find((each) => tones.includes(each)) ?? (troubles.length > 0 ? "info" : "ok");
@@ -84,7 +84,7 @@ function judge({ report, agents, groups: sizes, waiting, unheard, held_tasks: he
       `${i === 0 ? count(sizes[name], "agent") : number(sizes[name])} ${name}`).join(", "));
   }
   if (tone !== "ok" && open > 0) return say(`${count(open, "open problem")} to look at`);
-  if (unheard.length > 0) return say("Tasks wait for an agent that takes none");
+  if (unheard.length > 0) return say("Tasks wait that no agent will take");
   if (tone !== "ok") return say("Some instances need a look");
   if (sizes.healthy === 0) return { ...say("Every agent is paused"), tone: "neutral", icon: "paused" };
   if (sizes.paused > 0) return say(`${count(sizes.healthy, "agent")} healthy, ${number(sizes.paused)} paused`);
