@@ -178,7 +178,8 @@ func TestAnOperatorSteersTheFleet(t *testing.T) {
 	assert.Equal(t, "ops", s.object("POST roles/main/switch", "")["holder"])
 	assert.Equal(t, 409, s.send("POST roles/main/switch", `{"to":"main"}`).Code, "the next pass would undo it")
 	s.ok("PUT agents/main/mode", `{"mode":"active"}`)
-	assert.Equal(t, "main", s.object("POST roles/main/switch", `{"to":"main"}`)["holder"])
+	assert.Equal(t, 409, s.send("POST roles/main/switch?if_epoch=0", `{"to":"main"}`).Code, "it has moved since")
+	assert.Equal(t, "main", s.object("POST roles/main/switch?if_epoch=1", `{"to":"main"}`)["holder"])
 	assert.Empty(t, s.list("GET roles"))
 	assert.Equal(t, false, s.object("POST hold/end", "")["ended"])
 

@@ -31,7 +31,7 @@ type modeRequest struct {
 
 // IfCount is exported only because huma fills in no other embedded type.
 type IfCount struct {
-	Count int64 `query:"if_count" default:"-1" minimum:"-1" doc:"Refuse with 409 to end more cooldowns or stops; -1 is any."`
+	Count ifNumber `query:"if_count" doc:"Refuse with 409 to end more cooldowns or stops; -1 is any."`
 }
 
 type modeCall struct {
@@ -43,7 +43,7 @@ type modeCall struct {
 }
 
 func (s *Server) setMode(ctx context.Context, in *modeCall) error {
-	expected := failover.Expected{Mode: in.IfMode, State: in.IfState, Count: unlessAny(in.Count)}
+	expected := failover.Expected{Mode: in.IfMode, State: in.IfState, Count: in.Count.unlessAny()}
 	return s.operator.If(expected).SetMode(ctx, in.Agent, in.Body.Mode)
 }
 
@@ -75,7 +75,7 @@ type clearQuery struct {
 }
 
 func (s *Server) clearCooldowns(ctx context.Context, in *clearQuery) ([]fleet.Cooldown, error) {
-	expected := failover.Expected{Until: in.IfUntil, Count: unlessAny(in.Count)}
+	expected := failover.Expected{Until: in.IfUntil, Count: in.Count.unlessAny()}
 	return s.operator.If(expected).ClearCooldowns(ctx, in.Agent, cmp.Or(in.Model, failover.All))
 }
 
@@ -84,13 +84,13 @@ type switchRequest struct {
 }
 
 type switchCall struct {
-	Primary string `path:"primary"`
-	IfEpoch int64  `query:"if_epoch" default:"-1" minimum:"-1" doc:"Refuse with 409 unless it is still in this epoch; -1 is any."`
+	Primary string   `path:"primary"`
+	IfEpoch ifNumber `query:"if_epoch" doc:"Refuse with 409 unless it is still in this epoch; -1 is any."`
 	Body    switchRequest
 }
 
 func (s *Server) switchRole(ctx context.Context, in *switchCall) (fleet.Role, error) {
-	return s.operator.If(failover.Expected{Epoch: unlessAny(in.IfEpoch)}).SwitchRole(ctx, in.Primary, in.Body.To)
+	return s.operator.If(failover.Expected{Epoch: in.IfEpoch.unlessAny()}).SwitchRole(ctx, in.Primary, in.Body.To)
 }
 
 type holdReply struct {

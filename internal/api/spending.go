@@ -38,5 +38,5 @@ func (s *Server) stopAll(ctx context.Context, _ *struct{}) (brakeReply, error) {
 }
 
 func (s *Server) resumeAll(ctx context.Context, in *IfCount) (brakeReply, error) {
-	return brakeReplyOf(s.operator.If(failover.Expected{Count: unlessAny(in.Count)}).Resume(ctx, failover.All))
+	return brakeReplyOf(s.operator.If(failover.Expected{Count: in.Count.unlessAny()}).Resume(ctx, failover.All))
 }

@@ -19,7 +19,11 @@ import (
 )
 
 func TestTheCheckSaysTheSameThroughAMonitor(t *testing.T) {
-	f := fleettest.Stopped(t)
+	fleettest.OnRealStores(t, checkThroughAMonitor)
+}
+
+func checkThroughAMonitor(f *fleettest.Fleet) {
+	t := f.T
 	server := fleettest.Must(api.New(f.DB, api.Options{Token: "writer", ReadToken: "reader"}))
 	front := httptest.NewServer(http.StripPrefix("/behind/a/proxy", server))
 	defer front.Close()

@@ -3,6 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -15,18 +18,32 @@ type call[B any] struct{ Body B }
 type taskAction struct {
 	ID     string           `path:"id"`
 	Status fleet.TaskStatus `query:"if_status" doc:"Refuse with 409 unless it still has this status."`
-	Token  int64            `query:"if_token" default:"-1" minimum:"-1" doc:"Likewise, its token; -1 is any."`
+	Token  ifNumber         `query:"if_token" doc:"Likewise, its token; -1 is any."`
 }
 
 func (in *taskAction) expected() failover.Expected {
-	return failover.Expected{Status: in.Status, Token: unlessAny(in.Token)}
+	return failover.Expected{Status: in.Status, Token: in.Token.unlessAny()}
 }
 
-func unlessAny(number int64) *int64 {
-	if number < 0 {
+// ifNumber is a number that an action may expect. It cannot have a default of -1: beside a body, huma would put that for a 0.
+type ifNumber struct {
+	Value int64
+	given bool
+}
+
+func (*ifNumber) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeInteger, Minimum: new(-1.0)}
+}
+
+func (n *ifNumber) Receiver() reflect.Value { return reflect.ValueOf(&n.Value).Elem() }
+
+func (n *ifNumber) OnParamSet(given bool, _ any) { n.given = given }
+
+func (n ifNumber) unlessAny() *int64 {
+	if !n.given || n.Value < 0 {
 		return nil
 	}
-	return &number
+	return &n.Value
 }
 
 func (s *Server) changeTask(action failover.TaskAction) func(context.Context, *taskAction) (fleet.Task, error) {

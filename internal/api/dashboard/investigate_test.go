@@ -111,8 +111,9 @@ func TestADialogActsOnlyOnWhatWasSeen(t *testing.T) {
 	f.add("writer", "t-2", "write it up")
 	require.NoError(t, f.operator.SetMode(t.Context(), "writer", fleet.Draining))
 	p.visit("#/")
-	p.sees("h1", "Tasks wait for an agent that takes none")
-	p.click("#notices", "Resume writer")
+	p.sees("h1", "Tasks wait that no agent will take")
+	p.click("#notices", "Actions for the queue of writer")
+	p.click("dialog", "Resume")
 	p.sees("h1", allWell)
 }
 

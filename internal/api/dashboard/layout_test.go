@@ -20,6 +20,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/api"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -208,6 +209,31 @@ func TestLayoutInTrouble(t *testing.T) {
 	eval[bool](p, `!!(window.fetch = () => Promise.reject())`)
 	p.sees("h1", "not answering")
 	p.looksRight("lost")
+}
+
+func TestANightsSpending(t *testing.T) {
+	needBrowser(t)
+	t.Parallel()
+	on := fleettest.Stopped(t)
+	f := newFleet(on, "{policy: {budget: {month: $2000}}, agents: {coder: {budget: {day: $40}}, main: {}, writer: {}}}", api.Options{})
+	for hour := range spend.Money(12) {
+		on.Spend("main", "claude-sonnet", 1+hour%3)
+		on.Spend("writer", "gpt-5", hour%2)
+		f.store.Advance(time.Hour)
+	}
+	on.Spend("coder", "claude-opus", 36)
+	f.pass()
+
+	p := f.openAt("#/spending")
+	p.sees("#page h1", "$66.00 in the last day")
+	p.sees("#spenders li:first-child", "claude-opus $36.00")
+	p.sees("#budgets li:first-child", "$36.00 of $40.00")
+	p.sees("#plot", "the dearest: $36.00")
+	assert.Equal(t, 1, p.count(`#plot rect[data-series="0"][height="100.000%"]`), "the coder's one hour is the tallest bar")
+	assert.Equal(t, 12, p.count(`#plot rect[data-series="1"]`))
+	p.looksRight("spending")
+	p.click("#page", "last week")
+	p.sees("#page h1", "$66.00 in the last week")
 }
 
 func TestLayoutWithLongNames(t *testing.T) {

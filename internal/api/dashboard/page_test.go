@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/api"
+	"github.com/lubdub-go/lubdub/internal/host"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -136,7 +137,11 @@ func TestActionsOnTasksAndAlerts(t *testing.T) {
 }
 
 func TestEndingAHold(t *testing.T) {
-	f, _ := liveFleet(t, api.Options{}, "a", "b", "c")
+	f, _ := liveFleet(t, api.Options{})
+	for _, name := range []string{"a", "b", "c"} {
+		writer := fleettest.Must(host.NewWriter(f.db, host.Options{Instance: name, Agents: []string{name}}))
+		require.NoError(t, writer.BeatAgainSoon(t.Context()))
+	}
 	f.apply("policy: {beat_interval: 1s, infra_threshold: 2s, breaker_pause: 1s}")
 	p := f.open()
 	p.sees("#notices", "Recovery is on hold")

@@ -41,12 +41,14 @@ func TestAnActionRefusesWhatHasChangedSinceItWasOffered(t *testing.T) {
 		f.cool("writer", "", fleet.ReasonOutOfCredits)
 		p.sees("#agents", "agent cooling")
 		p.use("Actions for writer")
+		p.sees("dialog", "Clear all cooldowns")
 		f.cool("writer", "opus", fleet.ReasonRateLimit) // which ends first
 		refuses("Clear all cooldowns", "another cooldown has begun")
 
 		on.OK(f.operator.SetMode(on.Ctx, "writer", fleet.Paused))
 		p.sees("#agents", "Paused")
 		p.use("Actions for writer")
+		p.sees("dialog", "Its mode is paused")
 		fleettest.Must(f.operator.Stop(on.Ctx, "writer"))
 		refuses("Resume", "another stop has begun")
 

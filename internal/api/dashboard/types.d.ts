@@ -44,7 +44,7 @@ interface Task {
 
 interface Run {
   id: string; project: string; agent: string; loop: number; status: string;
-  started_at: string; elapsed_seconds: number; timeout_seconds?: number; overdue: boolean;
+  started_at: string; elapsed_seconds: number; timeout_seconds?: number; overdue: boolean; late_status?: string;
 }
 
 interface Stats {

@@ -96,7 +96,8 @@ func (a *app) taskShow() *cobra.Command {
 			if story.Running != nil {
 				attempts = append(attempts, *story.Running)
 			}
-			return cmp.Or(a.print(story.Task, render.Task(story.Task)+render.Attempts(attempts)), unfinished)
+			text := render.Task(story.Task) + render.Attempts(attempts, story.Task.OmittedAttempts)
+			return cmp.Or(a.print(story.Task, text), unfinished)
 		})
 	cli.DurationVar(command.Flags(), &patience, "wait", 0, "wait up to this long for it to end, and fail unless it completes")
 	return command

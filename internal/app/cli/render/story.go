@@ -13,8 +13,11 @@ import (
 )
 
 // Attempts returns a task's attempts, oldest first, each with what it left behind. The last may still run.
-func Attempts(attempts []fleet.Attempt) string {
+func Attempts(attempts []fleet.Attempt, omitted int) string {
 	var text strings.Builder
+	if omitted > 0 {
+		text.WriteString("\n" + Linef("%d of %d attempts: the first failure and the latest", len(attempts), len(attempts)+omitted))
+	}
 	for _, a := range attempts {
 		who, how := a.Agent, "running since "+cell(a.StartedAt)
 		if a.Host != "" {

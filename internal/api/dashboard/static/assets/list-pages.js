@@ -106,7 +106,8 @@ export const runsPage = listPage({
       h("th", { scope: "row" },
         h("div", { class: "line" }, title(toTask(run.id), `${run.project}, loop ${run.loop}`)),
         h("p", { class: "soft" },
-          dotted(span(run.elapsed_seconds), run.timeout_seconds && `timeout ${span(run.timeout_seconds)}`, run.id))),
+          dotted(span(run.elapsed_seconds), run.timeout_seconds && `timeout ${span(run.timeout_seconds)}`,
+            run.late_status && `${run.late_status} late`, run.id))),
       h("td", {}, agentLink(run.agent)), h("td", {}, moment(run.started_at, scene.now)),
       h("td", { class: "remedy" }, scene.canAct && run.overdue &&
         actionButton("Reset", () => take(resetRun(run)), { "aria-label": `Reset run ${run.id}` }))))),

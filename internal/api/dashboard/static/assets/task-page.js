@@ -85,6 +85,7 @@ function details({ task, run, now }) {
     ["Created", moment(task.created_at, now)],
     ["Not before", moment(task.not_before, now)],
     ["Ended", moment(task.completed_at, now)],
+    ["After its timeout", run?.late_status && `It reported that it had ${run.late_status}.`],
     ["Attempts used", !run && String(task.attempts)],
     ["Cost", task.cost_usd && dollars(task.cost_usd)],
     ["Token", String(task.token)],
