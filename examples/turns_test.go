@@ -30,6 +30,7 @@ func TestTheGoGuidesCodeIsTheExamples(t *testing.T) {
 func shownInGuide(t *testing.T, start string) *regexp.Regexp {
 	line := regexp.MustCompile(regexp.QuoteMeta(start) + ".*").FindString(programtest.Page(t, goGuide))
 	require.NotEmpty(t, line, start)
+	line = strings.TrimSuffix(line, "…")
 	return regexp.MustCompile(regexp.MustCompile(`\d+(\\\.\d+)?`).ReplaceAllString(regexp.QuoteMeta(line), `[\d.]+`))
 }
 
@@ -39,7 +40,7 @@ func TestTheGoGuide(t *testing.T) {
 	programtest.New(t).OK("go", "build", "-C", example("go-turns"), "-buildvcs=false", "-o", program)
 	for _, c := range []struct{ prompt, wrapper, status, reply string }{
 		{"hang", "", "hung: in a call", "sorry: turn aborted: it has been silent"},
-		{"loop", "heartbeat-writer --agents helper --", "looping for", "sorry: turn aborted: it has repeated"},
+		{"loop", "heartbeat-writer --agents helper --", "looping for", "sorry: turn aborted: it has been looping"},
 	} {
 		t.Run(c.prompt, func(t *testing.T) {
 			t.Parallel()

@@ -2,7 +2,6 @@
 package python_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
+	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -26,14 +27,16 @@ agents: {a: {}, chat: {loop_nudge: 2}}
 
 type rig struct {
 	*programtest.Shell
-	t *testing.T
+	t     *testing.T
+	store storetest.Store
 }
 
 func newRig(t *testing.T) rig {
 	t.Parallel()
 	programtest.Need(t, "python3", "-c", "int | str")
 	source := filepath.Join(programtest.Root(), "integrations/python/src")
-	r := rig{programtest.New(t, "PYTHONPATH="+source, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1"), t}
+	r := rig{t: t, store: storetest.SQLite(t)}
+	r.Shell = programtest.New(t, r.store.Env()...).With("PYTHONPATH="+source, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1")
 	r.OK("lubdub", "apply", r.Write("fleet.yaml", fleetFile))
 	return r
 }
@@ -44,6 +47,11 @@ func (r rig) script(code string) string {
 
 func (r rig) underSidecar(code string) *programtest.Process {
 	return r.Start("heartbeat-writer", "--agents", "a,b,chat", "--", "python3", r.script(code))
+}
+
+func (r rig) throughAMonitor(code string) *programtest.Process {
+	url := r.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()
+	return r.With("LUBDUB_URL="+url).Start("python3", r.script(code))
 }
 
 func (r rig) add(id string, flags ...string) {
@@ -115,6 +123,15 @@ func TestAHandlerIsCancelledByATimeoutAnOperatorAndAShutdown(t *testing.T) {
 	}
 }
 
+func TestWithNoSidecarAHandlerHearsOfALostClaim(t *testing.T) {
+	r := newRig(t)
+	r.add("unwanted")
+	r.throughAMonitor(patientHandlers["asyncio"]).Await("got unwanted")
+	r.OK("lubdub", "task", "cancel", "unwanted")
+	r.add("quick")
+	r.await("quick", fleet.Completed)
+}
+
 func TestADrainChargesWorkThatHadHung(t *testing.T) {
 	r := newRig(t)
 	r.add("hung")
@@ -171,14 +188,14 @@ func TestAWaitThroughAMonitorOutlastsTheStepClock(t *testing.T) {
 	r := newRig(t)
 	r.OK("lubdub", "apply", r.Write("fleet.yaml", "policy: {step_warn: 3s, step_release: 4s, max_attempts: 1}"))
 	r.add("whole")
-	r.With("LUBDUB_URL="+r.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()).Start("python3", r.script(`
+	r.throughAMonitor(`
 def handle(claim):
     client = lubdub.Client()
     try:
         client.wait(client.add("a part", to="other").id, timeout=7)
     except TimeoutError:
         return "gave up"
-lubdub.work("a", handle)`))
+lubdub.work("a", handle)`)
 	assert.Equal(t, "gave up", r.await("whole", fleet.Completed).Results)
 }
 
@@ -280,30 +297,69 @@ lubdub.work("a", handle)`)
 	r.await("next", fleet.Completed)
 }
 
-func TestAHelperThatDiesInItsTurnFailsNoTask(t *testing.T) {
-	r := newRig(t)
-	r.add("job")
-	r.underSidecar(`
-import multiprocessing, threading
+// helpers has a handler that gives a step to each kind of helper in turn, and is silent itself.
+const helpers = `
+import multiprocessing, subprocess, sys, threading
+from concurrent.futures import ThreadPoolExecutor
 def step(name):
     with lubdub.turn("a") as turn, turn.tool(name, 1):
+        print("in", name)
         while not os.path.exists(name):
             time.sleep(0.05)
-        if name == "child":
+        if name in ("fork", "spawn"):
             os._exit(1)
-def handle(claim):
-    for kind, name in (multiprocessing.get_context("fork").Process, "child"), (threading.Thread, "thread"):
-        helper = kind(target=step, args=[name])
-        helper.start()
-        helper.join()
+def run(kind, name):
+    helper = kind(target=step, args=[name])
+    helper.start()
+    helper.join()
+def work():
+    for name in "fork", "spawn":
+        run(multiprocessing.get_context(name).Process, name)
+    run(threading.Thread, "thread")
+    threads.submit(step, "old-thread").result()
+    processes.apply(step, ["old-process"])
+    subprocess.run([sys.executable, "-c", "import agent; agent.step('program')"], check=True)
     return "done"
-lubdub.work("a", handle)`)
-	for _, helper := range []string{"child", "thread"} {
-		programtest.Until(t, "a turn inside the claim's own, in the "+helper, func() bool {
-			turns := programtest.JSON[failover.Report](r.Shell, "lubdub", "status").Agents[0].Turns
-			shown := fmt.Sprint(turns)
-			return len(turns) == 2 && strings.Contains(shown, helper) && strings.Contains(shown, "job")
+if __name__ == "__main__":
+    threads, processes = ThreadPoolExecutor(1), multiprocessing.get_context("spawn").Pool(1)
+    threads.submit(int).result()
+    async def handle(claim):
+        if claim.id == "other":
+            await asyncio.sleep(3600)
+        return await asyncio.get_running_loop().run_in_executor(None, work)
+    lubdub.work("a", handle, concurrency=2)`
+
+var helperKinds = []string{"fork", "spawn", "thread", "old-thread", "old-process", "program"}
+
+func TestAHelpersTurnServesTheClaimAndItsDeathFailsNoTask(t *testing.T) {
+	r := newRig(t)
+	r.add("job")
+	r.underSidecar(helpers)
+	for _, helper := range helperKinds {
+		programtest.Until(t, "a turn that serves the claim, in the "+helper, func() bool {
+			agent := programtest.JSON[failover.Report](r.Shell, "lubdub", "status").Agents[0]
+			return len(agent.Turns) == 1 && agent.Turns[0].Task == "job" && strings.Contains(agent.Reason, "tool "+helper)
 		})
+		r.Write(helper, "")
+	}
+	assert.Zero(t, r.await("job", fleet.Completed).Attempts)
+}
+
+func TestWithNoSidecarHelpersRenewTheClaimsThatTheyMayWorkFor(t *testing.T) {
+	r := newRig(t)
+	r.OK("lubdub", "apply", r.Write("fleet.yaml", "policy: {beat_interval: 500ms, functional_threshold: 2s}"))
+	r.add("other")
+	r.add("job")
+	worker := r.throughAMonitor(helpers)
+	f := fleettest.New(t, r.store.Open(t))
+	activeAt := func(id string) time.Time { return f.Task(id).ActiveAt }
+	for _, helper := range helperKinds {
+		worker.Await("in " + helper)
+		began := time.Now()
+		programtest.Until(t, "a renewal from the "+helper, func() bool { return activeAt("job").Sub(began) > time.Second })
+		if knowsItsTask := helper == "fork" || strings.HasSuffix(helper, "thread"); knowsItsTask {
+			assert.Less(t, activeAt("other").Sub(began), time.Second, helper)
+		}
 		r.Write(helper, "")
 	}
 	assert.Zero(t, r.await("job", fleet.Completed).Attempts)
@@ -326,7 +382,7 @@ lubdub.work("a", handle, drain=0.1, concurrency=2)`))
 func TestWithNoSidecarATurnRenewsItsClaimAndAKeyIsMasked(t *testing.T) {
 	r := newRig(t)
 	r.add("job")
-	worker := r.With("LUBDUB_URL="+r.Start("lubdub", "monitor", "--listen", "127.0.0.1:0").URL()).Start("python3", r.script(`
+	worker := r.throughAMonitor(`
 os.environ["VENDOR_KEY"] = "0123456789" + "abcdefghij"
 def handle(claim):
     with lubdub.turn("a") as turn:
@@ -336,9 +392,9 @@ def handle(claim):
             while not os.path.exists("go"):
                 time.sleep(0.05)
     raise ValueError("refused: " + os.environ["VENDOR_KEY"])
-lubdub.work("a", handle)`))
+lubdub.work("a", handle)`)
 	programtest.Until(t, "the turn's first step to be the claim's", func() bool {
-		shown := r.OK("lubdub", "task", "show", "job")
+		shown := r.OK("lubdub", "task", "show", "job") + r.Run("lubdub", "status").Stdout
 		require.NotContains(t, shown, "private")
 		return strings.Contains(shown, "at step 1")
 	})

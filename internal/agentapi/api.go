@@ -43,6 +43,8 @@ type API interface {
 	HandBack(ctx context.Context, task string, r HandBackRequest) error
 	// ClaimState reads a task as its owner sees it, and stamps nothing.
 	ClaimState(ctx context.Context, task string, r ClaimStateRequest) (ClaimState, error)
+	// Claims finds the claims whose ids begin with prefix, for a process that helps their owner.
+	Claims(ctx context.Context, prefix string) ([]Held, error)
 
 	StartRun(ctx context.Context, project string, r StartRunRequest) (fleet.Run, error)
 	CompleteRun(ctx context.Context, project string, r CompleteRunRequest) (fleet.Run, error)
@@ -82,6 +84,7 @@ type Limits struct {
 	Functional  Seconds `json:"functional_threshold_seconds"`
 	Expect      Seconds `json:"expect_seconds"`
 	ModelExpect Seconds `json:"model_expect_seconds"`
+	ToolExpect  Seconds `json:"tool_expect_seconds"`
 	Timeout     Seconds `json:"timeout_seconds"`
 	StepWarn    Seconds `json:"step_warn_seconds"`
 	RenewWait   Seconds `json:"renew_wait_seconds"`
@@ -93,7 +96,7 @@ func LimitsOf(p *policy.Policy, agent string) Limits {
 	return Limits{
 		Infra: SecondsOf(a.InfraThreshold), Functional: SecondsOf(a.FunctionalThreshold), Expect: SecondsOf(a.Expect),
 		ModelExpect: SecondsOf(a.ModelExpect), StepWarn: SecondsOf(p.StepWarn), Timeout: SecondsOf(a.Timeout),
-		RenewWait: SecondsOf(records.RenewWaitEvery(a)),
+		ToolExpect: SecondsOf(a.ToolExpect), RenewWait: SecondsOf(records.RenewWaitEvery(a)),
 	}
 }
 

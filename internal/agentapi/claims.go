@@ -142,6 +142,13 @@ type ClaimState struct {
 	DeclaredLeft Seconds   `json:"declared_left_seconds"`
 }
 
+// Held is a claim that stands.
+type Held struct {
+	Agent string `json:"agent"`
+	Task  string `json:"task"`
+	Token int64  `json:"token"`
+}
+
 // ClaimWithin claims, waiting up to r.Wait for a task, and gives the task to deliver. The end of waiting ends only the
 // wait: a claim that was cut short could land with nobody to work on it. A claim that is not delivered is handed back,
 // unless it has an id by which the caller can ask again.

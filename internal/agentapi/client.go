@@ -163,6 +163,12 @@ func (c Client) ClaimState(ctx context.Context, task string, r ClaimStateRequest
 	return call(ctx, c, at("tasks", task, "/state"), r, func(api API) (ClaimState, error) { return api.ClaimState(ctx, task, r) })
 }
 
+// Claims implements API.
+func (c Client) Claims(ctx context.Context, prefix string) ([]Held, error) {
+	return call(ctx, c, "/claims?prefix="+url.QueryEscape(prefix), nil,
+		func(api API) ([]Held, error) { return api.Claims(ctx, prefix) })
+}
+
 // StartRun implements API.
 func (c Client) StartRun(ctx context.Context, project string, r StartRunRequest) (fleet.Run, error) {
 	return call(ctx, c, at("projects", project, "/runs/start"), r,

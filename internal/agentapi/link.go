@@ -21,7 +21,6 @@ import (
 type Link struct {
 	api     API
 	log     *slog.Logger
-	pid     int             // for a host in another process, which ends the turns if this one dies
 	open    context.Context // it ends at Close
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -126,44 +125,43 @@ func (l *Link) send() {
 		if len(sent) == 0 {
 			return
 		}
-		unsent := l.deliver(sent)
+		away := !l.deliver(sent)
 		l.mu.Lock()
-		l.queue.putBack(unsent)
-		if l.away = len(unsent) > 0; !l.away {
+		if l.away = away; away {
+			l.queue.putBack(sent)
+		} else {
 			l.answered = last
 		}
 		close(l.tried)
 		l.tried = make(chan struct{})
 		l.mu.Unlock()
-		if len(unsent) > 0 && !timing.Sleep(l.open, timing.Interval) {
+		if away && !timing.Sleep(l.open, timing.Interval) {
 			return
 		}
 	}
 }
 
-// deliver returns the reports that have to be sent again. A host refuses a whole batch for one bad report, so
-// a refused batch is halved until that one is found.
-func (l *Link) deliver(reports []queued) (unsent []queued) {
-	var batch activity.Batch
+// deliver reports false if the reports have to be sent again.
+func (l *Link) deliver(reports []queued) bool {
+	batch := activity.Batch{Mend: true}
 	for _, report := range reports {
 		report.AgeSeconds += time.Since(report.at).Seconds()
 		batch.Reports = append(batch.Reports, report.Report)
-	}
-	switch reply, err := l.api.Report(l.open, batch); {
-	case err == nil:
-		l.heed(reply)
-	case errors.Is(err, fleet.ErrUnavailable):
-		return reports
-	case len(reports) == 1:
-		l.log.Warn("a report was left out", append(timing.ErrorAttrs(err), "turn", reports[0].Turn)...)
-	default:
-		half := len(reports) / 2
-		if unsent = l.deliver(reports[:half]); len(unsent) > 0 {
-			return reports[half-len(unsent):]
+		if report.Event == activity.EventWait { // its waiter may freeze before the next poll
+			batch.Open = append(batch.Open, report.Turn)
 		}
-		return l.deliver(reports[half:])
 	}
-	return nil
+	reply, err := l.api.Report(l.open, batch)
+	switch {
+	case errors.Is(err, fleet.ErrUnavailable):
+		return false
+	case err != nil:
+		l.log.Warn("reports were left out", timing.ErrorAttrs(err)...)
+	case reply.Mended != "":
+		l.log.Warn("a report had a mistake", "error", reply.Mended)
+	}
+	l.heed(reply)
+	return true
 }
 
 // flush waits until the reports so far have been answered. It does not wait for a host that is away.

@@ -111,7 +111,7 @@ func TestOneBadReportLosesNoOther(t *testing.T) {
 		for _, report := range h.reports {
 			seen = append(seen, fmt.Sprint(report.Event, " ", report.Tokens))
 		}
-		assert.Equal(t, []string{"start 0", "result 1", "result 2", "result 3", "end 0"}, seen)
+		assert.Equal(t, []string{"start 0", "result 1", "result 2", "result 0", "result 3", "end 0"}, seen)
 	})
 }
 

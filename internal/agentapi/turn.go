@@ -57,6 +57,10 @@ func (t *Turn) key() turnKey { return turnKey{t.start.Agent, t.start.Turn} }
 func (t *Turn) Send(report activity.Report) {
 	report.Agent, report.Turn = t.start.Agent, t.start.Turn
 	report.Error = limits.Ends(secret.Mask(report.Error), activity.MaxError)
+	if err := report.Check(); err != nil { // JSON may not carry it to a host, which would mend it
+		t.link.log.Warn("a report had a mistake", "error", err)
+		report = report.Mended()
+	}
 	next := queued{Report: shortened(report), at: time.Now()}
 	t.link.mu.Lock()
 	defer t.link.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/agentapi/apierror"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -32,6 +33,10 @@ func (a *agentRoutes) addForAgents(g group) {
 	action(g, "POST /tasks/{id}/fail", "failTask", "Give up a claimed task because of an error", onTask(a, agentapi.API.Fail))
 	action(g, "POST /tasks/{id}/hand-back", "handBackTask", "Return a claimed task, using no attempt",
 		onTask(a, agentapi.API.HandBack))
+	route(g, "GET /claims", "listClaims", "Find a worker's claims by the beginning of their ids",
+		func(ctx context.Context, in *claimsQuery) ([]agentapi.Held, error) { return a.Claims(ctx, in.Prefix) })
+	route(g, "GET /agents/{agent}/limits", "getLimits", "Get the limits by which a worker paces itself",
+		func(ctx context.Context, in *agentPath) (agentapi.Limits, error) { return a.Limits(ctx, in.Agent) })
 	route(g, "GET /agents/{agent}/model", "pickModel", "Pick the first model of a tier that is not cooling", a.pickModel)
 	route(g, "GET /agents/{agent}/inbox", "listInbox", "List unread notifications",
 		func(ctx context.Context, in *agentPath) ([]fleet.Notification, error) { return a.Inbox(ctx, in.Agent) })
@@ -120,6 +125,30 @@ func (a *agentRoutes) watch(ctx context.Context, in *taskCall[watchRequest]) err
 		return agentapi.LostError(*state.Lost)
 	}
 	return cmp.Or(err, busy)
+}
+
+type claimsQuery struct {
+	Prefix string `query:"prefix" required:"true" doc:"With which their claim_id begins."`
+}
+
+type lossRequest struct {
+	Claims []activity.HeldClaim `json:"claims" nullable:"false"`
+	Wait   agentapi.Seconds     `json:"wait_seconds,omitempty" maximum:"60" doc:"Wait this long for one to be lost."`
+}
+
+type lossReply struct {
+	Lost []activity.LostClaim `json:"lost,omitempty"`
+}
+
+// awaitLoss is what a monitor has of a socket's /activity: it keeps no turns.
+func (a *agentRoutes) awaitLoss(ctx context.Context, in *call[lossRequest]) (lossReply, error) {
+	ctx, done, busy := a.longPoll(ctx, &in.Body.Wait)
+	defer done()
+	reply, err := a.Report(ctx, activity.Batch{Claims: in.Body.Claims, WaitSeconds: float64(in.Body.Wait)})
+	if len(reply.Lost) == 0 {
+		err = cmp.Or(err, busy)
+	}
+	return lossReply{reply.Lost}, err
 }
 
 type modelQuery struct {

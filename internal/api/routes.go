@@ -40,6 +40,7 @@ func (s *Server) addRoutes() {
 	g = group{Server: s, prefix: apiPrefix, tag: "Agents"}
 	route(g, "POST /instances/{instance}/beat", "beatInstance", "Write an infra heartbeat", s.infraBeat)
 	action(g, "POST /instances/{instance}/exit", "reportExit", "Report an exit and release the instance's tasks", s.reportExit)
+	route(g, "POST /activity", "watchClaims", "List the claims that are lost, waiting for one if asked", s.agents.awaitLoss)
 	s.agents.addForAgents(g)
 
 	g = group{Server: s, prefix: apiPrefix, tag: "Tasks", showAtOnce: true}

@@ -55,8 +55,6 @@ func (a *agentRoutes) addForSocket(g group) {
 		func(ctx context.Context, _ *struct{}) (socket.Binding, error) { return a.Binding(ctx) })
 
 	// The rest is for lubdub's own client.
-	route(g, "GET /agents/{agent}/limits", "getLimits", "",
-		func(ctx context.Context, in *agentPath) (agentapi.Limits, error) { return a.Limits(ctx, in.Agent) })
 	action(g, "POST /agents/{agent}/await", "awaitTask", "", func(ctx context.Context, in *agentCall[agentapi.Idle]) error {
 		ctx, done, busy := a.longPoll(ctx, &in.Body.Limit)
 		defer done()
@@ -91,15 +89,21 @@ func (a *agentRoutes) activity(ctx context.Context, in *struct{ RawBody []byte }
 	var batch activity.Batch
 	decoder := json.NewDecoder(bytes.NewReader(in.RawBody))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&batch); err != nil && !errors.Is(err, io.EOF) {
-		return reply, errs.Invalidf("body: %s", describe(err))
+	mistake := decoder.Decode(&batch)
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](mistake) // the decoder then leaves that value out, and goes on
+	if mistake != nil && !errors.Is(mistake, io.EOF) && (!mistyped || !batch.Mend) {
+		return reply, errs.Invalidf("body: %s", describe(mistake))
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return reply, errs.Invalidf("body: expected one value")
 	}
 	ctx, done, _ := a.longPoll(ctx, (*agentapi.Seconds)(&batch.WaitSeconds)) // reports are taken however many wait
 	defer done()
-	return a.Report(ctx, batch)
+	reply, err := a.Report(ctx, batch)
+	if mistyped {
+		reply.Mended = describe(mistake)
+	}
+	return reply, err
 }
 
 // describe words a decoder's error without Go's types, and without echoing much of the request.

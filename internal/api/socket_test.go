@@ -124,6 +124,22 @@ func TestBadRequestsToASocket(t *testing.T) {
 	}
 }
 
+func TestABatchThatAsksForMendingLosesOnlyItsMistakes(t *testing.T) {
+	f := fleettest.New(t, storetest.SQLite(t).Open(t))
+	h := hostOf(f)
+	defer h.Close()
+	response := httptest.NewRecorder()
+	SocketHandler(f.Ctx, h, slog.New(slog.DiscardHandler)).ServeHTTP(response, newRequest("POST activity", `{"reports": [
+		{"turn": "over", "event": "start"}, {"agent": "b", "turn": "another's", "event": "start"},
+		{"turn": "over", "event": "result", "call": "c", "model": " ", "usage": {"output": 7}},
+		{"turn": "over", "event": "refused", "reason": "misspelt"}, {"turn": "over", "event": "end", "tokens": -1},
+		{"turn": "open", "event": "tool", "tool": "bash", "expect_seconds": "long"}], "mend": true}`))
+	require.Contains(t, response.Body.String(), `"mended":"reports.`)
+	programtest.Until(t, "the turns", func() bool { return len(f.Instances()[0].Turns) == 1 })
+	assert.Equal(t, "bash", f.Instances()[0].Turns[0].Subject)
+	assert.EqualValues(t, 7, h.Turns.Spent().Tokens)
+}
+
 func TestATurnIsSentAgainToANewSidecar(t *testing.T) {
 	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
 	f.Apply("policy: {beat_interval: 1s}")

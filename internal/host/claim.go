@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -110,6 +111,27 @@ func (v *Verbs) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest
 		Task: new(taken.record.Task), Model: taken.model, Serial: taken.record.Order,
 		Timeout: taken.record.Timeout(v.store.Policy().Policy).Seconds(),
 	}, nil
+}
+
+// Claims implements [agentapi.API]. A Host answers from memory, so that an outage holds no helper up.
+func (v *Verbs) Claims(ctx context.Context, prefix string) (_ []agentapi.Held, err error) {
+	var tasks []records.Task
+	if v.serves == nil {
+		_, err = v.store.Read(ctx, records.HeldTasks(&tasks))
+	} else {
+		v.mu.Lock()
+		for _, c := range v.claims {
+			tasks = append(tasks, c.record)
+		}
+		v.mu.Unlock()
+	}
+	found := []agentapi.Held{}
+	for _, task := range tasks {
+		if strings.HasPrefix(task.ClaimID, prefix) {
+			found = append(found, agentapi.Held{Agent: task.ClaimedBy, Task: task.ID, Token: task.Token})
+		}
+	}
+	return found, err
 }
 
 // Await implements [agentapi.API].

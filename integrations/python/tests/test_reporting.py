@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
-import os
+import queue
 import threading
 import unittest
 from collections.abc import AsyncIterator, Iterator
@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 import lubdub
-from lubdub import _http, _reporter, _turn
+from lubdub import _link, _turn
 
 
 class Reporting(unittest.IsolatedAsyncioTestCase):
@@ -23,10 +23,8 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
         self.up = threading.Event()
         self.up.set()
         self.server = mock.Mock(post=self.post)
-        with mock.patch.dict(os.environ, LUBDUB_SOCKET="unused"):
-            self.reporter = _reporter.Reporter()
-        self.reporter._server = self.server
-        patch = mock.patch.object(_turn, "reporter", lambda: self.reporter)
+        self.link = _link.Link(self.server)
+        patch = mock.patch.object(_turn, "sidecar", lambda: self.link)
         patch.start()
         self.addCleanup(patch.stop)
 
@@ -35,7 +33,7 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
         self.posts.append((path[-1], body))
         self.reports += body.get("reports", [])
         if self.braked:
-            self.aborts += [{"turn": report["turn"], "reason": "stopped"} for report in body["reports"]]
+            self.aborts += [{"turn": report["turn"], "reason": "stopped"} for report in body.get("reports", [])]
         return {"sidecar": "s", "abort": self.aborts}
 
     def sent(self, event: str, key: str) -> list[Any]:
@@ -52,8 +50,8 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
 
     async def test_a_full_queue_keeps_every_end_and_usage(self) -> None:
         self.up.clear()
-        with mock.patch.object(_reporter, "MAX_QUEUED", 50_000), mock.patch.object(_turn, "PATIENCE", 0):
-            self.reporter._limit = 50_000
+        with mock.patch.object(_link, "MAX_QUEUED", 50_000), mock.patch.object(_turn, "PATIENCE", 0):
+            self.link._limit = 50_000
             for _ in range(200):
                 with lubdub.turn("a") as turn, turn.model() as call:
                     turn.output("word " * 1000)
@@ -142,27 +140,55 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
 
             self.assertTrue(await block())
             self.assertFalse(await asyncio.create_task(block()))
-            while not any(body["open"] == [turn.id] for _, body in self.posts):
+            while not any(body["open"] == [turn.id] and "wait_seconds" in body for _, body in self.posts):
                 await asyncio.sleep(0.01)
 
-    async def test_with_no_sidecar_a_claim_gets_a_calls_allowance_and_keeps_a_declared_one(self) -> None:
-        self.server.get.return_value = {
-            "policy": {"model_expect": "3m", "tool_expect": "30m"},
-            "agents": {"a": {"tool_expect": "1h30m"}},
-        }
-        claim = self.claim()
-        claim.progress(expect=600)
-        with mock.patch.object(_turn, "reporter", lambda: None), claim._handled(), lubdub.turn("a") as turn:
-            for call, least in (turn.model(), 500), (turn.tool("build", "private"), 5400):
-                with call:
-                    self.posts.clear()
-                    while not any(least <= body.get("expect_seconds", 0) <= least + 100 for _, body in self.posts):
-                        await asyncio.sleep(0.01)
-        self.assertNotIn("private", str(self.posts))
+    async def test_with_no_sidecar_a_call_renews_its_claim_for_its_allowance_and_a_repeat_is_no_step(self) -> None:
+        self.server.get.return_value = {"model_expect_seconds": 0, "tool_expect_seconds": 3600, "renew_wait_seconds": 0}
 
-    def claim(self) -> lubdub.Claim:
-        server: _http.Server = self.server
-        return lubdub.Claim(server, {"task": {"id": "t", "claimed_by": "a", "token": 1, "description": "", "attempts": 0}})
+        async def renewals(count: int) -> list[dict[str, Any]]:
+            self.posts.clear()
+            while len(found := [body for verb, body in self.posts if verb == "progress"]) < count:
+                await asyncio.sleep(0.01)
+            return found
+
+        with mock.patch.object(_turn, "sidecar", lambda: None), self.claim()._handled(), lubdub.turn("a") as turn:
+            for _ in range(3):
+                with turn.tool("look", "private") as call:
+                    call.result = "private"
+            with turn.tool("build", "private"):
+                # It declares nothing, which would replace a silence that the handler has declared.
+                self.assertEqual((await renewals(3))[-1], {"token": 1, "doing": "working, at step 1", "waited": False})
+            with turn.model():
+                await renewals(1)
+                await asyncio.sleep(1.2)
+                self.assertLessEqual(len([verb for verb, _ in self.posts if verb == "progress"]), 2)
+
+    async def test_all_claims_and_turns_share_one_poll(self) -> None:
+        answer: queue.Queue[object] = queue.Queue()
+        polls: list[dict[str, Any]] = []
+
+        def post(*path: str, **body: Any) -> object:
+            if "wait_seconds" not in body:
+                return self.post(*path, **body)
+            polls.append(body)
+            return answer.get()
+
+        self.server.post = post
+        kept, lost = self.claim("kept"), self.claim("lost")
+        with lubdub.turn("b") as turn, kept._handled(), lost._handled():
+            while not polls or len(polls[-1]["claims"]) < 2:
+                await asyncio.sleep(0.01)
+            count = len(polls)
+            await asyncio.sleep(4 * _link.TICK)
+            self.assertEqual((len(polls), polls[-1]["open"], len(self.posts)), (count, [turn.id], 1))
+            for _ in polls:
+                answer.put({"sidecar": "s", "abort": [], "lost": [{"task": "lost", "token": 1, "reason": "cancelled"}]})
+            await asyncio.to_thread(lost.cancelled.wait)
+            self.assertFalse(kept.cancelled.is_set())
+
+    def claim(self, id: str = "t") -> lubdub.Claim:
+        return lubdub.Claim(self.link, {"task": {"id": id, "claimed_by": "a", "token": 1, "description": "", "attempts": 0}})
 
     async def test_progress_goes_on_in_an_outage_and_its_checkpoint_is_stored_after(self) -> None:
         claim = self.claim()

@@ -16,7 +16,7 @@ func (f *Format) Complete(argv []string) ([]string, error) {
 	case program == f.Name:
 		return f.complete(argv)
 	case slices.Contains(Names(), program):
-		return nil, errs.Invalidf("%s does not print the stream of %s", program, f.Name).WithHint("Use --stream " + program + ".")
+		return nil, errs.Invalidf("%s does not print the stream of %s", program, f.Name).WithHint("Use --stream %s.", program)
 	}
 	return argv, nil
 }

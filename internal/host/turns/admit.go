@@ -3,7 +3,6 @@ package turns
 import (
 	"cmp"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
@@ -17,30 +16,37 @@ import (
 )
 
 // admit checks a batch, and returns a copy with its defaults filled in and its secrets masked.
-func (m *Manager) admit(batch activity.Batch) (activity.Batch, error) {
+// mended is the first mistake of one that asks for mending.
+func (m *Manager) admit(batch activity.Batch) (_ activity.Batch, mended string, _ error) {
 	if err := batch.Check(); err != nil {
-		return batch, err
+		return batch, "", err
 	}
 	binding := m.Binding()
 	for _, agent := range batch.Listening {
 		if err := binding.Check(agent); err != nil {
-			return batch, err
+			return batch, "", err
 		}
 	}
-	batch.Reports = slices.Clone(batch.Reports)
-	for i := range batch.Reports {
-		r := &batch.Reports[i]
+	admitted := make([]activity.Report, 0, len(batch.Reports))
+	for i, r := range batch.Reports {
 		if r.Agent == "" && len(binding.Agents) != 1 {
-			return batch, errs.Invalidf("reports[%d] names no agent, and this sidecar has %d", i, len(binding.Agents))
+			return batch, "", errs.Invalidf("reports[%d] names no agent, and this sidecar has %d", i, len(binding.Agents))
 		}
 		r.Agent = cmp.Or(r.Agent, binding.Agents[0])
-		if err := cmp.Or(check(*r), binding.Check(r.Agent)); err != nil {
-			return batch, errs.Errorf("reports[%d]: %w", i, err)
+		if err := cmp.Or(check(r), binding.Check(r.Agent)); err != nil {
+			if !batch.Mend {
+				return batch, "", errs.Errorf("reports[%d]: %w", i, err)
+			}
+			if r, mended = r.Mended(), cmp.Or(mended, errs.Text(err)); r.Check() != nil || !binding.Has(r.Agent) {
+				continue
+			}
 		}
-		classify(r, time.Now())
+		classify(&r, time.Now())
 		r.Error, r.Tool, r.For = m.masker.Mask(r.Error), m.masker.Mask(r.Tool), m.masker.Mask(r.For)
+		admitted = append(admitted, r)
 	}
-	return batch, nil
+	batch.Reports = admitted
+	return batch, mended, nil
 }
 
 // check refuses a report that no Manager would take.

@@ -55,7 +55,8 @@ type Manager struct {
 
 	aborts []activity.Abort
 	untold bool          // no reply has had the newest of them
-	named  chan struct{} // closed when there is a new one
+	named  chan struct{} // closed when there is a new one, or a new beat
+	beat   time.Duration // the longest that a poll is held
 
 	// The flusher's last read, and the time from which claims can be trusted after an outage.
 	readAt, trustedFrom time.Time
@@ -116,7 +117,7 @@ func (m *Manager) StopListening() {
 // Report folds a batch, all of it or none. It waits for the store only briefly, where a budget or a brake depends on it.
 // The end of ctx only cuts its waits short.
 func (m *Manager) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
-	batch, err := m.admit(batch)
+	batch, mended, err := m.admit(batch)
 	if err != nil {
 		return activity.Reply{}, err
 	}
@@ -127,6 +128,7 @@ func (m *Manager) Report(ctx context.Context, batch activity.Batch) (activity.Re
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.beat = max(m.beat, p.BeatInterval)
 	if m.stopping {
 		batch.Leaving = batch.Listening
 	}
@@ -149,7 +151,7 @@ func (m *Manager) Report(ctx context.Context, batch activity.Batch) (activity.Re
 		m.mu.Lock()
 	}
 	m.untold = false
-	return activity.Reply{Sidecar: m.id, Abort: m.aborts, Nudge: nudges}, nil
+	return activity.Reply{Sidecar: m.id, Abort: m.aborts, Nudge: nudges, Mended: mended}, nil
 }
 
 func (m *Manager) listAborts() {
@@ -164,9 +166,14 @@ func (m *Manager) listAborts() {
 		known[abort] = true
 	}
 	if slices.ContainsFunc(m.aborts, func(abort activity.Abort) bool { return !known[abort] }) {
-		close(m.named)
-		m.named, m.untold = make(chan struct{}), true
+		m.untold = true
+		m.endPolls()
 	}
+}
+
+func (m *Manager) endPolls() {
+	close(m.named)
+	m.named = make(chan struct{})
 }
 
 // Run judges the turns and stores them until ctx ends. It rides out any trouble with the store.
@@ -209,6 +216,10 @@ func tick(p *policy.Policy) time.Duration { return min(timing.Tick, p.BeatInterv
 func (m *Manager) judge() (used bool, open int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if beat := m.policy().BeatInterval; beat < m.beat { // under shorter limits, a waiter that is held here would look frozen
+		m.beat = beat
+		m.endPolls()
+	}
 	m.tracker.Brake(m.now(), m.policy())
 	// Until the first read, the policy is only the default.
 	if now := m.now(); !m.readAt.IsZero() {

@@ -57,6 +57,9 @@ func (t *Tracker) Serving(now time.Time, p *policy.Policy) (all []Serving) {
 
 // leaveClaim notes that a turn ends, and with it the allowances that it gave its claim.
 func (t *Tracker) leaveClaim(turn *openTurn, gone string) {
+	if turn.helper {
+		gone = ""
+	}
 	if turn.serves() {
 		last := Work{AliveAt: turn.aliveAt, StepAt: turn.stepAt}
 		left := Left{Serving: turn.serving(last), Gone: gone, Aborted: turn.aborted != "", Looped: turn.looped}

@@ -56,6 +56,7 @@ type openTurn struct {
 	history     *history  // its agent's
 	pid         int
 	hook, proxy bool
+	helper      bool
 
 	used  fleet.Usage
 	spent spend.Spent // with the turns that have worked for it
@@ -154,7 +155,7 @@ func (t *Tracker) report(now time.Time, settings policy.Agent, r Report) {
 	turn.parent, turn.pid = cmp.Or(turn.parent, r.Parent), cmp.Or(turn.pid, r.PID)
 	turn.hook, turn.proxy = turn.hook || r.Hook, turn.proxy || r.Proxy
 	if turn.claim.Task == "" {
-		turn.claim = Claim{Task: r.Task, Token: r.Token}
+		turn.claim, turn.helper = Claim{Task: r.Task, Token: r.Token}, r.Helper
 	}
 	t.findParent(turn)
 	t.count(turn, r)

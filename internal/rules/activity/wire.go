@@ -30,6 +30,8 @@ type Batch struct {
 	Open []string `json:"open,omitzero"`
 	// Claims are those whose loss the caller wants to hear of.
 	Claims []HeldClaim `json:"claims,omitempty"`
+	// Mend asks that a report with a mistake be taken bare, or else left out, so that it costs no other its place.
+	Mend bool `json:"mend,omitzero"`
 	// Proxy says that a proxy has begun to serve a command.
 	Proxy bool `json:"proxy,omitzero"`
 	// WaitSeconds holds the reply until there is something to abort, or one of the claims is lost.
@@ -49,6 +51,8 @@ type Report struct {
 	Token  int64  `json:"token,omitzero"` // of that claim; without it, the claim that is found first
 	Parent string `json:"parent,omitzero"`
 	PID    int    `json:"pid,omitzero"`
+	// Helper says that the claim's owner is another thread or process, so the claim outlives the loss of this turn.
+	Helper bool `json:"helper,omitzero"`
 	// Hook says that the reporter can miss the turn's end. Each start then begins a new turn of that id.
 	Hook bool `json:"hook,omitzero"`
 	// Proxy says that the reporter sees only the calls to the vendor, so not whether a client has given up.
@@ -111,6 +115,8 @@ type Reply struct {
 	Nudge   []Nudge `json:"nudge,omitempty"`
 
 	Lost []LostClaim `json:"lost,omitempty"`
+	// Mended is the first mistake of a batch that asked for mending.
+	Mended string `json:"mended,omitzero"`
 }
 
 // HeldClaim names a claim. Serial, if known, tells its task from a later one of the same id.
@@ -182,6 +188,26 @@ func (r Report) Check() error {
 		limits.OptionalName("parent", r.Parent), limits.OptionalName("model", r.Model),
 		checkSeconds("age_seconds", r.AgeSeconds), checkSeconds("expect_seconds", r.ExpectSeconds),
 		checkSeconds("retry_after_seconds", r.RetryAfterSeconds))
+}
+
+// Mended returns a report that has a mistake without what is wrong in it. A turn whose end was lost would look hung.
+func (r Report) Mended() Report {
+	bare := Report{Agent: r.Agent, Turn: r.Turn, Event: r.Event, Call: r.Call, Tool: r.Tool, For: r.For, Helper: r.Helper}
+	if r.Event == EventRefused { // with no reason it would mean a rate limit
+		bare.Event = EventOutput
+	}
+	for _, add := range []func(*Report){
+		func(to *Report) { to.Outcome, to.Error = r.Outcome, r.Error },
+		func(to *Report) { to.Task, to.Token, to.Parent, to.PID = r.Task, r.Token, r.Parent, r.PID },
+		func(to *Report) { to.Usage, to.Tokens = r.Usage, r.Tokens },
+		func(to *Report) { to.Model = r.Model },
+	} {
+		more := bare
+		if add(&more); more.Check() == nil {
+			bare = more
+		}
+	}
+	return bare
 }
 
 func checkSeconds(field string, seconds float64) error {

@@ -7,19 +7,16 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._cancel import Interrupter, StopEvent
 from ._errors import Cancelled, ClaimLost, Error, Failure, Looped, NotFound, ShuttingDown, TimedOut, describe, log
-from ._http import LONG_POLL, Server
+from ._link import Link
 from ._progress import Progress
+from ._renewal import Held
 from ._secrets import mask, mask_error
-from ._threads import aside, current_task
+from ._threads import current_task
 from ._vendors import refusal_in
-
-if TYPE_CHECKING:
-    from ._renewal import Renewal
-    from ._turn import Turn
 
 current_claim: ContextVar["Claim | None"] = ContextVar("lubdub_claim", default=None)
 
@@ -27,7 +24,7 @@ current_claim: ContextVar["Claim | None"] = ContextVar("lubdub_claim", default=N
 class Claim:
     """A task that a handler has been given. `checkpoint` is what its last owner saved, and `last_error` why that failed."""
 
-    def __init__(self, server: Server, reply: dict[str, Any]) -> None:
+    def __init__(self, link: Link, reply: dict[str, Any]) -> None:
         task = reply["task"]
         self.id: str = task["id"]
         self.agent: str = task["claimed_by"]
@@ -39,16 +36,14 @@ class Claim:
         self.model: str | None = reply.get("model")
         self.cancelled = StopEvent()
 
-        self._server = server
+        self._link, self._held = link, Held(link.server, self.agent, self.id, self.token)
         self._timeout: float | None = reply.get("timeout_seconds")
+        self._ran, self._timed_at = 0.0, time.monotonic()
         self._cause: Cancelled | None = None
         self._interrupter: Interrupter | None = None
         self._ended = threading.Event()
         self._pid = os.getpid()
         self._senders: dict[int, Progress] = {}  # by pid, since a child process has none of its parent's threads
-        self._renewals: dict[int, Renewal] = {}
-        self._turn: Turn | None = None  # the parent of its turns in other threads and processes
-        self._silent_until = 0.0  # as declared
         self._unfinished: dict[object, str] = {}  # why what the handler returns is no success
 
     def progress(self, step: str | None = None, checkpoint: str | None = None, expect: float | None = None) -> None:
@@ -56,7 +51,6 @@ class Claim:
 
         It waits a moment for the store, and in an event loop only for a checkpoint. In an outage it is stored later.
         """
-        self._silent_until = time.monotonic() + (expect or 0)
         sender = self._progress()
         sender.send(step and mask(step), checkpoint, expect)
         if not current_task():
@@ -83,7 +77,7 @@ class Claim:
 
     def _post(self, verb: str, **body: Any) -> None:
         try:
-            self._server.post("tasks", self.id, verb, token=self.token, **body)
+            self._link.server.post("tasks", self.id, verb, token=self.token, **body)
         except NotFound as gone:  # as after a restore
             raise ClaimLost(str(gone)) from None
 
@@ -97,36 +91,22 @@ class Claim:
     @contextlib.contextmanager
     def _handled(self) -> Iterator[None]:
         """Watches the claim and its timeout while a handler runs."""
-        aside(self._watch)
-        if timeout := self._timeout:
-            aside(lambda: self._time(timeout))
+        self._link.watch(self)
         mark = current_claim.set(self)
         try:
             yield
         finally:
             self._ended.set()
+            self._link.claims.discard(self)
             current_claim.reset(mark)
-            if self._turn:
-                self._turn._end(None)
 
-    def _watch(self) -> None:
-        while not self._ended.wait(0.2):  # a quick task needs no watch
-            try:
-                self._post("watch", patience=0, wait_seconds=LONG_POLL)
-            except ClaimLost as lost:
-                self._cancel(lost)
-                return
-            except Error:
-                self._ended.wait(1)
-
-    def _time(self, timeout: float) -> None:
-        left = timeout
-        while left > 0:
-            before = time.monotonic()
-            if self._ended.wait(min(left, 1)):
-                return
-            left -= min(time.monotonic() - before, 2)  # any longer, and the process was frozen
-        self._cancel(TimedOut(f"it ran past its timeout of {timeout:g}s"))
+    def _goes_on(self) -> bool:
+        """Times the work here, so that a timeout holds while the host is away. It reports whether nothing has stopped it."""
+        before, self._timed_at = self._timed_at, time.monotonic()
+        self._ran += min(self._timed_at - before, 2)  # any longer, and the process was frozen
+        if self._timeout and self._ran > self._timeout:
+            self._cancel(TimedOut(f"it ran past its timeout of {self._timeout:g}s"))
+        return not self._cause
 
     def _deliver(self, outcome: object) -> None:
         """Stores what a handler returned or raised, and holds it for as long as the store is away."""

@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._errors import TaskFailed, Unavailable
+from ._helpers import helped
 from ._http import Server
 from ._threads import awaiting
-from ._turn import Turn, claim_in_hand, open_turn
+from ._turn import Turn, open_turn
 
 # How long a call is repeated while it gets no answer.
 PATIENCE = 30.0
@@ -93,7 +94,7 @@ class Client:
     def _look(self, id: str, deadline: float) -> str | None:
         wait = min(max(deadline - time.monotonic(), 0), _LOOK)
         try:
-            task = _task(self._server.get("tasks", id, wait=wait, patience=0))
+            task = _task(self._server.get("tasks", id, patience=0, wait_seconds=round(wait, 3)))
             if task.status == "completed":
                 return task.result
             if task.status not in ("pending", "in_progress"):
@@ -113,9 +114,9 @@ _LOOK = 1.0
 def _waiting_for(id: str) -> Iterator[Turn | None]:
     """Stops the silence clock of the work in hand. A handler with no turn gets one for the wait."""
     with contextlib.ExitStack() as stack:
-        turn, claim = open_turn(), claim_in_hand()
-        if claim and not (turn and turn._pid == os.getpid()):
-            turn = stack.enter_context(Turn(claim.agent))
+        turn = open_turn()
+        if not (turn and turn._pid == os.getpid()) and (claims := helped(None)):
+            turn = stack.enter_context(Turn(claims[0].agent))
         if turn:
             stack.enter_context(turn.wait(f"task {id}"))
         yield turn

@@ -9,7 +9,7 @@ import socket
 import time
 from contextlib import closing
 from typing import Any
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from ._errors import ClaimLost, Error, NotFound, Unavailable, log
 
@@ -67,9 +67,9 @@ class Server:
         content = json.dumps({key: value for key, value in body.items() if value is not None})
         return self._repeat("POST", self._target(path), content, body.get("wait_seconds", 0), patience)
 
-    def get(self, *path: str, wait: float = 0, patience: float = math.inf) -> Any:
-        query = f"?wait_seconds={wait:.3f}" if wait >= 0.001 else ""
-        return self._repeat("GET", self._target(path) + query, None, wait, patience)
+    def get(self, *path: str, patience: float = math.inf, **query: Any) -> Any:
+        target = self._target(path) + (f"?{urlencode(query)}" if query else "")
+        return self._repeat("GET", target, None, query.get("wait_seconds", 0), patience)
 
     def _target(self, path: tuple[str, ...]) -> str:
         return self._url.path.rstrip("/") + "/api/v1/" + "/".join(quote(part, safe="") for part in path)

@@ -1,41 +1,52 @@
-"""With no sidecar nobody judges turns. Their life renews the claim that they work for, and no text leaves the process."""
+"""Where no sidecar passes a turn's life on to its claim, the turn renews that itself. No text leaves the process."""
 
 import collections
-import re
+import os
 import threading
 import time
-from typing import Any
+import weakref
+from typing import Any, NamedTuple
 
-from ._claim import Claim
-from ._errors import Error
+from ._errors import ClaimLost, Error
+from ._http import Server
 from ._threads import aside
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+class Held(NamedTuple):
+    """A claim, as any process can know it."""
+
+    server: Server
+    agent: str
+    task: str
+    token: int
 
 
 class Renewal:
-    """Takes the reports of a claim's turns, and sends progress at most twice a second."""
+    """Takes the reports of a claim's turns, and sends progress at most twice a second.
 
-    def __init__(self, claim: Claim) -> None:
-        self._claim = claim
+    A turn that may be another claim's lends only life, so the step clock still ends a claim that hangs.
+    """
+
+    def __init__(self, held: Held, is_sure: bool) -> None:
+        self._held, self._is_sure = held, is_sure
         self._lock = threading.RLock()
-        self._calls: dict[tuple[str, str], dict[str, Any]] = {}  # open, by turn and id
-        self._recent: collections.deque[int] = collections.deque(maxlen=64)
-        self._after_tool = False
-        self._steps = self._told = 0
-        self._alive = self._running = False
-        self._allowances: dict[str, float] = {}
+        self._calls: dict[tuple[str, str], tuple[float, dict[str, Any]]] = {}  # open, by turn and id
+        self._recent: collections.deque[object] = collections.deque(maxlen=64)
+        self._alive = threading.Event()
+        self._steps = 0
+        self._stepped = self._after_tool = self._running = False
 
     def send(self, report: dict[str, Any]) -> None:
         event, key = report["event"], (report["turn"], report.get("call", ""))
         with self._lock:
             if event in ("model", "tool", "wait"):
-                self._calls[key] = report
-            elif event == "result" and (begun := self._calls.pop(key, None)):
-                self._steps += self._is_step(begun, report)
+                self._calls[key] = time.monotonic(), report
+            elif event == "result" and (begun := self._calls.pop(key, None)) and self._is_step(begun[1], report):
+                self._steps, self._stepped = self._steps + 1, True
             elif event == "end":
                 self._calls = {other: call for other, call in self._calls.items() if other[0] != report["turn"]}
-            self._alive = True
+            self._stepped |= event == "start"
+            self._alive.set()
             if not self._running:
                 self._running = True
                 aside(self._run)
@@ -44,40 +55,49 @@ class Renewal:
         """A repeated call is no step, nor is the model's answer to one. So the step clock ends a plain loop."""
         after_tool, self._after_tool = self._after_tool, call["event"] == "tool"
         if "arguments" not in call or "text" not in result:
-            return result["outcome"] == "ok" and not (after_tool and call["event"] == "model")
-        mark = hash((call["tool"], str(call["arguments"]), result["text"]))
-        is_new = mark not in self._recent
-        self._recent.append(mark)
+            return call["event"] == "wait" or result["outcome"] == "ok" and not (after_tool and call["event"] == "model")
+        exchange = call.get("tool"), call["arguments"], result["text"]
+        is_new = exchange not in self._recent
+        self._recent.append(exchange)
         return is_new
 
     def _run(self) -> None:
         while True:
             with self._lock:
-                calls = list(self._calls.values())
-                waiting = any(call["event"] == "wait" for call in calls)
-                if self._claim._ended.is_set() or not (self._alive or waiting):
-                    self._running = False
+                calls, alive, stepped, self._stepped = list(self._calls.values()), self._alive.is_set(), self._stepped, False
+                self._alive.clear()
+                self._running = bool(alive or calls)
+                if not self._running:
                     return
-                self._alive, self._steps = False, self._steps + waiting  # a wait may take any time
-                steps = self._steps
-            allowance = max([0, self._claim._silent_until - time.monotonic(), *map(self._allowance, calls)])
-            step = f"{'waiting' if waiting else 'working'}, at step {steps}"
-            self._claim._progress().send(step if steps != self._told else None, None, allowance or None)
-            self._told = steps
+            try:
+                limits = self._held.server.get("agents", self._held.agent, "limits")
+                self._renew([call for began, call in calls if _is_allowed(began, call, limits)], alive, stepped)
+                self._alive.wait(limits["renew_wait_seconds"] if calls else 0)
+            except (ClaimLost, Error):  # the worker hears of that by itself
+                self._calls = {}
             time.sleep(0.5)
 
-    def _allowance(self, call: dict[str, Any]) -> float:
-        """How long a call may be silent."""
-        if not self._allowances:
-            try:
-                policy = self._claim._server.get("policy", patience=0)
-            except Error:
-                self._alive = True  # so that it is tried again
-                return 0
-            settings = policy["policy"] | (policy.get("agents") or {}).get(self._claim.agent, {})
-            self._allowances = {kind: _seconds(settings[f"{kind}_expect"]) for kind in ("model", "tool")}
-        return float(call.get("expect_seconds") or self._allowances.get(call["event"], 0))
+    def _renew(self, calls: list[dict[str, Any]], alive: bool, stepped: bool) -> None:
+        server, _, task, token = self._held
+        if alive or calls:
+            # `waited` is a step that leaves the handler's own step, and a silence that it has declared, as they are.
+            stepped = self._is_sure and (stepped or any("expect_seconds" in call for call in calls))
+            doing = f"working, at step {self._steps}" if self._is_sure else "perhaps working, in a helper that knows no task"
+            server.post("tasks", task, "progress", token=token, doing=doing, waited=stepped)
+        if self._is_sure and any(call["event"] == "wait" for call in calls):
+            server.post("tasks", task, "progress", token=token, waiting_for="an answer")
 
 
-def _seconds(duration: str) -> float:
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)(ms|[smhd])", duration))
+def _is_allowed(began: float, call: dict[str, Any], limits: dict[str, float]) -> bool:
+    """Reports whether a call may still be silent. A wait may take any time."""
+    allowance = call.get("expect_seconds") or limits.get(f"{call['event']}_expect_seconds")
+    return allowance is None or time.monotonic() < began + allowance
+
+
+_renewals: "weakref.WeakValueDictionary[object, Renewal]" = weakref.WeakValueDictionary()
+
+
+def renewals(claims: list[Held]) -> list[Renewal]:
+    """The turns of one process share them."""
+    is_sure = len(claims) == 1
+    return [_renewals.setdefault((os.getpid(), held, is_sure), Renewal(held, is_sure)) for held in claims]

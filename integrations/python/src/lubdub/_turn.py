@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._cancel import Interrupter, StopEvent
-from ._claim import Claim, current_claim
+from ._claim import current_claim
 from ._errors import Aborted, Cancelled, ClaimLost, Looped, describe
 from ._generators import Generator, generator_at
-from ._renewal import Renewal
-from ._reporter import Timed, reporter
+from ._helpers import claim_in_hand, helped
+from ._link import Timed, sidecar
+from ._renewal import renewals
 from ._threads import current_task
-from ._values import as_arguments, as_text
+from ._values import as_arguments, as_text, is_plain
 from ._vendors import refusal_in, usage_in
 
 # How long a turn waits for the sidecar's answer, which never waits for the store. It takes about a millisecond.
@@ -28,6 +29,7 @@ PATIENCE = 1.0
 
 _current: ContextVar["Turn | None"] = ContextVar("lubdub_turn", default=None)
 _UNKNOWN = object()
+_COPIED = ("arguments", "usage")  # into what JSON can carry
 
 
 @dataclass
@@ -56,6 +58,9 @@ class Turn:
         self._works_for = claim if claim and claim.agent == agent else None
         # Only the handler's own turn ends with the claim, and ends it. One in another thread or process lends it life.
         self._claim = self._works_for if claim and claim is current_claim.get() and claim._pid == self._pid else None
+        self._helps = [self._claim._held] if self._claim else helped(agent)
+        # A sidecar passes a turn's life on to one claim.
+        self._renewals = [] if sidecar() and len(self._helps) == 1 else renewals(self._helps)
         self._cause: Cancelled | None = None
         self._nudge: str | None = None
         self._interrupter: Interrupter | None = None
@@ -126,8 +131,6 @@ class Turn:
         self._finish(number, call, None)
 
     def _start(self) -> None:
-        if self._works_for and not self._claim and not self._parent and self._works_for._pid == self._pid:
-            self._parent = _parent_for_helpers(self._works_for)
         self._standing["start"] = self._send("start", pid=self._pid, parent=self._parent and self._parent.id)
 
     def _begin(self, event: str, **about: Any) -> str:
@@ -163,25 +166,25 @@ class Turn:
 
     def _send(self, event: str, **about: Any) -> Timed:
         self._alive_at = time.monotonic()
-        if self._claim and not self._is_inside_claims_turn():
-            about |= {"task": self._claim.id, "token": self._claim.token}
+        if len(self._helps) == 1 and not self._is_inside_claims_turn():
+            about |= {"task": self._helps[0].task, "token": self._helps[0].token, "helper": None if self._claim else True}
         report = {"agent": self.agent, "turn": self.id, "event": event}
-        report |= {key: value for key, value in about.items() if value is not None}
+        report |= {key: value for key, value in about.items() if is_plain(value) or key in _COPIED and value is not None}
         if self._ended and "usage" not in report:  # a call may outlast its turn, and its money is spent all the same
             return self._alive_at, report
-        if sink := reporter():
-            sink.send(self, (self._alive_at, report))
-        elif claim := self._works_for:
-            pid = os.getpid()
-            (claim._renewals.get(pid) or claim._renewals.setdefault(pid, Renewal(claim))).send(report)
+        if link := sidecar():
+            link.send(self, (self._alive_at, report))
+        for renewal in self._renewals:
+            renewal.send(report)
         return self._alive_at, report
 
     def _is_inside_claims_turn(self) -> bool:
-        return bool(self._parent and self._parent._claim and not self._parent._ended)
+        parent = self._parent
+        return bool(parent and parent._claim and not parent._ended and parent._helps == self._helps)
 
     def _await_reply(self) -> None:
-        if sink := reporter():
-            sink.flush(PATIENCE)
+        if link := sidecar():
+            link.flush(PATIENCE)
 
     def _replay(self) -> list[Timed]:
         return [*self._standing.copy().values(), (self._alive_at, {"agent": self.agent, "turn": self.id, "event": "output"})]
@@ -196,7 +199,7 @@ class Turn:
         elif rest and not (resting and self._alive_at == rest[1]):
             self._rest = None
             self._finish(rest[0], Call(), None)
-        elif resting and not rest and not self._works_for:
+        elif resting and not rest and not self._helps:
             number = str(next(self._numbers))
             self._standing[number] = self._send("wait", call=number, **{"for": "its reader"})
             self._rest = number, self._alive_at
@@ -242,58 +245,3 @@ def open_turn() -> Turn | None:
     while turn and turn._ended:
         turn = turn._parent
     return turn
-
-
-# The claims of a worker that has the main thread, and the threads that are older than it.
-_worker: tuple[set[Claim], list[threading.Thread]] | None = None
-
-
-@contextlib.contextmanager
-def adopting_threads(held: set[Claim]) -> Iterator[None]:
-    """A new thread inherits no context. In a program that is just a worker, it can only be helping a handler."""
-    global _worker
-    if is_main := threading.current_thread() is threading.main_thread():
-        _worker = held, threading.enumerate()
-    try:
-        yield
-    finally:
-        if is_main:
-            _worker = None
-
-
-def claim_in_hand() -> Claim | None:
-    """Returns the claim of this context's handler or, in a thread that a worker has started, the only one that it holds."""
-    if claim := current_claim.get():
-        return claim
-    held, older = _worker or (set(), [])
-    claims = list(held)
-    return claims[0] if len(claims) == 1 and threading.current_thread() not in older else None
-
-
-_opening = threading.RLock()
-
-
-def _parent_for_helpers(claim: Claim) -> Turn | None:
-    """Returns a turn that serves the claim until its handler ends. A helper that dies in its own turn then fails no task."""
-    with _opening:
-        if not claim._turn and not claim._ended.is_set():
-            parent = claim._turn = Turn(claim.agent)
-            parent._parent, parent._claim, parent._works_for = None, claim, claim
-            parent._start()
-        return claim._turn
-
-
-def _before_fork() -> None:
-    if (claim := claim_in_hand()) and claim._pid == os.getpid() and not open_turn():
-        _parent_for_helpers(claim)
-
-
-def _in_child() -> None:
-    global _opening
-    _opening = threading.RLock()
-    if (claim := claim_in_hand()) and not open_turn():
-        _current.set(claim._turn)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

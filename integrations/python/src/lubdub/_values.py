@@ -6,6 +6,7 @@ import decimal
 import enum
 import hashlib
 import json
+import math
 import pathlib
 import types
 import uuid
@@ -23,6 +24,10 @@ def cut(text: str) -> str:
         return data.decode()
     kept = MAX_TEXT - 17
     return f"{data[:kept].decode(errors='ignore')} {hashlib.sha256(data[kept - 3 :]).hexdigest()[:16].translate(_LETTERS)}"
+
+
+def is_plain(value: object) -> bool:
+    return isinstance(value, str | int) or isinstance(value, float) and math.isfinite(value)
 
 
 def as_text(value: object) -> str | None:

@@ -16,11 +16,11 @@ from typing import Any
 from ._cancel import Interrupter
 from ._claim import Claim
 from ._errors import ClaimLost, Error, ShuttingDown, Unavailable, log
-from ._executor import loop_executor
+from ._helpers import announce, is_stuck_on, name_of
 from ._http import LONG_POLL, Server
 from ._instance import Instance
+from ._link import Link, sidecar
 from ._threads import aside, awaiting
-from ._turn import adopting_threads
 
 Handler = Callable[[Claim], str | None]
 AsyncHandler = Callable[[Claim], Awaitable[str | None]]
@@ -48,7 +48,7 @@ def work(
     If a cancelled async handler, or a thread of its own, does not end, the process exits with status 75.
     """
     worker = _Worker(agent, tier, drain, url)
-    with worker.instance.reporting_its_exit(), _on_signals(worker.stop), adopting_threads(worker.held):
+    with worker.instance.reporting_its_exit(), _on_signals(worker.stop):
         if inspect.iscoroutinefunction(handler):
             asyncio.run(worker.run_async(handler, concurrency))
         elif concurrency != 1:
@@ -97,13 +97,14 @@ def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
 class _Worker:
     def __init__(self, agent: str, tier: str | None, drain: float, url: str | None) -> None:
         self._agent, self._tier, self._drain = agent, tier, drain
-        self._server = Server(url)
-        self.instance = Instance(self._server, agent)
+        self._link = url is None and sidecar() or Link(Server(url))
+        self.instance = Instance(self._link.server, agent)
+        announce(url)
         self._stopping: Future[None] = Future()
         self._stopping.set_running_or_notify_cancel()
         self._drained: Future[None] = Future()
         self._drained.set_running_or_notify_cancel()
-        self.held: set[Claim] = set()
+        self._held: set[Claim] = set()
         self._leaked: set[Claim] = set()  # cancelled, and still running long after
         self._once = threading.Lock()
 
@@ -114,7 +115,7 @@ class _Worker:
 
     def _end_drain(self) -> None:
         time.sleep(self._drain)
-        for claim in list(self.held):
+        for claim in list(self._held):
             claim._cancel(ShuttingDown("the worker is stopping"))
         time.sleep(DELIVERY_GRACE)
         self._drained.set_result(None)
@@ -124,13 +125,14 @@ class _Worker:
 
         If the reply is lost, the repeat has the same claim id and finds the same task.
         """
-        request = {"claim_id": uuid.uuid4().hex, "instance": self.instance.id, "tier": self._tier, "wait_seconds": LONG_POLL}
+        claim_id = name_of(os.getpid()) + uuid.uuid4().hex
+        request = {"claim_id": claim_id, "instance": self.instance.id, "tier": self._tier, "wait_seconds": LONG_POLL}
         warned = False
         while not self._stopping.done():
             try:
                 self.instance.arrive()
-                reply = self._server.post("agents", self._agent, "claim", patience=0, **request)
-                return Claim(self._server, reply) if reply["task"] else None
+                reply = self._link.server.post("agents", self._agent, "claim", patience=0, **request)
+                return Claim(self._link, reply) if reply["task"] else None
             except ClaimLost:  # it had landed, and has since been released
                 break
             except Unavailable as error:
@@ -149,7 +151,7 @@ class _Worker:
         return None
 
     def _deliver(self, claim: Claim, outcome: object) -> None:
-        self.held.discard(claim)
+        self._held.discard(claim)
         delivering = aside(lambda: claim._deliver(outcome))
         _first_of(delivering, self._drained)
         if delivering.done():
@@ -160,7 +162,7 @@ class _Worker:
     def run(self, handler: Callable[[Claim], object]) -> None:
         while not self._stopping.done():
             if claim := self._next():
-                self.held.add(claim)
+                self._held.add(claim)
                 try:
                     with claim._handled():
                         outcome = handler(claim)
@@ -187,7 +189,7 @@ class _Worker:
                 if polling and polled.done():
                     claim, polling = polled.result(), None
                     if claim:
-                        self.held.add(claim)
+                        self._held.add(claim)
                         jobs.add(asyncio.create_task(self._supervise(handler, claim)))
                 for job in [job for job in jobs if job.done()]:
                     jobs.remove(job)
@@ -201,11 +203,11 @@ class _Worker:
 
     async def _supervise(self, handler: AsyncHandler, claim: Claim) -> None:
         """Runs a handler. If that is stopped, it holds the task's place until all that the handler began has ended."""
-        executor, handling = loop_executor(), asyncio.create_task(self._handle(handler, claim))
+        handling = asyncio.create_task(self._handle(handler, claim))
         while not handling.done() and not claim._cause:
             await asyncio.wait([handling], timeout=1)
         deadline = time.monotonic() + max(self._drain, DELIVERY_GRACE)
-        while claim._cause and (executor.is_stuck_on(claim) or not claim._ended.is_set()):
+        while claim._cause and (is_stuck_on(claim) or not claim._ended.is_set()):
             if time.monotonic() > deadline and claim not in self._leaked:
                 log.warning("the work on %s was cancelled and still runs, so no more tasks are claimed", claim.id)
                 if not claim._ended.is_set():

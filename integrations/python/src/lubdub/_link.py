@@ -1,53 +1,54 @@
-"""Sends turns' reports to the sidecar from a thread, so that reporting never slows or breaks an agent."""
+"""A process's line to its host. Threads send the reports and keep the long poll, so that neither slows or breaks an agent."""
 
 import atexit
 import functools
 import os
 import time
-from typing import Any, Protocol
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
 
-from ._errors import Error, Unavailable, log
-from ._http import Server, offered_socket
+from ._errors import ClaimLost, Error, Unavailable, log
+from ._http import LONG_POLL, Server, offered_socket
 from ._threads import Sender, aside
 from ._values import MAX_TEXT
+
+if TYPE_CHECKING:
+    from ._claim import Claim
+    from ._turn import Turn
 
 # A report, and when it happened.
 Timed = tuple[float, dict[str, Any]]
 
 # The bytes of reports that may wait for the sidecar, before the queue sheds what it can.
 MAX_QUEUED = 32 << 20
-# How often an open turn sends its signs of life, and asks whether it has to end.
+# How long streamed text is gathered, and new work waits for its first poll.
 TICK = 0.25
-_MAX_REQUEST = 1 << 20
-_BARE = {"agent", "turn", "event", "call", "outcome"}
+_MAX_REQUEST = 1 << 19  # characters, each of which JSON may spell in 12 bytes
 
 
-class OpenTurn(Protocol):
-    agent: str
-    id: str
-    _nudge: str | None
+class Link(Sender):
+    """All turns share one queue of reports, and one long poll brings the stops for all turns and claims."""
 
-    def _replay(self) -> list[Timed]: ...
-    def _note_rest(self) -> None: ...
-    def _is_awake(self) -> bool: ...
-    def _abort(self, abort: dict[str, Any]) -> None: ...
-
-
-class Reporter(Sender):
-    def __init__(self) -> None:
+    def __init__(self, server: Server) -> None:
         super().__init__()
-        self._server = Server()
+        self.server = server
         self._queue: list[Timed] = []
         self._size, self._limit = 0, MAX_QUEUED
         self._outputs: dict[str, int] = {}  # where each turn's latest report is in the queue, if that is an output
-        self._open: dict[str, OpenTurn] = {}
+        self._open: dict[str, Turn] = {}
+        self.claims: set[Claim] = set()  # add to it by `watch`
         self._sidecar: str | None = None
         self._trouble = ""
-        self._listed_at = 0.0
         aside(self._run)
+        aside(self._tick)
         atexit.register(self.flush, 1)
 
-    def send(self, turn: OpenTurn, timed: Timed) -> None:
+    def watch(self, claim: "Claim") -> None:
+        with self._changed:
+            self.claims.add(claim)
+            self._changed.notify_all()
+
+    def send(self, turn: "Turn", timed: Timed) -> None:
         at, report = timed
         with self._changed:
             earlier = self._outputs.pop(turn.id, None)
@@ -84,7 +85,7 @@ class Reporter(Sender):
     def _run(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._queued > self._answered, timeout=TICK if self._open else None)
+                self._changed.wait_for(lambda: self._queued > self._answered)
                 batch, self._queue, self._outputs, self._size, queued = self._queue, [], {}, 0, self._queued
             parts = _requests(batch)
             try:
@@ -98,29 +99,54 @@ class Reporter(Sender):
                 self._sent(None)
                 time.sleep(1)
 
-    def _tick(self) -> list[str] | None:
-        """Once a tick, lists the turns. A wait that is no longer listed has lost its waiter."""
-        if time.monotonic() - self._listed_at < TICK:
-            return None
-        self._listed_at, turns = time.monotonic(), self._open.copy().values()
-        for turn in turns:
-            turn._note_rest()
-        return [turn.id for turn in turns if turn._is_awake()]
-
     def _post(self, batch: list[Timed]) -> None:
         now = time.monotonic()
         reports = [{**report, "age_seconds": round(now - at, 3)} for at, report in batch]
+        waiting = [report["turn"] for report in reports if report["event"] == "wait"]  # which may freeze before the next poll
         try:
-            reply = self._server.post("activity", patience=0, reports=reports, open=self._tick())
+            self._heed(self.server.post("activity", patience=0, reports=reports, open=waiting, mend=True))
         except Unavailable:
             raise
-        except (Error, TypeError) as error:  # TypeError: JSON cannot carry a value
+        except Error as error:
             self._warn(error)
-            for part in _second_tries(batch):
-                self._post(part)
+
+    def _tick(self) -> None:
+        """Keeps a poll open while there is work. A new claim needs a new one; the old one ends with any claim that it has."""
+        poll: Future[None] | None = None
+        polled: set[Claim] = set()
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._open or self.claims)
+            time.sleep(TICK)
+            for turn in self._open.copy().values():
+                turn._note_rest()
+            with self._changed:
+                if self._queue:
+                    self._wake()
+            claims = {claim for claim in self.claims.copy() if claim._goes_on()}
+            if (claims or self._open) and (not poll or poll.done() or claims - polled):
+                poll, polled = aside(functools.partial(self._poll, claims)), claims
+
+    def _poll(self, claims: "set[Claim]") -> None:
+        by_key = {(claim.id, claim.token): claim for claim in claims}
+        held = [{"task": task, "token": token} for task, token in by_key]
+        awake = [turn.id for turn in self._open.copy().values() if turn._is_awake()]  # a wait that is left out has frozen
+        try:
+            reply = self.server.post("activity", patience=0, claims=held, open=awake or None, wait_seconds=LONG_POLL)
+        except Error as error:
+            self._warn(error)
+            time.sleep(1)
             return
+        for lost in reply.get("lost", ()):
+            by_key[lost["task"], lost["token"]]._cancel(ClaimLost(lost["reason"]))
+        if self.server.socket:
+            self._heed(reply)
+
+    def _heed(self, reply: dict[str, Any]) -> None:
         restarted, self._sidecar = self._sidecar not in (None, reply["sidecar"]), reply["sidecar"]
         turns = self._open.copy()
+        if mistake := reply.get("mended"):
+            self._warn(mistake)
         if restarted:
             self._put_back([timed for turn in turns.values() for timed in turn._replay()])
         for nudge in reply.get("nudge", ()):
@@ -130,10 +156,10 @@ class Reporter(Sender):
             if turn := turns.get(abort["turn"]):
                 turn._abort(abort)
 
-    def _warn(self, error: Exception) -> None:
-        if self._trouble != str(error):
-            log.warning("a turn's reports did not get through: %s", error)
-        self._trouble = str(error)
+    def _warn(self, trouble: object) -> None:
+        if self._trouble != str(trouble):
+            log.warning("trouble with reports or stops: %s", trouble)
+        self._trouble = str(trouble)
 
 
 def _size(timed: Timed) -> int:
@@ -141,48 +167,31 @@ def _size(timed: Timed) -> int:
 
 
 def _shed(queue: list[Timed]) -> list[Timed]:
-    """Drops each turn's signs of life but its last, then texts and calls that are over. Every end and usage stays."""
-    last = {report["turn"]: i for i, (_, report) in enumerate(queue)}
-    queue = [timed for i, timed in enumerate(queue) if timed[1]["event"] != "output" or last[timed[1]["turn"]] == i]
-    if sum(map(_size, queue)) < MAX_QUEUED / 2:
-        return queue
+    """Drops texts, calls that are over, and each turn's signs of life but its last. Every end and usage stays."""
+    last = {report["turn"]: report for _, report in queue}
     over = {(report["turn"], report["call"]) for _, report in queue if report["event"] == "result"}
     return [
         (at, {key: value for key, value in report.items() if key not in ("text", "arguments")})
         for at, report in queue
         if report["event"] == "result" or (report["turn"], report.get("call")) not in over
+        if report["event"] != "output" or last[report["turn"]] is report
     ]
 
 
 def _requests(batch: list[Timed]) -> list[list[Timed]]:
-    """Splits by size, and by agent: one that the sidecar does not serve must not cost the others their reports."""
-    parts: dict[tuple[str, int], list[Timed]] = {}
+    parts: dict[int, list[Timed]] = {}
     size = 0
     for timed in batch:
         size += _size(timed)
-        parts.setdefault((timed[1]["agent"], size // _MAX_REQUEST), []).append(timed)
-    return list(parts.values()) or [[]]
-
-
-def _second_tries(refused: list[Timed]) -> list[list[Timed]]:
-    """A batch is refused whole, and a turn whose end is lost looks hung. So the bad report is found, and sent bare."""
-    if half := len(refused) // 2:
-        return [refused[:half], refused[half:]]
-    for at, report in refused:
-        for needed in (_BARE | {"usage", "model", "tool", "task", "token", "pid"}, _BARE):
-            bare = {key: value for key, value in report.items() if key in needed}
-            if bare["event"] == "refused":  # with no reason it would mean a rate limit
-                bare["event"] = "output"
-            if bare != report:
-                return [[(at, bare)]]
-    return []
+        parts.setdefault(size // _MAX_REQUEST, []).append(timed)
+    return list(parts.values())
 
 
 @functools.cache
-def reporter() -> Reporter | None:
-    """Returns this process's Reporter, or None if it has no sidecar."""
-    return Reporter() if offered_socket() else None
+def sidecar() -> Link | None:
+    """Returns this process's Link to its sidecar, if it has one."""
+    return Link(Server()) if offered_socket() else None
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=reporter.cache_clear)  # the thread stays with the parent
+    os.register_at_fork(after_in_child=sidecar.cache_clear)  # the threads stay with the parent
