@@ -68,6 +68,13 @@ func (v *Verbs) Held(agent string) (held []activity.HeldClaim) {
 	return held
 }
 
+// HasWorker reports whether any agent has asked for a task here.
+func (v *Verbs) HasWorker() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.claimers) > 0
+}
+
 // ClaimState implements [agentapi.API].
 func (v *Verbs) ClaimState(ctx context.Context, id string, r agentapi.ClaimStateRequest) (state agentapi.ClaimState, _ error) {
 	if err := limits.Name("task id", id); err != nil {

@@ -137,10 +137,11 @@ func closing(agent string, status int, took time.Duration, spent spend.Spent) st
 	if status != 0 {
 		how = proc.Exit{Status: status}.String()
 	}
+	line := fmt.Sprintf("%s %s after %s", agent, how, human.Rough(took))
 	used := spend.Tokens(spent.Tokens)
 	switch {
 	case spent.Tokens == 0:
-		used = "no tokens that could be seen"
+		return line + "; no tokens were counted"
 	case spent.Unpriced == 0:
 		used += " (" + spent.Cost.String() + ")"
 	case spent.Cost == 0:
@@ -148,5 +149,5 @@ func closing(agent string, status int, took time.Duration, spent spend.Spent) st
 	default:
 		used += " (" + spent.Cost.String() + ", and more for a model with no known price)"
 	}
-	return fmt.Sprintf("%s %s after %s, and used %s", agent, how, human.Rough(took), used)
+	return line + ", and used " + used
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/app/cli"
 	"github.com/lubdub-go/lubdub/internal/app/lubdub/work"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
@@ -21,6 +22,7 @@ import (
 type workFlags struct {
 	claimFlags
 	concurrency            int
+	proxied                bool
 	silence, drain         time.Duration
 	stream                 string
 	rules, passEnv, budget []string
@@ -54,7 +56,8 @@ lost claim, and does not outlive this program.
 With --stream, stdout is a coding agent's stream of events. The result is then its
 final answer, a tool call may be quiet, a loop is ended, and a vendor's limit
 starts a cooldown. If the command is claude or codex, it gets the flags that
-print the stream.
+print the stream. For any other agent, --proxy reads its model calls, with the
+same effect on tools, loops and limits.
 
 The command gets none of lubdub's secrets. The verbs that an agent needs work
 without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
@@ -68,6 +71,7 @@ without them, through LUBDUB_SOCKET. Keys and tokens are masked in its output.`
 	flags := command.Flags()
 	flags.IntVar(&f.concurrency, "concurrency", 1, "how many tasks to run at once")
 	flags.StringVar(&f.stream, "stream", "", "read stdout as the events of this `CLI`: "+strings.Join(stream.Names(), " or "))
+	flags.BoolVar(&f.proxied, "proxy", false, "see the command's turns by passing its model calls on, with no change to its code")
 	cli.DurationVar(flags, &f.silence, "silence", 0, "stop and cool down a command that prints nothing for this long, or at all")
 	flags.StringArrayVar(&f.rules, "cooldown-on", nil,
 		"`REASON=REGEX`: cool down when a failed command's last output matches; repeatable")
@@ -91,6 +95,9 @@ func (a *app) newCommand(argv []string, f workFlags) (run *work.Command, err err
 		}
 		run.Rules = append(run.Rules, rule)
 	}
+	if f.stream != "" && f.proxied {
+		return nil, cli.Usagef("lubdub work", "--stream tells all that --proxy would; use one")
+	}
 	if f.stream != "" {
 		if run.Stream, err = stream.Named(f.stream); err == nil {
 			run.Argv, err = run.Stream.Complete(argv)
@@ -99,6 +106,8 @@ func (a *app) newCommand(argv []string, f workFlags) (run *work.Command, err err
 			return nil, fmt.Errorf("--stream: %w", err)
 		}
 	}
-	run.Env, err = a.commandEnv(f.passEnv)
+	if run.Env, err = a.commandEnv(f.passEnv); err == nil && f.proxied {
+		run.Upstreams, err = proxy.FindUpstreams(argv, run.Env, a.log)
+	}
 	return run, err
 }

@@ -88,6 +88,9 @@ func (i *instance) reportExit(exit records.Exit) {
 		defer cancel()
 		_ = i.host.Writer.Beat(ctx) // the exit's report fails alike, and says why
 	}
+	if exit.Planned {
+		i.host.Turns.WarnOfUnusedProxy()
+	}
 	err := i.host.Exit(context.Background(), exit)
 	i.spent = i.spent.Plus(i.host.Turns.Spent())
 	switch {

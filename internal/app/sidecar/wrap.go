@@ -86,6 +86,9 @@ func (i *instance) attend(stopping context.Context, child *proc.Child) (status i
 	i.proxy.Close(exit.Status != 0)
 	stopLoops()
 	gaveUp := i.restartHung && exit.Status == statusGaveUp && !exit.Asked && stopping.Err() == nil
+	if i.mayEnd { // any script may be watched, and only a worker's status means that
+		gaveUp = gaveUp && i.host != nil && i.host.HasWorker()
+	}
 	switch {
 	case why != "":
 		i.reportExit(records.Exit{Detail: "was ended by its sidecar: it " + why})

@@ -198,9 +198,6 @@ func (m *Manager) Run(ctx context.Context) {
 			timing.Sleep(ctx, debounce)
 		}
 		if ctx.Err() != nil {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.warnOfUnusedProxy(0)
 			return
 		}
 	}

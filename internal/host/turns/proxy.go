@@ -24,6 +24,13 @@ func (u *proxyUse) note(now time.Time, batch activity.Batch) {
 
 func (u *proxyUse) unused() bool { return !u.since.IsZero() && !u.called }
 
+// WarnOfUnusedProxy is for a command that has ended without a fault. One that crashed may not have got to its model.
+func (m *Manager) WarnOfUnusedProxy() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.warnOfUnusedProxy(0)
+}
+
 // warnOfUnusedProxy says so once, if a proxy has had no call for that long. The caller holds the lock.
 func (m *Manager) warnOfUnusedProxy(after time.Duration) {
 	if u := &m.proxy; u.unused() && !u.warned && m.now().Sub(u.since) >= after {

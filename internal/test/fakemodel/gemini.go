@@ -10,7 +10,7 @@ import (
 // gemini names the model, and whether it streams, in the path. Its calls have no ids.
 type gemini struct{}
 
-var geminiPath = regexp.MustCompile(`^/v1beta/models/(.+):(?:(stream)G|g)enerateContent$`)
+var geminiPath = regexp.MustCompile(`^/v1(?:beta)?/models/(.+):(?:(stream)G|g)enerateContent$`)
 
 // refusal is a spent quota, whatever the script names.
 func (gemini) refusal(s Script, _ http.Header) (int, object) {

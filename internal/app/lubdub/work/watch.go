@@ -9,6 +9,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
@@ -39,9 +40,13 @@ type watch struct {
 	// These are nil unless it prints a stream.
 	stream   *stream.Run
 	progress *progressFile
+	// proxy is nil unless its model calls pass through one.
+	proxy *proxy.Proxy
 
 	printed atomic.Bool // since the last look
-	inTurn  atomic.Bool // it has reported a turn that is open, and the host judges that
+	// These say that it, or its proxy, has reported a turn that is open. The host judges that.
+	inTurn, inProxiedTurn atomic.Bool
+	inProxiedCall         atomic.Bool // all of its proxy's turns wait for their model
 
 	clock      timing.AwakeClock
 	aliveAt    time.Time // it printed, or reported by itself
@@ -101,7 +106,9 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 }
 
 func (w *watch) hasFinished() bool { return w.stream != nil && w.stream.Finished() }
-func (w *watch) inModel() bool     { return w.stream != nil && w.stream.InModel() }
+func (w *watch) inModel() bool {
+	return w.inProxiedCall.Load() || w.stream != nil && w.stream.InModel()
+}
 
 // report counts a busy processor only for a while: a program that spins is hung too.
 func (w *watch) report(ctx context.Context, now time.Time, busyLimit time.Duration) {
@@ -135,7 +142,7 @@ func (w *watch) tell(err error) bool {
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
-	if (w.inTurn.Load() || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
+	if (w.inTurn.Load() || w.inProxiedTurn.Load() || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
 		w.aliveAt = now
 		return false
 	}

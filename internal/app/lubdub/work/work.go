@@ -19,6 +19,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/host/proxy"
 	"github.com/lubdub-go/lubdub/internal/host/stream"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
@@ -40,6 +41,8 @@ type Command struct {
 	Rules           []Rule
 	// Stream, unless it is nil, is what the program prints on stdout.
 	Stream *stream.Format
+	// Upstreams, unless it is nil, is where a proxy passes the program's model calls on to.
+	Upstreams *proxy.Upstreams
 
 	hinted, warnedOfSocket, warnedOfPlugin sync.Once
 }
@@ -51,6 +54,8 @@ func (c *Command) Handle(ctx context.Context, claim *heartbeat.Claim) (string, e
 	handle := c.handlePlain
 	if c.Stream != nil {
 		handle = c.handleStream
+	} else if c.Upstreams != nil {
+		handle = c.handleProxied
 	}
 	result, err := handle(ctx, claim, out, w)
 	claim.SetOutput(out.both.last(limits.MaxOutput))
@@ -89,6 +94,8 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	if w.stream != nil {
 		defer context.AfterFunc(ctx, w.stream.Seal)()
 		env = slices.Concat(env, c.streamEnv(), w.progress.env())
+	} else if w.proxy != nil {
+		env = w.proxy.Environ(env)
 	}
 
 	cmd := proc.Command(ctx, c.Argv)
