@@ -3,6 +3,7 @@
 package api
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/api/input"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/store/urlstore"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 )
 
@@ -37,6 +39,30 @@ func worstBodies(list string) map[string]string {
 		"a long number":  filled(`{"token":1,"timeout_seconds":`, "9", "}"),
 		"broken text":    filled(`{"`+list+`":["`, "\xff", `",0]}`),
 		"a long item":    filled(`{"`+list+`":["`, "x", `",0]}`),
+	}
+}
+
+// worstStoreCalls are the same in CBOR, in which a value takes one byte.
+func worstStoreCalls() map[string]map[string]string {
+	list := func(n int, item string) string {
+		return string(binary.BigEndian.AppendUint32([]byte{0x9a}, uint32(n))) + strings.Repeat(item, n)
+	}
+	object := func(key, value string) string { return string([]byte{0xa1, 0x60 + byte(len(key))}) + key + value }
+	const emptyText, emptyList, emptyObject = "\x60", "\x80", "\xa0"
+	changes := func(n int, change string) string { return object("Changes", list(n, change)) }
+	return map[string]map[string]string{
+		"load": {
+			"conditions":   list(15, object("Where", list(130_000, emptyObject))),
+			"values":       list(1, object("Where", list(15, object("Value", list(130_000, emptyText))))),
+			"a false size": "\x9a\xff\xff\xff\xff",
+		},
+		"commit": {
+			"stamps":       changes(120, object("Stamp", list(130_000, emptyText))),
+			"lists":        changes(120, object("Set", object("a", list(130_000, emptyText)))),
+			"just too few": changes(130_000, object("Set", object("a", object("b", emptyText)))),
+			"deep":         strings.Repeat("\x81", 16<<20-1) + emptyList,
+		},
+		"take": {"objects": object("Set", object("a", list(15, list(130_000, emptyObject))))},
 	}
 }
 
@@ -77,6 +103,11 @@ func TestRefusalsAreCheapOnEveryRoute(t *testing.T) {
 	}
 	for name, body := range worstBodies("ids") {
 		try(socket, "POST agents/x/inbox/read", name, body)
+	}
+	for call, bodies := range worstStoreCalls() {
+		for name, body := range bodies {
+			try(s, "POST "+urlstore.Prefix+call, name, body)
+		}
 	}
 	const size = input.MaxBody - 100
 	for name, body := range map[string]string{

@@ -100,3 +100,27 @@ func storable(value any) (_ any, ok bool) {
 	}
 	return nil, false
 }
+
+// countValues counts the items of CBOR without building them. Syntax is left to the decoder.
+func countValues(data []byte) (count int64) {
+	const bytesType, textType, oneByte, eightBytes = 2, 3, 24, 27 // of RFC 8949, section 3
+	for ; len(data) > 0; count++ {
+		kind, argument := data[0]>>5, uint64(data[0]&31)
+		data = data[1:]
+		if argument > eightBytes {
+			continue // it has no length
+		}
+		if argument >= oneByte {
+			size := min(1<<(argument-oneByte), len(data))
+			argument = 0
+			for _, b := range data[:size] {
+				argument = argument<<8 | uint64(b)
+			}
+			data = data[size:]
+		}
+		if kind == bytesType || kind == textType {
+			data = data[min(argument, uint64(len(data))):]
+		}
+	}
+	return count
+}

@@ -13,10 +13,12 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 )
 
-// The limits of a request. One that needs only the read token gets less.
+// The limits of a request. Only those that may have many records get more than a read.
 const (
 	maxWrite = 16 << 20
 	maxRead  = 2 << 20
+	// One byte can be a value, which takes tens of bytes to decode. So a limit also bounds the values.
+	bytesPerValue = 16
 )
 
 // Backend is the store that a monitor offers.
@@ -30,7 +32,7 @@ func Serve(mux *http.ServeMux, store Backend) {
 	route(mux, beatCall, maxWrite, func(ctx context.Context, beat driver.Beat) (driver.Beaten, error) {
 		return store.Beat(ctx, beat)
 	})
-	route(mux, takeCall, maxWrite, func(ctx context.Context, take driver.Take) (taken driver.Taken, err error) {
+	route(mux, takeCall, maxRead, func(ctx context.Context, take driver.Take) (taken driver.Taken, err error) {
 		if err = checkTake(take); err == nil {
 			taken, err = store.Take(ctx, take)
 		}
@@ -72,6 +74,9 @@ func route[T, R any](mux *http.ServeMux, name string, limit int64, do func(conte
 				"the call is over the limit of %d MiB\nMake it where the store is at hand.", limit>>20)
 		} else if err != nil {
 			return nil, errs.New(driver.ErrUnavailable, "the call did not arrive whole")
+		}
+		if most := limit / bytesPerValue; countValues(body) > most {
+			return nil, errs.Invalidf("the call has more than %d values", most).WithHint("Make it where the store is at hand.")
 		}
 		var what T
 		if requests.Unmarshal(body, &what) != nil {

@@ -113,6 +113,15 @@ func TestNoCallReachesAStatementUnchecked(t *testing.T) {
 	assert.Equal(t, http.StatusBadRequest, reply.Code)
 }
 
+func TestValuesAreCountedAndNotTheBytesOfTexts(t *testing.T) {
+	body, err := encoder.Marshal([]any{strings.Repeat("\x00", 70_000), 1 << 40, 0.1, map[string]any{"at": time.Now()}, nil})
+	require.NoError(t, err)
+	assert.EqualValues(t, 9, countValues(body))
+	for end := range 12 {
+		assert.LessOrEqual(t, countValues(body[:end]), int64(2))
+	}
+}
+
 func TestOnlyAMonitorIsBelieved(t *testing.T) {
 	load := func(store *Store) error {
 		_, err := store.Load(t.Context(), driver.Select{Kind: driver.Agent})
