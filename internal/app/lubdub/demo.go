@@ -15,7 +15,7 @@ import (
 func (a *app) demo() *cobra.Command {
 	var options demo.Options
 	var serving servingFlags
-	command := a.bareVerb("demo", "Watch real workers crash, hang and loop, and their work finish anyway",
+	command := a.bareVerb("demo", "Watch real workers crash, hang, loop and overspend, and lubdub step in",
 		examples("lubdub demo", "lubdub demo --listen 127.0.0.1:8000",
 			"NEO4J_URI=bolt://localhost:7687 NEO4J_PASSWORD=... lubdub demo --neo4j"),
 		func(ctx context.Context, _ []string) error {

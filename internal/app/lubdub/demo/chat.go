@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
@@ -10,29 +11,68 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
-// chat answers a person in a turn that goes wrong and, once lubdub has aborted that, in another.
-func (w *worker) chat(ctx context.Context, name string, goWrong func(context.Context, *heartbeat.Turn) error) {
-	if !errors.Is(w.turns.Run(ctx, goWrong), fleet.ErrTurnAborted) {
-		return
+// The chats that the demo can ask of a worker, each as a line on its standard input.
+const (
+	hungChat    = "hang"
+	nudgedChat  = "heed a nudge"
+	loopingChat = "loop"
+	runawayChat = "run away"
+)
+
+const (
+	model    = "opus" // fleetFile has its price
+	callTime = 100 * time.Millisecond
+)
+
+// chat plays one turn that goes wrong, and says how it ended.
+func (w *worker) chat(ctx context.Context, name string) {
+	play := map[string]func(context.Context, *heartbeat.Turn) error{
+		hungChat: callASilentModel, nudgedChat: heedANudge, loopingChat: ignoreNudges, runawayChat: searchForEver,
 	}
-	err := w.turns.Run(ctx, func(_ context.Context, turn *heartbeat.Turn) error {
-		turn.Model("opus").End(heartbeat.Result{Tokens: 900})
-		return nil
-	})
-	if err == nil {
-		w.tell(remark{Text: "gives up that turn, and answers " + name + " in a new one", Answered: true})
+	switch err := w.turns.Run(ctx, play[name]); {
+	case err == nil:
+		w.tell(remark{Text: "reads the nudge, edits the code, and the test passes", ChatEnded: true})
+	case errors.Is(err, fleet.ErrTurnAborted):
+		w.tell(remark{Text: "drops that turn, and is free for the next", ChatEnded: true})
 	}
 }
 
 func callASilentModel(ctx context.Context, turn *heartbeat.Turn) error {
-	turn.Model("opus")
+	turn.Model(model)
 	<-ctx.Done()
 	return context.Cause(ctx)
 }
 
-func repeatATool(ctx context.Context, turn *heartbeat.Turn) error {
-	for timing.Sleep(ctx, 100*time.Millisecond) {
-		turn.Tool(heartbeat.Tool{Name: "bash", Input: "make test"}).End(heartbeat.Result{Output: "1 failed"})
+func heedANudge(ctx context.Context, turn *heartbeat.Turn) error {
+	for timing.Sleep(ctx, callTime) {
+		runTests(turn, "1 failed")
+		if turn.Nudge() != "" {
+			turn.Tool(heartbeat.Tool{Name: "edit", Input: "parser.py"}).End(heartbeat.Result{Output: "saved"})
+			runTests(turn, "1 passed")
+			return nil
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// ignoreNudges never gets the same result twice, since the test runner prints how long it took.
+func ignoreNudges(ctx context.Context, turn *heartbeat.Turn) error {
+	for run := 0; timing.Sleep(ctx, callTime); run++ {
+		runTests(turn, fmt.Sprintf("1 failed in %.2fs", 0.31+0.01*float64(run)))
+	}
+	return context.Cause(ctx)
+}
+
+func runTests(turn *heartbeat.Turn, output string) {
+	turn.Tool(heartbeat.Tool{Name: "pytest", Input: "tests/"}).End(heartbeat.Result{Output: output})
+}
+
+// searchForEver repeats nothing, and each page makes its next prompt longer.
+func searchForEver(ctx context.Context, turn *heartbeat.Turn) error {
+	for page := int64(1); timing.Sleep(ctx, callTime); page++ {
+		turn.Model(model).End(heartbeat.Result{Usage: fleet.Usage{Input: 4000 * page, Output: 500}})
+		search := turn.Tool(heartbeat.Tool{Name: "search", Input: fmt.Sprintf("page %d", page)})
+		search.End(heartbeat.Result{Output: fmt.Sprintf("ten more results, and a link to page %d", page+1)})
 	}
 	return context.Cause(ctx)
 }

@@ -1,4 +1,4 @@
-// Package demo shows a crash, a hang and a loop being cured, with real processes, and narrates it from the event log.
+// Package demo shows crashes, hangs, loops and a runaway being ended, with real processes, and narrates from the event log.
 package demo
 
 import (
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -29,17 +30,23 @@ policy:
   model_expect: 1s
   failback_after: 1s
   max_attempts: 10
+  budget: {turn: $5}
+  prices: {opus: {input: 5, output: 25}}
 agents:
   main: {standby: [ops]}
   writer: {standby: [ops]}
   ops: {standby: []}
 `
 
-// The line of fleetFile that says what lubdub ends.
+// The line of fleetFile that says what lubdub ends. A scene has no shorter limit than it needs, since the machine may be slow,
+// and ends nothing until it has shown its warning, since a slow monitor could miss the second between that and the abort.
 const (
-	endSoon    = "stuck_dead: 4s"
+	endHangs   = "stuck_dead: 4s"
+	endLoops   = "loop_abort: 30"
 	endNothing = "loop_abort: never"
 )
+
+const turnBudget = 5 // dollars, as in fleetFile
 
 const standby = "ops"
 
@@ -79,7 +86,7 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 	}()
 
 	d.heading("Three workers, each behind a sidecar, on " + stage.db.String())
-	if d.apply(ctx, endSoon); d.failure != nil {
+	if d.apply(ctx, endHangs); d.failure != nil {
 		return result, d.failure
 	}
 	monitoring := failover.MonitorOptions{Interval: 250 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
@@ -131,14 +138,38 @@ func (d *director) play(ctx context.Context) (Result, error) {
 	d.until(ctx, "writer to be restarted", func() bool { return d.completions["demo-draft"] > 0 && d.pids["writer"] != hung })
 	d.until(ctx, "writer to get its role back", func() bool { return d.allServeThemselves(ctx) })
 
-	d.heading("3. A hung turn and a looping turn")
-	d.apply(ctx, endNothing) // or a slow monitor could miss the second between a warning and its abort
-	d.order(standby, hangInAChat, "in chat 1, ops calls a model that never answers")
-	d.order(standby, loopInAChat, "in chat 2, ops runs the same failing test again and again")
-	d.until(ctx, "a warning of both", func() bool { return d.told[fleet.CodeTurnStuck] && d.told[fleet.CodeTurnLooping] })
-	d.apply(ctx, endSoon)
-	d.until(ctx, "ops to answer both", func() bool { return d.answers == 2 && d.allServeThemselves(ctx) })
+	d.playChats(ctx)
 	return d.count(ctx)
+}
+
+func (d *director) playChats(ctx context.Context) {
+	d.heading("3. A hung call")
+	d.apply(ctx, endNothing)
+	d.beginChat(hungChat, "ops calls a model that never answers")
+	d.untilTold(ctx, fleet.CodeTurnStuck)
+	d.apply(ctx, endHangs)
+	d.endChat(ctx, fleet.CodeTurnAborted)
+
+	d.heading("4. A nudge")
+	d.apply(ctx, endNothing)
+	d.beginChat(nudgedChat, "ops runs the same failing test again and again")
+	d.endChat(ctx, fleet.CodeTurnNudged)
+
+	d.heading("5. A loop that drifts")
+	d.beginChat(loopingChat, `ops ignores its nudges, and gets "1 failed in 0.31s", "1 failed in 0.32s", ...`)
+	d.untilTold(ctx, fleet.CodeTurnLooping)
+	d.apply(ctx, endLoops)
+	d.endChat(ctx, fleet.CodeTurnAborted)
+
+	d.heading("6. A runaway")
+	d.beginChat(runawayChat, "ops searches page after page; each call is new, so it is no loop")
+	d.endChat(ctx, fleet.CodeTurnAborted)
+	var spent fleet.Spending
+	d.until(ctx, "the store to have the cost", func() bool {
+		spent, _ = d.operator.Spending(ctx, time.Hour) // the next round reads it
+		return spent.CostUSD >= turnBudget
+	})
+	d.say("store", "the runaway cost %s, for %s", spend.Dollars(spent.CostUSD), spend.Tokens(spent.Tokens))
 }
 
 func (d *director) apply(ctx context.Context, ending string) {
@@ -174,7 +205,7 @@ func (d *director) count(ctx context.Context) (Result, error) {
 	if err := cmp.Or(d.failure, err); err != nil {
 		return Result{}, err
 	}
-	d.heading("4. The count")
+	d.heading("7. The count")
 	for _, task := range tasks {
 		accepted := d.completions[task.ID]
 		d.say("store", "%-11s  %s by %s; %s accepted", task.ID, task.Status, task.ClaimedBy, human.Count(accepted, "completion"))

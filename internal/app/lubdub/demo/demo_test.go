@@ -28,14 +28,20 @@ func assertTheWholeStory(t *testing.T, narration string) {
 		"writer  tries to complete demo-draft, and is refused",
 		"RESTARTED action writer",
 		"FAILOVER resolved writer",
-		"TURN_STUCK opened ops",
-		"TURN_LOOPING opened ops",
-		"answers chat 1 in a new one",
-		"answers chat 2 in a new one",
 		"All 3 tasks completed, each exactly once.",
 	} {
 		assert.Contains(t, narration, line)
 	}
+	for _, scene := range []string{
+		`3\. A hung call.*TURN_STUCK opened ops.*TURN_ABORTED action ops: it has been silent.*drops that turn.*\n4\. `,
+		`4\. A nudge.*TURN_NUDGED action ops.*reads the nudge.*\n5\. `,
+		`5\. A loop.*TURN_LOOPING opened ops.*TURN_ABORTED action ops: it has repeated.*drops that turn.*\n6\. `,
+		`6\. A runaway.*TURN_ABORTED action ops: its budget of \$5 a turn is spent.*drops that turn.*the runaway cost \$\d`,
+	} {
+		assert.Regexp(t, "(?s)"+scene, narration)
+	}
+	assert.Equal(t, 3, strings.Count(narration, "TURN_ABORTED"), narration)
+	assert.NotRegexp(t, `(?s)6\. A runaway.*TURN_(NUDGED|LOOPING)`, narration)
 	assertWorkersEnd(t, narration)
 }
 
@@ -66,9 +72,9 @@ func TestTheDemo(t *testing.T) {
 	assertTheWholeStory(t, narration)
 	assertEmpty(t, sh.Dir)
 
-	varying := regexp.MustCompile(` [a-z2-7]{16}\b| *\d[\d.]*| on \S+`)
+	varying := regexp.MustCompile(` *\d[\d.]*[kM]?| on \S+`)
 	steady := func(text string) []string { return strings.Split(varying.ReplaceAllString(text, "_"), "\n") }
-	assert.Subset(t, steady(narration), steady(programtest.Block(t, "README.md", "A hung process")))
+	assert.Subset(t, steady(narration), steady(programtest.Block(t, "README.md", "s  demo    ")))
 }
 
 func TestAnInterruptedDemoCleansUp(t *testing.T) {

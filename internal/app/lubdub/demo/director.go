@@ -34,7 +34,7 @@ type director struct {
 	told        map[fleet.Code]bool
 	pids        map[string]int
 	orders      map[string]io.Writer
-	answers     int
+	chatEnd     string // how the current chat has ended, if it has
 	completions map[string]int
 }
 
@@ -93,10 +93,26 @@ func (d *director) start(ctx context.Context, agent string) {
 	})
 }
 
-func (d *director) order(agent, order, narration string) {
+// beginChat asks the standby for a turn. Nothing has been told of that turn yet.
+func (d *director) beginChat(name, narration string) {
 	if d.say("demo", "%s", narration); d.failure == nil {
-		_, d.failure = fmt.Fprintln(d.orders[agent], order)
+		clear(d.told)
+		d.chatEnd = ""
+		_, d.failure = fmt.Fprintln(d.orders[standby], name)
 	}
+}
+
+// untilTold narrates until the chat has caused an event.
+func (d *director) untilTold(ctx context.Context, code fleet.Code) {
+	d.until(ctx, string(code), func() bool { return d.told[code] })
+}
+
+// endChat narrates until the chat has caused an event, and has ended. A turn hears its sidecar before the store does,
+// so its last words are kept until their cause has been told.
+func (d *director) endChat(ctx context.Context, code fleet.Code) {
+	d.untilTold(ctx, code)
+	d.until(ctx, "ops to end its turn", func() bool { return d.chatEnd != "" && d.allServeThemselves(ctx) })
+	d.say(standby, "%s", d.chatEnd)
 }
 
 func (d *director) kill(agent, narration string) {
@@ -148,16 +164,18 @@ func (d *director) narrateFor(ctx context.Context, pause time.Duration) bool {
 		if r.Completed != "" {
 			d.completions[r.Completed]++
 		}
-		if r.Answered {
-			d.answers++
+		if r.ChatEnded {
+			d.chatEnd = r.Text
+		} else {
+			d.say(r.Agent, "%s", r.Text)
 		}
-		d.say(r.Agent, "%s", r.Text)
 	}
 	return true
 }
 
-// aside matches what an event says for an operator, beyond its finding.
-var aside = regexp.MustCompile(` \([^)]*\)|(\. |; |, because ).*`)
+// aside matches what an event says for an operator, beyond its finding, the ids of turns, and what the code says.
+var aside = regexp.MustCompile(` \([^)]*\)|(\. |; |, because ).*| [a-z2-7]{16}\b|` +
+	`^turn \w+ is \w+: (it has been looping for \S+ )?|^its turn \w+ is looping for \S+ `)
 
 // worthTelling leaves out the events that only tidy up after another.
 func worthTelling(e fleet.Event) bool {

@@ -25,12 +25,6 @@ const (
 	workerPart  = "__demo-worker"
 )
 
-// What the demo tells a worker to do, as a line on its standard input.
-const (
-	hangInAChat = "hang in a chat"
-	loopInAChat = "loop in a chat"
-)
-
 const (
 	steps    = 6
 	halfWay  = 2
@@ -58,7 +52,7 @@ type remark struct {
 	PID       int
 	Text      string
 	Completed string // the id of a task whose completion the store accepted
-	Answered  bool   // a chat
+	ChatEnded bool
 }
 
 type worker struct {
@@ -89,12 +83,7 @@ func work(name string, orders io.Reader, out io.Writer) error {
 
 func (w *worker) obey(ctx context.Context, orders io.Reader) {
 	for lines := bufio.NewScanner(orders); lines.Scan(); {
-		switch lines.Text() {
-		case hangInAChat:
-			go w.chat(ctx, "chat 1", callASilentModel)
-		case loopInAChat:
-			go w.chat(ctx, "chat 2", repeatATool)
-		}
+		w.chat(ctx, lines.Text())
 	}
 }
 
