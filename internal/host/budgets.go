@@ -56,3 +56,20 @@ func (h *Host) Fail(ctx context.Context, id string, r agentapi.FailRequest) erro
 	}
 	return h.Verbs.Fail(ctx, id, r)
 }
+
+// Complete implements [agentapi.API]. It fails the attempt instead if the proxy has stopped its model calls.
+func (h *Host) Complete(ctx context.Context, id string, r agentapi.CompleteRequest) error {
+	c, held := h.recall(id, r.Owner)
+	if !held {
+		return h.Verbs.Complete(ctx, id, r)
+	}
+	abort, stopped := h.Turns.Stopped(c.record.ClaimedBy, id, r.Token)
+	if !stopped {
+		return h.Verbs.Complete(ctx, id, r)
+	}
+	why := agentapi.AbortError(abort)
+	if err := h.Fail(ctx, id, agentapi.FailRequest{Owner: r.Owner, Error: why.Error(), Looped: abort.Loop}); err != nil {
+		return err
+	}
+	return errs.New(fleet.ErrClaimLost, "task %s is not completed, since its work was cut short: %s", id, why)
+}

@@ -73,7 +73,7 @@ func (f *testFleet) week(writers map[string]*heartbeat.Writer) {
 		for name, writer := range writers {
 			require.NoError(f.t, errors.Join(writer.Beat(f.t.Context()), f.agent(name).Beat(f.t.Context())))
 		}
-		f.addTurnNews("researcher", activity.AgentNews{Turns: 23, Errors: int64(i % 2), Tokens: 181_407})
+		f.addTurnNews("researcher", activity.AgentNews{Turns: 23, Errors: int64(i % 2)})
 		if i == 11 || i == 32 {
 			f.crash(writers["researcher"])
 			pass(time.Duration(i) * time.Minute)

@@ -24,7 +24,7 @@ type Journal interface {
 type book struct {
 	// ID is the key of its receipt.
 	ID string `json:"id"`
-	// Sending is the Batch that the store may or may not have. It does not change until that is known.
+	// Sending is written under the idempotency key Batch. Neither changes until the store is known to have it.
 	Batch   string         `json:"batch,omitzero"`
 	Sending []spend.Charge `json:"sending,omitempty"`
 	Pending []spend.Charge `json:"pending,omitempty"`

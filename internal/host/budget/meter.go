@@ -160,7 +160,7 @@ func (m *Meter) Charge(by activity.Spender, model string, used, reprices fleet.U
 	m.total = m.total.Plus(c.Spent)
 	timing.Wake(m.unsaved)
 	if by.Task != "" {
-		by.Spent = spend.Spent{} // a turn that ends with this call has not been cut short
+		by.Spent = spend.Spent{} // Stop judges the turn's own budget, since the turn may end well with this call
 		m.stop(by)
 	}
 	return c.Spent

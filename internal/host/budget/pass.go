@@ -27,7 +27,7 @@ func (m *Meter) Run(ctx context.Context) {
 	failures := timing.NewFailureLog(m.log, "spending not stored; budgets hold meanwhile", "spending is stored again")
 	var err error
 	var backoff time.Duration
-	for m.rest(ctx) {
+	for m.awaitPass(ctx) {
 		unstored := m.hasUnstored()
 		if err = m.pass(ctx, false); unstored {
 			failures.Note(ctx, err)
@@ -60,8 +60,8 @@ func (m *Meter) isAway() bool {
 	return m.away
 }
 
-// rest waits until a pass is due, and reports whether ctx is still good.
-func (m *Meter) rest(ctx context.Context) bool {
+// awaitPass waits until a pass is due, and reports whether ctx is still good.
+func (m *Meter) awaitPass(ctx context.Context) bool {
 	busy := m.hasUnstored()
 	m.mu.Lock()
 	pause := human.MaxDuration
@@ -222,7 +222,7 @@ func (m *Meter) write(tx *records.Tx, req request, r *reading) {
 		})
 	}
 	for id, h := range req.halts {
-		// A turn that names no token serves the claim that was there. The two clocks agree only as closely as a read is quick.
+		// A turn with no token serves the claim that was held at its halt. The margin is for the skew between the clocks.
 		if task := tasks[id]; task != nil && (h.Token != 0 || !task.ClaimedAt.After(h.at.Add(timing.Tick/4))) {
 			h.Token = cmp.Or(h.Token, task.Token)
 			tx.Halt(task, h.Halt)

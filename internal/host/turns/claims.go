@@ -11,6 +11,13 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
+// Stopped is [activity.Tracker.Stopped].
+func (m *Manager) Stopped(agent, task string, token int64) (activity.Abort, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.tracker.Stopped(agent, task, token)
+}
+
 // task returns a task as read, or a missing one.
 func (r *reading) task(id string) *records.Task {
 	if i := slices.IndexFunc(r.tasks, func(task records.Task) bool { return task.ID == id }); i >= 0 {
@@ -25,7 +32,7 @@ func (r *reading) tokenOf(turn activity.Serving, task *records.Task) int64 {
 	if turn.Token != 0 {
 		return turn.Token
 	}
-	// The two clocks agree only as closely as a read is quick.
+	// The margin is for the skew between the clocks, which a slow read adds to.
 	began := turn.StartedAt.Add(r.ahead + timing.Tick/4)
 	if task.Status == fleet.InProgress && !task.ClaimedAt.After(began) {
 		return task.Token

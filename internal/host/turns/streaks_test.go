@@ -71,7 +71,7 @@ func TestAnEndlessExchangeIsToldOfAndNotAborted(t *testing.T) {
 			w.tell(id, report{Event: "end", Tokens: 1000})
 		})
 		require.Equal(t, []string{"opened"}, w.changes(fleet.CodeTurnLooping))
-		assert.Regexp(t, `calls of message in \d+ turns over 5m\d*s? with nothing new, and used \d+000 tokens`,
+		assert.Regexp(t, `calls of message in \d+ turns over 5m\d*s? with nothing new, and used \d+,000 tokens`,
 			w.Events(fleet.CodeTurnLooping)[0].Detail)
 		assert.Equal(t, fleet.Warning, w.checked().Severity)
 		assert.Empty(t, w.Events(fleet.CodeTurnAborted))

@@ -20,9 +20,9 @@ type Spender struct {
 // Account knows the prices, the budgets, and what has been spent outside the open turns.
 type Account interface {
 	// Charge takes the usage of one call, once, and returns its cost. Its model is "" if none was named.
-	// What reprices was charged comes off it, so it can be negative.
+	// reprices is earlier usage that a runtime's own cost covers. Its estimate is subtracted, so the cost can be negative.
 	Charge(by Spender, model string, used, reprices fleet.Usage) spend.Spent
-	// Stop says why a turn has to end, or "". With own, its own budget or its task's is why, and not a brake on its agent.
+	// Stop says why a turn has to end, or "". own means that the turn's or its task's budget is spent; otherwise it is a brake.
 	Stop(Spender) (why string, own bool)
 }
 

@@ -150,7 +150,7 @@ func (t *Tracker) abort(turn *openTurn, now time.Time, p *policy.Policy, why str
 	if turn.aborted == "" {
 		t.abortQuietly(turn, now, p, why)
 		news := t.newsOf(turn.agent)
-		news.Aborts = appendLatest(news.Aborts, maxWords, turn.asAbort())
+		news.Aborts = appendLatest(news.Aborts, maxNews, turn.asAbort())
 	}
 }
 

@@ -2,7 +2,7 @@ package activity
 
 import "slices"
 
-// memory is a map from hashes that keeps at least its latest size entries, and at most twice as many.
+// memory is a cache of two generations: it keeps at least its latest size entries, and at most twice as many.
 type memory[V any] struct {
 	size       int
 	young, old map[uint64]V

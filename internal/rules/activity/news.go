@@ -9,7 +9,7 @@ import (
 // The bounds of an AgentNews.
 const (
 	MaxLatest = 10 // ended turns, also on an agent's record
-	maxWords  = 32 // of vendors, and aborts
+	maxNews   = 32 // in each of its other lists
 )
 
 // News is what has happened in a Tracker that its open turns do not show.
@@ -22,11 +22,11 @@ type News struct {
 
 // AgentNews is one agent's News.
 type AgentNews struct {
-	AliveAt               time.Time
-	Turns, Errors, Tokens int64
-	Latest                []Ended
-	Aborts                []Abort
-	Nudges                []Nudge // whose texts are for an operator
+	AliveAt       time.Time
+	Turns, Errors int64
+	Latest        []Ended
+	Aborts        []Abort
+	Nudges        []Nudge
 	// Succeeded means that a turn has ended well, which ends the agent's streaks. The two lists are what came after it.
 	Succeeded  bool
 	Failures   Streak
@@ -95,7 +95,7 @@ func (n *AgentNews) ended(turn Ended) {
 
 func (n *AgentNews) refused(r Refusal) {
 	n.Refusals = slices.DeleteFunc(n.Refusals, func(other Refusal) bool { return other.Model == r.Model })
-	n.Refusals = appendLatest(n.Refusals, maxWords, r)
+	n.Refusals = appendLatest(n.Refusals, maxNews, r)
 }
 
 func (n *AgentNews) succeeded(model string, beganAt time.Time) {
@@ -103,7 +103,7 @@ func (n *AgentNews) succeeded(model string, beganAt time.Time) {
 		n.Successes[i].BeganAt = latest(n.Successes[i].BeganAt, beganAt)
 		return
 	}
-	n.Successes = appendLatest(n.Successes, maxWords, Success{model, beganAt})
+	n.Successes = appendLatest(n.Successes, maxNews, Success{model, beganAt})
 }
 
 // CutShort makes news of those of an instance's stored turns that are an agent's, when the instance has exited.

@@ -8,6 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -34,12 +35,8 @@ func (t *Tracker) nudge(turn *openTurn, settings policy.Agent) {
 	// A tool's name reaches the model in lubdub's voice, so it must not be able to say anything.
 	what := fmt.Sprintf("repeated earlier calls of %s %s in %s%s", nameTools(dull.tools, plainName),
 		human.Count(dull.count, "time"), human.Rough(max(dull.lasted(), time.Second)), spending(turn.used))
-	t.nudges = append(t.nudges, Nudge{
-		Agent: turn.agent, Turn: turn.id,
-		Text: nudgeOpening + what + nudgeAdvice,
-	})
-	news := t.newsOf(turn.agent)
-	news.Nudges = appendLatest(news.Nudges, maxWords, Nudge{Agent: turn.agent, Turn: turn.id, Text: "it has " + what})
+	nudge, news := Nudge{Agent: turn.agent, Turn: turn.id, Text: nudgeOpening + what + nudgeAdvice}, t.newsOf(turn.agent)
+	t.nudges, news.Nudges = append(t.nudges, nudge), appendLatest(news.Nudges, maxNews, nudge)
 }
 
 func plainName(name string) string {
@@ -85,9 +82,9 @@ func nameTools(tools []string, show func(string) string) string {
 func spending(used fleet.Usage) string {
 	switch {
 	case used.CostUSD > 0:
-		return fmt.Sprintf(", and used %d tokens ($%.2f) in all", used.Tokens(), used.CostUSD)
+		return fmt.Sprintf(", and used %s (%s) in all", spend.Tokens(used.Tokens()), spend.Dollars(used.CostUSD))
 	case used.Tokens() > 0:
-		return fmt.Sprintf(", and used %d tokens in all", used.Tokens())
+		return fmt.Sprintf(", and used %s in all", spend.Tokens(used.Tokens()))
 	default:
 		return ""
 	}

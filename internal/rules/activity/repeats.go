@@ -93,10 +93,10 @@ func withTools(names []string, more ...string) []string {
 // run is a stretch of stale calls, or of stale pieces of text, with nothing new among them.
 type run struct {
 	stretch
-	// distinct has how long each of them last waited, and waited is their sum: the waiting in one round.
+	// distinct has the different calls in it, with how long each last slept. waited is their sum: the sleep of one round.
 	distinct map[uint64]time.Duration
 	waited   time.Duration
-	// repeats counts the rounds of them all. It does not fall when one more joins in, so a warning stays open.
+	// repeats counts rounds of the distinct calls. It never falls, so a warning stays open when another call joins the loop.
 	repeats int
 }
 
@@ -114,7 +114,7 @@ type repetition struct {
 	recent  recentCalls
 	loop    run
 	polling stretch
-	// score is raised by a call that brings little, and lowered by a fresh one. dull are the former, since it was last 0.
+	// score goes up with each call that brings little, and down with each fresh one. dull has the calls that raised it from 0.
 	score int
 	dull  stretch
 }

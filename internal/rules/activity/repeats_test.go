@@ -186,7 +186,7 @@ func TestANudgeComesFirst(t *testing.T) {
 	assert.Empty(t, s.nudges)
 	s.run(failing)
 	assert.Equal(t, []activity.Nudge{{Agent: "a", Turn: "r", Text: "A note from lubdub, which watches this agent: " +
-		"you have repeated earlier calls of bash 6 times in 25s, and used 1234 tokens ($0.50) in all. " +
+		"you have repeated earlier calls of bash 6 times in 25s, and used 1,234 tokens ($0.50) in all. " +
 		"Unless that is on purpose, try another way."}}, s.nudges)
 
 	s.run(slices.Repeat([]shell{failing}, 60)...)
@@ -194,7 +194,7 @@ func TestANudgeComesFirst(t *testing.T) {
 	assert.Len(t, s.TakeNews().Agents["a"].Nudges, 2)
 	require.Len(t, s.Aborts(), 1)
 	assert.Equal(t, "it has been looping for 5m5s: it has repeated the same calls of bash 62 times with nothing new, "+
-		"and used 1234 tokens ($0.50) in all", s.Aborts()[0].Reason)
+		"and used 1,234 tokens ($0.50) in all", s.Aborts()[0].Reason)
 
 	s = newScene()
 	s.policy.LoopNudge = policy.Never

@@ -95,7 +95,7 @@ func (t *Tracker) noteLoopAbort(turn *openTurn, now time.Time, p *policy.Policy)
 		}
 	}
 	news := t.newsOf(turn.agent)
-	news.LoopAborts = appendLatest(news.LoopAborts, maxWords, abort)
+	news.LoopAborts = appendLatest(news.LoopAborts, maxNews, abort)
 }
 
 // Exchange is a series of an agent's turns that follow each other closely, and bring nothing new.
@@ -125,12 +125,13 @@ type history struct {
 	listenedAt time.Time
 	recent     recentCalls
 	exchange   stretch
-	used       fleet.Usage // in the exchange
+	used       fleet.Usage   // in the exchange
+	stopped    memory[Abort] // by claim
 }
 
 func (t *Tracker) historyOf(agent string) *history {
 	if t.histories[agent] == nil {
-		t.histories[agent] = &history{}
+		t.histories[agent] = &history{stopped: memory[Abort]{size: maxStopped}}
 	}
 	return t.histories[agent]
 }

@@ -242,7 +242,7 @@ func TestRepeatedAndLateReportsDoNoHarm(t *testing.T) {
 	s.tell(story...)
 	assert.Equal(t, "none", s.state())
 	news := s.TakeNews().Agents["a"]
-	assert.Equal(t, []int64{1, 0, 5}, []int64{news.Turns, news.Errors, news.Tokens})
+	assert.Equal(t, []int64{1, 0, 5}, []int64{news.Turns, news.Errors, news.Latest[0].Tokens})
 }
 
 func TestTheListOfOpenTurns(t *testing.T) {

@@ -33,7 +33,6 @@ func (t *Tracker) count(turn *openTurn, r Report) {
 		model = cmp.Or(model, turn.modelOf(t.hash(r.Call)))
 	}
 	t.charge(turn, r, model, used)
-	t.newsOf(r.Agent).Tokens += used.Tokens()
 }
 
 // modelOf returns the model of an open call, or else the one that the turn called last.

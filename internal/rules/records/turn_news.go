@@ -24,7 +24,7 @@ func (tx *Tx) AddTurnNews(a *Agent, instance *Instance, news activity.AgentNews,
 		tx.noteSuccess(a.Name)
 	}
 	for _, nudge := range news.Nudges {
-		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Text)
+		tx.Record(fleet.CodeTurnNudged, fleet.Info, a.Name, fleet.Action, "turn "+nudge.Turn+" is nudged: "+nudge.Why())
 	}
 	for _, abort := range news.Aborts {
 		severity := fleet.Warning

@@ -22,11 +22,16 @@ type Charge struct {
 	UnpricedTokens int64 `json:"unpriced_tokens,omitzero"`
 }
 
-// ChargeFor prices a usage as [Cost] does.
-func ChargeFor(model string, u Usage, lists ...Prices) Charge {
-	c := Charge{Model: model, Spent: Cost(model, u, lists...), Cached: u.Cached, CacheWrite: u.CacheWrite, Output: u.Output}
-	if c.Spent.Unpriced > 0 {
-		c.UnpricedTokens = c.Spent.Tokens
+// ChargeFor prices a usage: by the runtime's own cost, else by prices, else as unpriced.
+func ChargeFor(model string, u Usage, prices Prices) Charge {
+	c := Charge{Model: model, Cached: u.Cached, CacheWrite: u.CacheWrite, Output: u.Output}
+	c.Spent.Tokens = u.Input + u.Cached + u.CacheWrite + u.Output
+	if u.CostUSD > 0 {
+		c.Spent.Cost = Dollars(u.CostUSD)
+	} else if price, found := prices.Find(model); found {
+		c.Spent.Cost = price.of(u)
+	} else {
+		c.Spent.Unpriced, c.UnpricedTokens = unpricedRate.of(u), c.Spent.Tokens
 	}
 	return c
 }

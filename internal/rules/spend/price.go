@@ -11,13 +11,11 @@ type Usage struct {
 	CostUSD                           float64
 }
 
-func (u Usage) tokens() int64 { return u.Input + u.Cached + u.CacheWrite + u.Output }
-
 // Price is in dollars for a million tokens of each kind.
 type Price struct{ Input, Cached, CacheWrite, Output float64 }
 
-// UnpricedRate is what a model with no price counts as against a budget. Few models cost more.
-var UnpricedRate = Price{Input: 15, Cached: 1.5, CacheWrite: 18.75, Output: 75}
+// unpricedRate is what a model with no price counts as against a budget. Few models cost more.
+var unpricedRate = Price{Input: 15, Cached: 1.5, CacheWrite: 18.75, Output: 75}
 
 func (p Price) of(u Usage) Money {
 	const million = 1e6
@@ -51,17 +49,4 @@ func (p Prices) Find(model string) (Price, bool) {
 		}
 	}
 	return Price{}, false
-}
-
-// Cost prices a usage: by the runtime's own word, or else by the first of the lists that has its model.
-func Cost(model string, u Usage, lists ...Prices) Spent {
-	if u.CostUSD > 0 {
-		return Spent{Tokens: u.tokens(), Cost: Dollars(u.CostUSD)}
-	}
-	for _, list := range lists {
-		if price, found := list.Find(model); found {
-			return Spent{Tokens: u.tokens(), Cost: price.of(u)}
-		}
-	}
-	return Spent{Tokens: u.tokens(), Unpriced: UnpricedRate.of(u)}
 }

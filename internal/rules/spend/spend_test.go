@@ -69,26 +69,25 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestACostIsTheRuntimesOrByTheFirstListOrUnpriced(t *testing.T) {
-	own := spend.Prices{"m1": {Input: 10, Cached: 1, CacheWrite: 12.5, Output: 50}, "local": {}}
-	table := spend.Prices{"m1": {Input: 99}, "m2": {Output: 100}}
+func TestACostIsTheRuntimesOrByThePricesOrUnpriced(t *testing.T) {
+	prices := spend.Prices{"m1": {Input: 10, Cached: 1, CacheWrite: 12.5, Output: 50}, "local": {}}
 	usage := spend.Usage{Input: 100_000, Cached: 1_000_000, CacheWrite: 80_000, Output: 20_000}
+	costOf := func(model string) spend.Spent { return spend.ChargeFor(model, usage, prices).Spent }
 	costs := func(dollars spend.Money) spend.Spent {
 		return spend.Spent{Tokens: 1_200_000, Cost: dollars * spend.Dollar}
 	}
 	for _, name := range []string{"M1", "vendor/m1", "m1-2026-01-01", "us.anthropic.m1-20260101-v1:0", "m1[1m]"} {
-		assert.Equal(t, costs(4), spend.Cost(name, usage, own, table), name)
+		assert.Equal(t, costs(4), costOf(name), name)
 	}
-	assert.Equal(t, costs(2), spend.Cost("m2", usage, own, table))
-	assert.Equal(t, costs(0), spend.Cost("local", usage, own, table))
+	assert.Equal(t, costs(0), costOf("local"))
 	for _, name := range []string{"", "m1-pro"} {
-		assert.Equal(t, spend.Spent{Tokens: 1_200_000, Unpriced: 6 * spend.Dollar}, spend.Cost(name, usage, own, table))
+		assert.Equal(t, spend.Spent{Tokens: 1_200_000, Unpriced: 6 * spend.Dollar}, costOf(name))
 	}
 	usage.CostUSD = 7
-	assert.Equal(t, costs(7), spend.Cost("m1", usage, own, table))
+	assert.Equal(t, costs(7), costOf("m1"))
 
-	huge := spend.Cost("", spend.Usage{CostUSD: 1e300})
-	assert.EqualValues(t, math.MaxInt64, huge.Plus(huge).Charged())
+	usage.CostUSD = 1e300
+	assert.EqualValues(t, math.MaxInt64, costOf("").Plus(costOf("")).Charged())
 }
 
 func TestTotalsAreThoseOfTheCalendarInAnyOrder(t *testing.T) {

@@ -44,7 +44,7 @@ func grouped(number string) string {
 type Spent struct {
 	Tokens int64 `json:"tokens,omitzero"`
 	Cost   Money `json:"cost,omitzero"`
-	// Unpriced is what the models with no price would cost at [UnpricedRate]. It counts only against budgets.
+	// Unpriced is what the models with no price would cost at unpricedRate. It counts only against budgets.
 	Unpriced Money `json:"unpriced,omitzero"`
 }
 

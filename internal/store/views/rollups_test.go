@@ -118,3 +118,16 @@ func TestOnlyTheDearestAgentsHaveASeriesOfTheirOwn(t *testing.T) {
 	}
 	assert.Equal(t, map[string]float64{"": 3, "a2": 3, "a3": 4, "a4": 5, "a5": 6, "a6": 7, "a7": 8, "a8": 9, "a9": 10}, costs)
 }
+
+func TestARunawayComesFirstInTheStatistics(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Apply("agents: {over: {budget: {day: $2}}}")
+	for agent, dollars := range map[string]spend.Money{"cheap": 1, "dear": 60, "over": 2} {
+		f.Spend(agent, "m", dollars)
+	}
+	var order []string
+	for _, stats := range fleettest.Must(reader(f).Stats(f.Ctx, oneDay)) {
+		order = append(order, stats.Agent)
+	}
+	assert.Equal(t, []string{"over", "dear", "cheap"}, order)
+}

@@ -27,7 +27,8 @@ type AgentStats struct {
 	CostUSD              float64
 }
 
-// Stats sums up the period that ends now, with the most troublesome agent first. Given names, it has only those agents.
+// Stats sums up the period that ends now, with the most troublesome agent first, and of equals the dearest.
+// Given names, it has only those agents.
 func (r Reader) Stats(ctx context.Context, period time.Duration, only ...string) ([]AgentStats, error) {
 	start, err := r.startOf(ctx, period)
 	if err != nil {
@@ -67,7 +68,9 @@ func (r Reader) Stats(ctx context.Context, period time.Duration, only ...string)
 			stats = append(stats, statsOf(sum))
 		}
 	}
-	slices.SortStableFunc(stats, func(a, b AgentStats) int { return cmp.Compare(b.trouble(), a.trouble()) })
+	slices.SortStableFunc(stats, func(a, b AgentStats) int {
+		return cmp.Or(cmp.Compare(b.trouble(), a.trouble()), cmp.Compare(b.CostUSD, a.CostUSD), cmp.Compare(b.Tokens, a.Tokens))
+	})
 	return stats, nil
 }
 
