@@ -333,7 +333,7 @@ var helperKinds = []string{"fork", "spawn", "thread", "old-thread", "old-process
 
 func TestAHelpersTurnServesTheClaimAndItsDeathFailsNoTask(t *testing.T) {
 	r := newRig(t)
-	r.add("job")
+	r.OK("lubdub", "task", "add", strings.Repeat("too long for a host to remember ", 3000), "--id", "job", "--to", "a")
 	r.underSidecar(helpers)
 	for _, helper := range helperKinds {
 		programtest.Until(t, "a turn that serves the claim, in the "+helper, func() bool {

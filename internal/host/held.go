@@ -29,8 +29,9 @@ type claim struct {
 // keep remembers a claim. Of a large task it keeps only whose it is.
 func (v *Verbs) keep(c *claim) {
 	const large = 64 << 10
-	if task := c.record.Task; len(task.Description)+len(task.Checkpoint) > large {
-		c = &claim{record: records.Task{Task: fleet.Task{ID: task.ID, Token: task.Token, ClaimedBy: task.ClaimedBy}}}
+	if task := c.record; len(task.Description)+len(task.Checkpoint) > large {
+		whose := fleet.Task{ID: task.ID, Token: task.Token, ClaimedBy: task.ClaimedBy}
+		c = &claim{record: records.Task{Task: whose, ClaimID: task.ClaimID}}
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
