@@ -9,6 +9,8 @@ require (
 )
 
 require (
+	charm.land/catwalk v0.52.1 // indirect
+	github.com/charmbracelet/x/etag v0.2.0 // indirect
 	github.com/dgryski/go-rendezvous v0.0.0-20200823014737-9f7001d12a5f // indirect
 	github.com/fxamacker/cbor/v2 v2.9.6 // indirect
 	github.com/kelseyhightower/envconfig v1.4.0 // indirect

@@ -39,6 +39,7 @@ func benchmarks() []benchmark {
 		{name: "start", about: "from adding a task to its start on an idle worker", run: (*lab).starts},
 		{name: "first", about: "the same on a worker that has had no task", run: (*lab).firstStarts},
 		{name: "report", about: "a report with 4 KiB of text, beside 1 and 1,000 open turns", run: (*lab).reports},
+		{name: "proxy", about: "what the proxy adds to a call, and LiteLLM's if litellm is on the PATH", run: (*lab).proxies},
 		{name: "idle", about: "the CPU of six idle workers", run: (*lab).idlers},
 		{name: "crowd", about: "the CPU of 200 idle workers, and their pool's latency", run: (*lab).crowds},
 		{name: "kill", about: "kill -9 to resumed work, in the pool", run: kills("", "in the pool")},

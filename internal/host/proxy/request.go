@@ -142,6 +142,14 @@ func (r *request) hashMember(d *jx.Decoder, key []byte) error {
 	return r.hash(d)
 }
 
+// whole stands for all that the request says, and is 0 if it could not be read.
+func (r *request) whole() uint64 {
+	if len(r.prefixes) == 0 {
+		return 0
+	}
+	return r.prefixes[len(r.prefixes)-1] + r.context
+}
+
 func (r *request) message(index int) message {
 	d := r.messages[index]
 	v, _ := next(&d) // it has been read once already

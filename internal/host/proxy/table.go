@@ -17,7 +17,9 @@ const (
 	// stopLasts is how long a stopped turn is refused, from its first refusal on. That outlasts a framework's
 	// retries, and yet lets a person ask the same again.
 	stopLasts = 30 * time.Second
-	maxNudges = 4096
+	// startsOver is how soon after that refusal the turn's first request is a framework's next try, and no person's.
+	startsOver = 3 * time.Second
+	maxNudges  = 4096
 )
 
 // turn is a conversation with a call in flight, or one whose next request is expected.
@@ -26,6 +28,8 @@ type turn struct {
 	task      string
 	token     int64
 	serial    int // of its last model call
+
+	opening uint64 // stands for its first request
 
 	// Its last request, and the last reply that it got.
 	length          int
@@ -60,11 +64,14 @@ func (t *turn) extendedBy(r *request) bool {
 
 // fit says how surely a request continues the turn: 0 if it does not. answered has the ids of its last results.
 func (t *turn) fit(r *request, answered []string, onlyResults bool) (score int) {
+	if t.stopped != nil && time.Since(t.refusedAt) < startsOver && t.opening != 0 && r.whole() == t.opening {
+		return 1
+	}
 	answers := slices.ContainsFunc(t.calls, func(c openCall) bool {
 		return c.vendorID != "" && slices.Contains(answered, c.vendorID)
 	})
 	if !t.awaitsResults {
-		repeats := t.length > 0 && len(r.prefixes) == t.length && r.prefixes[t.length-1] == t.prefix && r.context == t.context
+		repeats := t.length > 0 && r.whole() == t.prefix+t.context
 		if repeats || answers && onlyResults { // a person's next message is a new turn
 			return 1
 		}
@@ -123,7 +130,7 @@ func (tb *table) take(agent string, r *request, tail []message, cut context.Canc
 	}
 	if isNew = t == nil; isNew {
 		tb.serial++
-		t = &turn{id: tb.prefix + strconv.Itoa(tb.serial), agent: agent}
+		t = &turn{id: tb.prefix + strconv.Itoa(tb.serial), agent: agent, opening: r.whole()}
 	}
 	tb.remove(t)
 	idle := slices.IndexFunc(tb.turns, func(t *turn) bool { return t.cut == nil })

@@ -321,3 +321,21 @@ func TestCallsGoOnWithoutTheHostAndAreCountedLater(t *testing.T) {
 	r.awaitTold("2 end ok")
 	assert.Len(t, r.host.usage(), 2)
 }
+
+func TestAStoppedTurnMayNotStartOverAtOnce(t *testing.T) {
+	for pause, refused := range map[time.Duration]bool{startsOver - 1: true, startsOver: false} {
+		synctest.Test(t, func(t *testing.T) {
+			turns := newTable()
+			take := func(prompt string) *turn {
+				taken, _ := turns.take("a", readRequest(&chat, []byte(chatOf(user(prompt)))), nil, func(error) {})
+				return taken
+			}
+			first := take("go")
+			turns.obey(activity.Reply{Abort: []activity.Abort{{Turn: first.id}}})
+			turns.release(first, false, true)
+			time.Sleep(pause)
+			assert.NotSame(t, first, take("something else"))
+			assert.Equal(t, refused, take("go") == first)
+		})
+	}
+}

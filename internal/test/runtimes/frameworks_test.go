@@ -152,3 +152,17 @@ func (w *watched) coolsAtItsVendorsLimit() {
 	w.send(fakemodel.Script{Refuse: fakemodel.UsageLimit, RetryAfter: time.Hour})
 	programtest.Until(w.t, "a cooldown", func() bool { return strings.Contains(w.OK("lubdub", "cooldown", "list"), "_limit") })
 }
+
+func TestTheGuideToWatchStopsItsLoop(t *testing.T) {
+	t.Parallel()
+	const page = "docs/guides/watch.md"
+	rig := runtimes.New(t)
+	rig.Model.On("Run the command migrate", fakemodel.Script{Command: "migrate", Loop: true})
+	rig.Write("agent.py", programtest.Block(t, page, "def deploy"))
+	result := rig.Run("sh", "-c", strings.Replace(programtest.Block(t, page, "tokens/turn' --"), "python", frameworksPython(), 1))
+	assert.Equal(t, 1, result.Status)
+	for line := range strings.Lines(programtest.Block(t, page, "lubdub: watching")) {
+		assert.Contains(t, result.Stderr, strings.TrimRight(line, "…\n"))
+	}
+	rig.OK("lubdub", "apply", rig.Write("fleet.yaml", programtest.Block(t, page, "loop_abort")))
+}
