@@ -97,7 +97,7 @@ func (u *Upstreams) add(v vendor, env []string) error {
 			parsed, err := url.Parse(address)
 			if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 				return errs.Invalidf("%s is not an http:// or https:// address", strings.Join(v.variables, " or ")).
-					WithHint("The proxy passes calls on to it. Correct it, or unset it to use " + v.url + ".")
+					WithHint("The proxy passes calls on to it. Correct it, or unset it to use %s.", v.url)
 			}
 			u.byRoute[route] = &upstream{vendor: v.name, url: parsed, nested: outer != "" && strings.HasPrefix(address, outer)}
 		}
