@@ -200,7 +200,7 @@ func (m *Meter) Stop(turn activity.Spender) (why string, own bool) {
 }
 
 func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
-	view, limits, known := m.view(), m.limitsOf(turn.Agent), m.book.Agents[turn.Agent]
+	limits := m.limitsOf(turn.Agent)
 	gauge, own := spend.Over(limits, spend.Turn, turn.Spent)
 	if turn.Task != "" && !own {
 		gauge, own = spend.Over(limits, spend.Task, m.task(turn.Task).spent)
@@ -208,14 +208,18 @@ func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
 	if own {
 		why = gauge.String() + ", with " + gauge.Used(gauge.Spent)
 	} else {
-		agent := records.Agent{Name: turn.Agent, Brake: known.Brake, Spent: known.Spent}
-		why = view.Braked(&agent, m.book.Fleet, m.ownLimits(turn.Agent))
+		why = m.braked(turn.Agent)
 	}
 	if why != "" && turn.Task != "" && !m.halts[turn.Task].ForGood {
-		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, view.Now}
+		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, m.view().Now}
 		timing.Wake(m.due)
 	}
 	return why, own
+}
+
+func (m *Meter) braked(agent string) (why string) {
+	known := m.book.Agents[agent]
+	return m.view().Braked(&records.Agent{Name: agent, Brake: known.Brake, Spent: known.Spent}, m.book.Fleet, m.ownLimits(agent))
 }
 
 // Prepare reads the store for reports that come after a pause, or that start on a task with a budget.
@@ -236,7 +240,8 @@ func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 			m.tasks[r.Task] = &servedTask{spent: m.task(r.Task).spent}
 		}
 		task := m.task(r.Task)
-		if slices.ContainsFunc(m.limitsOf(r.Agent), func(l spend.Limit) bool { return l.Per == spend.Task }) {
+		hasBudget := slices.ContainsFunc(m.limitsOf(r.Agent), func(l spend.Limit) bool { return l.Per == spend.Task })
+		if hasBudget || m.braked(r.Agent) != "" { // a braked agent cannot claim, so that brake may just have been lifted
 			wanted = append(wanted, task)
 		}
 	}

@@ -302,6 +302,19 @@ func TestAStopReachesBusyAndIdleHostsWithinTwoSeconds(t *testing.T) {
 	})
 }
 
+func TestTheFirstTaskAfterAResumeMeetsNoStaleBrake(t *testing.T) {
+	withPrices(t, "", "", func(f *fleettest.Fleet) {
+		p := start(f, "a")
+		f.Add("t")
+		fleettest.Must(f.Op.Stop(f.Ctx, "a"))
+		assert.Zero(t, p.made(3))
+		after(100 * time.Millisecond)
+		fleettest.Must(f.Op.Resume(f.Ctx, "a"))
+		_, made := p.serve(3)
+		assert.Equal(t, 3, made)
+	})
+}
+
 func TestAnIdleHostReadsNothing(t *testing.T) {
 	withPrices(t, "budget: {day: $10}", "", func(f *fleettest.Fleet) {
 		start(f, "a").made(1)

@@ -101,6 +101,7 @@ func TestSpendingIsTheSameBeforeAndAfterItIsRolledUp(t *testing.T) {
 		f.Store.Advance(29 * oneDay)
 		f.Pass()
 		assert.Equal(f, week.Cost, read(32*oneDay).Cost, "a month is kept, whatever the retention")
+		assert.Equal(f, read(32*oneDay).From, read(90*oneDay).From, "it claims no period that it cannot know")
 		f.Store.Advance(4 * oneDay)
 		f.Pass()
 		assert.Empty(f, f.Dump(driver.Rollup))

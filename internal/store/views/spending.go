@@ -2,7 +2,6 @@ package views
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
 
@@ -37,6 +36,7 @@ func (r Reader) Spending(ctx context.Context, period time.Duration, only ...stri
 	if err != nil {
 		return fleet.Spending{}, err
 	}
+	start = records.Latest(start, c.Now.Add(-c.RollupsKeptFor()).UTC().Truncate(time.Hour))
 	for _, name := range only {
 		_, declared := c.Policy.Agents[name]
 		if !declared && !slices.ContainsFunc(c.agents, func(a records.Agent) bool { return a.Name == name }) {
@@ -49,15 +49,19 @@ func (r Reader) Spending(ctx context.Context, period time.Duration, only ...stri
 	}
 	wanted := func(agent string) bool { return only == nil || slices.Contains(only, agent) }
 
-	var sums rollup.Sheet
+	sums, steps := rollup.Sheet{}, rollup.Sheet{Stretch: step}
 	for row := range c.rows(start) {
-		if row.Lengths = nil; wanted(row.Agent) {
-			sums.Add(row)
+		if row.Lengths = nil; !wanted(row.Agent) {
+			continue
+		}
+		sums.Add(row)
+		if row.Model = ""; row.Task == "" && spentAny(row.Counts) {
+			steps.Add(row)
 		}
 	}
 	s := fleet.Spending{From: start, To: c.Now, StepSeconds: step.Seconds()}
 	s.Agents, s.Cost = agentsOf(sums.Rows())
-	s.Series = seriesOf(c.rows(start), step, wanted, s.Agents[:min(len(s.Agents), maxPlotted)])
+	s.Series = seriesOf(steps.Rows(), step, s.Agents[:min(len(s.Agents), maxPlotted)])
 	s.Budgets = slices.DeleteFunc(totals.Budgets, func(b fleet.Budget) bool { return b.Agent != "" && !wanted(b.Agent) })
 	return s, nil
 }
@@ -128,18 +132,14 @@ func agentsOf(rows []rollup.Row) ([]fleet.AgentSpending, fleet.Cost) {
 	return agents, costOf(total)
 }
 
-func seriesOf(
-	rows iter.Seq[rollup.Row], step time.Duration, wanted func(string) bool, plotted []fleet.AgentSpending,
-) []fleet.SpendingStep {
+// seriesOf sums up the agents that are not plotted under the name "".
+func seriesOf(rows []rollup.Row, step time.Duration, plotted []fleet.AgentSpending) []fleet.SpendingStep {
 	steps := rollup.Sheet{Stretch: step}
-	for row := range rows {
-		if row.Task != "" || !spentAny(row.Counts) || !wanted(row.Agent) {
-			continue
-		}
+	for _, row := range rows {
 		if !slices.ContainsFunc(plotted, func(a fleet.AgentSpending) bool { return a.Agent == row.Agent }) {
 			row.Agent = ""
 		}
-		steps.Add(rollup.Row{Agent: row.Agent, At: row.At, Counts: row.Counts})
+		steps.Add(row)
 	}
 	series := []fleet.SpendingStep{}
 	for _, row := range steps.Rows() {

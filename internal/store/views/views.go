@@ -62,7 +62,7 @@ func atMost(field string, value any) driver.Cond {
 // startOf returns the start of a period that ends now, by the store's clock.
 func (r Reader) startOf(ctx context.Context, period time.Duration) (time.Time, error) {
 	if period <= 0 || period > human.MaxDuration {
-		return time.Time{}, errs.Invalidf("the period %s is out of range", period)
+		return time.Time{}, errs.Invalidf("the period %s is out of range; write it like 12h or 30d", period)
 	}
 	view, err := r.store.Read(ctx)
 	return view.Now.Add(-period), err
