@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import os
 import queue
 import threading
 import unittest
@@ -11,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 import lubdub
-from lubdub import _link, _turn
+from lubdub import _helpers, _link, _turn
 
 
 class Reporting(unittest.IsolatedAsyncioTestCase):
@@ -186,6 +187,15 @@ class Reporting(unittest.IsolatedAsyncioTestCase):
                 answer.put({"sidecar": "s", "abort": [], "lost": [{"task": "lost", "token": 1, "reason": "cancelled"}]})
             await asyncio.to_thread(lost.cancelled.wait)
             self.assertFalse(kept.cancelled.is_set())
+
+    async def test_a_child_goes_on_while_its_host_is_away_and_serves_its_claim_after(self) -> None:
+        answer: queue.Queue[object] = queue.Queue()
+        self.server.get = lambda *_, **__: answer.get()
+        worker = mock.patch.dict(os.environ, LUBDUB_WORKER=f"{os.getppid()} http://unused")
+        with worker, mock.patch.object(_helpers, "_server", lambda _: self.server), lubdub.turn("a"):
+            answer.put([{"agent": "b", "task": "another's", "token": 1}, {"agent": "a", "task": "t", "token": 2}])
+            await self.until("output")
+        self.assertEqual([self.sent("output", key) for key in ("task", "token", "helper")], [["t"], [2], [True]])
 
     def claim(self, id: str = "t") -> lubdub.Claim:
         return lubdub.Claim(self.link, {"task": {"id": id, "claimed_by": "a", "token": 1, "description": "", "attempts": 0}})

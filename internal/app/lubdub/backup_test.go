@@ -119,6 +119,20 @@ func TestBackupAndRestoreAfterACrash(t *testing.T) {
 	}
 }
 
+func TestABackupRemovesTheDraftsOfKilledOnes(t *testing.T) {
+	sh := programtest.New(t)
+	sh.OK("lubdub", "task", "add", "notes")
+	old := time.Now().Add(-2 * time.Hour)
+	left, inUse, users := "monday.db.draft-abcdefghijklmnop", "now.db.draft-abcdefghijklmnop", "notes.draft-final"
+	for _, name := range []string{left, left + "-wal", users} {
+		require.NoError(t, os.Chtimes(sh.Write(name, ""), old, old))
+	}
+	sh.Write(inUse, "")
+	sh.OK("lubdub", "backup", "tuesday.db")
+	assert.Equal(t, []string{filepath.Join(sh.Dir, users), filepath.Join(sh.Dir, inUse)},
+		fleettest.Must(filepath.Glob(filepath.Join(sh.Dir, "*.draft*"))))
+}
+
 func TestBackupAndRestoreRefuseWhatWouldLoseData(t *testing.T) {
 	s := storetest.SQLite(t)
 	sh := programtest.New(t, s.Env()...)

@@ -8,13 +8,14 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from ._claim import Claim, current_claim
 from ._errors import Error, log
 from ._http import Server, offered_socket
 from ._renewal import Held
+from ._threads import aside
 
 # A worker's pid and URL, for the programs that it starts.
 _WORKER = "LUBDUB_WORKER"
@@ -23,6 +24,8 @@ _WORKER = "LUBDUB_WORKER"
 _threads: "weakref.WeakKeyDictionary[threading.Thread, Claim | None]" = weakref.WeakKeyDictionary()
 # The calls that asyncio's own executors have.
 _calls: dict[Future[Any], tuple[ThreadPoolExecutor, Claim]] = {}
+# A child process's latest question for its worker's claims, by pid.
+_asking: dict[int, Future[list[Held]]] = {}
 
 
 def name_of(pid: int) -> str:
@@ -77,26 +80,37 @@ def claim_in_hand() -> Claim | None:
     return current_claim.get() or _threads.get(threading.current_thread())
 
 
-def helped(agent: str | None) -> list[Held]:
-    """Returns the claims of an agent, or of any, that this code may be working for. There is one if it can tell."""
+def helped(agent: str | None, later: Callable[[list[Held]], None] = lambda _: None) -> list[Held]:
+    """Returns the claims of an agent, or of any, that this code may be working for. There is one if it can tell.
+
+    A child process waits a moment for its host's answer, and only once in an outage. A late one goes to `later`.
+    """
     claim = claim_in_hand()
-    if claim and claim._pid == os.getpid():
-        claims = claim._link.claims.copy() if claim._ended.is_set() else {claim}  # a thread can serve later handlers too
-        return [other._held for other in claims if agent in (None, other.agent)]
-    found = [held for held in _ask_for_workers() if agent in (None, held.agent)]
-    return [held for held in found if claim and (held.task, held.token) == (claim.id, claim.token)] or found
 
+    def among(claims: list[Held]) -> list[Held]:
+        found = [held for held in claims if agent in (None, held.agent)]
+        return [held for held in found if claim and (held.task, held.token) == (claim.id, claim.token)] or found
 
-def _ask_for_workers() -> list[Held]:
-    """Returns the claims of the worker above this process. A pool's process outlives them, so it asks each time."""
+    if claim and claim._pid == os.getpid():  # a thread can outlive its claim, and serve later handlers
+        return among([other._held for other in claim._link.claims.copy()])
     pid, _, url = os.environ.get(_WORKER, "").partition(" ")
     if not pid and (module := sys.modules.get("multiprocessing")) and (parent := module.parent_process()):
         pid = str(parent.pid)  # its pool may be older than the worker
     if not pid.isdecimal() or int(pid) == os.getpid() or not (url or offered_socket() or os.environ.get("LUBDUB_URL")):
         return []
+    if not (asking := _asking.get(os.getpid())) or asking.done():
+        asking = _asking[os.getpid()] = aside(lambda: _claims_of(int(pid), url or None))
+        wait([asking], timeout=1)
+    if asking.done():
+        return among(asking.result())
+    asking.add_done_callback(lambda answered: later(among(answered.result())))
+    return []
+
+
+def _claims_of(worker: int, url: str | None) -> list[Held]:
     try:
-        server = _server(url or None)
-        return [Held(server, **held) for held in server.get("claims", patience=5, prefix=name_of(int(pid)))]
+        server = _server(url)
+        return [Held(server, **held) for held in server.get("claims", prefix=name_of(worker))]
     except Error as error:
         log.warning("this process cannot learn which task it works for, so it is no sign of life for that: %s", error)
         return []

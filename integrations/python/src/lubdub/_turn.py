@@ -19,7 +19,7 @@ from ._errors import Aborted, Cancelled, ClaimLost, Looped, describe
 from ._generators import Generator, generator_at
 from ._helpers import claim_in_hand, helped
 from ._link import Timed, sidecar
-from ._renewal import renewals
+from ._renewal import Held, Renewal, renewals
 from ._threads import current_task
 from ._values import as_arguments, as_text, is_plain
 from ._vendors import refusal_in, usage_in
@@ -58,9 +58,8 @@ class Turn:
         self._works_for = claim if claim and claim.agent == agent else None
         # Only the handler's own turn ends with the claim, and ends it. One in another thread or process lends it life.
         self._claim = self._works_for if claim and claim is current_claim.get() and claim._pid == self._pid else None
-        self._helps = [self._claim._held] if self._claim else helped(agent)
-        # A sidecar passes a turn's life on to one claim.
-        self._renewals = [] if sidecar() and len(self._helps) == 1 else renewals(self._helps)
+        self._helps: list[Held] = []
+        self._renewals: list[Renewal] = []
         self._cause: Cancelled | None = None
         self._nudge: str | None = None
         self._interrupter: Interrupter | None = None
@@ -74,6 +73,7 @@ class Turn:
         self._alive_at = 0.0
         self._refused: BaseException | None = None
         self._ended = False
+        self._serve([self._claim._held] if self._claim else helped(agent, later=self._serve))
 
     def __enter__(self) -> "Turn":  # noqa: PYI034 - Self is new in Python 3.11
         self._generator = generator_at(sys._getframe(1))
@@ -129,6 +129,16 @@ class Turn:
             self._finish(number, call, error)
             raise
         self._finish(number, call, None)
+
+    def _serve(self, claims: list[Held]) -> None:
+        """A sidecar passes a turn's life on to one claim. Otherwise the turn renews them itself."""
+        if not claims or self._ended:
+            return
+        self._helps, self._renewals = claims, [] if sidecar() and len(claims) == 1 else renewals(claims)
+        if standing := self._standing.copy():  # it has learnt of them late
+            for renewal, (_, report) in itertools.product(self._renewals, standing.values()):
+                renewal.send(report)
+            self._send("output")
 
     def _start(self) -> None:
         self._standing["start"] = self._send("start", pid=self._pid, parent=self._parent and self._parent.id)
