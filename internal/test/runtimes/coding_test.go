@@ -178,6 +178,14 @@ func TestACodingAgentReportsProgressFromAQuietTool(t *testing.T) {
 	})
 }
 
+func TestProgressLeavesCodexsSandboxAlsoWithNoStream(t *testing.T) {
+	t.Parallel()
+	c, lubdub := newCoder(t, "codex"), filepath.Join(programtest.Bin(t), "lubdub")
+	c.add(fakemodel.Script{Command: lubdub + " progress job --token $LUBDUB_TASK_TOKEN --step halfway && " + untilToldToGoOn})
+	c.Start(append([]string{"lubdub", "work", "main", "--"}, strings.Fields(codingCommands[c.cli])...)...)
+	programtest.Until(t, "the step", func() bool { return strings.Contains(c.OK("lubdub", "task", "show", "job"), "halfway") })
+}
+
 func TestClaudeCodesBackgroundCommandIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	c := newCoder(t, "claude")

@@ -29,9 +29,7 @@ func (c *Command) serve(handling context.Context, claim *heartbeat.Claim, w *wat
 		return c.Env, func() {}
 	}
 	run := &runAPI{API: host.SessionOf(handling), handling: handling, claim: claim, watch: w, open: map[string]bool{}}
-	if w.stream != nil {
-		w.progress = openProgressFile(claim, filepath.Dir(listener.Path))
-	}
+	w.progress = openProgressFile(claim, filepath.Dir(listener.Path))
 	// A command that is told to end may still save a checkpoint, so this outlasts handling.
 	stopServing := timing.Go(handling, func(ctx context.Context) {
 		routes := withHook(handling, w.stream, api.SocketHandler(ctx, run, c.Log))
@@ -39,7 +37,7 @@ func (c *Command) serve(handling context.Context, claim *heartbeat.Claim, w *wat
 			c.Log.Warn("a command has lost its socket", timing.ErrorAttrs(err)...)
 		}
 	})
-	return socket.Offer(c.Env, listener.Path), func() {
+	return append(socket.Offer(c.Env, listener.Path), w.progress.env()...), func() {
 		w.progress.close(handling)
 		stopServing()
 		run.endTurns()

@@ -37,9 +37,9 @@ type watch struct {
 	cpu func() time.Duration
 	// received returns the bytes that its connections have had.
 	received func() int64
-	// These are nil unless it prints a stream.
-	stream   *stream.Run
 	progress *progressFile
+	// stream is nil unless it prints one.
+	stream *stream.Run
 	// proxy is nil unless its model calls pass through one.
 	proxy *proxy.Proxy
 
@@ -87,8 +87,8 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		}
 		if w.stream != nil {
 			w.stream.Look()
-			w.progress.passOn(ctx)
 		}
+		w.progress.passOn(ctx)
 		now, limit := w.clock.Now(), w.silence
 		if limit == 0 && w.hasFinished() { // end it here: a monitor would call it hung, and have the work done again
 			limit = max(agent.ModelExpect.Duration(), agent.Expect.Duration(), w.expect)

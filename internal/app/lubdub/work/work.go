@@ -93,7 +93,7 @@ func (c *Command) run(ctx context.Context, claim *heartbeat.Claim, w *watch, std
 	defer closeSocket()
 	if w.stream != nil {
 		defer context.AfterFunc(ctx, w.stream.Seal)()
-		env = slices.Concat(env, c.streamEnv(), w.progress.env())
+		env = slices.Concat(env, c.streamEnv())
 	} else if w.proxy != nil {
 		env = w.proxy.Environ(env)
 	}
