@@ -30,7 +30,7 @@ type API interface {
 	Beat(ctx context.Context, agent string) error
 	PickModel(ctx context.Context, agent, tier string) (string, error)
 	Inbox(ctx context.Context, agent string) ([]fleet.Notification, error)
-	MarkRead(ctx context.Context, agent string, r MarkReadRequest) error
+	MarkRead(ctx context.Context, agent string, r ReadRequest) error
 	// Role returns a role, and waits for it to leave an epoch.
 	Role(ctx context.Context, primary string, q RoleQuery) (fleet.Role, error)
 
@@ -110,8 +110,8 @@ func LimitsNow(ctx context.Context, api API, agent string) Limits {
 	return LimitsOf(policy.Default(), agent)
 }
 
-// MarkReadRequest names notifications.
-type MarkReadRequest struct {
+// ReadRequest names notifications.
+type ReadRequest struct {
 	IDs []string `json:"ids" maxItems:"1000" nullable:"false"`
 }
 

@@ -116,7 +116,7 @@ func (c Client) Inbox(ctx context.Context, agent string) ([]fleet.Notification, 
 }
 
 // MarkRead implements API.
-func (c Client) MarkRead(ctx context.Context, agent string, r MarkReadRequest) error {
+func (c Client) MarkRead(ctx context.Context, agent string, r ReadRequest) error {
 	r.IDs = append([]string{}, r.IDs...) // never null
 	return act(ctx, c, at("agents", agent, "/inbox/read"), r, func(api API) error { return api.MarkRead(ctx, agent, r) })
 }

@@ -41,7 +41,7 @@ func (a *agentRoutes) addForAgents(g group) {
 	route(g, "GET /agents/{agent}/inbox", "listInbox", "List unread notifications",
 		func(ctx context.Context, in *agentPath) ([]fleet.Notification, error) { return a.Inbox(ctx, in.Agent) })
 	action(g, "POST /agents/{agent}/inbox/read", "markRead", "Take notifications out of the inbox",
-		func(ctx context.Context, in *agentCall[agentapi.MarkReadRequest]) error {
+		func(ctx context.Context, in *agentCall[agentapi.ReadRequest]) error {
 			return a.MarkRead(ctx, in.Agent, in.Body)
 		})
 }

@@ -3,6 +3,7 @@ package api_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,8 +33,11 @@ func checkThroughAMonitor(f *fleettest.Fleet) {
 		t.Cleanup(func() { _ = db.Close() })
 		return db
 	}
+	_, directly := failover.Check(f.Ctx, f.DB, failover.CheckOptions{})
+	require.ErrorIs(t, directly, failover.ErrNoAgents)
+	why, _, _ := strings.Cut(directly.Error(), " in ") // then each names its store
 	report, err := failover.Check(f.Ctx, through("reader"), failover.CheckOptions{})
-	require.ErrorContains(t, err, "there is no fleet")
+	require.ErrorContains(t, err, why)
 	assert.Equal(t, failover.StatusUnknown, report.Status)
 
 	f.Up("a&b c", heartbeat.WithRelease("v1+2"))

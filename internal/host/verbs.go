@@ -106,7 +106,7 @@ func (v *Verbs) Inbox(ctx context.Context, agent string) ([]fleet.Notification, 
 }
 
 // MarkRead implements [agentapi.API].
-func (v *Verbs) MarkRead(ctx context.Context, agent string, r agentapi.MarkReadRequest) error {
+func (v *Verbs) MarkRead(ctx context.Context, agent string, r agentapi.ReadRequest) error {
 	if err := v.admit(agent, ""); err != nil {
 		return err
 	}

@@ -77,5 +77,5 @@ func (a *Agent) MarkRead(ctx context.Context, ids ...string) error {
 	if a.invalid != nil {
 		return a.invalid
 	}
-	return a.api.MarkRead(ctx, a.name, agentapi.MarkReadRequest{IDs: ids})
+	return a.api.MarkRead(ctx, a.name, agentapi.ReadRequest{IDs: ids})
 }

@@ -197,7 +197,7 @@ func (a *app) inbox() *cobra.Command {
 			if err != nil || !markRead {
 				return err
 			}
-			return a.agents.MarkRead(ctx, args[0], agentapi.MarkReadRequest{IDs: ids})
+			return a.agents.MarkRead(ctx, args[0], agentapi.ReadRequest{IDs: ids})
 		})
 	command.Flags().BoolVar(&markRead, "mark-read", false, "take the listed ones out of the inbox")
 	return command

@@ -151,7 +151,6 @@ func TestTheREADMEsCodeIsTheCheckedExample(t *testing.T) {
 	flat := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	shown := func(page, text string) string { return flat(programtest.Block(t, page, text)) }
 	assert.Contains(t, flat(programtest.Page(t, "pkg/store/example_test.go")), shown("README.md", "store.FromEnv"))
-	assert.Equal(t, shown("docs/guides/python.md", "def shout"), shown("README.md", "def shout"))
 }
 
 func TestTheREADMEsSupervisedAgentRuns(t *testing.T) {

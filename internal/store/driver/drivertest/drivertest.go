@@ -1,4 +1,4 @@
-// Package drivertest holds every store to the promises in package seam's comments.
+// Package drivertest holds every store to the promises in the comments of package driver.
 package drivertest
 
 import (
