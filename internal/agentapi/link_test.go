@@ -80,7 +80,9 @@ func TestAFullQueueKeepsEveryEndAndUsage(t *testing.T) {
 			turn.End(activity.Report{})
 		}
 		synctest.Wait()
+		link.mu.Lock()
 		assert.LessOrEqual(t, link.queue.size, maxQueued+maxSent)
+		link.mu.Unlock()
 		h.away.Store(false)
 		time.Sleep(time.Second)
 		synctest.Wait()

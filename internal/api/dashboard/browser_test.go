@@ -195,7 +195,8 @@ func (p *tab) use(names ...string) {
 // click presses the first link or button within an element whose name starts so. It is quicker than use.
 func (p *tab) click(within, name string) {
 	p.t.Helper()
-	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => (e.ariaLabel ?? e.innerText).startsWith(%q))
+	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)]
+		.filter(e => e.checkVisibility() && (e.ariaLabel ?? e.innerText).startsWith(%q))
 		.slice(0, 1).map(e => (e.focus(), e.click(), "pressed"))`, within+" :is(a, button)", name), "pressed")
 }
 

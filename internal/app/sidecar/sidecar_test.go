@@ -80,8 +80,7 @@ func TestAChildsExitReleasesItsTask(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s storetest.Store) {
 		sh := programtest.New(t, s.Env()...)
 		sh.OK("lubdub", "task", "add", "work", "--id", "job")
-		const claimThen = `trap 'exit 5' TERM; until failover-check --tier infra >/dev/null 2>&1; do sleep 0.1; done
-			lubdub claim writer --wait 60 >/dev/null && echo claimed; `
+		const claimThen = `trap 'exit 5' TERM; lubdub claim writer --wait 60 >/dev/null && echo claimed; `
 
 		crashed := sh.Run(sidecar, "--agents", "writer", "--", "sh", "-c", claimThen+"kill -9 $$")
 		assert.Equal(t, 137, crashed.Status)

@@ -63,7 +63,7 @@ func TestSettingsThatCannotBeRight(t *testing.T) {
 		"both LUBDUB_DB and NEO4J_URI":                {"LUBDUB_DB=/a.db", "NEO4J_PASSWORD=hunter2"},
 		"both NEO4J_PASSWORD and NEO4J_PASSWORD_FILE": {"NEO4J_PASSWORD=hunter2", "NEO4J_PASSWORD_FILE=" + empty},
 		"cannot use NEO4J_PASSWORD_FILE":              {"NEO4J_PASSWORD_FILE=hunter2"},
-		"keeps from its commands":                     {"LUBDUB_WITHHELD=NEO4J_PASSWORD"},
+		"keeps from the commands that it runs":        {"LUBDUB_WITHHELD=NEO4J_PASSWORD"},
 		"names an empty file":                         {"NEO4J_PASSWORD_FILE=" + empty},
 		"no certificate":                              {"NEO4J_URI=bolt+s://db", "NEO4J_CA_FILE=" + empty},
 	} {

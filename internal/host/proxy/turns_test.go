@@ -313,7 +313,7 @@ func TestClosingEndsTheOpenTurns(t *testing.T) {
 
 func TestCallsGoOnWithoutTheHostAndAreCountedLater(t *testing.T) {
 	r := newRig(t)
-	r.host.err = errs.Errorf("the socket is gone")
+	r.host.with(func() { r.host.err = errs.Errorf("the socket is gone") })
 	for range 2 {
 		assert.Equal(t, 200, r.post(chatPath, chatOf(user("go")), replying(done)).status)
 	}

@@ -93,7 +93,7 @@ func (w owner) result() string { return fmt.Sprintf("%s%s, token %d", resultText
 func libraryWorker(h history, name string) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	db, err := storeenv.Open(storeenv.Choice{})
+	db, err := storeenv.OpenForAgent(storeenv.Choice{})
 	if err != nil {
 		return err
 	}

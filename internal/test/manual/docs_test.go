@@ -65,8 +65,8 @@ func assertExists(t *testing.T, helps map[string]string, source string, words []
 	for len(rest) > 0 && helps[command+" "+rest[0]] != "" {
 		command, rest = command+" "+rest[0], rest[1:]
 	}
-	// Before a path, the word is the name of a user or a group.
-	if len(rest) > 0 && strings.Contains(helps[command], "[command]") && !strings.Contains(rest[0], "/") {
+	// Before a path, the word is the name of a user or a group. "lubdub stopped" begins the proxy's refusal.
+	if len(rest) > 0 && strings.Contains(helps[command], "[command]") && !strings.Contains(rest[0], "/") && rest[0] != "stopped" {
 		assert.Regexp(t, `^(-|completion$)`, rest[0], "%s: %s has no such verb", source, command)
 	}
 	for _, word := range rest {

@@ -64,7 +64,7 @@ type worker struct {
 func work(name string, orders io.Reader, out io.Writer) error {
 	ctx, stop := cli.UntilStopped()
 	defer stop()
-	db, err := storeenv.Open(storeenv.Choice{})
+	db, err := storeenv.OpenForAgent(storeenv.Choice{})
 	if err != nil {
 		return err
 	}
