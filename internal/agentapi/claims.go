@@ -181,7 +181,7 @@ func AwaitUntil(ctx context.Context, api API, agent string, idle Idle, giveUp ti
 	}
 	idle.Limit = min(idle.Limit, SecondsOf(left))
 	if err = api.Await(ctx, agent, idle); ctx.Err() != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // the end of ctx only cuts the wait short
 	}
 	return err == nil, err
 }

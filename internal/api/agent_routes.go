@@ -86,7 +86,7 @@ func onTask[B any](
 func (a *agentRoutes) longPoll(ctx context.Context, wait *agentapi.Seconds) (_ context.Context, done func(), busy error) {
 	if *wait == 0 || a.stopping.Err() != nil {
 		*wait = 0
-		return ctx, func() {}, nil
+		return ctx, func() {}, nil //nolint:nilerr // a server that stops answers at once
 	}
 	if a.waiting.Add(1) > maxWaiting {
 		*wait, busy = 0, apierror.New(http.StatusTooManyRequests, "busy",

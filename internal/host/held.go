@@ -148,7 +148,7 @@ func (v *Verbs) awaitLoss(ctx context.Context, batch activity.Batch) (lost []act
 			return lost, nil
 		}
 		if v.store.Await(ctx, wake.Want{Tasks: states, Every: timing.Interval}, time.Until(giveUp)); ctx.Err() != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // the end of ctx only cuts the wait short
 		}
 	}
 }

@@ -118,7 +118,7 @@ func (v *Verbs) Task(ctx context.Context, id string, wait time.Duration) (fleet.
 		}
 		v.store.Await(ctx, wake.Want{Tasks: map[string]wake.TaskState{id: storeio.StateOf(&task)}, Every: timing.Interval}, left)
 		if ctx.Err() != nil {
-			return task, nil
+			return task, nil //nolint:nilerr // the end of ctx only cuts the wait short
 		}
 	}
 }

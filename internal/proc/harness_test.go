@@ -163,9 +163,3 @@ func (l *lines) rest() string {
 	require.NoError(l.t, err, "a process still holds the pipe")
 	return string(rest)
 }
-
-func patientContext(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}

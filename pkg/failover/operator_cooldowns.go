@@ -54,8 +54,9 @@ func (o *Operator) ClearCooldowns(ctx context.Context, agent, model string) (cle
 				cleared, last = append(cleared, c), records.Latest(last, c.Until)
 			}
 		}
-		if err := cmp.Or(o.expected.ofEnd("the cooldown", last, tx.Now), o.expected.ofCount("cooldown", len(cleared))); err != nil {
-			return err
+		changed := cmp.Or(o.expected.ofEnd("the cooldown", last, tx.Now), o.expected.ofCount("cooldown", len(cleared)))
+		if changed != nil {
+			return changed
 		}
 		tx.ClearCooldowns(a, model)
 		recordAction(tx, agent, "%s cleared", human.Count(len(cleared), "cooldown"))

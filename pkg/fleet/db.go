@@ -11,9 +11,9 @@ import "github.com/lubdub-go/lubdub/internal/store/driver"
 // DB is a handle on a fleet's store. It connects at first use, reconnects by
 // itself, and is safe for concurrent use. No call to the store outlasts its
 // context, or waits more than 10 seconds for a store that shows no progress.
-type DB struct{ sealed }
+type DB struct{ sealed } //nolint:unused // driver.HandleOf reads it
 
-type sealed = driver.Sealed
+type sealed = driver.Sealed //nolint:unused // the alias keeps the field unexported
 
 // Close releases the store's connections.
 func (db *DB) Close() error { return driver.HandleOf(db).Store().Close() }

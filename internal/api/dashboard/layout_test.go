@@ -215,7 +215,8 @@ func TestANightsSpending(t *testing.T) {
 	needBrowser(t)
 	t.Parallel()
 	on := fleettest.Stopped(t)
-	f := newFleet(on, "{policy: {budget: {month: $2000}}, agents: {coder: {budget: {day: $40}}, main: {}, writer: {}}}", api.Options{})
+	const budgets = "{policy: {budget: {month: $2000}}, agents: {coder: {budget: {day: $40}}, main: {}, writer: {}}}"
+	f := newFleet(on, budgets, api.Options{})
 	for hour := range spend.Money(12) {
 		on.Spend("main", "claude-sonnet", 1+hour%3)
 		on.Spend("writer", "gpt-5", hour%2)

@@ -20,8 +20,8 @@ func lubdub(line string, more ...string) []string {
 	return append(append([]string{"lubdub"}, strings.Fields(line)...), more...)
 }
 
-func showTask(sh *programtest.Shell, id string) fleet.Task {
-	return programtest.JSON[fleet.Task](sh, lubdub("task show", id)...)
+func showJob(sh *programtest.Shell) fleet.Task {
+	return programtest.JSON[fleet.Task](sh, lubdub("task show job")...)
 }
 
 func TestATaskFromAShell(t *testing.T) {
@@ -48,7 +48,7 @@ func TestATaskFromAShell(t *testing.T) {
 		for _, verb := range []string{"progress", "complete"} {
 			assert.Equal(t, 4, sh.Run(lubdub(verb+" job --token 1")...).Status, verb)
 		}
-		shown := showTask(sh, "job")
+		shown := showJob(sh)
 		require.Len(t, shown.History, 1)
 		assert.Equal(t, []string{"error", "boom", "outline"},
 			[]string{shown.History[0].Outcome, shown.History[0].Error, shown.History[0].Step})
@@ -70,7 +70,7 @@ func TestAClaimThatCannotBePrintedIsHandedBack(t *testing.T) {
 	sh := programtest.New(t)
 	sh.OK(lubdub("task add x --id job")...)
 	assert.Equal(t, 1, sh.Run("sh", "-c", "lubdub claim writer 1</dev/null").Status)
-	task := showTask(sh, "job")
+	task := showJob(sh)
 	assert.Equal(t, []any{fleet.Pending, int64(2), 0}, []any{task.Status, task.Token, task.Attempts})
 }
 
@@ -221,5 +221,5 @@ func TestRefusals(t *testing.T) {
 		assert.Equal(t, c.status, result.Status, c.args)
 		assert.Contains(t, result.Stderr, c.cause)
 	}
-	require.Equal(t, fleet.Pending, showTask(sh, "job").Status)
+	require.Equal(t, fleet.Pending, showJob(sh).Status)
 }

@@ -52,7 +52,7 @@ func TestAWorkersProxyServesItsClaim(t *testing.T) {
 			sh.With("STRICT=" + c.strict).Start(lubdub("work coder --proxy "+c.flags+" -- python3", chatAgent)...)
 			var task fleet.Task
 			programtest.Until(t, "the attempt to end", func() bool {
-				task = showTask(sh, "job")
+				task = showJob(sh)
 				return task.Results+task.ErrorMessage != ""
 			})
 			assert.Equal(t, []any{c.status, c.attempts}, []any{task.Status, task.Attempts})

@@ -42,7 +42,7 @@ func (s *sidecar) standAlone() error {
 	defer end(nil)
 	exited := errors.New("the watched process exited")
 	if watched != nil {
-		i.lockForWatched(watched)
+		i.lockForWatched()
 		go func() {
 			if watched.Wait(ctx) == nil {
 				end(exited)

@@ -5,12 +5,11 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/proc"
-	"github.com/lubdub-go/lubdub/internal/proc/ps"
 )
 
 // lockForWatched has a witness hold the instance's lock for as long as the process lives. The
 // sidecar's own life proves nothing: it may be stopped, and a successor in another container cannot see the pid.
-func (i *instance) lockForWatched(watched *ps.Watched) {
+func (i *instance) lockForWatched() {
 	lock, err := succession.Open(i.id)
 	if err == nil {
 		err = lock.Take()

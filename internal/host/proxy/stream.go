@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 
@@ -84,7 +85,7 @@ func (b *streamBody) read(event []byte) {
 // end takes the end of the vendor's stream. A client whose turn is stopped is told why, if it is between two events.
 func (b *streamBody) end(err error) {
 	c := b.call
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if b.read(b.partial.bytes); c.askUsage != nil && !c.reply.onlyUsage {
 			b.ready = append(b.ready, b.partial.bytes...)
 		}

@@ -301,9 +301,8 @@ func TestClosingEndsTheOpenTurns(t *testing.T) {
 		r.post(chatPath, chatOf(user("go")), replying(calls("1", "Invoice")))
 		r.queue(hanging())
 		go func() {
-			_, _ = r.open(context.Background(), chatPath,
-				strings.NewReader(chatOf(user("stay"))))
-		}() //nolint:bodyclose // it is cut
+			_, _ = r.open(context.Background(), chatPath, strings.NewReader(chatOf(user("stay")))) //nolint:bodyclose // it is cut
+		}()
 		r.await("the call", func() bool { return len(r.received()) == 2 })
 		r.Close(failed)
 		assert.Subset(t, r.host.told(), []string{want, "2 end error"})

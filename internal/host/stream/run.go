@@ -74,7 +74,8 @@ type access struct{ edited, deniedEdit, deniedLast bool }
 
 func (a *access) note(c call, ok bool) {
 	a.edited = a.edited || c.edits && ok
-	a.deniedEdit = c.denied && c.edits || a.deniedEdit && !(c.shell && ok)
+	foundAnotherWay := c.shell && ok
+	a.deniedEdit = c.denied && c.edits || a.deniedEdit && !foundAnotherWay
 	a.deniedLast = c.denied
 }
 

@@ -24,8 +24,8 @@ func (s Store) Doubt(ctx context.Context, view records.View, agents []string) (D
 	if err != nil {
 		return Doubt{}, err
 	}
-	if outage.Refusal != nil {
-		return Doubt{Why: outage.Refusal.Error(), Hint: errs.Hint(outage.Refusal), Refusing: true}, nil
+	if why := outage.Refusal; why != nil {
+		return Doubt{Why: why.Error(), Hint: errs.Hint(why), Refusing: true}, nil //nolint:nilerr // the refusal is the answer
 	}
 	// An end that is later than this call can explain was stamped by another clock.
 	age, grace := view.Now.Sub(outage.Ended), view.Policy.Grace()

@@ -104,7 +104,7 @@ func call[R any](ctx context.Context, s *Store, name string, what any) (reply R,
 	if err != nil {
 		return reply, err
 	}
-	response, body, err := s.post(ctx, name, body)
+	response, body, err := s.post(ctx, name, body) //nolint:bodyclose // post has read and closed it
 	switch {
 	case err != nil:
 		if wrapper, ok := errors.AsType[*url.Error](err); ok {

@@ -16,7 +16,8 @@ import (
 func Attempts(attempts []fleet.Attempt, omitted int) string {
 	var text strings.Builder
 	if omitted > 0 {
-		text.WriteString("\n" + Linef("%d of %d attempts: the first failure and the latest", len(attempts), len(attempts)+omitted))
+		text.WriteString("\n")
+		text.WriteString(Linef("%d of %d attempts: the first failure and the latest", len(attempts), len(attempts)+omitted))
 	}
 	for _, a := range attempts {
 		who, how := a.Agent, "running since "+cell(a.StartedAt)
