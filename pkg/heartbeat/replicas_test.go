@@ -168,6 +168,17 @@ func TestTheLastAttemptIsKeptForAnotherInstance(t *testing.T) {
 	})
 }
 
+func TestTheLastAttemptGoesToAStandbyInTheSameProcess(t *testing.T) {
+	f := fleettest.Stopped(t)
+	f.Apply("agents: {main: {standby: [ops]}}")
+	gateway := f.Writer([]string{"main", "ops"})
+	f.OK(gateway.Beat(f.Ctx))
+	f.NothingFor("ops", as(gateway))
+	failTwice(f, gateway, "main")
+	f.NothingFor("main", as(gateway))
+	assert.Equal(t, "t", f.Claim("ops", as(gateway)).ID)
+}
+
 func TestTheLastAttemptWaitsOnlyWhileAnotherCouldTry(t *testing.T) {
 	for name, then := range map[string]func(f *fleettest.Fleet, other *heartbeat.Writer){
 		"it exits":     func(f *fleettest.Fleet, other *heartbeat.Writer) { f.OK(other.ReportExit(f.Ctx, heartbeat.Exit{})) },

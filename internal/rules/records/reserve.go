@@ -41,7 +41,11 @@ func (t *Task) toAvoid(maxAttempts int) string {
 }
 
 // WasTriedBy reports whether an instance, or an agent that has none, has used one of a reserved task's attempts.
-func (t *Task) WasTriedBy(agent, instance string) bool {
+// A standby is somebody else also in the same process, since a gateway gives each agent its own model and tools.
+func (t *Task) WasTriedBy(agent, instance string, asStandby bool) bool {
+	if asStandby && !slices.ContainsFunc(t.Ended, func(a Attempt) bool { return a.Agent == agent && a.Outcome != Returned }) {
+		return false
+	}
 	return t.Avoids == trier(agent, instance) || slices.Contains(t.TriedBy, trier(agent, instance))
 }
 
@@ -94,7 +98,7 @@ func (v View) Candidates(t *Task, role *Role, instances []Instance) map[string]C
 			settings := v.Policy.Agent(name)
 			takes := name == role.Primary || name == role.Holder || role.Primary == limits.Pool && !settings.SkipsPool
 			live := i.HungAt.IsZero() && v.Now.Sub(i.LastSeen) <= settings.InfraThreshold
-			if live && (takes || slices.Contains(standbys, name)) && !t.WasTriedBy(name, i.ID) {
+			if live && (takes || slices.Contains(standbys, name)) && !t.WasTriedBy(name, i.ID, !takes) {
 				byAgent[name] = Candidate{append(byAgent[name].Instances, i), !takes}
 			}
 		}

@@ -45,7 +45,7 @@ func (s Store) commitAsOwner(ctx context.Context, tx *records.Tx, t *records.Tas
 // MayTakeReserved reports whether a claimer may have a reserved task. One that has not tried it, and takes from its
 // queue, comes first. Then comes a standby, and last one that has tried it. Those who are busy are waited for.
 func (s Store) MayTakeReserved(ctx context.Context, t *records.Task, agent, instance string, asStandby bool) (bool, error) {
-	switch tried := t.WasTriedBy(agent, instance); {
+	switch tried := t.WasTriedBy(agent, instance, asStandby); {
 	case !tried && !asStandby:
 		return true, nil
 	case tried && asStandby:
