@@ -3,21 +3,43 @@
 declare module "openclaw/plugin-sdk/agent-harness-runtime" {
   export function abortAgentHarnessRun(sessionId: string): boolean;
   export function resolveActiveEmbeddedRunSessionId(sessionKey: string): string | undefined;
+  export function queueAgentHarnessMessage(sessionId: string, text: string): boolean;
+}
+
+declare module "openclaw/plugin-sdk/diagnostic-runtime" {
+  type Event = OpenClaw.EventData & { type: string; runId?: string; sessionKey?: string; sessionId?: string };
+  export function onInternalDiagnosticEvent(listener: (event: Event) => void, filter: { include: string[] }): () => void;
+  export function waitForDiagnosticEventsDrained(): Promise<void>;
 }
 
 declare namespace OpenClaw {
   interface Api {
     pluginConfig?: { socket?: string; tasks?: boolean; tier?: string };
+    config: Config;
     logger: Logger;
     runtime: {
       config: { current(): Config };
       events: { onAgentEvent(listener: (event: AgentEvent) => void): () => void };
       subagent: { run(request: RunRequest): Promise<unknown> };
     };
-    on(hook: "model_call_started", handler: (call: { runId: string; provider: string; model: string }) => void): void;
+    on(
+      hook: "subagent_spawned",
+      handler: (child: { runId: string; childSessionKey: string }, context: { requesterSessionKey?: string }) => void,
+    ): void;
+    on(hook: "subagent_ended", handler: (child: { runId?: string; outcome?: string; error?: string }) => void): void;
+    on(
+      hook: "before_tool_call",
+      handler: (call: { runId?: string }) => Promise<{ block: true; blockReason: string } | undefined>,
+    ): void;
     on(hook: "gateway_start", handler: (event: unknown, context: { abortSignal?: AbortSignal }) => void): void;
-    registerService(service: { id: string; start(): void; stop(): Promise<void> }): void;
+    registerAgentToolResultMiddleware(handler: Middleware, options: { runtimes: string[]; matcher?: string[] }): void;
+    registerService(service: { id: string; start(): Promise<void>; stop(): Promise<void> }): void;
   }
+
+  type Middleware = (
+    call: { toolCallId: string; toolName: string; isError?: boolean; result: OwnResult },
+    context: { runId?: string },
+  ) => Promise<{ result: OwnResult } | undefined>;
 
   interface Logger {
     info(message: string): void;
@@ -25,6 +47,8 @@ declare namespace OpenClaw {
   }
 
   interface Config {
+    diagnostics?: { enabled?: boolean };
+    models?: unknown;
     agents?: { defaults?: { maxConcurrent?: number }; entries?: Record<string, unknown> };
   }
 
@@ -36,10 +60,39 @@ declare namespace OpenClaw {
     model?: string;
   }
 
+  interface Usage {
+    input?: number;
+    output?: number;
+    cacheRead?: number;
+    cacheWrite?: number;
+    cost?: { total?: number };
+  }
+
+  interface ErrorObservation {
+    provider?: string;
+    model?: string;
+    failoverReason?: string;
+    providerErrorType?: string;
+    httpStatus?: number;
+  }
+
+  type Block = { type?: string; text?: string };
+
+  interface OwnResult {
+    content: Block[];
+    details?: { status?: string; pid?: number; exitCode?: number; expiresAtMs?: number; [name: string]: unknown };
+  }
+
+  /** The result of one of OpenClaw's tools, of Claude Code's, or of Codex's. */
+  type ToolResult = OwnResult | string | Block[] | { content?: undefined; result?: ToolResult; [name: string]: unknown };
+
+  /** The plugin gives a diagnostic event this form too, with its type as the stream. */
   interface AgentEvent {
     runId: string;
     agentId?: string;
     sessionKey?: string;
+    /** It stands for sessionKey in runs that the gateway hides from its own pages. */
+    deliverySessionKey?: string;
     sessionId?: string;
     stream: string;
     data: EventData;
@@ -53,7 +106,8 @@ declare namespace OpenClaw {
     provider?: string | null;
     model?: string | null;
     error?: string;
-    errorObservation?: { provider?: string; model?: string; failoverReason?: string };
+    errorObservation?: ErrorObservation;
+    livenessState?: string;
     aborted?: boolean;
     yielded?: boolean;
     stopReason?: string;
@@ -66,13 +120,34 @@ declare namespace OpenClaw {
     name?: string;
     toolCallId?: string;
     args?: { timeoutSeconds?: unknown; timeoutMs?: unknown; [name: string]: unknown };
-    result?: { content?: unknown; [name: string]: unknown };
+    result?: ToolResult;
     isError?: boolean;
 
-    // assistant, usage, run_status, execution
+    // assistant, thinking
     text?: string;
+    delta?: string;
+    completedText?: string;
+    progressTokens?: number;
+
+    // usage: the output of the run so far, and from Codex the counts of its last call
     outputTokens?: number;
+    inputTokens?: number;
+    cachedInputTokens?: number;
+    cacheWriteInputTokens?: number;
+    activeContextTokens?: number;
+
+    // diagnostic events
+    harnessId?: string;
+    trigger?: string;
+    outcome?: string;
+    errorCategory?: string;
+    failureKind?: string;
+    usage?: Usage;
+
+    // run_status, execution
     delayMs?: number;
+    message?: string;
+    reason?: string;
     approval?: { id: string; state: string };
   }
 }

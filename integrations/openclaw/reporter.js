@@ -1,5 +1,6 @@
-// Carries reports to the sidecar and its aborts back. No turn ever waits for it.
+// Carries reports to the sidecar, and its aborts and nudges back.
 
+import { Outbox } from "./outbox.js";
 import { messageOf, pause, Refused } from "./sidecar.js";
 import { Turns } from "./turns.js";
 
@@ -7,21 +8,24 @@ import { Turns } from "./turns.js";
 /** @import { Caller } from "./sidecar.js" */
 /** @import { Report } from "./turn.js" */
 
+/** @typedef {{agent: string, turn: string, reason: string, loop?: boolean}} Abort */
+
 const listenSeconds = 20;
 const retryMs = 1000;
-/** Reports come in bursts, which this gathers into one request. */
-const gatherMs = 100;
-const maxUnsent = 5000;
+/** The longest that a turn waits for a reply. It is over the time that the sidecar gives the store to tell of a brake. */
+const patienceMs = 1000;
 
 export class Reporter {
   /** @type {string[]} the gateway's agents that the sidecar beats for; none while it does not answer */
   agents = [];
 
-  /** @type {Report[]} */
-  #unsent = [];
+  #outbox = new Outbox(() => this.turns.all.flatMap((turn) => turn.replay()));
   /** @type {Report[]} */
   #onTheWay = [];
-  #sending = false;
+  /** @type {Promise<void> | undefined} */
+  #sending;
+  /** @type {number | undefined} since when a request has gone unanswered */
+  #askedAt;
   #stopped = false;
   /** @type {string | undefined} */
   #sidecarId;
@@ -39,7 +43,7 @@ export class Reporter {
   constructor(sidecar, gateway) {
     this.#sidecar = sidecar;
     this.#gateway = gateway;
-    this.turns = new Turns((report) => this.#queue([report]), gateway.abort);
+    this.turns = new Turns((report) => this.#queue([report]), gateway);
   }
 
   /** Listens until it is stopped. Since it runs on the gateway's event loop, it falls silent when that does. */
@@ -56,11 +60,20 @@ export class Reporter {
     }
   }
 
+  /** Waits until the reports so far are answered. A sidecar that is slow or away holds nothing up for long. */
+  async flush() {
+    const left = patienceMs - (performance.now() - (this.#askedAt ?? performance.now()));
+    if (this.#sending && this.agents.length > 0 && left > 0) await Promise.race([this.#sending, pause(left)]);
+  }
+
   /** Sends what is left, and says that the silence to come is no hang. */
   async stop() {
     this.#stopped = true;
-    const reports = [...this.#onTheWay, ...this.#unsent.splice(0)].filter((report) => this.#serves(report));
-    await this.#sidecar.call("/activity", { reports: reports.map(withAge), leaving: this.#listening }).catch(() => {});
+    this.#outbox.putBack(this.#onTheWay.splice(0));
+    do {
+      const reports = this.#outbox.take().filter((report) => this.#serves(report)).map(withAge);
+      await this.#sidecar.call("/activity", { reports, leaving: this.#listening }).catch(() => {});
+    } while (this.#outbox.reports.length > 0);
   }
 
   async #listen() {
@@ -77,7 +90,7 @@ export class Reporter {
     }
     this.#replay((turn) => !before.includes(turn.agent));
 
-    const unsent = [...this.#onTheWay, ...this.#unsent].map((report) => report.turn);
+    const unsent = [...this.#onTheWay, ...this.#outbox.reports].map((report) => report.turn);
     try {
       await this.#exchange({
         listening: this.agents,
@@ -93,13 +106,14 @@ export class Reporter {
 
   /** @param {Record<string, unknown>} body */
   async #exchange(body) {
-    /** @type {{sidecar: string, abort: {agent: string, turn: string, reason: string}[]}} */
+    /** @type {{sidecar: string, abort: Abort[], nudge?: {turn: string, text: string}[]}} */
     const reply = await this.#sidecar.call("/activity", body);
     if (this.#stopped) return;
     if (this.#sidecarId && reply.sidecar !== this.#sidecarId) this.#replay(() => true);
     this.#sidecarId = reply.sidecar;
-    for (const { agent, turn, reason } of reply.abort) {
-      if (this.turns.abort(turn, reason)) this.#gateway.log.warn(`aborting the turn ${turn} of ${agent}: ${reason}`);
+    for (const { turn, text } of reply.nudge ?? []) this.turns.nudge(turn, text);
+    for (const { agent, turn, reason, loop } of reply.abort) {
+      if (this.turns.abort(turn, reason, loop)) this.#gateway.log.warn(`aborting the turn ${turn} of ${agent}: ${reason}`);
     }
   }
 
@@ -115,35 +129,33 @@ export class Reporter {
 
   /** @param {Report[]} reports */
   #queue(reports) {
-    this.#unsent.push(...reports);
-    if (this.#unsent.length > maxUnsent) {
-      // Only the present matters: the turns that have ended since are missing from the next list of open ones.
-      this.#unsent = this.turns.all.flatMap((turn) => turn.replay()).slice(-maxUnsent / 2);
-    }
-    if (!this.#sending && this.#unsent.length > 0) void this.#sendAll();
+    for (const report of reports) this.#outbox.add(report);
+    this.#sending ??= this.#sendAll();
   }
 
   async #sendAll() {
-    this.#sending = true;
-    while (this.#unsent.length > 0 && !this.#stopped) {
-      await pause(gatherMs);
-      if (this.agents.length === 0 || !(await this.#send())) await pause(retryMs);
+    await pause(0); // reports come in bursts
+    while (this.#outbox.reports.length > 0 && !this.#stopped) {
+      this.#askedAt ??= performance.now();
+      if (this.agents.length > 0 && (await this.#send())) this.#askedAt = undefined;
+      else await pause(retryMs);
     }
-    this.#sending = false;
+    this.#sending = undefined;
   }
 
   /** Returns false if the reports have to be sent again. */
   async #send() {
-    this.#onTheWay = this.#unsent.splice(0).filter((report) => this.#serves(report));
+    this.#onTheWay = this.#outbox.take().filter((report) => this.#serves(report));
     try {
       if (this.#onTheWay.length > 0) await this.#exchange({ reports: this.#onTheWay.map(withAge) });
       return true;
     } catch (error) {
       if (error instanceof Refused && error.code !== "not_served") {
         this.#sayOnce("refused", `heartbeat-writer refused some reports; check that both are of one release (${error.message})`);
+        this.#outbox.salvage(this.#onTheWay);
         return true;
       }
-      this.#unsent.unshift(...this.#onTheWay);
+      this.#outbox.putBack(this.#onTheWay);
       if (error instanceof Refused) await this.#dropUnserved();
       return false;
     } finally {

@@ -52,7 +52,7 @@ export class Workers {
   /** Ends the attempts and hands their tasks back. So is a task that a waiting claim still gets. */
   async stop() {
     this.#stopped = true;
-    for (const attempt of this.#attempts.keys()) attempt.handBack("the gateway stopped the plugin");
+    for (const attempt of this.#attempts.keys()) attempt.handBack("the gateway stopped the plugin", true);
     await Promise.all([...this.#attempts.values()].map(({ done }) => done));
   }
 

@@ -17,7 +17,25 @@ export const started = ["lifecycle", { phase: "start" }];
 export const aborted = ["lifecycle", { phase: "error", error: "agent run aborted", aborted: true, executionSettled: true }];
 
 /** @type {(text: string) => Event} */
-export const answered = (text) => ["lifecycle", { phase: "end", executionSettled: true, terminalReply: { text } }];
+export const ended = (text) => ["lifecycle", { phase: "end", executionSettled: true, terminalReply: { text } }];
+
+/** @type {(text: string) => Event[]} */
+export const answered = (text) => [["assistant", { text, delta: text }], ended(text)];
+
+/** @type {(harnessId: string) => Event} */
+export const prepared = (harnessId) => ["harness.run.started", { harnessId, provider: "fake", model: "m1" }];
+
+/** @type {(id: string, name?: string, args?: OpenClaw.EventData["args"]) => Event} */
+export const tool = (toolCallId, name = "exec", args = { command: "ls" }) => ["tool", { phase: "start", name, toolCallId, args }];
+
+/** @type {(id: string, text?: string, details?: object) => Event} */
+export const result = (toolCallId, text = "a.txt", details = {}) => [
+  "tool",
+  { phase: "result", name: "exec", toolCallId, result: { content: [{ text }], details: { durationMs: 7, ...details } } },
+];
+
+/** @type {Event} */
+export const billed = ["model.call.completed", { provider: "fake", model: "m1", usage: { input: 8, cacheRead: 2, output: 5 } }];
 
 /** @type {(failoverReason: string, error: string) => Event} */
 export const refused = (failoverReason, error) => [
@@ -47,6 +65,8 @@ class FakeSidecar {
   agents = ["main", "ops"];
   /** @type {{agent: string, turn: string, reason: string}[]} */
   abort = [];
+  /** @type {{turn: string, text: string}[]} for the next reply to a result */
+  nudge = [];
   /** @type {Record<string, object[]>} the replies to each agent's next claims */
   claims = { main: [], ops: [] };
   /** @type {Record<string, [status: number, reply: object][]>} replies that come first, by path */
@@ -73,14 +93,16 @@ class FakeSidecar {
 
   /**
    * @param {string} path
-   * @param {{reports?: {agent: string}[]}} body
+   * @param {{reports?: {agent: string, event: string, text?: string}[]}} body
    * @returns {[number, object]}
    */
   #answer(path, body) {
     if (body.reports?.some(({ agent }) => !this.agents.includes(agent))) return [403, { code: "not_served" }];
+    if (body.reports?.some(({ text }) => text === "refuse me")) return [400, { code: "invalid" }];
     this.requests.push({ path, body });
     if (path === "/sidecar") return [200, { agents: this.agents }];
-    if (path === "/activity") return [200, { sidecar: this.id, abort: this.abort }];
+    const nudge = body.reports?.some(({ event }) => event === "result") ? this.nudge.splice(0) : [];
+    if (path === "/activity") return [200, { sidecar: this.id, abort: this.abort, nudge }];
     if (path.endsWith("/claim")) return [200, this.claims[path.split("/")[2]].shift() ?? { task: null }];
     return path.includes("/model?") ? [400, { code: "invalid" }] : [204, {}];
   }
@@ -102,6 +124,7 @@ export async function start(t, { tasks, slots = 8, listen = true } = {}) {
     /** @type {string[]} */ logged: [],
     /** @type {OpenClaw.RunRequest[]} */ runs: [],
     /** @type {(string | undefined)[]} */ aborts: [],
+    /** @type {string[]} */ steered: [],
     draining: false,
     /** @type {Error | undefined} */ refusal: undefined,
   };
@@ -112,6 +135,8 @@ export async function start(t, { tasks, slots = 8, listen = true } = {}) {
     isDraining: () => gateway.draining,
     run: async (request) => (gateway.refusal ? Promise.reject(gateway.refusal) : gateway.runs.push(request)),
     abort: ({ sessionKey }) => void gateway.aborts.push(sessionKey),
+    steer: (_session, text) => void gateway.steered.push(text),
+    settled: async () => {},
   }, { socket, tasks });
   service.takeTasks();
   t.after(async () => {

@@ -2,11 +2,9 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { answered, start, started, until } from "./harness.js";
+import { answered, billed, prepared, result, start, started, tool, until } from "./harness.js";
 
 const chat = { idempotencyKey: "r1", sessionKey: "agent:main:chat" };
-/** @type {import("./harness.js").Event} */
-const tool = ["tool", { phase: "start", name: "exec", toolCallId: "c1", args: {} }];
 
 describe("the reporter", { concurrency: true }, () => {
   test("listens, aborts what is named, and leaves on purpose", async (t) => {
@@ -24,24 +22,51 @@ describe("the reporter", { concurrency: true }, () => {
     assert.ok(!sidecar.requests.some(({ path }) => path.endsWith("/claim")), "it starts no work unless it is told to");
   });
 
-  test("says once that there is no sidecar, keeps little, and catches up", async (t) => {
+  test("says once that there is no sidecar, drops texts but no end or usage, and catches up", async (t) => {
     const { sidecar, gateway, emit, serve } = await start(t, { listen: false });
-    emit(chat, started, tool);
-    for (let i = 0; i < 10_000; i++) emit({ idempotencyKey: `n${i}`, sessionKey: "agent:ops:chat" }, started, answered(""));
+    const turns = 600;
+    emit(chat, started, tool("c1"));
+    for (let i = 0; i < turns; i++) {
+      const run = { idempotencyKey: `n${i}`, sessionKey: `agent:ops:${i}` };
+      emit(run, started, billed, tool("a"), result("a", "x".repeat(60_000)), ...answered("Done."));
+    }
     await sleep(1200);
     assert.equal(gateway.logged.length, 1);
     assert.match(gateway.logged[0], /does not answer/);
 
     await serve();
-    const { age_seconds: age } = await until(() => sidecar.reports.find(({ event }) => event === "tool"));
-    assert.ok(age >= 1);
-    assert.ok(sidecar.reports.length <= 5000);
+    await until(() => sidecar.reports.filter(({ event }) => event === "end").length === turns);
+    assert.equal(sidecar.reports.filter(({ usage }) => usage).length, turns);
+    assert.ok(sidecar.reports.filter(({ text }) => text?.length === 60_000).length < turns / 2);
+    assert.ok(sidecar.reports.find(({ call }) => call === "c1").age_seconds >= 1);
     assert.equal(gateway.logged[1], "heartbeat-writer answers again");
+  });
+
+  test("loses no end or usage to a report that is refused", async (t) => {
+    const { sidecar, emit } = await start(t);
+    await until(() => sidecar.sentTo("/activity"));
+    emit(chat, started, billed, tool("a"), result("a", "refuse me"), ...answered("Done."));
+    await until(() => sidecar.reports.some(({ event }) => event === "end") && sidecar.reports.some(({ usage }) => usage));
+  });
+
+  test("passes a nudge on once, and to Codex as a message", async (t) => {
+    const { sidecar, gateway, service, emit } = await start(t);
+    await until(() => sidecar.sentTo("/activity"));
+    emit(chat, started, tool("a"));
+    sidecar.nudge = [{ turn: "r1", text: "Try another way." }];
+    let nudge = await service.finishTool("r1", result("a")[1]);
+    while (!nudge) nudge = await sleep(10).then(() => service.nudgeOf("r1")); // a turn waits only a second for a busy machine
+    assert.equal(nudge, "Try another way.");
+    assert.equal(await service.nudgeOf("r1"), undefined);
+
+    sidecar.nudge = [{ turn: "r2", text: "Stop." }];
+    emit({ idempotencyKey: "r2", sessionKey: "agent:ops:chat" }, prepared("codex"), started, tool("a"), result("a"));
+    assert.equal(await until(() => gateway.steered[0]), "Stop.");
   });
 
   test("tells a new sidecar of the open turns and calls", async (t) => {
     const { sidecar, emit } = await start(t);
-    emit(chat, started, tool);
+    emit(chat, started, tool("c1"));
     await until(() => sidecar.reports.some(({ event }) => event === "tool"));
     await sleep(200);
     sidecar.requests = [];
@@ -54,7 +79,7 @@ describe("the reporter", { concurrency: true }, () => {
     const { sidecar, gateway, emit } = await start(t);
     await until(() => sidecar.sentTo("/activity"));
     emit({ idempotencyKey: "r2", sessionKey: "agent:ops:chat" }, started);
-    emit(chat, started, answered(""));
+    emit(chat, started, ...answered("Done."));
     sidecar.agents = ["main"];
     await until(() => sidecar.reports.some(({ event }) => event === "end"));
 

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { aborted, answered, failed, refused, start, started, until } from "./harness.js";
+import { aborted, answered, ended, failed, prepared, refused, result, start, started, tool, until } from "./harness.js";
 
 const task = { id: "a/b", token: 1, description: "/reset the counters" };
 
@@ -28,7 +30,7 @@ describe("a task", { concurrency: true }, () => {
     assert.equal(run.model, "fake/m2");
     sidecar.canned["/tasks/a/b/complete"] = [[503, { code: "unavailable" }]];
     const text = "long ".repeat(2000).trim();
-    emit(run, started, ["assistant", { text }], answered(`${text.slice(0, 4095)}…`));
+    emit(run, started, ["assistant", { text }], ended(`${text.slice(0, 4095)}…`));
 
     assert.deepEqual(await stored("complete"), { token: 1, result: text, model: "fake/m2" });
     await until(() => sidecar.reports.at(-1).event === "end");
@@ -38,53 +40,114 @@ describe("a task", { concurrency: true }, () => {
   test("has the whole reply when the cut falls in white space", async (t) => {
     const { emit, run, stored } = await startTask(t);
     const text = `start${" ".repeat(5000)}end`;
-    emit(run, started, ["assistant", { text }], answered("start…"));
+    emit(run, started, ["assistant", { text }], ended("start…"));
     assert.equal((await stored("complete")).result, text);
   });
 
   test("is not completed with a reply that was cut", async (t) => {
     const { emit, run, stored } = await startTask(t);
-    emit(run, started, answered(`${"x".repeat(4095)}…`));
+    emit(run, started, tool("a"), result("a"), ended(`${"x".repeat(4095)}…`));
     const { error, permanent } = await stored("fail");
     assert.match(error, /cut its reply/);
     assert.equal(permanent, true);
   });
 
   test("that yields to sub-agents has the reply of the run that carries on", async (t) => {
-    const { emit, run, stored } = await startTask(t);
-    emit(run, started, ["lifecycle", { phase: "end", yielded: true, terminalReply: { text: "One moment." } }]);
-    emit({ ...run, idempotencyKey: "announce" }, started, answered("42"));
+    const { sidecar, emit, run, stored } = await startTask(t);
+    emit(run, started, tool("a", "sessions_yield"), ["lifecycle", { phase: "end", yielded: true, terminalReply: { text: "One moment." } }]);
+    await until(() => sidecar.reports.some(({ tool, unseen }) => tool === "sessions_yield" && unseen));
+    emit({ ...run, idempotencyKey: "announce" }, started, ...answered("42"));
     assert.equal((await stored("complete")).result, "42");
   });
 
   test("has its result sent as it is, even if that is no text", async (t) => {
     const { emit, run, stored } = await startTask(t);
-    emit(run, started, answered("half \ud83d"));
+    emit(run, started, ...answered("half \ud83d"));
     assert.equal((await stored("complete")).result, "half \ud83d");
   });
 
   test("fails for good if its result is refused", async (t) => {
     const { sidecar, emit, run, stored } = await startTask(t);
     sidecar.canned["/tasks/a/b/complete"] = [[400, { code: "invalid", message: "too long" }]];
-    emit(run, started, answered("x"));
+    emit(run, started, ...answered("x"));
     assert.deepEqual(await stored("fail"), { token: 1, error: "its result was refused: too long", permanent: true });
   });
 
   test("that is refused cools the agent, if lubdub chose no model", async (t) => {
     const { emit, run, stored } = await startTask(t);
     emit(run, started, refused("billing", "No credit"), failed("No credit"));
-    assert.deepEqual(await stored("fail"), { token: 1, error: "No credit", reason: "credit_exhaustion_out_of_credits" });
+    assert.deepEqual(await stored("fail"), { token: 1, error: "No credit (failoverReason: billing)" });
   });
 
   test("does not sit out a long retry time", async (t) => {
     const { gateway, emit, run, stored } = await startTask(t, { model: "fake/m1" });
-    emit(run, started, refused("rate_limit", "Retry-After: 60 seconds"));
+    emit(run, started, refused("rate_limit", "Slow down"), ["run_status", { phase: "retrying", delayMs: 60_000 }]);
     assert.deepEqual(gateway.aborts, []);
-    emit(run, started, refused("rate_limit", "Retry-After: 3600 seconds"));
+    emit(run, started, refused("rate_limit", "Slow down"), ["run_status", { phase: "retrying", delayMs: 3_600_000 }]);
     assert.equal(gateway.aborts[0], run.sessionKey);
     emit(run, aborted);
-    const { reason, model, retry_after_seconds } = await stored("fail");
-    assert.deepEqual([reason, model, retry_after_seconds], ["rate_limit", "fake/m1", 3600]);
+    const { error, model, retry_after_seconds } = await stored("fail");
+    assert.deepEqual([error, model, retry_after_seconds], ["Slow down (failoverReason: rate_limit)", "fake/m1", 3600]);
+  });
+
+  test("is not left to a retry in which Codex has forgotten it", async (t) => {
+    const { gateway, emit, run, stored } = await startTask(t);
+    emit(run, prepared("codex"), started, ["lifecycle", { phase: "finishing", error: "last status: 429" }]);
+    emit(run, ["run_status", { phase: "retrying", delayMs: 900 }]);
+    assert.equal(gateway.aborts[0], run.sessionKey);
+    emit(run, aborted);
+    assert.equal((await stored("fail")).error, "last status: 429");
+  });
+
+  /** @type {[string, import("./harness.js").Event[]][]} */
+  const doubts = [
+    ["no model has answered it", [ended("Usage: /login")]],
+    ["cut off", [["assistant", { text: "Step 1" }], ["lifecycle", { phase: "end", stopReason: "length" }]]],
+    ["as blocked", [tool("a"), result("a"), ["lifecycle", { phase: "end", livenessState: "blocked" }]]],
+  ];
+  for (const [why, events] of doubts) {
+    test(`is not completed on a doubt: ${why}`, async (t) => {
+      const { emit, run, stored } = await startTask(t);
+      emit(run, started, ...events);
+      assert.match((await stored("fail")).error, new RegExp(why));
+    });
+  }
+
+  for (const endsEarly of [false, true]) {
+    test(`has the reply that follows a background command, which ends ${endsEarly ? "in" : "after"} the run`, async (t) => {
+      const { sidecar, gateway, emit, run, stored } = await startTask(t);
+      const command = spawn("cat");
+      const finish = () => once(command.stdin.end() && command, "exit");
+      emit(run, started, tool("a"), result("a", "still running", { status: "running", pid: command.pid }));
+      if (endsEarly) await finish();
+      emit(run, ...answered("I have started the tests."));
+      if (!endsEarly) await until(() => sidecar.reports.some(({ tool }) => tool === "exec, in the background")).then(finish);
+      emit(await until(() => gateway.runs[1]), started, ...answered("They pass."));
+      assert.equal((await stored("complete")).result, "They pass.");
+    });
+  }
+
+  test("waits for an approval, and asks for the result if the model then says nothing", async (t) => {
+    const { sidecar, gateway, emit, run, stored } = await startTask(t);
+    emit(run, started, tool("a"), result("a", "Approval required", { status: "approval-pending" }), ...answered("I have asked."));
+    await until(() => sidecar.reports.some((report) => report.for === "a person's approval"));
+    emit({ ...run, idempotencyKey: "approved" }, started, ["assistant", { text: "NO_REPLY" }], ended(""));
+    emit(await until(() => gateway.runs[1]), started, ...answered("Deployed."));
+    assert.equal((await stored("complete")).result, "Deployed.");
+  });
+
+  test("waits for its sub-agent, which ends with the attempt", async (t) => {
+    const { sidecar, gateway, service, emit, run } = await startTask(t);
+    const child = { idempotencyKey: "child", sessionKey: "agent:main:subagent:1" };
+    emit(run, started);
+    service.turns.spawn({ runId: "child", sessionKey: child.sessionKey, requester: run.sessionKey });
+    emit(child, started);
+    emit(run, ...answered("It is being done."));
+    await until(() => sidecar.reports.some((report) => report.for === "its sub-agents"));
+    assert.equal(sidecar.reports.find(({ turn }) => turn === "child").parent, run.idempotencyKey);
+    sidecar.abort = [{ agent: "main", turn: run.idempotencyKey, reason: "it was cancelled" }];
+    await until(() => gateway.aborts.includes(child.sessionKey));
+    assert.equal(sidecar.sentTo("/tasks/a/b/complete"), undefined);
   });
 
   test("ends at its timeout", async (t) => {
@@ -145,7 +208,7 @@ describe("a task", { concurrency: true }, () => {
     const first = await until(() => gateway.runs[0]);
     await sleep(1300);
     assert.equal(sidecar.claims.main.length + sidecar.claims.ops.length, 1);
-    emit(first, started, answered(""));
+    emit(first, started, ...answered("Done."));
     await until(() => gateway.runs[1]);
   });
 });

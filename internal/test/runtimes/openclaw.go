@@ -15,6 +15,9 @@ import (
 
 const gatewayToken = "made-up"
 
+// OnClaudeCode is the agent that a gateway runs on its claude-cli backend, with [ClaudeModel].
+const OnClaudeCode, ClaudeModel = "coder", "claude-sonnet-5"
+
 type object = map[string]any
 
 // Gateway is the set-up of an OpenClaw gateway on loopback, with the fake's models fake/m1 and fake/m2.
@@ -22,7 +25,7 @@ type Gateway struct {
 	Home, ModelURL string
 	Port           int
 	Agents         []string
-	// Plugins is that section of its configuration. It allows only lubdub's.
+	// Plugins is that section of its configuration. It allows only lubdub's, and the one with the claude-cli backend.
 	Plugins map[string]any
 }
 
@@ -34,7 +37,7 @@ func NewGateway(home, modelURL string, agents ...string) (*Gateway, error) {
 	}
 	return &Gateway{
 		Home: home, ModelURL: modelURL, Port: listener.Addr().(*net.TCPAddr).Port, Agents: agents,
-		Plugins: object{"allow": []string{"lubdub"}, "slots": object{"memory": "none"}},
+		Plugins: object{"allow": []string{"lubdub", "anthropic"}, "slots": object{"memory": "none"}},
 	}, listener.Close()
 }
 
@@ -43,6 +46,9 @@ func (g *Gateway) Configure() error {
 	agents := object{}
 	for _, name := range g.Agents {
 		agents[name] = object{}
+		if name == OnClaudeCode {
+			agents[name] = object{"model": object{"primary": "claude-cli/" + ClaudeModel}}
+		}
 	}
 	model := func(id string) object { return object{"id": id, "name": id, "contextWindow": 200_000} }
 	vendor := object{

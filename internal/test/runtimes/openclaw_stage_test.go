@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
@@ -40,13 +41,18 @@ type stage struct {
 	seen   []string // since the scene began: "AGENT STATE ACTIVITY: REASON"
 }
 
-func newStage(t *testing.T, store storetest.Store, agents ...string) *stage {
+// newStage adds to the plugin's folder the guide's block of settings that has a text.
+func newStage(t *testing.T, store storetest.Store, settings string, agents ...string) *stage {
 	s := &stage{T: t, rig: runtimes.New(t, store.Env()...), db: store.Open(t)}
 	s.operator = failover.NewOperator(s.db)
 	var err error
 	s.gateway, err = runtimes.NewGateway(s.rig.Home, s.rig.Model.URL, agents...)
 	require.NoError(t, err)
 	s.configure(`"paths"`)
+	s.configure(settings)
+	// The gateway keeps the vendor's variables from Claude Code.
+	s.rig.WriteHome(".claude/settings.json",
+		fmt.Sprintf(`{"env": {"ANTHROPIC_BASE_URL": %q, "ANTHROPIC_API_KEY": "made-up"}}`, s.rig.Model.URL))
 
 	s.rig.OK("sh", "-ec", s.guide("lubdub apply - <<"))
 	s.sidecar = s.rig.Start("sh", "-c", "exec "+s.guide("heartbeat-writer --openclaw-config"))
@@ -215,12 +221,35 @@ func (s *stage) add(id, to string, script fakemodel.Script) {
 	s.rig.OK("lubdub", "task", "add", script.String(), "--to", to, "--id", id)
 }
 
-func (s *stage) completed(id string) (task fleet.Task) {
+func (s *stage) ended(id string) (task fleet.Task) {
 	s.Helper()
 	s.until("the end of task "+id, func() bool {
 		task, _ = s.operator.Task(s.Context(), id) // an error is no end
 		return task.Status == fleet.Completed || task.Status == fleet.Failed
 	})
+	return task
+}
+
+func (s *stage) completed(id string) fleet.Task {
+	s.Helper()
+	task := s.ended(id)
 	require.Equal(s, fleet.Completed, task.Status, task.ErrorMessage)
 	return task
+}
+
+// awaitUsage waits for lubdub to have counted for an agent just what the fake model did for the calls.
+func (s *stage) awaitUsage(agent string, calls []fakemodel.Call) {
+	s.Helper()
+	n := int64(len(calls))
+	var got fleet.ModelSpending
+	s.until("the tokens to be counted", func() bool {
+		spent := programtest.JSON[fleet.Spending](s.rig.Shell, "lubdub", "spend")
+		if i := slices.IndexFunc(spent.Agents, func(a fleet.AgentSpending) bool { return a.Agent == agent }); i >= 0 {
+			require.Len(s, spent.Agents[i].Models, 1)
+			got = spent.Agents[i].Models[0]
+		}
+		return got.Tokens >= n*(fakemodel.InputTokens+fakemodel.OutputTokens)
+	})
+	assert.Equal(s, []int64{n * (fakemodel.InputTokens - cachedTokens), n * cachedTokens, n * fakemodel.OutputTokens},
+		[]int64{got.Input, got.Cached, got.Output})
 }

@@ -35,12 +35,13 @@ const (
 
 // A gateway takes half a minute to start, so one plays all the scenes.
 func TestOpenClaw(t *testing.T) {
+	t.Parallel()
 	runtimes.New(t) // skips before the wait for Neo4j
 	store := storetest.SQLite(t)
 	if os.Getenv("LUBDUB_TEST_NEO4J_URI") != "" {
 		store = storetest.Neo4j(t)
 	}
-	s := newStage(t, store, "main", "ops", "writer", "bystander")
+	s := newStage(t, store, `"paths"`, "main", "ops", "writer", "bystander")
 	s.scene("idle", idleGateway)
 	s.scene("a normal turn", normalTurn)
 	s.scene("a hung tool, a hung model call and a loop", threeHangs)
@@ -100,9 +101,9 @@ func threeHangs(s *stage) {
 	s.printsAsInTheGuide("main    stuck", "lubdub", "status")
 	assert.NotZero(s, s.rig.Run("failover-check", "--agents", "main").Status)
 	s.shows("writer stuck hung: .*in a call to fake/m1")
-	s.shows("ops stuck looping: .*repeats")
+	s.shows("ops stuck looping: .*repeated the same calls of exec")
 	s.awaitEvent(fleet.CodeTurnStuck, "writer", "fake/m1")
-	s.awaitEvent(fleet.CodeTurnLooping, "ops", "repeats")
+	s.awaitEvent(fleet.CodeTurnLooping, "ops", "repeated the same calls of exec")
 	s.awaitEvent(fleet.CodeTurnStuck, "main", "in the tool exec")
 	s.apply(endSoon, "model_expect: 5s")
 	for _, agent := range []string{"main", "writer", "ops"} {
