@@ -55,7 +55,7 @@ describe("a task", { concurrency: true }, () => {
   test("that yields to sub-agents has the reply of the run that carries on", async (t) => {
     const { sidecar, emit, run, stored } = await startTask(t);
     emit(run, started, tool("a", "sessions_yield"), ["lifecycle", { phase: "end", yielded: true, terminalReply: { text: "One moment." } }]);
-    await until(() => sidecar.reports.some(({ tool, unseen }) => tool === "sessions_yield" && unseen));
+    await until(() => sidecar.reports.some((report) => report.tool === "sessions_yield" && report.unseen));
     emit({ ...run, idempotencyKey: "announce" }, started, ...answered("42"));
     assert.equal((await stored("complete")).result, "42");
   });
@@ -121,7 +121,7 @@ describe("a task", { concurrency: true }, () => {
       emit(run, started, tool("a"), result("a", "still running", { status: "running", pid: command.pid }));
       if (endsEarly) await finish();
       emit(run, ...answered("I have started the tests."));
-      if (!endsEarly) await until(() => sidecar.reports.some(({ tool }) => tool === "exec, in the background")).then(finish);
+      if (!endsEarly) await until(() => sidecar.reports.some((report) => report.tool === "exec, in the background")).then(finish);
       emit(await until(() => gateway.runs[1]), started, ...answered("They pass."));
       assert.equal((await stored("complete")).result, "They pass.");
     });

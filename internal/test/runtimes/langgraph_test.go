@@ -37,7 +37,7 @@ graph = create_react_agent(ChatOpenAI(model=%q, max_retries=0), [shell]).with_co
 func newPythonRig(t *testing.T) coder {
 	t.Parallel()
 	c := coder{Rig: runtimes.New(t, "PYTHONPATH="+filepath.Join(programtest.Root(), "integrations/python/src")), t: t}
-	c.OK("lubdub", "apply", c.Write("fleet.yaml", codingFleet))
+	c.set("")
 	c.Start("lubdub", "monitor", "--interval", "300ms")
 	return c
 }
