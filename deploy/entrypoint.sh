@@ -111,7 +111,7 @@ for name in LUBDUB_TOKEN LUBDUB_READ_TOKEN LUBDUB_WEBHOOK LUBDUB_WEBHOOK_SECRET 
 	case $passed in *" $name "*) continue ;; esac
 	[ -n "$(printenv "$name")" ] || continue
 	say "the gateway does not get $name; if it needs it, add --pass-env $name to SIDECAR_ARGS"
-	[ "$name" != LUBDUB_TOKEN ] || export LUBDUB_WITHHELD_FOR_URL=LUBDUB_TOKEN
+	[ "$name" != LUBDUB_TOKEN ] || export LUBDUB_WITHHELD_FOR_URL=1
 	unset "$name"
 done
 

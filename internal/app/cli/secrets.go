@@ -31,7 +31,8 @@ func CheckPassEnv(pass []string) error {
 // secrets that pass names. It also conceals this process's own.
 func CommandEnv(store storeenv.Choice, pass []string, log *slog.Logger) []string {
 	for _, name := range pass {
-		if os.Getenv(name) == "" && (name == os.Getenv("LUBDUB_WITHHELD") || name == os.Getenv("LUBDUB_WITHHELD_FOR_URL")) {
+		withheld := name == os.Getenv("LUBDUB_WITHHELD") || name == "LUBDUB_TOKEN" && os.Getenv("LUBDUB_WITHHELD_FOR_URL") != ""
+		if os.Getenv(name) == "" && withheld {
 			log.Warn("--pass-env cannot pass "+name+", which this process was not given either",
 				"next", "Add the same flag to the sidecar above it.")
 		}

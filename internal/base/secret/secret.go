@@ -33,7 +33,7 @@ func Withhold(env, pass []string) (kept []string) {
 		case slices.Contains(Store(), name) && value != "":
 			kept = append(kept, "LUBDUB_WITHHELD="+name)
 		case name == "LUBDUB_TOKEN" && value != "":
-			kept = append(kept, "LUBDUB_WITHHELD_FOR_URL="+name)
+			kept = append(kept, "LUBDUB_WITHHELD_FOR_URL=1")
 		}
 	}
 	return kept

@@ -85,7 +85,7 @@ func TestAStreamHoldsBackOnlyWhatMayBeASecret(t *testing.T) {
 }
 
 func TestWithhold(t *testing.T) {
-	const token = "LUBDUB_WITHHELD_FOR_URL=LUBDUB_TOKEN"
+	const token = "LUBDUB_WITHHELD_FOR_URL=1"
 	env := []string{"LUBDUB_TOKEN=a", "NEO4J_PASSWORD=b", "NEO4J_PASSWORD_FILE=", "VENDOR_KEY=c"}
 	assert.Equal(t, []string{token, "LUBDUB_WITHHELD=NEO4J_PASSWORD", "VENDOR_KEY=c"}, secret.Withhold(env, nil))
 	assert.Equal(t, []string{token, "NEO4J_PASSWORD=b", "VENDOR_KEY=c"}, secret.Withhold(env, []string{"NEO4J_PASSWORD"}))

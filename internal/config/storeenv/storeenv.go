@@ -46,7 +46,7 @@ type variables struct {
 	ReadToken    Setting `envconfig:"LUBDUB_READ_TOKEN"`
 	Parent       Setting `envconfig:"LUBDUB_PARENT_DB"`        // the --db or --url of the program that started this one
 	Withheld     Setting `envconfig:"LUBDUB_WITHHELD"`         // the password's variable, which its parent kept from this program
-	URLWithheld  Setting `envconfig:"LUBDUB_WITHHELD_FOR_URL"` // the same for a monitor's token
+	URLWithheld  Setting `envconfig:"LUBDUB_WITHHELD_FOR_URL"` // set if it kept a monitor's token
 	StateHome    Setting `envconfig:"XDG_STATE_HOME"`
 }
 
@@ -148,7 +148,7 @@ func (env variables) openURL(address string, readOnly bool) (*fleet.DB, error) {
 		token = cmp.Or(env.ReadToken, env.Token)
 	}
 	if token == "" && env.URLWithheld != "" {
-		return nil, withheld("the monitor's token", env.URLWithheld)
+		return nil, withheld("the monitor's token", "LUBDUB_TOKEN")
 	}
 	store, err := urlstore.Open(address, string(token))
 	if err != nil {
