@@ -92,6 +92,16 @@ func TestWiring(t *testing.T) {
 			}},
 		{name: "paused and retired agents",
 			script: apart + working + "lubdub beat a; lubdub beat b; lubdub agent pause a; lubdub agent retire b; " + watched},
+		{name: "agents that need no process",
+			agents: "ran: &s {success_every: 25h}, due: *s, lazy: {min_instances: 0}", later: 5 * time.Minute,
+			script: "heartbeat-writer --agents ran -- true; lubdub watch done -- true; " + watched},
+		{name: "agents that need their process",
+			agents: "crashed: {success_every: 25h}, awaited: {min_instances: 0, on_demand: true}", later: 15 * time.Minute,
+			script: "heartbeat-writer --agents crashed -- false || true; lubdub task add x --to awaited",
+			want: []string{
+				"^problem heartbeats: nothing writes .*: awaited$", "^problem heartbeats: .*: crashed ",
+				"^advice hangs: on demand.*: awaited$", "^advice monitor",
+			}},
 		{name: "one process", script: "heartbeat-writer --once --agents main,ops; " + working + watched, want: []string{
 			"^advice standbys: a primary and its standby are behind one process: main and ops ",
 		}},

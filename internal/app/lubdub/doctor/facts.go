@@ -10,6 +10,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/store/views"
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -28,6 +29,7 @@ type facts struct {
 	tasks     []records.Task  // held, first in a queue, or not yet adopted
 	blank     []records.Task  // pending, with neither a text nor an assignee
 	unmetered map[string]bool // the agents that have worked in the last day, and reported no usage
+	resting   map[string]bool // those that have no process, and by the check's verdict need none
 
 	// Only a graph has these.
 	nodes, legacy []driver.Node
@@ -41,7 +43,7 @@ const (
 )
 
 func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err error) {
-	f = &facts{known: map[string]*records.Agent{}, unmetered: map[string]bool{}}
+	f = &facts{known: map[string]*records.Agent{}, unmetered: map[string]bool{}, resting: map[string]bool{}}
 	var agents []records.Agent
 	var held, heads, unfiled []records.Task
 	// Several small reads, because a server that has not seen a large one can take long to plan it.
@@ -59,6 +61,12 @@ func gather(ctx context.Context, db *fleet.DB, roster []string) (f *facts, err e
 	f.enrol(agents, roster)
 	if f.doubt, err = storeio.From(db).Doubt(ctx, f.View, slices.Sorted(maps.Keys(f.known))); err != nil {
 		return nil, err
+	}
+	// A check that cannot tell excuses nobody, and the findings say why it cannot.
+	report, _ := failover.Check(ctx, db, failover.CheckOptions{Tier: failover.InfraTier})
+	for _, a := range report.Agents {
+		agent := f.known[a.Name]
+		f.resting[a.Name] = a.State == failover.Healthy && agent != nil && f.hasNoProcess(agent)
 	}
 	if len(f.budgeted()) > 0 {
 		stats, err := views.Of(storeio.From(db)).Stats(ctx, 24*time.Hour)

@@ -18,7 +18,7 @@ func (r *Report) examineFleet(f *facts) {
 	r.run("writes", "", f.writes)
 	r.run("agents", human.Count(len(f.members), "agent")+", each stored once", f.agents)
 	if len(f.members) > 0 {
-		r.run("heartbeats", "a sidecar beats for every agent", f.heartbeats)
+		r.run("heartbeats", "a sidecar beats for every agent that needs a process", f.heartbeats)
 		r.run("hangs", "every agent has shown its work", f.hangs)
 		r.run("standbys", "no standby is missing, or shares its primary's only process", f.standbys)
 	}
@@ -85,18 +85,18 @@ func (f *facts) agents(s *section) {
 func (f *facts) heartbeats(s *section) {
 	var noInfra, stale, doubted []string
 	for _, a := range f.members {
-		if a.Mode() == fleet.Paused || a.Unreadable() != nil {
+		if a.Mode() == fleet.Paused || a.Unreadable() != nil || f.resting[a.Name] {
 			continue
 		}
 		settings := f.Policy.Agent(a.Name)
-		switch age := f.Now.Sub(a.InfraBeat()); {
-		case a.InfraBeat().IsZero():
+		switch age := f.Now.Sub(records.Latest(a.InfraBeat(), a.ExitAt)); { // a short run can exit before its first beat
+		case a.InfraBeat().IsZero() && a.ExitAt.IsZero():
 			noInfra = append(noInfra, a.Name)
 		case age > settings.InfraThreshold && f.doubt.Why != "":
 			doubted = append(doubted, a.Name)
 		case age > settings.InfraThreshold:
 			stale = append(stale, fmt.Sprintf("%s (for %s)", a.Name, human.Rough(age)))
-		case !a.ExitAt.Before(a.InfraBeat()) && len(f.processesOf(a.Name)) == 0:
+		case f.hasNoProcess(a):
 			stale = append(stale, a.Name+" (its process has exited)")
 		}
 	}
@@ -107,6 +107,11 @@ func (f *facts) heartbeats(s *section) {
 			"If your own code writes it, it has to write UTC or give a zone.")
 	s.list(Advice, "cannot tell whether these still beat, since the store may have kept their beats out", doubted,
 		"Restart none of them for that. See the finding on writes.")
+}
+
+// hasNoProcess reports an agent that has never beaten, or whose last process has exited.
+func (f *facts) hasNoProcess(a *records.Agent) bool {
+	return !a.ExitAt.Before(a.InfraBeat()) && len(f.processesOf(a.Name)) == 0
 }
 
 // processesOf lists the instances that are beating for an agent.

@@ -12,8 +12,9 @@ const (
 	installPlugin = "add the folder integrations/openclaw of lubdub's release to plugins.load.paths in openclaw.json " +
 		"(and lubdub to plugins.allow, if you have that), and start the gateway with " +
 		"`heartbeat-writer --openclaw-config auto -- openclaw gateway`. docs/guides/openclaw.md has the steps."
-	showWork = "Behind OpenClaw, install the plugin: " + installPlugin + " Have any other agent report its turns, " +
-		"claim through lubdub, call `lubdub beat`, or set last_heartbeat as it works."
+	showWork = "Start the agent with `lubdub watch` or `heartbeat-writer --proxy`, which need no change to its code. " +
+		"Or have it report its turns, claim through lubdub, call `lubdub beat`, or set last_heartbeat as it works. " +
+		"Behind OpenClaw, install the plugin: " + installPlugin
 )
 
 // hangs names the agents whose hangs nothing can show. on_demand is no cure: it only makes their silence read as healthy.
@@ -22,13 +23,14 @@ func (f *facts) hangs(s *section) {
 	for _, a := range f.members {
 		settings, ofGateway := f.Policy.Agent(a.Name), slices.Contains(f.gateway, a.Name)
 		switch {
-		case a.Mode() == fleet.Paused || a.Unreadable() != nil || f.listens(a.Name):
+		case a.Mode() == fleet.Paused || a.Unreadable() != nil || f.listens(a.Name) || f.resting[a.Name]:
 		case slices.ContainsFunc(f.processesOf(a.Name), func(i *records.Instance) bool { return i.ProxyUnused }):
 			unproxied = append(unproxied, a.Name)
 		case !a.Functional.IsZero():
 			if ofGateway && len(f.processesOf(a.Name)) > 0 {
 				unreported = append(unreported, a.Name)
 			}
+		case settings.SuccessEvery > 0 && !ofGateway: // a run that hangs is a success that is missed
 		case settings.OnDemand && !ofGateway:
 			onDemand = append(onDemand, a.Name)
 		case f.Now.Sub(records.Latest(a.UpSince, a.DeclaredAt)) <= settings.FunctionalThreshold:
