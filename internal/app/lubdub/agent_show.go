@@ -49,9 +49,7 @@ func agentNow(s *page.AgentStory) string {
 		[]any{"mode", s.Mode}, []any{"brake", report.Brake},
 		[]any{"served by", servedBy}, []any{"last exit", exit}, []any{"last day", shares(s.States, s.Now.Add(-24*time.Hour))},
 		[]any{"last week", shares(s.States, time.Time{})}) +
-		render.Section(s.Problems, []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {
-			return []any{p.Code, p.Severity, p.Subject, limits.Ends(p.Detail, 300)}
-		}) +
+		render.Problems(s.Problems, s.Now) +
 		render.Section(report.Instances, []string{"INSTANCE", "HOST", "PID", "RELEASE", "STATE", "REASON"},
 			func(i failover.InstanceReport) []any { return []any{i.ID, i.Host, i.PID, i.Release, i.State, i.Reason} }) +
 		render.Section(report.Turns, []string{"OPEN TURN", "TASK", "STARTED", "ACTIVITY", "REASON", "ABORTED"},

@@ -102,7 +102,7 @@ func (a *app) stats() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(stats, statsTable("AGENT", "no runs ended in the last "+human.Duration(period), stats...))
+			return a.print(stats, statsTable("AGENT", "no work ended in the last "+human.Duration(period), stats...))
 		})
 	cli.DurationVar(command.Flags(), &period, "since", 24*time.Hour, "the period to sum up")
 	return command

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
@@ -13,19 +14,11 @@ import (
 
 // Report returns a check's table, its open problems and its summary.
 func Report(r failover.Report) string {
-	const maxProblems = 20
 	text := Table(r.Agents, "", []string{"AGENT", "STATE", "INFRA", "FUNCTIONAL", "REASON"}, func(a failover.AgentReport) []any {
 		return []any{a.Name, a.State, a.InfraAgeSeconds, a.FunctionalAgeSeconds, Remarks(a)}
 	})
 	text += troubledInstances(r.Agents)
-	if shown := r.Problems[:min(len(r.Problems), maxProblems)]; len(shown) > 0 {
-		text += "\n" + Table(shown, "", []string{"PROBLEM", "SEVERITY", "SUBJECT", "DETAIL"}, func(p fleet.Problem) []any {
-			return []any{p.Code, p.Severity, p.Subject, limits.Cut(p.Detail, 300)}
-		})
-		if more := len(r.Problems) - len(shown); more > 0 {
-			text += Linef("and %d more; --json lists them all", more)
-		}
-	}
+	text += Problems(r.Problems, r.CheckedAt)
 	text += "\n" + Linef("%s", Summary(r))
 	for _, note := range r.Notes {
 		text += Linef("%s", note)
@@ -33,23 +26,26 @@ func Report(r failover.Report) string {
 	return text
 }
 
+// Problems returns a section of open problems. Each has its age, since its detail is from when it opened.
+func Problems(problems []fleet.Problem, now time.Time) string {
+	return topSection(problems, []string{"PROBLEM", "SEVERITY", "SUBJECT", "OPENED", "DETAIL"}, func(p fleet.Problem) []any {
+		return []any{p.Code, p.Severity, p.Subject, Took(p.Since, now) + " ago", limits.Ends(p.Detail, 300)}
+	})
+}
+
 // troubledInstances lists the replicas that are stuck, dead, cooling or lately lost. An only instance has its agent's line.
 func troubledInstances(agents []failover.AgentReport) string {
-	const maxShown = 20
 	troubles := []failover.State{failover.Stuck, failover.Dead, failover.Cooling}
 	var rows [][]any
 	for _, a := range agents {
 		all := slices.Concat(a.Instances, a.LostInstances)
 		for _, i := range all {
-			if len(all) > 1 && len(rows) < maxShown && slices.Contains(troubles, i.State) {
+			if len(all) > 1 && slices.Contains(troubles, i.State) {
 				rows = append(rows, []any{a.Name, i.Host, i.PID, i.State, i.Reason})
 			}
 		}
 	}
-	if len(rows) == 0 {
-		return ""
-	}
-	return "\n" + Table(rows, "", []string{"INSTANCE OF", "HOST", "PID", "STATE", "REASON"}, func(row []any) []any { return row })
+	return topSection(rows, []string{"INSTANCE OF", "HOST", "PID", "STATE", "REASON"}, asIs)
 }
 
 // Remarks returns an agent's reason, with whatever else is out of the ordinary.

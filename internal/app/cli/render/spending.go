@@ -45,18 +45,20 @@ func Spending(s fleet.Spending) string {
 			tasks = append(tasks, []any{a.Agent, t.Task, Dollars(t.CostUSD), t.Tokens})
 		}
 	}
-	asIs := func(row []any) []any { return row }
 	text := Linef("%s and %s since %s", spend.Dollars(s.CostUSD), spend.Tokens(s.Tokens), cell(s.From)) +
-		Section(s.Agents, []string{"AGENT", "COST", "TOKENS", "TURNS", "ABORTS"}, func(a fleet.AgentSpending) []any {
+		topSection(s.Agents, []string{"AGENT", "COST", "TOKENS", "TURNS", "ABORTS"}, func(a fleet.AgentSpending) []any {
 			return []any{a.Agent, cost(a.Cost), a.Tokens, a.Turns, a.Aborts}
 		}) +
-		Section(models, []string{"AGENT", "MODEL", "COST", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT"}, asIs) +
-		Section(tasks, []string{"AGENT", "DEAREST TASKS", "COST", "TOKENS"}, asIs) +
-		Section(s.Budgets, []string{"BUDGET OF", "FOR THIS", "LIMIT", "SPENT", "FILL", "UNTIL"}, budgetRow)
+		topSection(models, []string{"AGENT", "MODEL", "COST", "INPUT", "CACHED", "CACHE WRITE", "OUTPUT"}, asIs) +
+		topSection(tasks, []string{"AGENT", "DEAREST TASKS", "COST", "TOKENS"}, asIs) +
+		topSection(s.Budgets, []string{"BUDGET OF", "FOR THIS", "LIMIT", "SPENT", "FILL", "UNTIL"}, budgetRow)
 	if len(unpriced) > 0 {
 		slices.Sort(unpriced)
 		text += "\n" + Linef("The cost leaves out %s of models with no price: %s. Add them to `prices` in the fleet file.",
 			spend.Tokens(s.UnpricedTokens), strings.Join(slices.Compact(unpriced), ", "))
+		if slices.ContainsFunc(s.Budgets, func(b fleet.Budget) bool { return b.Unit != "tokens" }) {
+			text += "Until then, budgets in dollars count them at a high rate.\n"
+		}
 	}
 	return text
 }

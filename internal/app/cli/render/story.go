@@ -56,10 +56,21 @@ func Section[T any](items []T, header []string, row func(T) []any) string {
 	return "\n" + Table(items, "", header, row)
 }
 
+// topSection is a Section of the first items, so that a large fleet does not scroll the worst off the screen.
+func topSection[T any](items []T, header []string, row func(T) []any) string {
+	const most = 20
+	if len(items) <= most {
+		return Section(items, header, row)
+	}
+	return Section(items[:most], header, row) + Linef("and %d more; --json lists them all", len(items)-most)
+}
+
+func asIs(row []any) []any { return row }
+
 // Properties returns each row's name and value on a line, but for those that have none.
 func Properties(rows ...[]any) string {
 	rows = slices.DeleteFunc(rows, func(row []any) bool { return cell(row[1]) == "-" })
-	return Table(rows, "", nil, func(row []any) []any { return row })
+	return Table(rows, "", nil, asIs)
 }
 
 // Took returns the time between two stamps, for a table.
