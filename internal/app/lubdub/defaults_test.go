@@ -90,4 +90,5 @@ func TestApplyAndMuteSayWhatTheyDo(t *testing.T) {
 	assert.Contains(t, sh.OK("lubdub", "status"), long)
 
 	assert.Contains(t, sh.Run("lubdub", "tasks").Stderr, "; did you mean task?\n")
+	assert.Contains(t, sh.Run("lubdub", "stop", "--all").Stderr, "; did you mean agent stop?\n")
 }

@@ -43,19 +43,30 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 		return a.commandStatus
 	}
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
-		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(err))
+		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(root, err))
 	}
 	cli.PrintError(a.stderr, program, err)
 	return cmp.Or(a.commandStatus, exitStatus(err))
 }
 
-// usageFault puts cobra's suggestions on the line of its refusal.
-func usageFault(err error) string {
-	fault, similar, found := strings.Cut(err.Error(), "\n\nDid you mean this?")
-	if !found {
+// usageFault puts suggestions on the line of cobra's refusal: the nouns that have such a verb, or else cobra's own.
+func usageFault(root *cobra.Command, err error) string {
+	fault, similar, _ := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	var meant []string
+	for _, noun := range root.Commands() {
+		for _, verb := range noun.Commands() {
+			if fault == fmt.Sprintf("unknown command %q for %q", verb.Name(), program) {
+				meant = append(meant, noun.Name()+" "+verb.Name())
+			}
+		}
+	}
+	if len(meant) == 0 {
+		meant = strings.Fields(similar)
+	}
+	if len(meant) == 0 {
 		return fault
 	}
-	return fault + "; did you mean " + strings.Join(strings.Fields(similar), " or ") + "?"
+	return fault + "; did you mean " + strings.Join(meant, " or ") + "?"
 }
 
 func exitStatus(err error) int {
