@@ -30,7 +30,8 @@ agents:
 
 const (
 	stormLength = 5 * time.Minute
-	// calmLimit bounds promise 3. It allows for a hang, a hold and a grace on each attempt.
+	// calmLimit bounds promise 3: the time until the next task is completed, or all have ended.
+	// It allows for a hang, a hold and a grace on each attempt.
 	calmLimit = 45 * time.Minute
 )
 
@@ -186,15 +187,19 @@ func (c *chaos) calm() {
 	for _, agent := range chaosAgents {
 		c.must(failover.NewOperator(c.db).SetMode(c.ctx, agent, fleet.Active))
 	}
-	for giveUp := time.Now().Add(calmLimit); ; {
+	for completed, giveUp := 0, time.Now().Add(calmLimit); ; {
 		c.supervise(lost)
 		time.Sleep(time.Minute)
 		waiting := c.unexplained()
 		if waiting == "" {
 			return
 		}
+		done := slices.DeleteFunc(c.tasks(), func(task fleet.Task) bool { return task.Status != fleet.Completed })
+		if len(done) > completed { // one agent may have a queue of long tasks to work through
+			completed, giveUp = len(done), time.Now().Add(calmLimit)
+		}
 		if time.Now().After(giveUp) {
-			c.locked(func() { c.broke(3, "%s, %s after the faults stopped", waiting, calmLimit) })
+			c.locked(func() { c.broke(3, "%s, %s after the faults stopped or a task was completed", waiting, calmLimit) })
 			return
 		}
 	}
