@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -35,11 +36,16 @@ func parseHTTP(address string) (*url.URL, bool) {
 	return parsed, err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != ""
 }
 
+var secondURL = regexp.MustCompile(`(?i)[,;|\s]https?://`)
+
 func newEndpoint(name, address string) (endpoint, error) {
 	parsed, ok := parseHTTP(address)
 	if !ok {
 		return endpoint{}, errs.Invalidf("%s is not an http or https URL", name).
 			WithHint("Write it like https://hooks.example.com/abc.")
+	}
+	if secondURL.MatchString(address) { // the first receiver would be sent the second's secret
+		return endpoint{}, errs.Invalidf("%s is a list of URLs", name).WithHint("Separate webhooks with spaces, or repeat the flag.")
 	}
 	return endpoint{name, parsed}, nil
 }

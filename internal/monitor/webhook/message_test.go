@@ -90,3 +90,13 @@ func TestAFailedCallRepeatsNoPartOfTheURL(t *testing.T) {
 	require.ErrorContains(t, err, "cannot reach webhook 1")
 	assert.NotRegexp(t, `s3cr3t|127\.0`, err.Error())
 }
+
+func TestAListIsNotTakenForOneURL(t *testing.T) {
+	for _, separator := range []string{",", ";", ", ", " "} {
+		_, err := newEndpoint("webhook 1", "http://127.0.0.1/a"+separator+"https://127.0.0.1/s3cr3t")
+		require.ErrorContains(t, err, "webhook 1 is a list of URLs", separator)
+		assert.NotContains(t, err.Error(), "s3cr3t")
+	}
+	_, err := newEndpoint("webhook 1", "http://127.0.0.1/a?tags=x,y&click=https://127.0.0.1/")
+	assert.NoError(t, err)
+}
