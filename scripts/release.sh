@@ -64,7 +64,8 @@ for target in "${targets[@]}"; do
 	mkdir -p "$work/$name/integrations/openclaw"
 	cp integrations/openclaw/{*.js,package.json,openclaw.plugin.json} "$work/$name/integrations/openclaw"
 	cp -R integrations/claude-code "$work/$name/integrations"
-	for file in README.md LICENSE; do
+	cp -R docs "$work/$name"
+	for file in README.md CHANGELOG.md LICENSE; do
 		if [[ -f $file ]]; then cp "$file" "$work/$name"; fi
 	done
 	TAR_OPTIONS='' "$tar" --create --directory "$work" --format=ustar --sort=name --mtime="@$epoch" \
