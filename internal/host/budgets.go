@@ -59,11 +59,7 @@ func (h *Host) Fail(ctx context.Context, id string, r agentapi.FailRequest) erro
 
 // Complete implements [agentapi.API]. It fails the attempt instead if the proxy has stopped its model calls.
 func (h *Host) Complete(ctx context.Context, id string, r agentapi.CompleteRequest) error {
-	c, held := h.recall(id, r.Owner)
-	if !held {
-		return h.Verbs.Complete(ctx, id, r)
-	}
-	abort, stopped := h.Turns.Stopped(c.record.ClaimedBy, id, r.Token)
+	abort, stopped := h.Turns.Stopped(id, r.Token)
 	if !stopped {
 		return h.Verbs.Complete(ctx, id, r)
 	}

@@ -2,7 +2,9 @@ package host_test
 
 import (
 	"log/slog"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -53,4 +55,58 @@ func TestWorkThatTheProxyStoppedCompletesNoTask(t *testing.T) {
 			})
 		})
 	}
+}
+
+// proxied is a host of the agent a, whose model calls go through a proxy.
+type proxied struct {
+	*fleettest.Fleet
+	host *host.Host
+}
+
+func behindAProxy(t *testing.T, test func(p proxied)) {
+	fleettest.Bubble(t, func(f *fleettest.Fleet) {
+		h := fleettest.Must(host.New(f.DB, host.Options{Agents: []string{"a"}, Log: slog.New(slog.DiscardHandler)}))
+		defer h.Close()
+		test(proxied{f, h})
+	})
+}
+
+func (p proxied) claim() agentapi.Owner {
+	return agentapi.Owner{Token: fleettest.Must(p.host.Claim(p.Ctx, "a", agentapi.ClaimRequest{})).Task.Token}
+}
+
+func (p proxied) tell(turn string, owner agentapi.Owner, reports ...activity.Report) (reply activity.Reply) {
+	for _, r := range reports {
+		r.Turn, r.Task, r.Token, r.Proxy = turn, "t", owner.Token, true
+		reply = fleettest.Must(p.host.Report(p.Ctx, activity.Batch{Reports: []activity.Report{r}}))
+	}
+	return reply
+}
+
+func TestALargeTaskThatTheProxyStoppedIsNotCompletedEither(t *testing.T) {
+	behindAProxy(t, func(p proxied) {
+		p.Apply("agents: {a: {budget: {task: $5}}}")
+		fleettest.Must(p.host.Enqueue(p.Ctx, agentapi.TaskRequest{ID: "t", Description: strings.Repeat("x", 100<<10)}))
+		owner := p.claim()
+		p.tell("x", owner, activity.Report{Event: "result", Call: "m", Usage: fleet.Usage{CostUSD: 5}},
+			activity.Report{Event: "end", Outcome: "aborted"})
+		assert.ErrorIs(p, p.host.Complete(p.Ctx, "t", agentapi.CompleteRequest{Owner: owner}), fleet.ErrClaimLost)
+		assert.Equal(p, fleet.Failed, p.Task("t").Status)
+	})
+}
+
+func TestATurnThatOutlivesItsClaimCostsTheNextClaimNothing(t *testing.T) {
+	behindAProxy(t, func(p proxied) {
+		p.Add("t")
+		first := p.claim()
+		p.tell("old", first, activity.Report{Event: "tool", Call: "c"})
+		fleettest.Must(p.Op.ChangeTask(p.Ctx, "release", "t"))
+		time.Sleep(3 * time.Second)
+		assert.Len(p, p.tell("old", first, activity.Report{Event: "output"}).Abort, 1)
+		assert.Empty(p, p.host.Held("a"))
+
+		second := p.claim()
+		p.tell("new", second, activity.Report{Event: "model", Call: "m"})
+		assert.Equal(p, []activity.HeldClaim{{Task: "t", Token: second.Token}}, p.host.Held("a"))
+	})
 }

@@ -132,9 +132,7 @@ func (h *Host) Report(ctx context.Context, batch activity.Batch) (activity.Reply
 func (h *Host) forgetLost(aborts []activity.Abort) {
 	for _, abort := range aborts {
 		if abort.ClaimLost {
-			h.mu.Lock()
-			delete(h.claims, abort.Task)
-			h.mu.Unlock()
+			h.forget(abort.Task, abort.Token)
 		}
 	}
 }

@@ -12,10 +12,10 @@ import (
 )
 
 // Stopped is [activity.Tracker.Stopped].
-func (m *Manager) Stopped(agent, task string, token int64) (activity.Abort, bool) {
+func (m *Manager) Stopped(task string, token int64) (activity.Abort, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.tracker.Stopped(agent, task, token)
+	return m.tracker.Stopped(task, token)
 }
 
 // task returns a task as read, or a missing one.

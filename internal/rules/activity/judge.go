@@ -169,7 +169,7 @@ func (t *Tracker) abortQuietly(turn *openTurn, now time.Time, p *policy.Policy, 
 func (turn *openTurn) asAbort() Abort {
 	return Abort{
 		Agent: turn.agent, Turn: turn.id, Reason: turn.aborted, Loop: turn.looped,
-		Task: turn.claim.Task, ClaimLost: turn.claim.Lost != "",
+		Task: turn.claim.Task, Token: turn.claim.Token, ClaimLost: turn.claim.Lost != "",
 	}
 }
 

@@ -125,13 +125,12 @@ type history struct {
 	listenedAt time.Time
 	recent     recentCalls
 	exchange   stretch
-	used       fleet.Usage   // in the exchange
-	stopped    memory[Abort] // by claim
+	used       fleet.Usage // in the exchange
 }
 
 func (t *Tracker) historyOf(agent string) *history {
 	if t.histories[agent] == nil {
-		t.histories[agent] = &history{stopped: memory[Abort]{size: maxStopped}}
+		t.histories[agent] = &history{}
 	}
 	return t.histories[agent]
 }

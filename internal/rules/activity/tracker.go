@@ -35,6 +35,7 @@ type Tracker struct {
 	serial    int64
 	ended     memory[time.Time]
 	counted   memory[struct{}]
+	stopped   memory[Abort] // by claim
 	listened  map[string]time.Time
 	histories map[string]*history
 	// integrated has the agents whose model calls an integration reports, so that a proxy's reports would be doubles.
@@ -96,6 +97,7 @@ func NewTracker() *Tracker {
 	return &Tracker{
 		seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, byID: map[string][]*openTurn{}, aborted: map[*openTurn]bool{},
 		ended: memory[time.Time]{size: maxEnded}, counted: memory[struct{}]{size: maxCounted},
+		stopped:  memory[Abort]{size: MaxTurns},
 		listened: map[string]time.Time{}, histories: map[string]*history{}, integrated: map[string]bool{},
 	}
 }

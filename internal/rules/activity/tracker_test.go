@@ -13,6 +13,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
 type report = activity.Report
@@ -298,4 +299,14 @@ func TestTurnsThatNeverEndAreBounded(t *testing.T) {
 	}
 	assert.Len(t, shown, activity.Room)
 	assert.Subset(t, shown, []string{"b/r", "a/well", "a/waits"}, "each decides a verdict")
+}
+
+func TestAMendedReportKeepsItsReporterAndWhatItsCostCovers(t *testing.T) {
+	good := report{
+		Turn: "r", Event: "result", Call: "c", Hook: true, Proxy: true,
+		Usage: fleet.Usage{CostUSD: 4}, Reprices: fleet.Usage{Input: 1000},
+	}
+	bad := good
+	bad.AgeSeconds = -1
+	assert.Equal(t, good, bad.Mended())
 }

@@ -149,6 +149,7 @@ type Abort struct {
 	// Task is the task that it serves. With ClaimLost, nothing more can be stored for that claim.
 	Task      string `json:"task,omitzero"`
 	ClaimLost bool   `json:"claim_lost,omitzero"`
+	Token     int64  `json:"-"` // of that claim
 }
 
 // Check refuses a batch that is too large or would wait too long. Each report has a Check of its own.
@@ -192,14 +193,17 @@ func (r Report) Check() error {
 
 // Mended returns a report that has a mistake without what is wrong in it. A turn whose end was lost would look hung.
 func (r Report) Mended() Report {
-	bare := Report{Agent: r.Agent, Turn: r.Turn, Event: r.Event, Call: r.Call, Tool: r.Tool, For: r.For, Helper: r.Helper}
+	bare := Report{
+		Agent: r.Agent, Turn: r.Turn, Event: r.Event, Call: r.Call, Tool: r.Tool, For: r.For,
+		Helper: r.Helper, Hook: r.Hook, Proxy: r.Proxy,
+	}
 	if r.Event == EventRefused { // with no reason it would mean a rate limit
 		bare.Event = EventOutput
 	}
 	for _, add := range []func(*Report){
 		func(to *Report) { to.Outcome, to.Error = r.Outcome, r.Error },
 		func(to *Report) { to.Task, to.Token, to.Parent, to.PID = r.Task, r.Token, r.Parent, r.PID },
-		func(to *Report) { to.Usage, to.Tokens = r.Usage, r.Tokens },
+		func(to *Report) { to.Usage, to.Reprices, to.Tokens = r.Usage, r.Reprices, r.Tokens },
 		func(to *Report) { to.Model = r.Model },
 	} {
 		more := bare
