@@ -110,7 +110,7 @@ func (s *queueState) refusal(tier string) error {
 	if mode := s.agent.Mode(); mode != fleet.Active {
 		return noTask("%s is %s", name, mode)
 	}
-	if why := s.Braked(&s.agent, s.spent.Total(), s.limits); why != "" {
+	if why := s.Braked(&s.agent, s.spent.Total(s.Now), s.limits); why != "" {
 		return noTask("%s is braked: %s", name, why)
 	}
 	if reason := s.agent.Degraded(s.Policy.Agent(name), s.Now, s.ownInstance()); reason != "" {

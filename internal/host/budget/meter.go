@@ -231,7 +231,7 @@ func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.noteActive()
-	var wanted []*servedTask
+	var wanted []string // ids, since each start replaces its task's entry
 	for _, r := range reports {
 		if r.Task == "" {
 			continue
@@ -239,15 +239,14 @@ func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 		if r.Event == activity.EventStart { // somebody else may have spent on it, or retried it
 			m.tasks[r.Task] = &servedTask{spent: m.task(r.Task).spent}
 		}
-		task := m.task(r.Task)
+		m.task(r.Task)
 		hasBudget := slices.ContainsFunc(m.limitsOf(r.Agent), func(l spend.Limit) bool { return l.Per == spend.Task })
 		if hasBudget || m.braked(r.Agent) != "" { // a braked agent cannot claim, so that brake may just have been lifted
-			wanted = append(wanted, task)
+			wanted = append(wanted, r.Task)
 		}
 	}
-	m.await(ctx, func() bool {
-		return now.Sub(m.readAt) < freshFor && !slices.ContainsFunc(wanted, func(t *servedTask) bool { return !t.read })
-	})
+	unread := func(id string) bool { return !m.task(id).read }
+	m.await(ctx, func() bool { return now.Sub(m.readAt) < freshFor && !slices.ContainsFunc(wanted, unread) })
 }
 
 // Settle returns when the store knows of the tasks whose work has been cut short. Call it before telling of an abort,

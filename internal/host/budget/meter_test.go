@@ -17,6 +17,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
@@ -313,6 +314,64 @@ func TestTheFirstTaskAfterAResumeMeetsNoStaleBrake(t *testing.T) {
 		_, made := p.serve(3)
 		assert.Equal(t, 3, made)
 	})
+}
+
+func TestTurnsThatStartTogetherOnOneTaskWaitForOneRead(t *testing.T) {
+	withPrices(t, "budget: {task: $5}", "", func(f *fleettest.Fleet) {
+		f.Add("t")
+		p := start(f, "a")
+		p.made(1)
+		claim := p.Claim("a", heartbeat.WithInstance(p.instance))
+		one := report{Turn: "one", Event: "start", Task: "t", Token: claim.Token}
+		two := report{Turn: "two", Event: "start", Task: "t", Token: claim.Token}
+		began := time.Now()
+		fleettest.Must(p.manager.Report(f.Ctx, activity.Batch{Reports: []report{one, two}}))
+		assert.Zero(t, time.Since(began), "on fake time")
+	})
+}
+
+func TestATaskThatKeepsBeingBrakedBacksOff(t *testing.T) {
+	withPrices(t, "", "b: {}", func(f *fleettest.Fleet) {
+		f.Add("t")
+		fleettest.Must(f.Op.Stop(f.Ctx, "b"))
+		p := start(f, "a")
+		p.manager.SetAgents([]string{"a", "b"})
+		for _, delay := range []time.Duration{0, time.Second, 2 * time.Second} {
+			claim, id := p.Claim("a", heartbeat.WithInstance(p.instance)), random.ID()
+			p.tell(report{Agent: "a", Turn: id, Event: "start", Task: "t", Token: claim.Token})
+			require.NotEmpty(t, p.tell(report{Agent: "b", Turn: id + "-sub", Event: "start", Parent: id}))
+			p.tell(report{Agent: "b", Turn: id + "-sub", Event: "end"})
+			p.tell(report{Agent: "a", Turn: id, Event: "end"})
+			f.OK(claim.Fail(f.Ctx, errors.New("its sub-agent was stopped")))
+			task := f.Task("t")
+			assert.Equal(t, []any{0, delay}, []any{task.Attempts, time.Until(task.ReadyAt)})
+			after(delay)
+		}
+	})
+}
+
+func TestTotalsFromAClockThatWasAheadLiftNoBudget(t *testing.T) {
+	for name, budgets := range map[string][2]string{"agent": {"", "a: {budget: {day: $3}}"}, "fleet": {"budget: {day: $3}", ""}} {
+		t.Run(name, func(t *testing.T) {
+			withPrices(t, budgets[0], budgets[1], func(f *fleettest.Fleet) {
+				p := start(f, "a")
+				var agent records.Agent
+				var shares records.FleetShares
+				f.OK(storeio.From(f.DB).Update(f.Ctx, func(tx *records.Tx) error {
+					agent.Spent = spend.Spent{Cost: spend.Dollar}.At(tx.Now.AddDate(1, 0, 0))
+					tx.Save(&agent)
+					for i := range shares {
+						shares[i].Spent = agent.Spent
+						tx.Save(&shares[i])
+					}
+					return nil
+				}, records.One(&agent, "a"), shares.Part()))
+				assert.Equal(t, 3, p.made(9))
+				after(2 * time.Second)
+				assert.Contains(t, f.NothingFor("a"), "budget of $3 a day is spent")
+			})
+		})
+	}
 }
 
 func TestAnIdleHostReadsNothing(t *testing.T) {

@@ -185,9 +185,10 @@ func (m *Meter) learn(view records.View, req request, r *reading, began time.Tim
 		b.Sending = nil
 	}
 	before := book{Agents: b.Agents, Fleet: b.Fleet}
-	b.Agents, b.Fleet, b.Ahead = make(map[string]standing, len(r.agents)), r.shares.Total(), view.Now.Sub(wallClock())
+	b.Agents, b.Fleet = make(map[string]standing, len(r.agents)), r.shares.Total(view.Now)
+	b.Ahead = view.Now.Sub(wallClock())
 	for i := range r.agents {
-		if s := (standing{r.agents[i].Brake, r.agents[i].Spent}); s != (standing{}) {
+		if s := (standing{r.agents[i].Brake, r.agents[i].Spent.AsOf(view.Now)}); s != (standing{}) {
 			b.Agents[r.agents[i].Name] = s
 		}
 	}

@@ -43,7 +43,7 @@ func Gather(s *Snapshot) *Fleet {
 	}
 	f.noteWaiting(s)
 
-	fleetSpent, budgets := s.Spent.Total(), records.BudgetsOf(s.Instances)
+	fleetSpent, budgets := s.Spent.Total(s.Now), records.BudgetsOf(s.Instances)
 	for name, m := range f.ByName {
 		m.Brake = s.Braked(m.Agent, fleetSpent, budgets[name])
 		if m.InFleet = m.InFleet && m.Agent.Mode() != fleet.Retired; m.InFleet {

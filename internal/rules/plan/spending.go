@@ -10,7 +10,7 @@ func (p *planner) planSpending() {
 			p.step(func(tx *records.Tx) { p.problems.raise(tx, f) })
 		}
 	}
-	tell(p.FleetOverspending(p.Spent.Total()))
+	tell(p.FleetOverspending(p.Spent.Total(p.Now)))
 	extra := records.BudgetsOf(p.Instances)
 	for i := range p.Agents {
 		if agent := &p.Agents[i]; !agent.Spent.At.IsZero() {

@@ -109,5 +109,9 @@ func (tx *Tx) unlessHalted(t *Task, end Ending) Ending {
 	case t.Halt.ForGood:
 		return Ending{Outcome: Errored, Why: t.Halt.Why, Permanent: true, ByOwner: end.ByOwner}
 	}
-	return Ending{Outcome: Returned, Why: t.Halt.Why, ByOwner: end.ByOwner}
+	end = Ending{Outcome: Returned, Why: t.Halt.Why, ByOwner: end.ByOwner}
+	if t.Bounces > 0 { // the brake may be a sub-agent's, and then the owner claims the task again at once
+		end.Delay = RetryDelay(t.Bounces)
+	}
+	return end
 }

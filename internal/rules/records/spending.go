@@ -42,10 +42,10 @@ func (s *FleetShares) Part() Part {
 }
 
 // Total returns what the fleet has spent.
-func (s *FleetShares) Total() (total spend.Totals) {
+func (s *FleetShares) Total(now time.Time) (total spend.Totals) {
 	for i := range s {
 		if !s[i].Spent.At.IsZero() {
-			total = total.Plus(s[i].Spent)
+			total = total.Plus(s[i].Spent.AsOf(now))
 		}
 	}
 	return total
@@ -94,15 +94,15 @@ func BudgetSpentKey(subject string) string { return ProblemKey(fleet.CodeBudgetS
 // Charge stores what calls have cost, and tells of each budget that they use up.
 func (tx *Tx) Charge(charges []spend.Charge, to Accounts) {
 	share, byAgent := to.Shares.of(to.Writer), map[string][]spend.Charge{}
-	before, _ := tx.FleetOverspending(to.Shares.Total())
+	before, _ := tx.FleetOverspending(to.Shares.Total(tx.Now))
 	for _, c := range charges {
 		if c.At.After(tx.Now) { // a host's idea of the store's time is only close
 			c.At = tx.Now
 		}
-		share.Spent, byAgent[c.Agent] = share.Spent.Plus(c.Spent.At(c.At)), append(byAgent[c.Agent], c)
+		share.Spent, byAgent[c.Agent] = share.Spent.AsOf(tx.Now).Plus(c.Spent.At(c.At)), append(byAgent[c.Agent], c)
 	}
 	tx.Save(share)
-	after, _ := tx.FleetOverspending(to.Shares.Total())
+	after, _ := tx.FleetOverspending(to.Shares.Total(tx.Now))
 	tx.tellIfSpent(before, after, to.Problems)
 
 	for i := range to.Agents {
@@ -116,7 +116,7 @@ func (tx *Tx) chargeAgent(a *Agent, charges []spend.Charge, to Accounts) {
 	before, _ := tx.Overspending(a, to.Limits(a.Name))
 	var rows []rollup.Row
 	for _, c := range charges {
-		a.Spent = a.Spent.Plus(c.Spent.At(c.At))
+		a.Spent = a.Spent.AsOf(tx.Now).Plus(c.Spent.At(c.At))
 		rows = append(rows, rollup.Row{Model: c.Model, At: c.At, Counts: rollup.Counts{
 			Spent: c.Spent, Cached: c.Cached, CacheWrite: c.CacheWrite, Output: c.Output, UnpricedTokens: c.UnpricedTokens,
 		}})

@@ -60,6 +60,15 @@ func (t Totals) In(p Period, now time.Time) Spent {
 	}
 }
 
+// AsOf drops the periods that have not begun yet. A clock that was ahead has left them, and Plus would add nothing to them.
+func (t Totals) AsOf(now time.Time) Totals {
+	const skew = time.Minute // a write can land during a read
+	if t.At.Sub(now) <= skew {
+		return t
+	}
+	return Totals{now.UTC(), t.In(Hour, now), t.In(Day, now), t.In(Month, now)}
+}
+
 // Plus returns the totals of both, in any order.
 func (t Totals) Plus(more Totals) Totals {
 	at := t.At

@@ -85,7 +85,8 @@ func (r Reader) Totals(ctx context.Context) (Totals, error) {
 	if err != nil {
 		return Totals{}, err
 	}
-	t := Totals{view.Now, shares.Total(), map[string]spend.Totals{}, view.Budgets(agents, instances, shares.Total())}
+	spent := shares.Total(view.Now)
+	t := Totals{view.Now, spent, map[string]spend.Totals{}, view.Budgets(agents, instances, spent)}
 	for i := range agents {
 		if agents[i].Mode() != fleet.Retired {
 			t.Agents[agents[i].Name] = agents[i].Spent
