@@ -59,8 +59,8 @@ func (h *Host) Fail(ctx context.Context, id string, r agentapi.FailRequest) erro
 
 // Complete implements [agentapi.API]. It fails the attempt instead if the proxy has stopped its model calls.
 func (h *Host) Complete(ctx context.Context, id string, r agentapi.CompleteRequest) error {
-	abort, stopped := h.Turns.Stopped(id, r.Token)
-	if !stopped {
+	abort, found := h.Turns.ProxyAbort(id, r.Token)
+	if !found {
 		return h.Verbs.Complete(ctx, id, r)
 	}
 	why := agentapi.AbortError(abort)

@@ -55,8 +55,8 @@ type sessions struct {
 	open map[sessionKey]*Session
 }
 
-// Member is an agent of this process. Its Options would describe an instance of its own, but for Instance, which is
-// the one that it has been told of.
+// Member is an agent of this process. Its Options apply if the process becomes its own host, except for Instance,
+// which names an instance that another process may beat for.
 type Member struct {
 	Options
 	DB    *fleet.DB // nil if it has only a socket

@@ -31,7 +31,7 @@ import (
 const (
 	// freshFor is how long a read is good enough to let a call start. It keeps a stop within two seconds.
 	freshFor = 3 * timing.Tick / 2
-	// patience is the longest that a reply waits for the store. After that none waits until the store has answered.
+	// patience is the longest that a reply waits for the store. After one timeout, replies skip the wait until a pass succeeds.
 	patience = timing.Tick / 2
 	// idleAfter is how long the store is still read after the last open turn.
 	idleAfter = 3 * timing.Tick
@@ -160,7 +160,7 @@ func (m *Meter) Charge(by activity.Spender, model string, used, reprices fleet.U
 	m.total = m.total.Plus(c.Spent)
 	timing.Wake(m.unsaved)
 	if by.Task != "" {
-		by.Spent = spend.Spent{} // Stop judges the turn's own budget, since the turn may end well with this call
+		by.Spent = spend.Spent{} // the turn's own budget is left to Stop, since this call may be its last
 		m.stop(by)
 	}
 	return c.Spent

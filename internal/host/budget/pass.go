@@ -137,9 +137,9 @@ func (m *Meter) begin(now time.Time, closing bool) (req request, sealed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	b := &m.book
-	awaited := len(m.policy.FleetLimits()) > 0 ||
+	budgeted := len(m.policy.FleetLimits()) > 0 ||
 		slices.ContainsFunc(b.Pending, func(c spend.Charge) bool { return len(m.limitsOf(c.Agent)) > 0 })
-	due := awaited || closing || len(m.halts) > 0 || now.Sub(m.wroteAt).Abs() >= min(writeEvery, m.policy.BeatInterval)
+	due := budgeted || closing || len(m.halts) > 0 || now.Sub(m.wroteAt).Abs() >= min(writeEvery, m.policy.BeatInterval)
 	if sealed = due && len(b.Sending) == 0 && len(b.Pending) > 0; sealed {
 		n := min(len(b.Pending), maxBatch)
 		b.Batch, b.Sending, b.Pending = random.ID(), b.Pending[:n:n], b.Pending[n:]
@@ -201,7 +201,7 @@ func (m *Meter) learn(view records.View, req request, r *reading, began time.Tim
 	}
 	for _, c := range slices.Concat(b.Sending, b.Pending) {
 		if m.tasks[c.Task] != req.served[c.Task] {
-			c.Task = "" // it has not been read, so it still has this charge
+			c.Task = "" // its total was not replaced above, so it already includes this charge
 		}
 		m.count(c)
 	}

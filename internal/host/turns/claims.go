@@ -11,11 +11,11 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-// Stopped is [activity.Tracker.Stopped].
-func (m *Manager) Stopped(task string, token int64) (activity.Abort, bool) {
+// ProxyAbort is [activity.Tracker.ProxyAbort].
+func (m *Manager) ProxyAbort(task string, token int64) (activity.Abort, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.tracker.Stopped(task, token)
+	return m.tracker.ProxyAbort(task, token)
 }
 
 // task returns a task as read, or a missing one.

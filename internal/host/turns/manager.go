@@ -186,7 +186,7 @@ func (m *Manager) Run(ctx context.Context) {
 	writing.Go(func() { m.meter.Run(ctx) })
 	for {
 		used, open := m.judge()
-		// Reports come in bursts, and each pass looks at every turn. So passes are the fewer, the more turns there are.
+		// Reports come in bursts, and each pass looks at every turn. So the pause grows with their number.
 		spacing := min(50*time.Millisecond+time.Duration(open)*time.Millisecond, max(tick(m.policy()), 50*time.Millisecond))
 		pause := human.MaxDuration
 		if used {

@@ -54,7 +54,7 @@ func (t *Tracker) begin(turn *openTurn, r Report, at time.Time) (isLife bool) {
 	switch next.phase {
 	case InModel:
 		next.subject, turn.model = r.Model, r.Model
-		t.noteStopped(turn, Abort{})
+		t.noteProxyAbort(turn, Abort{})
 		if retries {
 			next.declared = 0
 		}

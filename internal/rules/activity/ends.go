@@ -15,7 +15,7 @@ const overtaking = 2 * time.Second
 func (t *Tracker) end(turn *openTurn, at time.Time, outcome, why string) {
 	t.record(turn, at, outcome, why)
 	if turn.aborted != "" && outcome != OutcomeOK {
-		t.noteStopped(turn, turn.asAbort())
+		t.noteProxyAbort(turn, turn.asAbort())
 	}
 	turn.feedAncestors(at, at) // they have only now stopped waiting for it
 	t.drop(turn)

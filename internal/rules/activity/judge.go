@@ -27,7 +27,7 @@ func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
 			w.Waiting, waitsSince = true, c.began
 		}
 		w.Unseen = w.Unseen || c.unseen
-		w = w.Allowing(c.began, c.declared)
+		w = w.allowing(c.began, c.declared)
 	}
 	if heardAt, frozen := turn.waiterFrozen(waitsSince, now, settings.FunctionalThreshold); w.Waiting && frozen {
 		return Work{AliveAt: heardAt, StepAt: latest(turn.stepAt, heardAt), Used: turn.used}
@@ -43,7 +43,7 @@ func (turn *openTurn) ownWork(now time.Time, settings policy.Agent) Work {
 		w.Repeats, w.RepeatingSince, w.Repeated = loop.repeats, now.Add(-loop.lasted()), what
 	}
 	w.Unanswered = turn.proxy && turn.in(InTool) && !turn.in(InModel)
-	return w.Allowing(turn.aliveAt, standing).excusedBy(turn.lent)
+	return w.allowing(turn.aliveAt, standing).excusedBy(turn.lent)
 }
 
 // waiterFrozen reports whether a reporter that kept listing the turn as open has stopped, and when it was last heard.

@@ -57,5 +57,5 @@ func (t *Tracker) lend(now time.Time, p *policy.Policy) {
 // excusedBy adds the wait and the allowance of other work.
 func (w Work) excusedBy(other Work) Work {
 	w.Waiting, w.Unseen = w.Waiting || other.Waiting, w.Unseen || other.Unseen
-	return w.Allowing(other.AllowedFrom, other.Allowance)
+	return w.allowing(other.AllowedFrom, other.Allowance)
 }

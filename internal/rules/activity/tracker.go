@@ -32,12 +32,12 @@ type Tracker struct {
 	byID    map[string][]*openTurn
 	aborted map[*openTurn]bool
 
-	serial    int64
-	ended     memory[time.Time]
-	counted   memory[struct{}]
-	stopped   memory[Abort] // by claim
-	listened  map[string]time.Time
-	histories map[string]*history
+	serial      int64
+	ended       memory[time.Time]
+	counted     memory[struct{}]
+	proxyAborts memory[Abort] // by claim
+	listened    map[string]time.Time
+	histories   map[string]*history
 	// integrated has the agents whose model calls an integration reports, so that a proxy's reports would be doubles.
 	integrated map[string]bool
 	news       News
@@ -97,8 +97,8 @@ func NewTracker() *Tracker {
 	return &Tracker{
 		seed: maphash.MakeSeed(), turns: map[turnKey]*openTurn{}, byID: map[string][]*openTurn{}, aborted: map[*openTurn]bool{},
 		ended: memory[time.Time]{size: maxEnded}, counted: memory[struct{}]{size: maxCounted},
-		stopped:  memory[Abort]{size: MaxTurns},
-		listened: map[string]time.Time{}, histories: map[string]*history{}, integrated: map[string]bool{},
+		proxyAborts: memory[Abort]{size: MaxTurns},
+		listened:    map[string]time.Time{}, histories: map[string]*history{}, integrated: map[string]bool{},
 	}
 }
 

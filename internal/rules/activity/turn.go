@@ -88,8 +88,8 @@ func (w Work) Shifted(d time.Duration) Work {
 	return w
 }
 
-// Allowing adds an allowance. Of several, the silence clock gets the one that ends last, and the step clock the longest.
-func (w Work) Allowing(from time.Time, allowance time.Duration) Work {
+// allowing adds an allowance. Of several, the silence clock gets the one that ends last, and the step clock the longest.
+func (w Work) allowing(from time.Time, allowance time.Duration) Work {
 	if allowance > 0 {
 		end := latest(w.AllowedFrom.Add(w.Allowance), from.Add(allowance))
 		w.Allowance = max(w.Allowance, allowance)
@@ -134,8 +134,8 @@ type Ended struct {
 	CostUSD   float64   `json:"cost_usd,omitzero"`
 }
 
-// WentWrong reports whether it failed, was lost, or was aborted for a reason. A person's interruption gives none.
-func (e Ended) WentWrong() bool {
+// wentWrong reports whether it failed, was lost, or was aborted for a reason. A person's interruption gives none.
+func (e Ended) wentWrong() bool {
 	return e.Outcome != OutcomeOK && (e.Outcome != OutcomeAborted || e.Error != "")
 }
 
@@ -145,7 +145,7 @@ func KeepLatest(turns []Ended) []Ended {
 	split := max(len(turns)-MaxLatest, 0)
 	var kept []Ended
 	for _, turn := range turns[:split] {
-		if turn.WentWrong() {
+		if turn.wentWrong() {
 			kept = slices.DeleteFunc(kept, func(other Ended) bool { return other.Error == turn.Error && len(kept) == MaxLatest })
 			kept = appendLatest(kept, MaxLatest, turn)
 		}

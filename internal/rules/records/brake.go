@@ -39,7 +39,7 @@ func (v View) Braked(a *Agent, fleetSpent spend.Totals, extra []spend.Limit) str
 	if why := a.Brake.Reason(v.Now); why != "" {
 		return why
 	}
-	if worst, found := spend.Worst(append(v.Gauges(a, extra), v.FleetGauges(fleetSpent)...)); found && worst.Full() {
+	if worst, found := spend.Worst(append(v.Gauges(a, extra), v.fleetGauges(fleetSpent)...)); found && worst.Full() {
 		return worst.String()
 	}
 	return ""

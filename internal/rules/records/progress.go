@@ -27,8 +27,8 @@ type Report struct {
 // RenewWaitEvery is how often a waiter has to show that it is still there.
 func RenewWaitEvery(agent policy.Agent) time.Duration { return agent.FunctionalThreshold / 3 }
 
-// Advances reports whether it has a step or a checkpoint that is new to t.
-func (r Report) Advances(t *Task) bool {
+// advances reports whether it has a step or a checkpoint that is new to t.
+func (r Report) advances(t *Task) bool {
 	return isNew(r.Step, t.Step) || isNew(r.Checkpoint, t.Checkpoint)
 }
 
@@ -56,13 +56,13 @@ func (tx *Tx) Progress(t *Task, report Report) {
 	if report.Waited {
 		tx.unset(t, &t.WaitingFor, &t.OwnerWaitedAt)
 	}
-	if report.Advances(t) || report.Waited {
+	if report.advances(t) || report.Waited {
 		tx.stamp(t, &t.StepStartedAt)
 	}
 	if report.Standing > 0 {
 		tx.set(t, &t.StandingSeconds, report.Standing.Seconds())
 	}
-	if report.Advances(t) || report.Expect > 0 { // either ends the earlier declaration
+	if report.advances(t) || report.Expect > 0 { // either ends the earlier declaration
 		tx.set(t, &t.DeclaredSeconds, nonZero(report.Expect.Seconds()))
 		tx.stamp(t, &t.DeclaredAt)
 		tx.unset(t, &t.LegacyExpectFrom, &t.LegacyExpectSeconds)

@@ -102,7 +102,7 @@ func (tx *Tx) CompleteRun(a *Agent, spec RunSpec, runs []Task, status fleet.Task
 			if status == fleet.Completed && unfinished && run.LateAt.IsZero() {
 				tx.noteSuccess(a.Name)
 			}
-			tx.EndRun(&run, status)
+			tx.endRun(&run, status)
 			tx.noteIfLate(&run, status)
 			return run
 		}
@@ -144,13 +144,13 @@ func (tx *Tx) AbandonRun(t *Task, end Ending, code fleet.Code) {
 		status, severity = fleet.Cancelled, fleet.Info
 	}
 	t.ErrorMessage = limits.Ends(end.Why, limits.MaxError)
-	tx.EndRun(t, status)
+	tx.endRun(t, status)
 	tx.Record(code, severity, t.ID, fleet.Action,
 		fmt.Sprintf("the run of %s in %s (loop %d) has ended as %s: %s", t.ClaimedBy, t.Project, t.Loop, status, end.Why))
 }
 
-// EndRun ends a running run, or freezes it if it is too late.
-func (tx *Tx) EndRun(t *Task, status fleet.TaskStatus) {
+// endRun ends a running run, or freezes it if it is too late.
+func (tx *Tx) endRun(t *Task, status fleet.TaskStatus) {
 	switch {
 	case t.Status != fleet.InProgress:
 	case tx.Overdue(t):

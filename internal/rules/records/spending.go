@@ -169,8 +169,8 @@ func (v View) Gauges(a *Agent, extra []spend.Limit) []spend.Gauge {
 	return spend.Gauges(append(v.Policy.Limits(a.Name), extra...), a.Spent, false, v.Now)
 }
 
-// FleetGauges measures the fleet's.
-func (v View) FleetGauges(spent spend.Totals) []spend.Gauge {
+// fleetGauges measures the fleet's.
+func (v View) fleetGauges(spent spend.Totals) []spend.Gauge {
 	return spend.Gauges(v.Policy.FleetLimits(), spent, true, v.Now)
 }
 
@@ -207,7 +207,7 @@ func (v View) Overspending(a *Agent, extra []spend.Limit) (Finding, bool) {
 
 // FleetOverspending is Overspending for the fleet's budgets.
 func (v View) FleetOverspending(spent spend.Totals) (Finding, bool) {
-	return budgetFinding(FleetSubject, v.FleetGauges(spent))
+	return budgetFinding(FleetSubject, v.fleetGauges(spent))
 }
 
 func budgetFinding(subject string, gauges []spend.Gauge) (Finding, bool) {
@@ -239,7 +239,7 @@ func (v View) Budgets(agents []Agent, instances []Instance, fleetSpent spend.Tot
 			budgets = append(budgets, b)
 		}
 	}
-	add("", v.FleetGauges(fleetSpent))
+	add("", v.fleetGauges(fleetSpent))
 	extra, known := BudgetsOf(instances), map[string]bool{}
 	for i := range agents {
 		if known[agents[i].Name] = true; agents[i].Mode() != fleet.Retired {

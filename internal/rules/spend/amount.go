@@ -15,8 +15,8 @@ type Amount struct {
 	Tokens int64
 }
 
-// Unlimited is the amount that people write as "never".
-var Unlimited = Amount{Money: math.MaxInt64}
+// unlimited is the amount that people write as "never".
+var unlimited = Amount{Money: math.MaxInt64}
 
 const (
 	never      = "never"
@@ -46,7 +46,7 @@ func parseAmount(text string) (Amount, error) {
 	parts := amountForm.FindStringSubmatch(text)
 	switch {
 	case text == never:
-		return Unlimited, nil
+		return unlimited, nil
 	case strings.ContainsAny(text, "€£¥₹") || strings.Contains(text, "eur") || strings.Contains(text, "gbp"):
 		return Amount{}, errors.New("is in another currency; prices are in US dollars, so write it like $20")
 	case strings.HasPrefix(strings.TrimPrefix(text, "$"), "-"):
@@ -105,7 +105,7 @@ func inTokens(number float64) (Amount, error) {
 // String writes what ParseAmount reads back.
 func (a Amount) String() string {
 	switch {
-	case a == Unlimited:
+	case a == unlimited:
 		return never
 	case a.Tokens > 0:
 		return Tokens(a.Tokens)

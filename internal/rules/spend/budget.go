@@ -48,7 +48,7 @@ func ParseLimits(texts []string) (limits []Limit, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		if limit.Amount != Unlimited {
+		if limit.Amount != unlimited {
 			limits = append(limits, limit)
 		}
 	}
@@ -80,7 +80,7 @@ func (b Budget) Limits() (limits []Limit) {
 		return nil
 	}
 	for _, p := range Periods() {
-		if amount := *b.For(p); amount != (Amount{}) && amount != Unlimited {
+		if amount := *b.For(p); amount != (Amount{}) && amount != unlimited {
 			limits = append(limits, Limit{amount, p})
 		}
 	}
