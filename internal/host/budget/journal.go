@@ -72,7 +72,12 @@ func (m *Meter) keepJournal(ctx context.Context) {
 	for {
 		select {
 		case <-m.unsaved:
+			began := time.Now()
 			failures.Note(ctx, m.save())
+			// Reports wait while the book is encoded, so a large one is saved less often.
+			if took := time.Since(began); took > time.Millisecond {
+				timing.Sleep(ctx, min(10*took, 100*time.Millisecond))
+			}
 		case <-ctx.Done():
 			return
 		}
@@ -98,7 +103,7 @@ func (m *Meter) entry() []byte {
 	b, needed := m.book, *m.policy
 	needed.Agents, b.Tasks = map[string]policy.Agent{}, map[string]spend.Spent{}
 	for name, agent := range m.policy.Agents {
-		if _, own := slices.BinarySearch(m.agents, name); own {
+		if _, own := slices.BinarySearch(m.agents, name); own && agent.Budget != (spend.Budget{}) {
 			needed.Agents[name] = policy.Agent{Budget: agent.Budget}
 		}
 	}
