@@ -93,7 +93,8 @@ func (t *Turn) retold() []queued {
 }
 
 // flushPatience is how long a turn waits for its host, which as a rule answers within a millisecond.
-const flushPatience = 250 * time.Millisecond
+// It is over the time that the host gives a slow store to tell of a brake.
+const flushPatience = time.Second
 
 // Flush waits briefly for the answer to the reports so far. If that aborts the turn, its context has then ended.
 func (t *Turn) Flush() { t.link.flush(flushPatience) }

@@ -7,6 +7,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/host/succession"
+	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -44,7 +45,12 @@ func (h *Host) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest)
 		h.startTurns(ctx)
 	}
 	r.Budget = slices.Concat(h.budget, r.Budget)
-	return h.Verbs.Claim(ctx, agent, r)
+	reply, err := h.Verbs.Claim(ctx, agent, r)
+	// A proxy's turns serve the agent's only claim, so one whose worker has died must not be remembered beside it.
+	if held := h.Held(agent); reply.Task != nil && len(held) > 1 && h.Turns.HasProxy() {
+		_, _ = h.awaitLoss(ctx, activity.Batch{Claims: held}) // it forgets those that are lost; the new claim stands either way
+	}
+	return reply, err
 }
 
 // Fail implements [agentapi.API]. After an outage it must not overtake the news that a brake was the cause,

@@ -110,3 +110,15 @@ func TestATurnThatOutlivesItsClaimCostsTheNextClaimNothing(t *testing.T) {
 		assert.Equal(p, []activity.HeldClaim{{Task: "t", Token: second.Token}}, p.host.Held("a"))
 	})
 }
+
+func TestAClaimWhoseWorkerDiedHidesNoOtherFromTheProxy(t *testing.T) {
+	behindAProxy(t, func(p proxied) {
+		fleettest.Must(p.host.Report(p.Ctx, activity.Batch{Proxy: true}))
+		p.Add("abandoned")
+		p.claim()
+		fleettest.Must(p.Op.ChangeTask(p.Ctx, "cancel", "abandoned"))
+		p.Add("t")
+		next := p.claim()
+		assert.Equal(p, []activity.HeldClaim{{Task: "t", Token: next.Token}}, p.host.Held("a"))
+	})
+}

@@ -32,11 +32,11 @@ func (t *Turn) Text(part string) {
 }
 
 // Nudge returns, once, what to tell the model if the turn has been repeating itself, and otherwise "".
-// Ask after a tool's result, and add the text to the next prompt. It waits at most 250 ms for a sidecar.
+// Ask after a tool's result, and add the text to the next prompt. It waits at most a second for a sidecar.
 func (t *Turn) Nudge() string { return t.reporter.Nudge() }
 
 // Model reports that a call to a model begins. The turn may then be silent for the agent's model_expect.
-// It waits at most 250 ms for a sidecar, so that under a brake or a spent budget the turn's context ends before the call.
+// It waits at most a second for a sidecar, so that under a brake or a spent budget the turn's context ends before the call.
 func (t *Turn) Model(name string) Call {
 	defer t.reporter.Flush()
 	t.model.Store(&name)

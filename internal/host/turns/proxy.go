@@ -24,6 +24,13 @@ func (u *proxyUse) note(now time.Time, batch activity.Batch) {
 
 func (u *proxyUse) unused() bool { return !u.since.IsZero() && !u.called }
 
+// HasProxy reports whether a proxy reports here.
+func (m *Manager) HasProxy() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.proxy.since.IsZero()
+}
+
 // WarnOfUnusedProxy is for a command that has ended without a fault. One that crashed may not have got to its model.
 func (m *Manager) WarnOfUnusedProxy() {
 	m.mu.Lock()

@@ -24,7 +24,7 @@ from ._threads import current_task
 from ._values import as_arguments, as_text, is_plain
 from ._vendors import refusal_in, usage_in
 
-# How long a turn waits for the sidecar's answer, which never waits for the store. It takes about a millisecond.
+# How long a turn waits for the sidecar's answer. That takes about a millisecond, and half a second if the store is slow.
 PATIENCE = 1.0
 
 _current: ContextVar["Turn | None"] = ContextVar("lubdub_turn", default=None)
