@@ -13,12 +13,13 @@ import (
 
 // watch returns a response's body, read as it passes.
 func (c *call) watch(response *http.Response) io.ReadCloser {
+	held := buffer{room: replyRoom}
 	if response.StatusCode != http.StatusOK || !isStream(response) || response.Header.Get("Content-Encoding") != "" {
-		return &wholeBody{ReadCloser: response.Body, call: c, response: response, left: response.ContentLength}
+		return &wholeBody{ReadCloser: response.Body, call: c, response: response, left: response.ContentLength, copied: held}
 	}
 	response.Header.Del("Content-Length") // an event may be hidden, or added
 	response.ContentLength = -1
-	return &streamBody{ReadCloser: response.Body, call: c}
+	return &streamBody{ReadCloser: response.Body, call: c, partial: held}
 }
 
 func isStream(response *http.Response) bool {

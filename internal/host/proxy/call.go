@@ -46,7 +46,7 @@ type call struct {
 
 // begin reads a request, and reports the results that it carries. The host's reply decides whether it is sent.
 func (p *Proxy) begin(r *http.Request, api *api, to route) (*call, *http.Request) {
-	c := &call{proxy: p, api: api, to: to, held: &buffer{}}
+	c := &call{proxy: p, api: api, to: to, held: &buffer{room: requestRoom}}
 	c.ctx, c.cut = context.WithCancelCause(r.Context())
 	c.release = sync.OnceFunc(c.held.release)
 	asked, tail := &request{api: api}, []message(nil)

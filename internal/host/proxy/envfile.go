@@ -8,7 +8,12 @@ import (
 	"strings"
 )
 
-var assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?[^\s"'#]`)
+var assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?[^\s"'#]`)
+
+// envFiles are the names that loaders read unasked. Bun, Next.js and Vite add those of a mode.
+var envFiles = []string{
+	".env", ".env.local", ".env.development", ".env.development.local", ".env.production", ".env.production.local",
+}
 
 // setInFiles returns the variables that a command may load from .env files, each with its file. Loaders look in
 // the working folder and in their script's, and upwards from there, or where an argument such as --env-file says.
@@ -27,7 +32,9 @@ func setInFiles(command []string) map[string]string {
 	for _, folder := range folders {
 		folder, _ = filepath.Abs(folder) // if that fails, there is nothing to find
 		for below := ""; folder != below; folder, below = filepath.Dir(folder), folder {
-			files = append(files, filepath.Join(folder, ".env"), filepath.Join(folder, ".env.local"))
+			for _, name := range envFiles {
+				files = append(files, filepath.Join(folder, name))
+			}
 		}
 	}
 	found := map[string]string{}

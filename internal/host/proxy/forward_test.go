@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -64,6 +65,9 @@ func TestAnAddressThatTheCommandFindsElsewhereIsNotOverridden(t *testing.T) {
 		"above it":              {".env.local", set, "", "", false},
 		"beside the script":     {"work/src/.env", set, "src/.", "", false},
 		"named by an argument":  {"work/prod.env", set, "--env-file=prod.env", "", false},
+		"for one mode":          {"work/.env.development", set, "", "", false},
+		"with a colon":          {"work/.env", "OPENAI_BASE_URL: http://gateway", "", "", false},
+		"in a sample":           {"work/.env.example", set, "", "", true},
 		"for Azure":             {"work/.env", "", "", "AZURE_OPENAI_ENDPOINT=https://azure", false},
 		"empty, or a comment":   {"work/.env", "OPENAI_BASE_URL=\nOPENAI_API_BASE=\"\"\n#" + set, "", "", true},
 		"exported too":          {"work/.env", set, "", "OPENAI_BASE_URL=http://gateway", true},
@@ -270,6 +274,27 @@ func TestOpenStreamsHoldNothingOfTheirRequests(t *testing.T) {
 	}
 	assert.Less(t, (heap()-before)/streams, size/2, "for the client, the proxy and the vendor together")
 	r.Close(true)
-	require.True(t, room.TryAcquire(maxHeld), "all that was held has been released")
-	room.Release(maxHeld)
+	for _, room := range []*semaphore.Weighted{requestRoom, replyRoom} {
+		require.True(t, room.TryAcquire(maxHeld), "all that was held has been released")
+		room.Release(maxHeld)
+	}
+}
+
+func TestARequestThatWaitsForRoomLeavesRepliesAlone(t *testing.T) {
+	const word, usage = `{"choices":[{"delta":{"content":"Hi"}}]}`, `{"choices":[],"usage":{"prompt_tokens":7}}`
+	r, room := newRig(t), requestRoom
+	require.NoError(t, room.Acquire(t.Context(), maxHeld/2))
+	defer room.Release(maxHeld / 2)
+	waiting, stop := context.WithCancel(t.Context())
+	defer stop()
+	got := r.post(chatPath, `{"stream":true,"messages":[`+user("go")+`]}`, func(w http.ResponseWriter, request *http.Request) {
+		go func() { _ = room.Acquire(waiting, maxHeld) }()
+		for room.TryAcquire(0) {
+			runtime.Gosched()
+		}
+		streamed(events(word, usage, "[DONE]"))(w, request)
+	})
+	stop()
+	assert.Equal(t, events(word, "[DONE]"), got.body)
+	assert.Equal(t, []fleet.Usage{{Input: 7}}, r.host.usage())
 }

@@ -13,16 +13,20 @@ import (
 const (
 	// maxBody is the largest request, reply or event that is read. Anthropic accepts no larger request.
 	maxBody = 32 << 20
-	// maxHeld is how much of them a process holds at once.
+	// maxHeld is how much of requests a process holds at once, and how much of replies.
 	maxHeld = 128 << 20
 	// roomWait is how long a request waits for others to be sent, before it passes unread.
 	roomWait = 2 * time.Second
 )
 
-var room = semaphore.NewWeighted(maxHeld)
+// The rooms are apart because a request that waits would keep every reply from being read.
+var requestRoom, replyRoom = semaphore.NewWeighted(maxHeld), semaphore.NewWeighted(maxHeld)
 
 // buffer holds bytes within the limits above.
-type buffer struct{ bytes []byte }
+type buffer struct {
+	room  *semaphore.Weighted
+	bytes []byte
+}
 
 // grow makes room for n more bytes, and reports false if there is none.
 func (b *buffer) grow(n int, acquire func(int64) bool) bool {
@@ -40,7 +44,7 @@ func (b *buffer) grow(n int, acquire func(int64) bool) bool {
 
 // add reports false if there is no room now.
 func (b *buffer) add(data []byte) bool {
-	if !b.grow(len(data), room.TryAcquire) {
+	if !b.grow(len(data), b.room.TryAcquire) {
 		return false
 	}
 	b.bytes = append(b.bytes, data...)
@@ -50,12 +54,12 @@ func (b *buffer) add(data []byte) bool {
 // fill reads a body whose length is -1 if it is unknown, and reports whether it has all of it.
 func (b *buffer) fill(ctx context.Context, body io.Reader, length int64) (whole bool) {
 	acquire := func(n int64) bool {
-		if room.TryAcquire(n) {
+		if b.room.TryAcquire(n) {
 			return true
 		}
 		ctx, cancel := context.WithTimeout(ctx, roomWait)
 		defer cancel()
-		return room.Acquire(ctx, n) == nil
+		return b.room.Acquire(ctx, n) == nil
 	}
 	if length >= 0 && (length > maxBody || !b.grow(int(length), acquire)) {
 		return false
@@ -73,7 +77,7 @@ func (b *buffer) fill(ctx context.Context, body io.Reader, length int64) (whole 
 }
 
 func (b *buffer) release() {
-	room.Release(int64(cap(b.bytes)))
+	b.room.Release(int64(cap(b.bytes)))
 	b.bytes = nil
 }
 
