@@ -44,6 +44,10 @@ func TestAWorkersProxyServesItsClaim(t *testing.T) {
 			strict: "1", script: fakemodel.Script{Refuse: fakemodel.Quota},
 			status: fleet.Pending, said: "it went wrong", cooldown: fleet.ReasonOutOfCredits,
 		},
+		"a bad key, whose error the script would swallow": {
+			script: fakemodel.Script{Refuse: fakemodel.BadKey},
+			status: fleet.Pending, said: "401", cooldown: fleet.ReasonAuthFailed,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			sh, _ := withModel(t)
@@ -62,4 +66,21 @@ func TestAWorkersProxyServesItsClaim(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAScriptMayGiveUpOnAModelCallAndWorkOn(t *testing.T) {
+	sh, _ := withModel(t)
+	sh.OK("lubdub", "apply", sh.Write("fleet.yaml", "policy: {beat_interval: 300ms, functional_threshold: 2s, "+
+		"model_expect: 2s, stuck_warn: 3s, stuck_dead: 5s, max_attempts: 1}"))
+	sh.OK(lubdub("task add --id job --to coder text")...)
+	sh.Start("lubdub", "monitor", "--interval", "300ms")
+	const script = `python3 "$0" "$1"; python3 "$0" "$2"; for i in $(seq 60); do sleep 0.2; echo testing; done`
+	sh.Start(lubdub("work coder --proxy -- sh -c", script, chatAgent,
+		fakemodel.Script{}.String(), fakemodel.Script{Refuse: fakemodel.Overload}.String())...)
+	var task fleet.Task
+	programtest.Until(t, "the attempt to end", func() bool {
+		task = showJob(sh)
+		return task.Results+task.ErrorMessage != ""
+	})
+	assert.Equal(t, fleet.Completed, task.Status, task.ErrorMessage)
 }

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi"
 	"github.com/lubdub-go/lubdub/internal/base/human"
@@ -22,7 +21,8 @@ import (
 func (c *Command) handleProxied(ctx context.Context, claim *heartbeat.Claim, out *output, w *watch) (string, error) {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	calls := &modelCalls{watch: w, stop: stop, inModel: map[string]bool{}}
+	calls := &modelCalls{watch: w, stop: stop, turns: map[string]proxiedTurn{}}
+	w.calls = calls
 	var err error
 	w.proxy, err = proxy.Start(proxy.Options{
 		Host: calls, Agent: claim.ClaimedBy, Upstreams: c.Upstreams, Log: c.Log,
@@ -42,7 +42,11 @@ func (c *Command) handleProxied(ctx context.Context, claim *heartbeat.Claim, out
 		return "", stopped
 	}
 	result, err := c.plainOutcome(exit, out, claim.Model)
-	if _, hasReason := errors.AsType[*heartbeat.Failure](err); exit != nil && !hasReason && calls.refusal != nil {
+	swallowed := err == nil && calls.unfinished != ""
+	if swallowed {
+		result, err = "", fmt.Errorf("the command exited with status 0, but %s", calls.unfinished)
+	}
+	if _, hasReason := errors.AsType[*heartbeat.Failure](err); (exit != nil || swallowed) && !hasReason && calls.refusal != nil {
 		err = refusedBy(*calls.refusal, err)
 	}
 	return result, err
@@ -53,41 +57,88 @@ type modelCalls struct {
 	watch *watch
 	stop  context.CancelCauseFunc
 
-	mu      sync.Mutex
-	inModel map[string]bool  // for each open turn, whether it waits for its model
-	refusal *activity.Report // a vendor's, until a call succeeds
+	mu       sync.Mutex
+	turns    map[string]proxiedTurn // that are open
+	answered bool                   // a model has replied in this run
+
+	// These stand until a model replies.
+	refusal    *activity.Report // a vendor's, with a reason for a cooldown
+	unfinished string           // the error of a call that the work cannot have done without
 }
 
-// Report ends the command when a turn is aborted, or when a vendor asks for a longer wait than the claim should sit out.
+type proxiedTurn struct {
+	inTool, usedTools bool
+	// retryBy is set after a failed call. The wire does not show that a client has given up, so the turn lapses then.
+	retryBy time.Time
+}
+
+// Report ends the command when a turn is aborted.
 func (m *modelCalls) Report(ctx context.Context, batch activity.Batch) (activity.Reply, error) {
 	reply, err := m.watch.host.Report(ctx, batch)
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	for _, r := range batch.Reports {
-		switch {
-		case r.Event == activity.EventModel, r.Event == activity.EventTool:
-			m.inModel[r.Turn] = r.Event == activity.EventModel
-		case r.Event == activity.EventEnd:
-			delete(m.inModel, r.Turn)
-		case r.Event == activity.EventResult && r.Outcome == activity.OutcomeOK:
-			m.refusal = nil
-			m.watch.printed.Store(true)
-		case r.Event == activity.EventRefused && r.Reason != "":
-			m.refusal = &r
-			wait := human.FromSeconds(r.RetryAfterSeconds)
-			if wait > agentapi.LimitsNow(ctx, m.watch.host, r.Agent).Functional.Duration() {
-				m.stop(refusedBy(r, fmt.Errorf("%s, and may not be tried again for %s", r.Error, human.Rough(wait))))
-			}
+		if r.Event == activity.EventRefused {
+			m.noteFailure(r, agentapi.LimitsNow(ctx, m.watch.host, r.Agent).Functional.Duration())
+		} else {
+			m.note(r)
 		}
 	}
-	m.watch.inProxiedTurn.Store(len(m.inModel) > 0)
-	m.watch.inProxiedCall.Store(len(m.inModel) > 0 && !slices.Contains(slices.Collect(maps.Values(m.inModel)), false))
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, abort := range reply.Abort {
-		if _, ours := m.inModel[abort.Turn]; ours {
+		if _, ours := m.turns[abort.Turn]; ours {
 			m.stop(agentapi.AbortError(abort))
 		}
 	}
 	return reply, err
+}
+
+func (m *modelCalls) note(r activity.Report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case r.Event == activity.EventModel:
+		m.turns[r.Turn] = proxiedTurn{usedTools: m.turns[r.Turn].usedTools}
+	case r.Event == activity.EventTool:
+		m.turns[r.Turn] = proxiedTurn{inTool: true, usedTools: true}
+	case r.Event == activity.EventEnd:
+		delete(m.turns, r.Turn)
+	case r.Event == activity.EventResult && (r.Outcome == activity.OutcomeOK || r.Outcome == activity.OutcomeAborted):
+		m.answered, m.refusal, m.unfinished = true, nil, "" // a client may leave a reply once it has heard enough
+		m.watch.printed.Store(true)
+	}
+}
+
+// noteFailure ends the command if a vendor asks for a longer wait than the claim should sit out.
+func (m *modelCalls) noteFailure(r activity.Report, functional time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	turn, wait := m.turns[r.Turn], human.FromSeconds(r.RetryAfterSeconds)
+	turn.retryBy = time.Now().Add(wait + functional/2)
+	if m.turns[r.Turn] = turn; turn.usedTools || !m.answered {
+		m.unfinished = r.Error
+	}
+	if r.Reason == "" {
+		return
+	}
+	if m.refusal = &r; wait > functional {
+		m.stop(refusedBy(r, fmt.Errorf("%s, and may not be tried again for %s", r.Error, human.Rough(wait))))
+	}
+}
+
+// state reports whether a turn is open, and whether all that are wait for their model. m may be nil.
+func (m *modelCalls) state() (inTurn, inModel bool) {
+	if m == nil {
+		return false, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	inTool := false
+	for id, turn := range m.turns {
+		if inTool = inTool || turn.inTool; !turn.retryBy.IsZero() && time.Now().After(turn.retryBy) {
+			delete(m.turns, id)
+		}
+	}
+	return len(m.turns) > 0, len(m.turns) > 0 && !inTool
 }
 
 func refusedBy(r activity.Report, failure error) error {

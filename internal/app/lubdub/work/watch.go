@@ -40,13 +40,12 @@ type watch struct {
 	progress *progressFile
 	// stream is nil unless it prints one.
 	stream *stream.Run
-	// proxy is nil unless its model calls pass through one.
+	// These are nil unless its model calls pass through a proxy.
 	proxy *proxy.Proxy
+	calls *modelCalls
 
 	printed atomic.Bool // since the last look
-	// These say that it, or its proxy, has reported a turn that is open. The host judges that.
-	inTurn, inProxiedTurn atomic.Bool
-	inProxiedCall         atomic.Bool // all of its proxy's turns wait for their model
+	inTurn  atomic.Bool // it has reported a turn that is open, which the host judges
 
 	clock      timing.AwakeClock
 	aliveAt    time.Time // it printed, or reported by itself
@@ -106,8 +105,10 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 }
 
 func (w *watch) hasFinished() bool { return w.stream != nil && w.stream.Finished() }
+
 func (w *watch) inModel() bool {
-	return w.inProxiedCall.Load() || w.stream != nil && w.stream.InModel()
+	_, inProxiedCall := w.calls.state()
+	return inProxiedCall || w.stream != nil && w.stream.InModel()
 }
 
 // report counts a busy processor only for a while: a program that spins is hung too.
@@ -142,7 +143,8 @@ func (w *watch) tell(err error) bool {
 // silent reports whether the command has been quiet for too long, with no excuse.
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
-	if (w.inTurn.Load() || w.inProxiedTurn.Load() || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
+	inProxiedTurn, _ := w.calls.state()
+	if (w.inTurn.Load() || inProxiedTurn || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
 		w.aliveAt = now
 		return false
 	}
