@@ -85,6 +85,8 @@ func (a access) stopped() bool { return !a.edited && (a.deniedEdit || a.deniedLa
 type Outcome struct {
 	// Finished means that the stream has said so, and that nothing goes on in the background.
 	Finished bool
+	// Followed means that other output has come since, so that a script around the CLI has work of its own.
+	Followed bool
 	// Error says why the run failed, if it did. With Permanent, another attempt would only do the same again.
 	Error     string
 	Permanent bool
@@ -122,6 +124,7 @@ func (r *Run) read(line []byte) {
 		r.began = true
 		r.reader.read(line)
 	default: // from a script around the CLI, perhaps
+		r.outcome.Followed = r.outcome.Finished && r.outcome.Error == ""
 		r.main.alive()
 		r.note(string(line))
 	}
@@ -180,11 +183,11 @@ func (r *Run) InModel() bool {
 
 func (r *Run) inTool() bool { return r.find(func(t *turn) bool { return len(t.calls) > 0 }) != nil }
 
-// Finished reports whether the stream has said how the run ended, and has not gone on since.
+// Finished reports whether the stream has said how the run ended, and nothing has followed that.
 func (r *Run) Finished() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.outcome.Finished
+	return r.outcome.Finished && !r.outcome.Followed
 }
 
 // Excused reports whether the run is in a tool call, or waits to ask its vendor again.
@@ -226,7 +229,7 @@ func (r *Run) skipped() {
 // goesOn forgets the trouble that the run has come through.
 func (r *Run) goesOn() {
 	r.outcome.Finished, r.outcome.Error, r.outcome.Permanent, r.outcome.Refusal = false, "", false, refusal.Refusal{}
-	r.quietUntil = time.Time{}
+	r.outcome.Followed, r.quietUntil = false, time.Time{}
 }
 
 // answered takes a JSON string as the answer so far.

@@ -3,6 +3,7 @@ package stream
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -432,4 +433,29 @@ func TestACommandGetsTheFlagsOfItsStream(t *testing.T) {
 		}
 		assert.Equal(t, want, strings.Join(argv, " "))
 	}
+}
+
+// Every report has to be one that a host accepts, whatever a CLI prints.
+func FuzzStream(f *testing.F) {
+	files, err := filepath.Glob("testdata/*.jsonl")
+	require.NoError(f, err)
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		require.NoError(f, err)
+		for lines := range slices.Chunk(slices.Collect(strings.Lines(string(data))), 3) {
+			f.Add(strings.Join(lines, ""))
+		}
+	}
+	f.Setenv("CODEX_HOME", f.TempDir())
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, cli := range Names() {
+			r := read(t, cli, text)
+			r.Look()
+			r.End()
+		}
+		first, _, _ := strings.Cut(text, "\n")
+		hook := ReadHook([]byte(first))
+		hook.Transcript = "" // it would be opened
+		hook.Reports()
+	})
 }

@@ -51,7 +51,7 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 
 	exit, stopped := c.run(running, claim, w, w.stream, out.stderr)
 	told := w.stream.End()
-	if told.Finished && stopped != nil && !errors.Is(stopped, errStopping) {
+	if told.Finished && !told.Followed && stopped != nil && !errors.Is(stopped, errStopping) {
 		_, _ = io.WriteString(out.transcript, "[the run was over, but the command had not exited, and was ended]\n")
 		exit, stopped = nil, nil
 	}
