@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?[^\s"'#]`)
+var assignment = regexp.MustCompile(`(?m)(?:^|\r)[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?[^\s"'#]`)
 
 // envFiles are the names that loaders read unasked. Bun, Next.js and Vite add those of a mode.
 var envFiles = []string{

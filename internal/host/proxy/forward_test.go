@@ -67,6 +67,7 @@ func TestAnAddressThatTheCommandFindsElsewhereIsNotOverridden(t *testing.T) {
 		"named by an argument":  {"work/prod.env", set, "--env-file=prod.env", "", false},
 		"for one mode":          {"work/.env.development", set, "", "", false},
 		"with a colon":          {"work/.env", "OPENAI_BASE_URL: http://gateway", "", "", false},
+		"after a lone CR":       {"work/.env", "A=1\rOPENAI_BASE_URL=http://gateway\r", "", "", false},
 		"in a sample":           {"work/.env.example", set, "", "", true},
 		"for Azure":             {"work/.env", "", "", "AZURE_OPENAI_ENDPOINT=https://azure", false},
 		"empty, or a comment":   {"work/.env", "OPENAI_BASE_URL=\nOPENAI_API_BASE=\"\"\n#" + set, "", "", true},
