@@ -64,8 +64,8 @@ func TestWhatAStreamHasSaidStandsWhenItsCommandDoesNotExit(t *testing.T) {
 		"a refusal":         {"model_expect: 1s", "", "cat claude-quota.jsonl; sleep 600", "", "too low", 0},
 		"a script that goes on": {"model_expect: 3s", "",
 			answers + "for i in 1 2 3 4 5 6 7 8; do sleep 0.5; echo testing; done; exit 3", "", "status 3", 1},
-		"a script that is cut short": {"timeout_seconds: 5", "", answers + "echo testing; sleep 600", "", "timeout", 1},
-		"a second run":               {"", "--silence 2", answers + "head -n 1 claude-answer.jsonl; sleep 600", "", "nothing for 2s", 1},
+		"a cut script": {"timeout_seconds: 5", "", answers + "echo testing; sleep 600", "", "timeout", 1},
+		"a second run": {"", "--silence 2", answers + "head -n 1 claude-answer.jsonl; sleep 600", "", "nothing for 2s", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
