@@ -100,12 +100,15 @@ func (c *codex) complete(total codexUsage) {
 		c.session.follow("")
 		c.main.used("", total.usage(), fleet.Usage{})
 	}
-	for len(c.main.calls) > 0 { // Codex does not wait for them
-		c.outcome.Abandoned = true
-		c.note("[" + c.main.calls[0].tool + " was still running, and Codex ended it]")
+	if len(c.main.calls) == 0 {
+		c.succeeded()
+		return
+	}
+	// Codex does not wait for them, so its answer may be "I have started the tests".
+	for len(c.main.calls) > 0 {
 		c.main.returned(resultReport(c.main.calls[0].id, "", true))
 	}
-	c.succeeded()
+	c.failed("it answered while a command still ran, and ended that; tell it to wait for its commands, or to stop them")
 }
 
 func (c *codex) item(item codexItem, completed bool) {

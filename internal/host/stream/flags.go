@@ -21,6 +21,12 @@ func (f *Format) Complete(argv []string) ([]string, error) {
 	return argv, nil
 }
 
+// IsScript reports whether a command may do more than run the CLI. `sh -c 'exec CLI ...'` cannot.
+func (f *Format) IsScript(argv []string) bool {
+	byExec := len(argv) == 3 && argv[1] == "-c" && strings.HasPrefix(argv[2], "exec "+f.Name+" ")
+	return filepath.Base(argv[0]) != f.Name && !byExec
+}
+
 func completeClaude(argv []string) ([]string, error) {
 	if format, given := flagValue(argv, "--output-format"); given && format != "stream-json" {
 		return nil, errs.Invalidf("claude prints no stream with --output-format %.64q", format).WithHint("Leave that flag out.")

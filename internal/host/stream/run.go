@@ -36,6 +36,8 @@ type Setup struct {
 	// Transcript gets what a person would want to read, which leaves out the tools' arguments and results.
 	Transcript io.Writer
 
+	// Script means that the command is not the CLI itself.
+	Script bool
 	// Model is the fleet's name for the model, by which it cools. It may be empty.
 	Model string
 	// ToolAllowance is how long any tool may be quiet, if that is more than the policy says.
@@ -85,8 +87,6 @@ func (a access) stopped() bool { return !a.edited && (a.deniedEdit || a.deniedLa
 type Outcome struct {
 	// Finished means that the stream has said so, and that nothing goes on in the background.
 	Finished bool
-	// Followed means that other output has come since, so that a script around the CLI has work of its own.
-	Followed bool
 	// Error says why the run failed, if it did. With Permanent, another attempt would only do the same again.
 	Error     string
 	Permanent bool
@@ -97,8 +97,6 @@ type Outcome struct {
 	Unusable string
 	// Denied names the tools that the agent was not allowed to use.
 	Denied []string
-	// Abandoned means that the CLI ended commands of the agent's that were still running.
-	Abandoned bool
 }
 
 // Start returns a Run, which is in a call to its model.
@@ -124,7 +122,6 @@ func (r *Run) read(line []byte) {
 		r.began = true
 		r.reader.read(line)
 	default: // from a script around the CLI, perhaps
-		r.outcome.Followed = r.outcome.Finished && r.outcome.Error == ""
 		r.main.alive()
 		r.note(string(line))
 	}
@@ -183,11 +180,13 @@ func (r *Run) InModel() bool {
 
 func (r *Run) inTool() bool { return r.find(func(t *turn) bool { return len(t.calls) > 0 }) != nil }
 
-// Finished reports whether the stream has said how the run ended, and nothing has followed that.
-func (r *Run) Finished() bool {
+// Over reports whether the run's outcome stands, even if its command never exits.
+// A success does not stand for a script, which may have work of its own to do after the CLI.
+func (r *Run) Over() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.outcome.Finished && !r.outcome.Followed
+	outcome := cmp.Or(r.sealed, &r.outcome)
+	return outcome.Finished && (outcome.Error != "" || !r.setup.Script)
 }
 
 // Excused reports whether the run is in a tool call, or waits to ask its vendor again.
@@ -229,7 +228,7 @@ func (r *Run) skipped() {
 // goesOn forgets the trouble that the run has come through.
 func (r *Run) goesOn() {
 	r.outcome.Finished, r.outcome.Error, r.outcome.Permanent, r.outcome.Refusal = false, "", false, refusal.Refusal{}
-	r.outcome.Followed, r.quietUntil = false, time.Time{}
+	r.quietUntil = time.Time{}
 }
 
 // answered takes a JSON string as the answer so far.

@@ -279,7 +279,8 @@ func TestHowAStreamEnds(t *testing.T) {
 				Outcome{Answer: "yes", Error: "it ended before its background work had"}},
 			"housekeeping": {"claude", lines{strings.Replace(running, `"b"`, `"b","ambient":true`, 1), done}, yes},
 			"a command left running": {"codex", lines{item("started", 1, `"type":"command_execution"`), said, completed},
-				Outcome{Finished: true, Answer: "yes", Abandoned: true}},
+				Outcome{Finished: true, Answer: "yes", Error: "it answered while a command still ran, and ended that; " +
+					"tell it to wait for its commands, or to stop them"}},
 			"an edit it may not make": {"claude", lines{denied("Edit"), allowed("Read"), done}, after("Edit", gaveUp)},
 			"an edit by the shell":    {"claude", lines{denied("Edit"), allowed("Bash"), done}, after("Edit", "")},
 			"a test it may not run":   {"claude", lines{allowed("Edit"), denied("Bash"), done}, after("Bash", "")},
@@ -304,7 +305,7 @@ func TestHowAStreamEnds(t *testing.T) {
 func TestBackgroundWorkKeepsARunOpen(t *testing.T) {
 	r := read(t, "claude", initLine, use("", "c", "Bash", `{"command":"make","timeout":7200000}`), running, result("c", false),
 		`{"type":"result","result":"started"}`)
-	assert.Equal(t, []any{false, true, 7200.0}, []any{r.Finished(), r.Excused(), r.reports[len(r.reports)-1].ExpectSeconds})
+	assert.Equal(t, []any{false, true, 7200.0}, []any{r.Over(), r.Excused(), r.reports[len(r.reports)-1].ExpectSeconds})
 	assert.Equal(t, Outcome{Finished: true, Answer: "yes"}, r.feed(idle, initLine, done).End())
 	assert.Equal(t, "model tool:Bash result:ok model tool:background work result model", story(r.reports, "main"))
 }
@@ -412,6 +413,17 @@ func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 	read(t, "claude", wide)
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(12*len(wide)))
+}
+
+func TestOnlyTheCLIItselfIsNoScript(t *testing.T) {
+	claude, err := Named("claude")
+	require.NoError(t, err)
+	for command, script := range map[string]bool{
+		"claude|-p": false, "/opt/bin/claude": false, "sh|-c|exec claude -p": false,
+		"sh|-c|claude -p && make": true, "./run.sh|claude": true,
+	} {
+		assert.Equal(t, script, claude.IsScript(strings.Split(command, "|")), command)
+	}
 }
 
 func TestACommandGetsTheFlagsOfItsStream(t *testing.T) {

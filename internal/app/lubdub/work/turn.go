@@ -41,7 +41,8 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 	turn := begin(activity.Report{Task: claim.ID, Token: claim.Token})
 	setup := stream.Setup{
 		Turn: turn, Begin: func(parent string) stream.Reporter { return begin(activity.Report{Parent: parent}) },
-		Transcript: out.transcript, Model: claim.Model, ToolAllowance: c.timeoutAsAllowance(ctx, claim),
+		Transcript: out.transcript, Script: c.Stream.IsScript(c.Argv),
+		Model: claim.Model, ToolAllowance: c.timeoutAsAllowance(ctx, claim),
 		LongWait: agentapi.LimitsNow(ctx, session, claim.ClaimedBy).Functional.Duration(), GiveUp: func() { stop(nil) },
 	}
 	if _, err := ps.Received(nil); err == nil {
@@ -51,7 +52,7 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 
 	exit, stopped := c.run(running, claim, w, w.stream, out.stderr)
 	told := w.stream.End()
-	if told.Finished && !told.Followed && stopped != nil && !errors.Is(stopped, errStopping) {
+	if w.stream.Over() && stopped != nil && !errors.Is(stopped, errStopping) {
 		_, _ = io.WriteString(out.transcript, "[the run was over, but the command had not exited, and was ended]\n")
 		exit, stopped = nil, nil
 	}
@@ -60,7 +61,7 @@ func (c *Command) handleStream(ctx context.Context, claim *heartbeat.Claim, out 
 	if stopped == nil {
 		result, err = c.streamOutcome(exit, told, out)
 	}
-	err = addCaveats(ctx, claim, told, err)
+	err = noteDenials(ctx, claim, told, err)
 
 	end := activity.Report{Outcome: activity.OutcomeOK}
 	if err != nil {
@@ -122,20 +123,13 @@ func (c *Command) streamOutcome(exit error, told stream.Outcome, out *output) (s
 	return asResult(answer, len(answer))
 }
 
-// addCaveats shows in the task what the agent could not do, since its answer may not say so.
-func addCaveats(ctx context.Context, claim *heartbeat.Claim, told stream.Outcome, failure error) error {
+// noteDenials shows in the task what the agent could not do, since its answer may not say so.
+func noteDenials(ctx context.Context, claim *heartbeat.Claim, told stream.Outcome, failure error) error {
 	const patience = 5 * time.Second
-	var caveats []string
-	if told.Abandoned {
-		caveats = append(caveats, "answered while a command still ran")
-	}
-	if len(told.Denied) > 0 {
-		caveats = append(caveats, "was refused permission to use "+strings.Join(told.Denied, ", "))
-	}
-	if len(caveats) == 0 {
+	if len(told.Denied) == 0 {
 		return failure
 	}
-	note := limits.Cut(strings.Join(caveats, ", and "), limits.MaxStep)
+	note := limits.Cut("was refused permission to use "+strings.Join(told.Denied, ", "), limits.MaxStep)
 	if failure != nil {
 		return fmt.Errorf("%w; it %s", failure, note)
 	}

@@ -53,24 +53,28 @@ func TestHowAStreamIsRead(t *testing.T) {
 }
 
 func TestWhatAStreamHasSaidStandsWhenItsCommandDoesNotExit(t *testing.T) {
-	const answers = "cat claude-answer.jsonl; "
+	const answers, cli, script = "cat claude-answer.jsonl; ", "claude", "wrapper"
 	for name, c := range map[string]struct {
-		agent, flags, script, result, message string
-		attempts                              int
+		program, agent, flags, script, result, message string
+		attempts                                       int
 	}{
-		"by default":        {"model_expect: 1s", "", answers + "sleep 600", "It says hi.", "", 0},
-		"under --silence":   {"", "--silence 2", answers + "sleep 600", "It says hi.", "", 0},
-		"until its timeout": {"timeout_seconds: 5", "", answers + "sleep 600", "It says hi.", "", 0},
-		"a refusal":         {"model_expect: 1s", "", "cat claude-quota.jsonl; sleep 600", "", "too low", 0},
-		"a script that goes on": {"model_expect: 3s", "",
+		"by default":        {cli, "model_expect: 1s", "", answers + "sleep 600", "It says hi.", "", 0},
+		"under --silence":   {cli, "", "--silence 2", answers + "sleep 600", "It says hi.", "", 0},
+		"until its timeout": {cli, "timeout_seconds: 5", "", answers + "sleep 600", "It says hi.", "", 0},
+		"a refusal":         {script, "model_expect: 1s", "", "cat claude-quota.jsonl; sleep 600", "", "too low", 0},
+		"a script that goes on": {script, "model_expect: 3s", "",
 			answers + "for i in 1 2 3 4 5 6 7 8; do sleep 0.5; echo testing; done; exit 3", "", "status 3", 1},
-		"a cut script": {"timeout_seconds: 5", "", answers + "echo testing; sleep 600", "", "timeout", 1},
-		"a second run": {"", "--silence 2", answers + "head -n 1 claude-answer.jsonl; sleep 600", "", "nothing for 2s", 1},
+		"one that goes on quietly": {script, "model_expect: 1s", "", answers + "sleep 5; exit 3", "", "status 3", 1},
+		"a cut script":             {script, "timeout_seconds: 5", "", answers + "sleep 600", "", "timeout", 1},
+		"a second run": {cli, "", "--silence 2",
+			answers + "head -n 1 claude-answer.jsonl; sleep 600", "", "nothing for 2s", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: {main: {"+c.agent+"}}}", streams())
-			sh.Start(work("main", "--stream claude "+c.flags, `cd "$STREAMS"; `+c.script)...)
+			program := sh.Write(c.program, "#!/bin/sh\ncd \"$STREAMS\"; "+c.script)
+			sh.OK("chmod", "+x", program)
+			sh.Start(append(strings.Fields("lubdub work main --stream claude "+c.flags+" --"), program)...)
 			task := awaitJob(t, sh, func(task fleet.Task) bool { return ended(task) || task.ErrorMessage != "" })
 			assert.Equal(t, []any{c.result, c.attempts}, []any{task.Results, task.Attempts}, task.ErrorMessage)
 			assert.Contains(t, task.ErrorMessage, c.message)

@@ -89,7 +89,7 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 		}
 		w.progress.passOn(ctx)
 		now, limit := w.clock.Now(), w.silence
-		if limit == 0 && w.hasFinished() { // end it here: a monitor would call it hung, and have the work done again
+		if limit == 0 && w.isOver() { // end it here: a monitor would call it hung, and have the work done again
 			limit = max(agent.ModelExpect.Duration(), agent.Expect.Duration(), w.expect)
 		}
 		if w.printed.Swap(false) {
@@ -104,7 +104,7 @@ func (w *watch) run(ctx context.Context) (silent bool) {
 	}
 }
 
-func (w *watch) hasFinished() bool { return w.stream != nil && w.stream.Finished() }
+func (w *watch) isOver() bool { return w.stream != nil && w.stream.Over() }
 
 func (w *watch) inModel() bool {
 	_, inProxiedCall := w.calls.state()
@@ -144,7 +144,7 @@ func (w *watch) tell(err error) bool {
 // While the store is away the command cannot declare anything, and may be waiting for it.
 func (w *watch) silent(ctx context.Context, now time.Time, limit time.Duration) bool {
 	inProxiedTurn, _ := w.calls.state()
-	if (w.inTurn.Load() || inProxiedTurn || w.stream != nil && w.stream.Excused()) && !w.hasFinished() {
+	if (w.inTurn.Load() || inProxiedTurn || w.stream != nil && w.stream.Excused()) && !w.isOver() {
 		w.aliveAt = now
 		return false
 	}
