@@ -57,25 +57,25 @@ func TestWorkThatTheProxyStoppedCompletesNoTask(t *testing.T) {
 	}
 }
 
-// proxied is a host of the agent a, whose model calls go through a proxy.
-type proxied struct {
+// hosted is a host of the agent a. Its turns are told as a proxy tells them.
+type hosted struct {
 	*fleettest.Fleet
 	host *host.Host
 }
 
-func behindAProxy(t *testing.T, test func(p proxied)) {
+func onAHost(t *testing.T, test func(p hosted)) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
 		h := fleettest.Must(host.New(f.DB, host.Options{Agents: []string{"a"}, Log: slog.New(slog.DiscardHandler)}))
 		defer h.Close()
-		test(proxied{f, h})
+		test(hosted{f, h})
 	})
 }
 
-func (p proxied) claim() agentapi.Owner {
+func (p hosted) claim() agentapi.Owner {
 	return agentapi.Owner{Token: fleettest.Must(p.host.Claim(p.Ctx, "a", agentapi.ClaimRequest{})).Task.Token}
 }
 
-func (p proxied) tell(turn string, owner agentapi.Owner, reports ...activity.Report) (reply activity.Reply) {
+func (p hosted) tell(turn string, owner agentapi.Owner, reports ...activity.Report) (reply activity.Reply) {
 	for _, r := range reports {
 		r.Turn, r.Task, r.Token, r.Proxy = turn, "t", owner.Token, true
 		reply = fleettest.Must(p.host.Report(p.Ctx, activity.Batch{Reports: []activity.Report{r}}))
@@ -84,7 +84,7 @@ func (p proxied) tell(turn string, owner agentapi.Owner, reports ...activity.Rep
 }
 
 func TestALargeTaskThatTheProxyStoppedIsNotCompletedEither(t *testing.T) {
-	behindAProxy(t, func(p proxied) {
+	onAHost(t, func(p hosted) {
 		p.Apply("agents: {a: {budget: {task: $5}}}")
 		fleettest.Must(p.host.Enqueue(p.Ctx, agentapi.TaskRequest{ID: "t", Description: strings.Repeat("x", 100<<10)}))
 		owner := p.claim()
@@ -96,7 +96,7 @@ func TestALargeTaskThatTheProxyStoppedIsNotCompletedEither(t *testing.T) {
 }
 
 func TestATurnThatOutlivesItsClaimCostsTheNextClaimNothing(t *testing.T) {
-	behindAProxy(t, func(p proxied) {
+	onAHost(t, func(p hosted) {
 		p.Add("t")
 		first := p.claim()
 		p.tell("old", first, activity.Report{Event: "tool", Call: "c"})
@@ -112,7 +112,7 @@ func TestATurnThatOutlivesItsClaimCostsTheNextClaimNothing(t *testing.T) {
 }
 
 func TestAClaimWhoseWorkerDiedHidesNoOtherFromTheProxy(t *testing.T) {
-	behindAProxy(t, func(p proxied) {
+	onAHost(t, func(p hosted) {
 		fleettest.Must(p.host.Report(p.Ctx, activity.Batch{Proxy: true}))
 		p.Add("abandoned")
 		p.claim()

@@ -188,6 +188,9 @@ func (w *world) sawTask(by *process, c driver.Change) {
 			}
 		}
 	}
+	if _, cleared := c.Set[driver.ClaimID]; cleared { // a claim that is repeated from now on is a new one
+		e.claimID = ""
+	}
 	if queue, ok := c.Set[driver.QueueName].(string); ok {
 		e.queue = queue
 	}
