@@ -45,7 +45,8 @@ func newEndpoint(name, address string) (endpoint, error) {
 			WithHint("Write it like https://hooks.example.com/abc.")
 	}
 	if secondURL.MatchString(address) { // the first receiver would be sent the second's secret
-		return endpoint{}, errs.Invalidf("%s is a list of URLs", name).WithHint("Separate webhooks with spaces, or repeat the flag.")
+		return endpoint{}, errs.Invalidf("%s is a list of URLs", name).
+			WithHint("Separate webhooks with spaces, or repeat the flag.")
 	}
 	return endpoint{name, parsed}, nil
 }

@@ -15,8 +15,11 @@ import (
 
 const gatewayToken = "made-up"
 
-// OnClaudeCode is the agent that a gateway runs on its claude-cli backend, with [ClaudeModel].
-const OnClaudeCode, ClaudeModel = "coder", "claude-sonnet-5"
+// A gateway runs this agent on its claude-cli backend, with this model.
+const (
+	OnClaudeCode = "coder"
+	ClaudeModel  = "claude-sonnet-5"
+)
 
 type object = map[string]any
 

@@ -53,24 +53,19 @@ func newStage(ctx context.Context, neo4j bool) (s *stage, err error) {
 }
 
 // contents returns a deletion for up to limit records of each kind, but the one that records the format.
-func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Change, err error) {
-	ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
-	defer cancel()
-	kinds := driver.Kinds()
-	selects := make([]driver.Select, len(kinds))
-	for i, kind := range kinds {
-		selects[i] = driver.Select{Kind: kind, Limit: limit}
-	}
-	snapshot, err := storeio.Backend(s.db).Load(ctx, selects...)
-	for i, found := range snapshot.Records {
-		for _, record := range found {
-			if kinds[i] != driver.Meta || record.Key != driver.SchemaKey {
-				deletions = append(deletions,
-					driver.Change{Kind: kinds[i], Key: record.Key, Expect: driver.IfExists, Delete: true})
+func (s *stage) contents(ctx context.Context, limit int) (deletions []driver.Change, _ error) {
+	for _, kind := range driver.Kinds() { // one at a time, since a cold Neo4j can take too long to plan them together
+		snapshot, err := storeio.From(s.db).Driver().Load(ctx, driver.Select{Kind: kind, Limit: limit})
+		if err != nil {
+			return nil, err
+		}
+		for _, record := range snapshot.Records[0] {
+			if kind != driver.Meta || record.Key != driver.SchemaKey {
+				deletions = append(deletions, driver.Change{Kind: kind, Key: record.Key, Expect: driver.IfExists, Delete: true})
 			}
 		}
 	}
-	return deletions, err
+	return deletions, nil
 }
 
 // strike removes what the demo made. On Neo4j its indexes stay.
@@ -80,9 +75,7 @@ func (s *stage) strike(ctx context.Context) error {
 	}
 	deletions, err := s.contents(ctx, 0)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, driver.CallTimeout)
-		defer cancel()
-		_, err = storeio.Backend(s.db).Commit(ctx, driver.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
+		_, err = storeio.From(s.db).Driver().Commit(ctx, driver.Commit{Changes: slices.DeleteFunc(deletions, someoneElses)})
 	}
 	if err != nil {
 		err = fmt.Errorf("the demo's records are still in the store: %w", err)
