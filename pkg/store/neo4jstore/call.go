@@ -63,7 +63,11 @@ func (s *store) query(ctx context.Context, access access, cypher string, args pa
 	if err := s.prepare(ctx, access); err != nil {
 		return nil, err
 	}
-	rows, err := s.retry(ctx, access, cypher, args)
+	send := s.retry
+	if access == reads && ctx.Err() == nil {
+		send = s.retryDetached
+	}
+	rows, err := send(ctx, access, cypher, args)
 	err = s.explain(ctx, err)
 	if access != reads && errors.Is(err, driver.ErrUnavailable) && !errors.Is(err, context.Canceled) {
 		s.refusedAt.Store(new(time.Now()))

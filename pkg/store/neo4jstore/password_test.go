@@ -1,14 +1,19 @@
 package neo4jstore_test
 
 import (
+	"context"
 	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/internal/test/clustertest"
+	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -40,6 +45,27 @@ func TestARotatedPasswordConvictsNobodyAndLosesNothing(t *testing.T) {
 		cluster.Kill(0) // with every connection that the old one opened
 		cluster.Elect(1)
 	})
+}
+
+func TestACancelledReadLeavesItsConnectionOpen(t *testing.T) {
+	s := storetest.Neo4j(t)
+	user, password := s.Neo4j.NewUser(t)
+	link := faultproxy.Start(t, strings.TrimPrefix(s.Neo4j.URI, "bolt://"))
+	db := open(t, neo4jstore.Config{URI: "bolt://" + link.Addr(), User: user, Password: password})
+	read := func(ctx context.Context) error {
+		_, err := storeio.From(db).Read(ctx)
+		return err
+	}
+	require.NoError(t, read(t.Context()))
+	rotate(t, s, user)
+
+	link.Delay(400 * time.Millisecond)
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(100*time.Millisecond, cancel)
+	require.ErrorIs(t, read(ctx), context.Canceled)
+	link.Pass()
+	time.Sleep(time.Second) // for its reply, or the next read would need a second connection
+	programtest.Until(t, "a read on the old connection", func() bool { return read(t.Context()) == nil })
 }
 
 func TestAPasswordFileIsReadAgainAfterARefusal(t *testing.T) {

@@ -37,6 +37,40 @@ func (s *store) retry(ctx context.Context, access access, cypher string, args pa
 	}
 }
 
+// retryDetached lets a read finish when its caller cancels it, as each long poll does. The driver would close the connection,
+// and once the password has been rotated, there may be no other to be had.
+func (s *store) retryDetached(ctx context.Context, access access, cypher string, args params) ([]*neo4j.Record, error) {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		return s.retry(ctx, access, cypher, args)
+	}
+	var rows []*neo4j.Record
+	done := make(chan error, 1)
+	s.reading.RLock()
+	go func() {
+		defer s.reading.RUnlock()
+		detached, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+		defer cancel()
+		defer context.AfterFunc(s.open, cancel)()
+		var err error
+		rows, err = s.retry(detached, access, cypher, args)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if !time.Now().Before(deadline) {
+			<-ctx.Done() // by which the error is explained
+		}
+		return rows, err
+	case <-ctx.Done():
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil, ctx.Err()
+		}
+		err := <-done // it has the same deadline
+		return rows, err
+	}
+}
+
 func (s *store) worthRetrying(err error, access access, tries int, spent time.Duration) bool {
 	const (
 		maxRaces, maxReconnects = 8, 2

@@ -1,6 +1,7 @@
 package neo4jstore
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -43,12 +44,17 @@ type store struct {
 	line      line
 
 	planning, settingUp timing.Background
+	// Each read holds reading, also once its caller has left. They end with open.
+	reading  sync.RWMutex
+	open     context.Context
+	endReads context.CancelFunc
 }
 
 func newStore(client neo4j.DriverWithContext, database string) *store {
+	open, endReads := context.WithCancel(context.Background())
 	return &store{
 		pool: newPool(client, ""), database: database, routes: strings.HasPrefix(client.Target().Scheme, "neo4j"),
-		login: newLogin("", nil), cluster: &cluster{}, gate: make(chan struct{}, 1),
+		login: newLogin("", nil), cluster: &cluster{}, gate: make(chan struct{}, 1), open: open, endReads: endReads,
 	}
 }
 
@@ -66,5 +72,8 @@ func (s *store) Close() error {
 	s.planning.Close(0)
 	s.line.job.Close(0)
 	s.cluster.surveying.Close(0)
+	s.endReads()
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	return s.pool.close()
 }
