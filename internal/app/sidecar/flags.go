@@ -30,7 +30,7 @@ its init process, logs to stderr, and exits with its status.
 Agents report their turns and claim tasks through its socket, with no password.
 A COMMAND gets a private one, in LUBDUB_SOCKET, and none of lubdub's secrets.
 
-The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, and otherwise a local file.
+The store is Neo4j if NEO4J_URI or NEO4J_PASSWORD is set, else the monitor at LUBDUB_URL, else a local file.
 
 Examples:
   heartbeat-writer --agents writer --restart-hung -- ./my-agent
