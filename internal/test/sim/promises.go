@@ -110,7 +110,8 @@ func (w *world) sawPass(at time.Time) {
 			!at.After(w.graceEnd(a.beatAt, w.policy.Agent(name).InfraThreshold)) {
 			continue
 		}
-		// A pass may lose to another write, such as an operator's, and so may those that run beside it. The next may not.
+		// A pass may lose to another write, such as an operator's, and so may those that run beside it.
+		// The next may not, unless there has been another.
 		if a.missedAt.IsZero() {
 			a.missedAt = w.now()
 		} else if at.After(a.missedAt) {

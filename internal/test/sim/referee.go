@@ -140,6 +140,9 @@ func (w *world) sawCommit(by *process, commit driver.Commit) {
 			w.sawTask(by, c)
 		case c.Kind == driver.Agent:
 			w.sawAgent(c)
+			if a := w.agents[c.Key]; a != nil && by != nil && by.kind != monitor { // a pass may lose to its host's spending
+				a.missedAt = time.Time{}
+			}
 		case c.Kind == driver.Instance && c.Set["exited_at"] != nil && by != nil && by.kind == embedded:
 			w.sawOwnExit(by, c.Set)
 		case c.Kind == driver.Role:
