@@ -68,10 +68,7 @@ func (l *lab) foreignBacklogs(ctx context.Context) []row {
 func (l *lab) histories(ctx context.Context) []row {
 	var list, stats, runs [2]pair[time.Duration]
 	for size, n := range []int{few, many} {
-		l.onBoth(func(s site) {
-			seedPast(ctx, s, n)
-			must(failover.NewOperator(s.db()).Stats(ctx, 24*time.Hour)) // it sums up what a monitor would have
-		})
+		l.onBoth(func(s site) { seedPast(ctx, s, n) })
 		list[size] = l.commands("lubdub", "task", "list", "--limit", "50")
 		stats[size] = l.commands("lubdub", "stats")
 	}

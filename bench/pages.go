@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"log"
+	"log/slog"
 	"time"
 
+	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
@@ -43,7 +45,6 @@ func (l *lab) pages(ctx context.Context) (rows []row) {
 func (l *lab) timePages(ctx context.Context, s site, pages [][]string) []time.Duration {
 	monitor, get := l.serveAPI(ctx, s)
 	defer monitor.kill()
-	eventually(func() error { return get("stats") }) // the first answer sums up what a monitor would have
 	var sides []side
 	for i, page := range pages {
 		ask := timed(func() {
@@ -72,6 +73,8 @@ func seedPast(ctx context.Context, s site, n int) {
 	template := enqueue(ctx, s.db(), "")
 	check(must(heartbeat.NewAgent(s.db(), "agent-1").Claim(ctx)).Complete(ctx, description))
 	s.age(ctx, template, n, time.Now().Add(-pastSpan-time.Minute), pastSpan/time.Duration(n))
+	// A pass rolls the history up, as a monitor would have while it grew.
+	must(must(failover.NewMonitor(s.db(), failover.MonitorOptions{Logger: slog.New(slog.DiscardHandler)})).Pass(ctx))
 }
 
 func (g *graph) age(ctx context.Context, template string, n int, from time.Time, step time.Duration) {
