@@ -46,11 +46,17 @@ func (h *Host) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest)
 	}
 	r.Budget = slices.Concat(h.budget, r.Budget)
 	reply, err := h.Verbs.Claim(ctx, agent, r)
-	// A proxy's turns serve the agent's only claim, so one whose worker has died must not be remembered beside it.
-	if held := h.Held(agent); reply.Task != nil && len(held) > 1 && h.Turns.HasProxy() {
-		_, _ = h.awaitLoss(ctx, activity.Batch{Claims: held}) // it forgets those that are lost; the new claim stands either way
+	if reply.Task != nil && h.Turns.HasProxy() {
+		h.forgetAbandoned(ctx, agent)
 	}
 	return reply, err
+}
+
+// forgetAbandoned forgets the claims whose workers have died, since a proxy's turns serve an agent's only claim.
+func (h *Host) forgetAbandoned(ctx context.Context, agent string) {
+	if held := h.Held(agent); len(held) > 1 {
+		_, _ = h.awaitLoss(ctx, activity.Batch{Claims: held}) // it forgets those that are lost; the new claim stands either way
+	}
 }
 
 // Fail implements [agentapi.API]. After an outage it must not overtake the news that a brake was the cause,

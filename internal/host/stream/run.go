@@ -159,8 +159,11 @@ func (r *Run) End() Outcome {
 	for _, t := range slices.Backward(r.turns()) {
 		t.end(activity.OutcomeAborted)
 	}
-	return *cmp.Or(r.sealed, &r.outcome)
+	return r.standing()
 }
+
+// standing returns the outcome that counts.
+func (r *Run) standing() Outcome { return *cmp.Or(r.sealed, &r.outcome) }
 
 // Seal says that the command is being ended. What it prints from now on is no outcome of its work, though its usage counts.
 func (r *Run) Seal() {
@@ -185,7 +188,7 @@ func (r *Run) inTool() bool { return r.find(func(t *turn) bool { return len(t.ca
 func (r *Run) Over() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	outcome := cmp.Or(r.sealed, &r.outcome)
+	outcome := r.standing()
 	return outcome.Finished && (outcome.Error != "" || !r.setup.Script)
 }
 
