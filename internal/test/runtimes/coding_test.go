@@ -121,17 +121,26 @@ func (c coder) awaitEvent(kind string) {
 
 // awaitUsage waits for lubdub to have counted just what the fake model did for the calls, with cachedTokens in each.
 func (c coder) awaitUsage(calls []fakemodel.Call) (spent fleet.Spending) {
-	n := int64(len(calls))
 	programtest.Until(c.t, "the tokens to be counted", func() bool {
 		spent = programtest.JSON[fleet.Spending](c.Shell, "lubdub", "spend")
-		return spent.Tokens >= n*(fakemodel.InputTokens+fakemodel.OutputTokens)
+		return spent.Tokens >= tokensOf(calls)
 	})
-	require.Len(c.t, spent.Agents[0].Models, 1)
-	got := spent.Agents[0].Models[0]
-	assert.Equal(c.t,
-		[]any{calls[0].Model, n * (fakemodel.InputTokens - cachedTokens), n * cachedTokens, n * fakemodel.OutputTokens},
-		[]any{got.Model, got.Input, got.Cached, got.Output})
+	assert.Equal(c.t, calls[0].Model, assertUsage(c.t, calls, spent.Agents[0]).Model)
 	return spent
+}
+
+func tokensOf(calls []fakemodel.Call) int64 {
+	return int64(len(calls)) * (fakemodel.InputTokens + fakemodel.OutputTokens)
+}
+
+// assertUsage requires that an agent has used one model, for just those calls, and returns what is counted for it.
+func assertUsage(t *testing.T, calls []fakemodel.Call, agent fleet.AgentSpending) fleet.ModelSpending {
+	t.Helper()
+	require.Len(t, agent.Models, 1)
+	n, got := int64(len(calls)), agent.Models[0]
+	assert.Equal(t, []int64{n * (fakemodel.InputTokens - cachedTokens), n * cachedTokens, n * fakemodel.OutputTokens},
+		[]int64{got.Input, got.Cached, got.Output})
+	return got
 }
 
 const cachedTokens = 200

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
@@ -41,15 +40,16 @@ type stage struct {
 	seen   []string // since the scene began: "AGENT STATE ACTIVITY: REASON"
 }
 
-// newStage adds to the plugin's folder the guide's block of settings that has a text.
-func newStage(t *testing.T, store storetest.Store, settings string, agents ...string) *stage {
+// newStage configures the gateway with the guide's blocks that have the texts in settings.
+func newStage(t *testing.T, store storetest.Store, settings []string, agents ...string) *stage {
 	s := &stage{T: t, rig: runtimes.New(t, store.Env()...), db: store.Open(t)}
 	s.operator = failover.NewOperator(s.db)
 	var err error
 	s.gateway, err = runtimes.NewGateway(s.rig.Home, s.rig.Model.URL, agents...)
 	require.NoError(t, err)
-	s.configure(`"paths"`)
-	s.configure(settings)
+	for _, with := range settings {
+		s.configure(with)
+	}
 	// The gateway keeps the vendor's variables from Claude Code.
 	s.rig.WriteHome(".claude/settings.json",
 		fmt.Sprintf(`{"env": {"ANTHROPIC_BASE_URL": %q, "ANTHROPIC_API_KEY": "made-up"}}`, s.rig.Model.URL))
@@ -240,16 +240,13 @@ func (s *stage) completed(id string) fleet.Task {
 // awaitUsage waits for lubdub to have counted for an agent just what the fake model did for the calls.
 func (s *stage) awaitUsage(agent string, calls []fakemodel.Call) {
 	s.Helper()
-	n := int64(len(calls))
-	var got fleet.ModelSpending
+	var got fleet.AgentSpending
 	s.until("the tokens to be counted", func() bool {
 		spent := programtest.JSON[fleet.Spending](s.rig.Shell, "lubdub", "spend")
 		if i := slices.IndexFunc(spent.Agents, func(a fleet.AgentSpending) bool { return a.Agent == agent }); i >= 0 {
-			require.Len(s, spent.Agents[i].Models, 1)
-			got = spent.Agents[i].Models[0]
+			got = spent.Agents[i]
 		}
-		return got.Tokens >= n*(fakemodel.InputTokens+fakemodel.OutputTokens)
+		return got.Tokens >= tokensOf(calls)
 	})
-	assert.Equal(s, []int64{n * (fakemodel.InputTokens - cachedTokens), n * cachedTokens, n * fakemodel.OutputTokens},
-		[]int64{got.Input, got.Cached, got.Output})
+	assertUsage(s.T, calls, got)
 }

@@ -41,7 +41,7 @@ func TestOpenClaw(t *testing.T) {
 	if os.Getenv("LUBDUB_TEST_NEO4J_URI") != "" {
 		store = storetest.Neo4j(t)
 	}
-	s := newStage(t, store, `"paths"`, "main", "ops", "writer", "bystander")
+	s := newStage(t, store, []string{`"paths"`}, "main", "ops", "writer", "bystander")
 	s.scene("idle", idleGateway)
 	s.scene("a normal turn", normalTurn)
 	s.scene("a hung tool, a hung model call and a loop", threeHangs)

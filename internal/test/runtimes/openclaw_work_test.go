@@ -20,7 +20,7 @@ import (
 // The scenes of this gateway are about how work ends, on OpenClaw's own harness and on Claude Code.
 func TestOpenClawsWork(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, storetest.SQLite(t), `"tasks"`, "main", "ops", runtimes.OnClaudeCode)
+	s := newStage(t, storetest.SQLite(t), []string{`"paths"`, `"tasks"`}, "main", "ops", runtimes.OnClaudeCode)
 	s.limit("", "")
 	s.awaitIdle("main", "ops", runtimes.OnClaudeCode)
 	for _, agent := range []string{"main", runtimes.OnClaudeCode} {
