@@ -30,6 +30,7 @@ ENV LUBDUB_LOCK_DIR=/var/lib/lubdub
 EXPOSE 8000
 
 # Not the monitor's /healthz: that fails while the store is away, which no restart would cure.
+# Replace it in a container that runs no monitor, as compose.yaml does.
 HEALTHCHECK --interval=30s --timeout=10s --start-period=10s \
     CMD ["wget", "-q", "-Y", "off", "-O", "/dev/null", "http://127.0.0.1:8000/openapi.json"]
 

@@ -14,8 +14,9 @@
 # It keeps NEO4J_*, and gets no other secret of lubdub's unless SIDECAR_ARGS has --pass-env NAME.
 #
 #   SIDECAR_USER   whom the sidecar runs as if this script is root. The default is nobody
-#                  or, if the store is a file, root, since that file is root's.
-#   SIDECAR_ARGS   more flags, split at spaces, such as: --openclaw-config auto
+#                  or, if the store is a file, root, since that file is root's. Naming root is
+#                  refused. That user has to be able to read OpenClaw's file, and "auto" looks in its home.
+#   SIDECAR_ARGS   more flags, split at spaces and with no quoting, such as: --openclaw-config auto
 #   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
 say() { printf 'entrypoint: %s\n' "$*" >&2; }

@@ -1,7 +1,12 @@
 #!/bin/sh
 # Puts the sidecar between OpenClaw's own service, under launchd or systemd, and its gateway:
 #
+#   sudo install openclaw-service.sh /usr/local/bin/
 #   openclaw gateway install --wrapper /usr/local/bin/openclaw-service.sh --force
+#   OPENCLAW_WRAPPER= openclaw gateway install --force    # to take it out again
+#
+# OpenClaw writes that service again at each update, and keeps its wrapper. The sidecar restarts a frozen gateway, and the
+# service one that exits. Add lubdub's plugin too, and run the monitor apart, so that it can tell of a gateway that does not start.
 #
 # The service has a short PATH and none of your shell's variables, and with a wrapper it chooses no Node. If node, openclaw or
 # heartbeat-writer is elsewhere, as under nvm, put its folder first. Export the store's variables too, unless it is the local file.

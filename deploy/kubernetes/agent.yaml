@@ -45,7 +45,8 @@ spec:
           args: [/opt/lubdub/lubdub, work, writer, --, wc, -w]
           env:
             - {name: NEO4J_URI, value: "bolt://neo4j:7687"}
-            # Not a mounted file, which the agent's commands could read. They do not inherit the variable.
+            # Not a mounted file, which the agent's commands could read. They do not inherit the variable,
+            # but they can read it from a process that Kubernetes starts in the container, such as that of an exec.
             - name: NEO4J_PASSWORD
               valueFrom:
                 secretKeyRef: {name: lubdub, key: neo4j-password}

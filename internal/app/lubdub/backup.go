@@ -64,7 +64,8 @@ func (a *app) restore() *cobra.Command {
 		})
 	command.Long = `Checks a backup, and makes it the content of the embedded store, all at once. That store may be in
 use, damaged or missing; what it held is kept in a file beside it. Every claim is lost, and
-tasks that were finished after the backup run again.`
+tasks that were finished after the backup run again. Tokens leap, so that none is given out twice.
+Event numbers go back, so restart whatever follows them.`
 	return command
 }
 

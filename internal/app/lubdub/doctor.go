@@ -32,6 +32,10 @@ func (a *app) doctor() *cobra.Command {
 	command.Long = `Checks the settings, the connection, the server's version, the schema and how the fleet is wired,
 and gives a remedy for each fault. It writes nothing.
 
+With --json, each finding has check, level (ok, advice or problem), detail and remedy. The checks
+are settings, connection, version, writes, schema, agents, timestamps, tasks, heartbeats, hangs,
+budgets, standbys, monitor and alerts.
+
 Exit status: 0 if nothing is wrong beyond advice, else 1.`
 	roster = cli.RosterFlags(command.Flags(), "comma-separated `names` that should be beating too (or LUBDUB_AGENTS)")
 	return command

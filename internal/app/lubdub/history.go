@@ -104,6 +104,11 @@ func (a *app) stats() *cobra.Command {
 			}
 			return a.print(stats, statsTable("AGENT", "no work ended in the last "+human.Duration(period), stats...))
 		})
+	command.Long = `Sum up each agent's runs, turns and deaths. Those that have spent a budget come first, then
+those with the largest share of work that went wrong, and then the dearest.
+
+A period may take in the rest of the hour in which it starts, and is cut to what the store keeps.
+Percentiles are exact to two digits.`
 	cli.DurationVar(command.Flags(), &period, "since", 24*time.Hour, "the period to sum up")
 	return command
 }

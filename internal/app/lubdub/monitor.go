@@ -32,6 +32,10 @@ func (a *app) monitor() *cobra.Command {
 			"lubdub monitor --webhook https://hooks.slack.com/services/...",
 			"lubdub monitor --once --dry-run", "lubdub monitor --check 'disk=./check-disk.sh'"),
 		func(ctx context.Context, _ []string) error { return a.runMonitor(ctx, f) })
+	command.Long = `Release failed agents' tasks, move roles and raise problems. Any number may run at once.
+
+A --check command's output is its problem's detail. A status above 2, or a timeout, means
+that the check itself is broken. With --once, the exit status is 1 if an alert cannot be sent.`
 	command.PreRun = func(*cobra.Command, []string) { a.store.Direct = true }
 	flags := command.Flags()
 	flags.BoolVar(&f.once, "once", false, "make one pass, as from cron, and print its events")

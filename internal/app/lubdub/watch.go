@@ -45,7 +45,9 @@ that speaks their APIs pass through a proxy on loopback, which keeps no key and 
 text. A model that repeats itself is told so. If it goes on, hangs or spends its
 budget, its turn ends with an error that says why.
 
-The command keeps its terminal, and its exit status is this program's.
+The command keeps its terminal, and its exit status is this program's: 127 if there
+is no such command, and 2 for bad usage. lubdub writes only warnings, to stderr, and
+--log-format gives the whole log. It restarts a hung command, as --restart-hung does.
 NAME is the agent's name in alerts, in lubdub status and in the fleet file.`
 	command.Args = nameAndCommand
 	flags := command.Flags()
