@@ -26,6 +26,9 @@ type Exit struct {
 	Status int
 	// Asked means that SIGTERM or SIGINT had asked for an end.
 	Asked bool
+
+	// interrupted means that SIGINT killed it, and byKeyboard that this came from a terminal which it held alone.
+	interrupted, byKeyboard bool
 }
 
 // String completes a sentence that starts with the process's name. Like a shell,

@@ -52,8 +52,8 @@ func (c *Child) supervise(cmd *exec.Cmd, options ChildOptions, started chan<- er
 		case sig := <-signals:
 			s.forward(sig.(syscall.Signal))
 		case <-changes:
-			if status, ended := s.collect(); ended {
-				c.exit = s.finish(status)
+			if exit, ended := s.collect(); ended {
+				c.exit = s.finish(exit)
 				return
 			}
 		}
@@ -122,17 +122,17 @@ func (s *supervisor) send(target int, sig syscall.Signal) {
 }
 
 // collect reaps the child if it has ended, and follows it if it has stopped.
-func (s *supervisor) collect() (status int, ended bool) {
+func (s *supervisor) collect() (_ Exit, ended bool) {
 	for {
 		var state syscall.WaitStatus
 		switch pid, err := syscall.Wait4(s.pid, &state, syscall.WNOHANG|syscall.WUNTRACED, nil); {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
-			return StatusUnknown, true
+			return Exit{Status: StatusUnknown}, true
 		case pid == 0:
-			return 0, false
+			return Exit{}, false
 		case state.Exited() || state.Signaled():
-			return shellStatus(state), true
+			return Exit{Status: shellStatus(state), interrupted: state.Signal() == unix.SIGINT}, true
 		default:
 			s.followStop(state.StopSignal())
 		}
@@ -169,13 +169,30 @@ func (s *supervisor) resume() {
 	s.send(-s.pid, unix.SIGCONT)
 }
 
-func (s *supervisor) finish(status int) Exit {
+func (s *supervisor) finish(exit Exit) Exit {
+	exit.Asked = s.askedToEnd
 	if s.terminal.heldBy(s.pid) {
 		s.terminal.giveTo(unix.Getpgrp())
 		// Ctrl-C went straight to the child.
-		s.askedToEnd = s.askedToEnd || status == statusSignalBase+int(unix.SIGINT)
+		exit.byKeyboard = exit.interrupted && !s.askedToEnd
+		exit.Asked = s.askedToEnd || exit.Status == statusSignalBase+int(unix.SIGINT)
 	}
-	return Exit{Status: status, Asked: s.askedToEnd}
+	return exit
+}
+
+// PassOnInterrupt kills this program with SIGINT if that killed the child. A shell leaves its script or loop
+// only for that signal, and not for the status 130.
+func (e Exit) PassOnInterrupt() {
+	target := os.Getpid()
+	if !e.interrupted || target == 1 { // init cannot die of a signal
+		return
+	}
+	if e.byKeyboard {
+		target = -unix.Getpgrp() // the rest of the job missed the Ctrl-C
+	}
+	signal.Reset(unix.SIGINT)
+	_ = unix.Kill(target, unix.SIGINT)
+	time.Sleep(time.Second) // another thread may take the signal
 }
 
 func signalName(number int) string {

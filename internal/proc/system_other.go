@@ -43,4 +43,7 @@ func (c *Cmd) start() (wait func() (interrupted bool, err error), err error) {
 // KeepOpen is not supported here.
 func KeepOpen(*os.File, int) error { return errors.ErrUnsupported }
 
+// PassOnInterrupt has nothing to do, since the console sends Ctrl-C to every process.
+func (Exit) PassOnInterrupt() {}
+
 func signalName(int) string { return "" }

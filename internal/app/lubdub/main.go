@@ -35,18 +35,21 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	defer stop()
 	a := &app{stdin: stdin, stdout: stdout, stderr: cli.NewLogStream(stderr)}
 	a.streams = proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr}
-	defer a.stderr.Flush()
+	defer func() {
+		a.stderr.Flush()
+		a.command.PassOnInterrupt()
+	}()
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return a.commandStatus
+		return a.command.Status
 	}
 	if !a.started && !errors.Is(err, fleet.ErrInvalid) { // cobra refused the command line
 		err = cli.Usagef(cmd.CommandPath(), "%s", usageFault(root, err))
 	}
 	cli.PrintError(a.stderr, program, err)
-	return cmp.Or(a.commandStatus, exitStatus(err))
+	return cmp.Or(a.command.Status, exitStatus(err))
 }
 
 // usageFault puts suggestions on the line of cobra's refusal: the nouns that have such a verb, or else cobra's own.
@@ -87,9 +90,9 @@ type app struct {
 	stdin  io.Reader
 	stdout io.Writer
 	stderr *cli.LogStream
-	// A verb that hands its streams to a command also ends with its status.
-	streams       proc.ChildOptions
-	commandStatus int
+	// A verb that hands its streams to a command also ends as that did.
+	streams proc.ChildOptions
+	command proc.Exit
 
 	store     storeenv.Choice
 	logFormat string

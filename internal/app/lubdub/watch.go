@@ -71,7 +71,7 @@ func (a *app) runWatch(agent string, argv []string, f watchFlags) (err error) {
 		return err
 	}
 	if _, err := exec.LookPath(argv[0]); err != nil {
-		a.commandStatus = proc.StartFailureStatus(err)
+		a.command.Status = proc.StartFailureStatus(err)
 		return errs.Errorf("cannot run %q: %w", argv[0],
 			errors.Unwrap(err)).WithHint("Check its name, and that it is executable.")
 	}
@@ -95,9 +95,9 @@ func (a *app) runWatch(agent string, argv []string, f watchFlags) (err error) {
 	a.stderr.Flush() // so that it comes before the command's first line
 
 	began := time.Now()
-	status, spent := w.Run()
-	a.commandStatus = status
-	a.log.Info(closing(agent, status, time.Since(began), spent), always)
+	exit, spent := w.Run()
+	a.command = exit
+	a.log.Info(closing(agent, exit, time.Since(began), spent), always)
 	return nil
 }
 
@@ -134,10 +134,10 @@ func opening(agent string, budgets []string, link string) string {
 	return line
 }
 
-func closing(agent string, status int, took time.Duration, spent spend.Spent) string {
+func closing(agent string, exit proc.Exit, took time.Duration, spent spend.Spent) string {
 	how := "finished"
-	if status != 0 {
-		how = proc.Exit{Status: status}.String()
+	if exit.Status != 0 {
+		how = exit.String()
 	}
 	line := fmt.Sprintf("%s %s after %s", agent, how, human.Rough(took))
 	used := spend.Tokens(spent.Tokens)

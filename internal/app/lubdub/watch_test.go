@@ -44,7 +44,7 @@ func TestWatchAddsAFirstAndALastLine(t *testing.T) {
 func TestWatchLeavesTheStatusAlone(t *testing.T) {
 	t.Parallel()
 	sh := programtest.New(t)
-	for script, status := range map[string]int{"exit 3": 3, "exit 75": 75, "kill -KILL $$": 137} {
+	for script, status := range map[string]int{"exit 3": 3, "exit 75": 75, "exit 130": 130, "kill -KILL $$": 137} {
 		result := sh.Run(lubdub("watch coder -- sh -c", "echo ran; "+script)...)
 		assert.Equal(t, []any{status, "ran\n"}, []any{result.Status, result.Stdout})
 		assert.Regexp(t, firstLine+`\nlubdub: coder (exited|was killed) .*; no tokens were counted\n$`, result.Stderr)
@@ -76,6 +76,15 @@ func TestWatchLeavesTheTerminalAlone(t *testing.T) {
 	shown := sh.OK(append([]string{"python3", "-c", inTerminal}, lubdub("watch coder -- sh -c", asks)...)...)
 	assert.Equal(t, 1, strings.Count(shown, "interrupted"), shown)
 	assert.Regexp(t, `coder exited with status 7 (?s:.*)status 7\n$`, shown)
+}
+
+func TestCtrlCEndsTheScriptThatRunsWatch(t *testing.T) {
+	sh, _ := withModel(t)
+	const asks = `echo name?; read name; echo hello $name; exec cat`
+	script := []string{"python3", "-c", inTerminal, "bash", "-c", `"$@"; echo went on`, "bash"}
+	shown := sh.OK(append(script, lubdub("watch coder -- sh -c", asks)...)...)
+	assert.Regexp(t, `coder was killed by SIGINT (?s:.*)status -2\n$`, shown)
+	sh.OK("failover-check") // its exit was stored first
 }
 
 func TestWatchSaysWhenItsProxyIsNotUsed(t *testing.T) {

@@ -52,7 +52,7 @@ func Main(args []string, stdin, stdout, stderr *os.File) int {
 	defer s.closeStore()
 	if len(c.command) > 0 {
 		s.env = cli.CommandEnv(c.db, c.passEnv, s.log)
-		return s.wrap(proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+		return s.wrap(proc.ChildOptions{Stdin: stdin, Stdout: stdout, Stderr: stderr}).Status
 	}
 	if err := s.standAlone(); err != nil {
 		cli.PrintError(complaints, program, err)

@@ -25,15 +25,15 @@ type Watch struct {
 	Complaints   io.Writer
 }
 
-// Run returns the command's exit status, and what all its runs have spent.
-func (w Watch) Run() (int, spend.Spent) {
+// Run returns how the command ended, and what all its runs have spent.
+func (w Watch) Run() (proc.Exit, spend.Spent) {
 	s := &sidecar{
 		config: config{command: w.Command, listed: []string{w.Agent}, budget: w.Budgets, restartHung: true, mayEnd: true},
 		env:    w.Env, upstreams: w.Upstreams, store: w.Store, watcher: w.Monitor, log: w.Log, complaints: w.Complaints,
 	}
-	status := s.wrap(w.Streams)
+	exit := s.wrap(w.Streams)
 	if w.Monitor != nil {
 		w.Monitor.LastAlerts()
 	}
-	return status, s.spent
+	return exit, s.spent
 }

@@ -20,9 +20,9 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 )
 
-// wrap runs the command as a child and returns its status. The child starts
+// wrap runs the command as a child and returns how it ended. The child starts
 // first, and nothing that goes wrong with the store ends it.
-func (s *sidecar) wrap(streams proc.ChildOptions) int {
+func (s *sidecar) wrap(streams proc.ChildOptions) proc.Exit {
 	// The child gets signals passed on. Holding them here too lets its exit be reported after it has gone.
 	held := make(chan os.Signal, 1)
 	signal.Notify(held, syscall.SIGPIPE)
@@ -36,14 +36,14 @@ func (s *sidecar) wrap(streams proc.ChildOptions) int {
 		i, child, err := s.startChild(streams)
 		if err != nil {
 			cli.PrintError(s.complaints, program, err)
-			return proc.StartFailureStatus(err)
+			return proc.Exit{Status: proc.StartFailureStatus(err)}
 		}
 		if first {
 			defer s.keepRunning(s.services())()
 		}
-		status, hung := i.attend(stopping, child)
+		exit, hung := i.attend(stopping, child)
 		if !hung || !s.pause(stopping, streak.Pause(time.Since(began))) {
-			return status
+			return exit
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (s *sidecar) startChild(options proc.ChildOptions) (*instance, *proc.Child,
 }
 
 // attend beats for a child until it ends, or is ended as hung, and reports that.
-func (i *instance) attend(stopping context.Context, child *proc.Child) (status int, hung bool) {
+func (i *instance) attend(stopping context.Context, child *proc.Child) (_ proc.Exit, hung bool) {
 	stopLoops := i.keepRunning(i.loops())
 	defer context.AfterFunc(stopping, i.lock.Stopping)()
 	if i.host != nil {
@@ -97,7 +97,7 @@ func (i *instance) attend(stopping context.Context, child *proc.Child) (status i
 	default:
 		i.reportExit(explain(stopping, exit))
 	}
-	return exit.Status, why != "" || gaveUp
+	return exit, why != "" || gaveUp
 }
 
 // statusGaveUp is EX_TEMPFAIL. A worker exits with it when only a restart can end the work that it has hanging.
