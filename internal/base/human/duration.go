@@ -45,7 +45,7 @@ func unit(name string) time.Duration {
 // ParseDuration reads "90s", "1h30m", "2 min" or "30d". A bare number is seconds.
 func ParseDuration(text string) (time.Duration, error) {
 	rest := strings.ToLower(strings.TrimSpace(text))
-	unreadable := fmt.Errorf("%.64q is not a duration: write 90, 90s, 5m or 1h30m", text)
+	unreadable := fmt.Errorf("%.64q is not a duration: write 90, 90s, 5m, 1h30m or 30d", text)
 	if rest == "" || len(rest) > maxLength {
 		return 0, unreadable
 	}
