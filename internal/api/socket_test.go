@@ -172,6 +172,32 @@ func TestATurnIsSentAgainToANewSidecar(t *testing.T) {
 	assert.Len(t, f.Events(fleet.CodeTurnAborted), 1)
 }
 
+func TestAnAgentsOwnBudgetReachesItsSidecarWithNoClaim(t *testing.T) {
+	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
+	serveHost(f, listener)
+	t.Setenv(socket.Variable, listener.Path)
+	calls := func(budget ...string) (made int) {
+		agent := fleettest.Must(heartbeat.NewAgent(nil, "a", heartbeat.WithBudget(budget...)).OpenTurns(f.Ctx))
+		defer agent.Close()
+		_ = agent.Run(f.Ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
+			for call := turn.Model("m"); ctx.Err() == nil && made < 9; call = turn.Model("m") {
+				made++
+				call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
+			}
+			return ctx.Err()
+		})
+		return made
+	}
+	assert.Equal(t, 3, calls("$3/day"))
+	assert.Equal(t, 2, calls("$5/day"), "a program that starts again may raise it")
+	assert.Equal(t, 9, calls(), "or drop it")
+
+	worker := agentapi.NewClient(listener.Path)
+	defer worker.Close()
+	fleettest.Must(worker.Claim(f.Ctx, "a", agentapi.ClaimRequest{Budget: []string{"$4/turn"}}))
+	assert.Equal(t, 4, calls("$100/turn"), "but not that of the worker which runs it")
+}
+
 func TestOnlySoManyCallersWait(t *testing.T) {
 	s := openSite(t)
 	s.agents.waiting.Add(maxWaiting)

@@ -12,14 +12,6 @@ import (
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
-func parseBudget(texts []string) ([]spend.Limit, error) {
-	limits, err := spend.ParseLimits(texts)
-	if err != nil {
-		return nil, errs.Invalidf("budget: %w", err)
-	}
-	return limits, nil
-}
-
 // keepTurns gives the Manager the last process's counts of spending, and returns its Run.
 func (h *Host) keepTurns() func(context.Context) {
 	journal := succession.OpenJournal(h.store.String(), h.Turns.Binding().Agents)
@@ -33,7 +25,7 @@ func (h *Host) keepTurns() func(context.Context) {
 // Claim implements [agentapi.API]. The request's budget then also holds for the agent's turns here,
 // which is how a worker's own limits reach the sidecar above it.
 func (h *Host) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest) (agentapi.ClaimReply, error) {
-	limits, err := parseBudget(r.Budget)
+	limits, err := spend.ParseLimits(r.Budget)
 	if err != nil {
 		return agentapi.ClaimReply{}, err
 	}

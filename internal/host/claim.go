@@ -52,7 +52,8 @@ type claimer struct {
 
 // CheckClaim refuses a request that no state of the fleet could make right.
 func CheckClaim(agent string, r agentapi.ClaimRequest) error {
-	err := cmp.Or(limits.AgentName(agent), limits.OptionalName("instance id", r.Instance),
+	_, badBudget := spend.ParseLimits(r.Budget)
+	err := cmp.Or(limits.AgentName(agent), limits.OptionalName("instance id", r.Instance), badBudget,
 		limits.OptionalName("claim id", r.ClaimID), r.Expect.Check("expected silence"))
 	if tier := human.Tidy(r.Tier); tier != "" {
 		return cmp.Or(err, checkTier(tier))
@@ -93,9 +94,7 @@ func (v *Verbs) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest
 		return agentapi.ClaimReply{}, err
 	}
 	request := &claimRequest{ClaimRequest: r, id: r.ClaimID}
-	if request.limits, err = parseBudget(r.Budget); err != nil {
-		return agentapi.ClaimReply{}, err
-	}
+	request.limits, _ = spend.ParseLimits(r.Budget) // the claimer has checked it
 	if request.id == "" {
 		request.id = random.ID()
 	}

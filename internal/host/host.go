@@ -14,6 +14,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/host/turns"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/records"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -55,7 +56,7 @@ func New(db *fleet.DB, o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	limits, err := parseBudget(o.Budget)
+	limits, err := spend.ParseLimits(o.Budget)
 	if err != nil {
 		return nil, err
 	}

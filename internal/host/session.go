@@ -63,8 +63,6 @@ type Member struct {
 	Agent string
 	// Named means that the program gave the instance, and not the environment.
 	Named bool
-	// Limits are the agent's own budgets. They reach a sidecar only with a claim.
-	Limits []string
 }
 
 // Need says what a Session is for.
@@ -81,10 +79,6 @@ const (
 // else this process's own. The end of ctx means that the process has been asked to stop. Call leave when the agent is
 // done, with how the process ends if it is the last.
 func (m *Member) Join(ctx context.Context, need Need) (_ *Session, leave func(records.Exit), _ error) {
-	limits, err := parseBudget(m.Limits)
-	if err != nil {
-		return nil, nil, err
-	}
 	wanted, err := m.choose(ctx, need)
 	if err != nil {
 		return nil, nil, err
@@ -113,9 +107,6 @@ func (m *Member) Join(ctx context.Context, need Need) (_ *Session, leave func(re
 	stopNoting := func() bool { return false }
 	if s.host != nil {
 		stopNoting = context.AfterFunc(ctx, s.host.Lock.Stopping)
-		if len(limits) > 0 {
-			s.host.Turns.Meter().SetLimits(m.Agent, limits)
-		}
 	}
 	return s, func(exit records.Exit) {
 		stopNoting()

@@ -34,7 +34,7 @@ func NewAgent(db *fleet.DB, name string, options ...Option) *Agent {
 		s.instance, machine = getenv("LUBDUB_INSTANCE"), s.host
 	}
 	a := &Agent{name: name, settings: s}
-	a.member = &host.Member{Options: s.hostOptions(), DB: db, Agent: name, Named: s.instanceSet, Limits: s.budget}
+	a.member = &host.Member{Options: s.hostOptions(), DB: db, Agent: name, Named: s.instanceSet}
 	a.invalid = cmp.Or(host.CheckClaim(name, a.claimRequest()), limits.OptionalName("instance id", s.instance), s.checkForAgent())
 	if db == nil {
 		a.invalid = cmp.Or(a.invalid, errNoDB)

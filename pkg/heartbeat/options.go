@@ -129,8 +129,7 @@ func WithTier(tier string) Option {
 }
 
 // WithBudget gives an Agent limits beside the fleet file's, such as "$20/day" or "500k tokens/turn".
-// They go by all that the agent has spent, in any process. Under a sidecar they hold only from its first claim on,
-// so for an agent that claims nothing give the sidecar --budget.
+// They go by all that the agent has spent, in any process.
 func WithBudget(limits ...string) Option {
 	return func(s *settings) {
 		s.budget = append(s.budget, limits...)

@@ -51,6 +51,7 @@ func (t *Turns) Close() { t.close() }
 // a [Handler]'s context keeps its claim alive, with no call of [Claim.Progress].
 func (t *Turns) Run(ctx context.Context, work func(ctx context.Context, turn *Turn) error) (err error) {
 	start, link := activity.Report{Agent: t.agent.name, Turn: random.ID()}, t.session.Link
+	start.Budget = append([]string{}, t.agent.budget...) // never nil, so that it also lifts an earlier process's
 	claim, handled := ctx.Value(claimKey{}).(*Claim)
 	if handled && claim.ClaimedBy == t.agent.name {
 		start.Task, start.Token, link = claim.held.Task, claim.held.Token, host.SessionOf(ctx).Link

@@ -50,7 +50,9 @@ type Meter struct {
 
 	mu      sync.Mutex
 	journal Journal // nil if there is none
-	// limits are this host's own, as its instance stores them. The map is replaced, and never changed.
+	// asked has this host's own limits by who set them, so that a command's turns cannot lift its worker's.
+	asked map[asker][]spend.Limit
+	// limits has the same by agent, as its instance stores them. The map is replaced, and never changed.
 	limits map[string][]spend.Limit
 	agents []string
 	book   book
@@ -65,6 +67,11 @@ type Meter struct {
 	away      bool          // the last pass failed, or is slow
 	announced bool          // the instance's record has the limits
 	passed    chan struct{} // closed at the end of each pass
+}
+
+type asker struct {
+	agent  string
+	byTurn bool
 }
 
 // servedTask is a task that a turn serves.
@@ -85,7 +92,7 @@ func New(store storeio.Store, instance string, log *slog.Logger, learnt func()) 
 		store: store, instance: instance, log: log, learnt: learnt,
 		due: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), passed: make(chan struct{}),
 		book: book{ID: random.ID(), Agents: map[string]standing{}}, policy: store.Policy().Policy,
-		tasks: map[string]*servedTask{}, halts: map[string]halt{}, announced: true,
+		asked: map[asker][]spend.Limit{}, tasks: map[string]*servedTask{}, halts: map[string]halt{}, announced: true,
 	}
 }
 
@@ -107,13 +114,24 @@ func (m *Meter) view() records.View {
 func (m *Meter) SetLimits(agent string, limits []spend.Limit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.Equal(m.limits[agent], limits) {
+	m.ask(asker{agent: agent}, limits)
+}
+
+func (m *Meter) ask(who asker, limits []spend.Limit) {
+	m.asked[who] = limits
+	all := slices.Clone(m.asked[asker{who.agent, false}])
+	for _, limit := range m.asked[asker{who.agent, true}] {
+		if !slices.Contains(all, limit) {
+			all = append(all, limit)
+		}
+	}
+	if slices.Equal(m.limits[who.agent], all) {
 		return
 	}
 	next := map[string][]spend.Limit{}
 	maps.Copy(next, m.limits)
-	if next[agent] = limits; len(limits) == 0 {
-		delete(next, agent)
+	if next[who.agent] = all; len(all) == 0 {
+		delete(next, who.agent)
 	}
 	m.limits, m.announced = next, false
 	timing.Wake(m.due)
@@ -222,8 +240,9 @@ func (m *Meter) braked(agent string) (why string) {
 	return m.view().Braked(&records.Agent{Name: agent, Brake: known.Brake, Spent: known.Spent}, m.book.Fleet, m.ownLimits(agent))
 }
 
-// Prepare reads the store for reports that come after a pause, or that start on a task with a budget.
-// So the first call of a turn is judged as the later ones are, and an idle host reads nothing.
+// Prepare takes the limits that checked reports name. It reads the store for those that come after a pause,
+// or that start on a task with a budget. So the first call of a turn is judged as the later ones are,
+// and an idle host reads nothing.
 func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 	if len(reports) == 0 {
 		return
@@ -233,6 +252,10 @@ func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 	now := m.noteActive()
 	var wanted []string // ids, since each start replaces its task's entry
 	for _, r := range reports {
+		if r.Budget != nil {
+			limits, _ := spend.ParseLimits(r.Budget)
+			m.ask(asker{r.Agent, true}, limits)
+		}
 		if r.Task == "" {
 			continue
 		}

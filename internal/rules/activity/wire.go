@@ -8,6 +8,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 	"github.com/lubdub-go/lubdub/internal/base/limits"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -57,6 +58,8 @@ type Report struct {
 	Hook bool `json:"hook,omitzero"`
 	// Proxy says that the reporter sees only the calls to the vendor, so not whether a client has given up.
 	Proxy bool `json:"proxy,omitzero"`
+	// Budget, unless it is nil, replaces the limits that the agent's earlier turns have named.
+	Budget []string `json:"budget,omitzero"`
 
 	Call          string  `json:"call,omitzero"`
 	Model         string  `json:"model,omitzero"`
@@ -184,7 +187,8 @@ func (r Report) Check() error {
 	case r.PID < 0:
 		return errs.Invalidf("%d is not a process id", r.PID)
 	}
-	return cmp.Or(
+	_, badBudget := spend.ParseLimits(r.Budget)
+	return cmp.Or(badBudget,
 		limits.Name("turn id", r.Turn), limits.OptionalName("task id", r.Task),
 		limits.OptionalName("parent", r.Parent), limits.OptionalName("model", r.Model),
 		checkSeconds("age_seconds", r.AgeSeconds), checkSeconds("expect_seconds", r.ExpectSeconds),
@@ -205,6 +209,7 @@ func (r Report) Mended() Report {
 		func(to *Report) { to.Task, to.Token, to.Parent, to.PID = r.Task, r.Token, r.Parent, r.PID },
 		func(to *Report) { to.Usage, to.Reprices, to.Tokens = r.Usage, r.Reprices, r.Tokens },
 		func(to *Report) { to.Model = r.Model },
+		func(to *Report) { to.Budget = r.Budget },
 	} {
 		more := bare
 		if add(&more); more.Check() == nil {

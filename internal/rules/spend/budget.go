@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/base/human"
 )
 
@@ -26,11 +27,11 @@ func ParseLimit(text string) (Limit, error) {
 	limit := Limit{Per: Period(strings.TrimSpace(period))}
 	switch {
 	case limit.Per == "":
-		return Limit{}, fmt.Errorf("%.64q names no period; %s", text, example)
+		return Limit{}, fmt.Errorf("the budget %.64q names no period; %s", text, example)
 	case !slices.Contains(Periods(), limit.Per):
 		return Limit{}, fmt.Errorf("%.64q is not a period of a budget; use one of %s", limit.Per, human.Join(Periods()))
 	case strings.Trim(amount, "0123456789., ") == "":
-		return Limit{}, fmt.Errorf("%.64q names neither dollars nor tokens; %s", text, example)
+		return Limit{}, fmt.Errorf("the budget %.64q names neither dollars nor tokens; %s", text, example)
 	}
 	var err error
 	limit.Amount, err = ParseAmount(amount)
@@ -41,12 +42,12 @@ func ParseLimit(text string) (Limit, error) {
 func ParseLimits(texts []string) (limits []Limit, _ error) {
 	const most = 32
 	if len(texts) > most {
-		return nil, fmt.Errorf("there are %d budgets; the limit is %d", len(texts), most)
+		return nil, errs.Invalidf("there are %d budgets; the limit is %d", len(texts), most)
 	}
 	for _, text := range texts {
 		limit, err := ParseLimit(text)
 		if err != nil {
-			return nil, err
+			return nil, errs.Invalidf("%w", err)
 		}
 		if limit.Amount != unlimited {
 			limits = append(limits, limit)
