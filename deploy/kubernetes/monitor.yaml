@@ -26,6 +26,7 @@ spec:
           command: [lubdub, monitor, --listen, "0.0.0.0:8000"]
           env:
             - {name: NEO4J_URI, value: "bolt://neo4j:7687"}
+            - {name: LUBDUB_LOCK_DIR, value: /run/lubdub}
             - {name: LUBDUB_LOG_FORMAT, value: json}
             - name: NEO4J_PASSWORD
               valueFrom:
@@ -51,10 +52,16 @@ spec:
             tcpSocket: {port: http}
           resources:
             requests: {cpu: 50m, memory: 128Mi}
+          volumeMounts:
+            - {name: locks, mountPath: /run/lubdub}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      volumes:
+        # So that a monitor which restarts in an outage still tells of its end.
+        - name: locks
+          emptyDir: {}
 ---
 apiVersion: v1
 kind: Service

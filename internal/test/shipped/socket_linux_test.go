@@ -39,13 +39,20 @@ func TestOnlyTheGatewaysUserCanReachTheSocket(t *testing.T) {
 	}
 }
 
-func TestEverySampleWithAChildRestartsItAndKeepsItsLocks(t *testing.T) {
+func TestEverySampleWithAChildRestartsIt(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{wrapper, "compose.yaml", "kubernetes/agent.yaml", "systemd/lubdub-agent@.service"} {
 		find(t, file, `^[^#]*heartbeat-writer.* (--restart-hung)`)
 	}
+}
+
+func TestEverySampleKeepsItsLocksThroughARestart(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, find(t, "Dockerfile", `^ENV LUBDUB_LOCK_DIR=(.*)`), find(t, "compose.yaml", `- locks:(.*)`))
-	const pod, unit = "kubernetes/agent.yaml", "systemd/lubdub-agent@.service"
-	assert.Equal(t, find(t, pod, `LUBDUB_LOCK_DIR, value: (.*)}`), find(t, pod, `name: locks, mountPath: (.*)}`))
-	assert.Equal(t, find(t, unit, `LUBDUB_LOCK_DIR=(.*)`), "/var/lib/"+find(t, unit, `^StateDirectory=(.*)`))
+	for _, pod := range []string{"kubernetes/agent.yaml", "kubernetes/monitor.yaml"} {
+		assert.Equal(t, find(t, pod, `LUBDUB_LOCK_DIR, value: (.*)}`), find(t, pod, `name: locks, mountPath: (.*)}`))
+	}
+	for _, unit := range []string{"systemd/lubdub-agent@.service", "systemd/lubdub-monitor.service"} {
+		assert.Equal(t, find(t, unit, `LUBDUB_LOCK_DIR=(.*)`), "/var/lib/"+find(t, unit, `^StateDirectory=(.*)`))
+	}
 }
