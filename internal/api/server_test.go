@@ -195,6 +195,9 @@ func TestTheManualListsTheDocumentsRoutes(t *testing.T) {
 	require.NoError(t, err)
 	var listed, served []string
 	for _, row := range regexp.MustCompile(`(?m)^([A-Z]+ /\S*)$`).FindAllStringSubmatch(string(page), -1) {
+		if !strings.Contains(row[1], " /api/") && row[1] != "GET /healthz" {
+			row[1] = strings.Replace(row[1], " ", " "+apiPrefix, 1)
+		}
 		listed = append(listed, row[1])
 	}
 	var document object

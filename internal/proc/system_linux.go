@@ -21,6 +21,7 @@ func platformSignals() []os.Signal {
 func ownPath() (string, error) { return "/proc/self/exe", nil }
 
 // signalOnParentsDeath fires when the thread that starts the child ends.
+// Linux clears it when the child changes its user. In a container, that child ends with the wrapper anyway.
 func signalOnParentsDeath(attr *syscall.SysProcAttr, sig syscall.Signal) { attr.Pdeathsig = sig }
 
 // guardChild has nothing to add to the parent-death signal.

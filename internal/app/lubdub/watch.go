@@ -47,7 +47,7 @@ budget, its turn ends with an error that says why.
 
 The command keeps its terminal, and its exit status is this program's: 127 if there
 is no such command, and 2 for bad usage. lubdub writes only warnings, to stderr, and
---log-format gives the whole log. It restarts a hung command, as --restart-hung does.
+--log-format gives the whole log. It restarts only a worker or a gateway that hangs.
 NAME is the agent's name in alerts, in lubdub status and in the fleet file.`
 	command.Args = nameAndCommand
 	flags := command.Flags()

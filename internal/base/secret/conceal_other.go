@@ -2,5 +2,5 @@
 
 package secret
 
-// Conceal does nothing here: only Linux has a /proc to hide from.
+// Conceal does nothing here, so on macOS a command can read this process's environment.
 func Conceal() error { return nil }

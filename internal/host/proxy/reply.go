@@ -26,7 +26,7 @@ type reply struct {
 
 	// These are new since the last report.
 	text  excerpt
-	alive bool
+	alive bool // the model has produced something; keep-alives do not count
 
 	// These describe the last event. problem is a slice of it.
 	problem         value

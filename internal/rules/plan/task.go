@@ -98,6 +98,7 @@ func (p *planner) judgeClaim(c claim) *release {
 	}
 	switch timeout := t.Timeout(p.Policy); {
 	case p.Overdue(t) && p.clock.Past(t.ClaimedAt, timeout):
+		// A timeout that ran through a gap may be the outage's doing, so it uses no attempt.
 		end := records.Ending{Outcome: records.TimedOut, Why: records.Overran(timeout), Free: p.clock.Gaps.Since(t.ClaimedAt)}
 		return &release{Ending: end, code: fleet.CodeTaskTimeout}
 	case c.End != "":

@@ -4,7 +4,7 @@ package sqlitestore
 
 import "io/fs"
 
-// Elsewhere nothing is known against a place, and a new file takes its permissions from its folder.
+// On Windows no place is refused, not even a network share, and a new file takes its permissions from its folder.
 
 func mountOf(string) mount        { return mount{} }
 func links(fs.FileInfo) uint64    { return 1 }
