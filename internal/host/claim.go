@@ -52,8 +52,7 @@ type claimer struct {
 
 // CheckClaim refuses a request that no state of the fleet could make right.
 func CheckClaim(agent string, r agentapi.ClaimRequest) error {
-	_, badBudget := spend.ParseLimits(r.Budget)
-	err := cmp.Or(limits.AgentName(agent), limits.OptionalName("instance id", r.Instance), badBudget,
+	err := cmp.Or(limits.AgentName(agent), limits.OptionalName("instance id", r.Instance),
 		limits.OptionalName("claim id", r.ClaimID), r.Expect.Check("expected silence"))
 	if tier := human.Tidy(r.Tier); tier != "" {
 		return cmp.Or(err, checkTier(tier))
@@ -94,7 +93,9 @@ func (v *Verbs) Claim(ctx context.Context, agent string, r agentapi.ClaimRequest
 		return agentapi.ClaimReply{}, err
 	}
 	request := &claimRequest{ClaimRequest: r, id: r.ClaimID}
-	request.limits, _ = spend.ParseLimits(r.Budget) // the claimer has checked it
+	if request.limits, err = spend.ParseLimits(r.Budget); err != nil {
+		return agentapi.ClaimReply{}, err
+	}
 	if request.id == "" {
 		request.id = random.ID()
 	}

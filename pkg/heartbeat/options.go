@@ -9,6 +9,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/textfile"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/rules/spend"
 )
 
 // Option configures an [Agent] or a [Writer]. One that would have no effect there is refused with [fleet.ErrInvalid].
@@ -45,7 +46,8 @@ func (s settings) checkForAgent() error {
 		return errs.Invalidf("%s does not apply to an Agent that is given an instance, since it runs no Writer", s.forWriter).
 			WithHint("Give it to the Writer of instance %s.", s.instance)
 	}
-	return nil
+	_, err := spend.ParseLimits(s.budget)
+	return err
 }
 
 // asking notes an option's name, unless its value asks for nothing.
