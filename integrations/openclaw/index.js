@@ -134,7 +134,10 @@ function controls(log) {
   const activeIn = ({ sessionKey, sessionId = "" }) =>
     (sessionKey?.startsWith("agent:") && runs?.resolveActiveEmbeddedRunSessionId(sessionKey)) || sessionId;
   return {
-    abort: (session) => void (activeIn(session) && runs?.abortAgentHarnessRun(activeIn(session))),
+    abort(session) {
+      const active = activeIn(session);
+      if (active) runs?.abortAgentHarnessRun(active);
+    },
     steer: (session, text) => void runs?.queueAgentHarnessMessage(activeIn(session), text),
   };
 }

@@ -34,6 +34,7 @@ const taskSession = /^agent:[^:]+:lubdub:/;
 /** OpenClaw itself waits this long for a retry after an error that does not say whether it is final. */
 const graceMs = 15_000;
 const maxRemembered = 4096;
+const attemptIsOver = "the attempt at its task is over";
 
 export class Turns {
   /** @type {Map<string, Turn>} */
@@ -102,7 +103,7 @@ export class Turns {
     turn.end(ending);
     if (!turn.task) return;
     // The task may be tried again, and nothing of this attempt is to work beside that.
-    turn.abortedFor ??= "the attempt at its task is over";
+    turn.abortedFor ??= attemptIsOver;
     for (const child of this.childrenOf(turn)) this.abort(child.id, turn.abortedFor);
   }
 
@@ -233,7 +234,7 @@ export class Turns {
       turn = new Turn({ id, agent, parent }, this.#send);
       this.#open.set(id, turn);
       // The task may be running elsewhere by now: this run was queued, resumed after a crash, or woken by a late result.
-      if (!isOneCall && taskSession.test(sessionKey ?? "")) turn.abortedFor = "the attempt at its task is over";
+      if (!isOneCall && taskSession.test(sessionKey ?? "")) turn.abortedFor = attemptIsOver;
       if (before && !before.run.started) turn.abortedFor ??= before.run.turn.abortedFor;
     }
     const run = { id: runId, turn, sessionKey, isOneCall };
