@@ -14,7 +14,8 @@
 # The gateway gets LUBDUB_SOCKET, a socket that only its own user can connect to.
 # It keeps NEO4J_*, and gets no other secret of lubdub's unless SIDECAR_ARGS has --pass-env NAME.
 #
-#   SIDECAR_ARGS   more flags, split at spaces and with no quoting, such as: --openclaw-config auto --restart-hung=false
+#   SIDECAR_ARGS   more flags, split at spaces and with no quoting, such as: --openclaw-config auto
+#                  To have a hung gateway only reported, add --restart-hung=false.
 #   GATEWAY_GROUP  if the gateway changes its user: a group of that user's, which may connect too
 
 say() { printf 'entrypoint: %s\n' "$*" >&2; }
