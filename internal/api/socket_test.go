@@ -176,17 +176,10 @@ func TestAnAgentsOwnBudgetReachesItsSidecarWithNoClaim(t *testing.T) {
 	f, listener := fleettest.New(t, storetest.SQLite(t).Open(t)), fleettest.Must(socket.ListenPrivately())
 	serveHost(f, listener)
 	t.Setenv(socket.Variable, listener.Path)
-	calls := func(budget ...string) (made int) {
+	calls := func(budget ...string) int {
 		agent := fleettest.Must(heartbeat.NewAgent(nil, "a", heartbeat.WithBudget(budget...)).OpenTurns(f.Ctx))
 		defer agent.Close()
-		_ = agent.Run(f.Ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
-			for call := turn.Model("m"); ctx.Err() == nil && made < 9; call = turn.Model("m") {
-				made++
-				call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
-			}
-			return ctx.Err()
-		})
-		return made
+		return f.Runaway(agent)
 	}
 	assert.Equal(t, 3, calls("$3/day"))
 	assert.Equal(t, 2, calls("$5/day"), "a program that starts again may raise it")

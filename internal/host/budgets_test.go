@@ -34,19 +34,17 @@ func TestWorkThatTheProxyStoppedCompletesNoTask(t *testing.T) {
 		"unless it knows of aborts": {"task", false, [][]report{{call, dear, cut}}, []any{fleet.Completed, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			fleettest.Bubble(t, func(f *fleettest.Fleet) {
+			onAHost(t, func(f hosted) {
 				f.Apply("agents: {a: {budget: {" + c.budget + ": $5}}}")
 				f.Add("t")
-				h := fleettest.Must(host.New(f.DB, host.Options{Agents: []string{"a"}, Log: slog.New(slog.DiscardHandler)}))
-				defer h.Close()
-				token := fleettest.Must(h.Claim(f.Ctx, "a", agentapi.ClaimRequest{})).Task.Token
+				owner := f.claim()
 				for i, turn := range c.turns {
 					for _, r := range turn {
-						r.Turn, r.Task, r.Token, r.Proxy = string(rune('x'+i)), "t", token, c.proxy
-						fleettest.Must(h.Report(f.Ctx, activity.Batch{Reports: []report{r}}))
+						r.Turn, r.Task, r.Token, r.Proxy = string(rune('x'+i)), "t", owner.Token, c.proxy
+						fleettest.Must(f.host.Report(f.Ctx, activity.Batch{Reports: []report{r}}))
 					}
 				}
-				err := h.Complete(f.Ctx, "t", agentapi.CompleteRequest{Owner: agentapi.Owner{Token: token}, Result: "400"})
+				err := f.host.Complete(f.Ctx, "t", agentapi.CompleteRequest{Owner: owner, Result: "400"})
 				if c.want[0] != fleet.Completed {
 					assert.ErrorIs(f, err, fleet.ErrClaimLost)
 				}

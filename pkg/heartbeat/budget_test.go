@@ -69,16 +69,7 @@ func TestATaskThatIsBrakedInAnOutageUsesNoAttempt(t *testing.T) {
 
 func TestAnAgentsOwnBudgetHoldsWithNoClaim(t *testing.T) {
 	fleettest.Bubble(t, func(f *fleettest.Fleet) {
-		calls := func(agent *heartbeat.Agent) (made int) {
-			_ = openTurns(f, agent).Run(f.Ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
-				for call := turn.Model("m"); ctx.Err() == nil && made < 9; call = turn.Model("m") {
-					made++
-					call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
-				}
-				return ctx.Err()
-			})
-			return made
-		}
+		calls := func(agent *heartbeat.Agent) int { return f.Runaway(openTurns(f, agent)) }
 		assert.Equal(t, 3, calls(f.Agent("a", heartbeat.WithBudget("$3/day"))))
 		assert.Equal(t, 9, calls(f.Agent("b")), "and for no other agent of its process")
 

@@ -54,11 +54,7 @@ func TestAWorkersProxyServesItsClaim(t *testing.T) {
 			sh.OK("lubdub", "apply", sh.Write("fleet.yaml", "policy: {"+c.policy+"}"))
 			sh.OK(lubdub("task add --id job --to coder", c.script.String())...)
 			sh.With("STRICT=" + c.strict).Start(lubdub("work coder --proxy "+c.flags+" -- python3", chatAgent)...)
-			var task fleet.Task
-			programtest.Until(t, "the attempt to end", func() bool {
-				task = showJob(sh)
-				return task.Results+task.ErrorMessage != ""
-			})
+			task := awaitAttempt(t, sh)
 			assert.Equal(t, []any{c.status, c.attempts}, []any{task.Status, task.Attempts})
 			assert.Contains(t, task.Results+task.ErrorMessage, c.said)
 			if c.cooldown != "" {
@@ -77,10 +73,14 @@ func TestAScriptMayGiveUpOnAModelCallAndWorkOn(t *testing.T) {
 	const script = `python3 "$0" "$1"; python3 "$0" "$2"; for i in $(seq 60); do sleep 0.2; echo testing; done`
 	sh.Start(lubdub("work coder --proxy -- sh -c", script, chatAgent,
 		fakemodel.Script{}.String(), fakemodel.Script{Refuse: fakemodel.Overload}.String())...)
-	var task fleet.Task
+	task := awaitAttempt(t, sh)
+	assert.Equal(t, fleet.Completed, task.Status, task.ErrorMessage)
+}
+
+func awaitAttempt(t *testing.T, sh *programtest.Shell) (task fleet.Task) {
 	programtest.Until(t, "the attempt to end", func() bool {
 		task = showJob(sh)
 		return task.Results+task.ErrorMessage != ""
 	})
-	assert.Equal(t, fleet.Completed, task.Status, task.ErrorMessage)
+	return task
 }

@@ -1,12 +1,15 @@
 package fleettest
 
 import (
+	"context"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/rules/spend"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
 	"github.com/lubdub-go/lubdub/pkg/failover"
+	"github.com/lubdub-go/lubdub/pkg/fleet"
+	"github.com/lubdub-go/lubdub/pkg/heartbeat"
 )
 
 // Spend stores a call of ten tokens of an agent, as its host would.
@@ -31,4 +34,16 @@ func (f *Fleet) Stats(agent string) failover.AgentStats {
 		}
 	}
 	return failover.AgentStats{Agent: agent}
+}
+
+// Runaway runs a turn whose calls cost a dollar each, and returns how many it made before it was stopped, or else nine.
+func (f *Fleet) Runaway(turns *heartbeat.Turns) (made int) {
+	_ = turns.Run(f.Ctx, func(ctx context.Context, turn *heartbeat.Turn) error {
+		for call := turn.Model("m"); ctx.Err() == nil && made < 9; call = turn.Model("m") {
+			made++
+			call.End(heartbeat.Result{Usage: fleet.Usage{CostUSD: 1}})
+		}
+		return ctx.Err()
+	})
+	return made
 }
