@@ -28,17 +28,15 @@ func subAgentScript(body string) (Script, string) {
 	return lastScript(strings.ReplaceAll(body, subAgentPrefix, "script_"))
 }
 
-// codingReply follows the parts of a script that only coding agents have tools for.
-func (s Script) codingReply(r reply, asked request, rest string) (_ reply, applies bool) {
+// codingReply follows the parts of a script that only coding agents have tools for. The shell tool tells them apart.
+func (s Script) codingReply(r reply, shell, rest string) reply {
 	results := len(toolResult.FindAllString(rest, -1))
-	isCodex := len(asked.Tools) > 0 && shellTool(asked.Tools) != "Bash"
+	isCodex := shell != "Bash"
 	delegated := s
 	delegated.SubAgent, delegated.Background = false, false
 	prompt := strings.Replace(delegated.String(), "script_", subAgentPrefix, 1)
 	switch {
-	case !s.SubAgent && !s.Background:
-		return r, false
-	case shellTool(asked.Tools) == "exec":
+	case shell == "exec":
 		r = s.openClawReply(r, prompt, rest, results)
 	case results == 0 && !s.SubAgent:
 		r.tool, r.arguments = "Bash", encode(object{"command": s.Command, "run_in_background": true})
@@ -55,7 +53,7 @@ func (s Script) codingReply(r reply, asked request, rest string) (_ reply, appli
 	default:
 		r.text = started
 	}
-	return r, true
+	return r
 }
 
 // openClawReply yields to a sub-agent, unless that is to run in the Background.

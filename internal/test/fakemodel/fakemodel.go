@@ -19,6 +19,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
 )
 
 // Server is a running fake vendor.
@@ -39,7 +41,9 @@ type Call struct {
 // Start starts a Server that lasts until t ends.
 func Start(t testing.TB) *Server {
 	s := &Server{}
-	server := httptest.NewServer(s)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.NotPanics(t, func() { s.ServeHTTP(w, r) }) // the server would only log it, and the client try again
+	}))
 	t.Cleanup(func() {
 		server.CloseClientConnections() // ends the calls that hang
 		server.Close()

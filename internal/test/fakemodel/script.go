@@ -89,8 +89,8 @@ func (s Script) appliesTo(model string, earlierCalls int) bool {
 // reply decides between the tool and the answer. A result after the script means that the tool has run.
 func (s Script) reply(asked request, rest string) reply {
 	r := reply{id: newID(), model: asked.Model, cached: s.Cached, withUsage: asked.StreamOptions.IncludeUsage}
-	if coding, applies := s.codingReply(r, asked, rest); applies && len(asked.Tools) > 0 {
-		return coding
+	if (s.SubAgent || s.Background) && len(asked.Tools) > 0 { // a call for a session's title offers none
+		return s.codingReply(r, shellTool(asked.Tools), rest)
 	}
 	if s.Command == "" || len(asked.Tools) == 0 || (toolResult.MatchString(rest) && !s.Loop) {
 		r.text = cmp.Or(s.Answer, Answer)
