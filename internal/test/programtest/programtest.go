@@ -2,8 +2,6 @@
 package programtest
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -141,110 +139,4 @@ func Until(t testing.TB, what string, done func() bool) {
 	for start := time.Now(); !done(); time.Sleep(min(20*time.Millisecond+time.Since(start)/8, 250*time.Millisecond)) {
 		require.Less(t, time.Since(start), Patience, "gave up waiting for %s", what)
 	}
-}
-
-// Process is a running command.
-type Process struct {
-	t              testing.TB
-	cmd            *exec.Cmd
-	stdout, stderr buffer
-	done           chan struct{}
-}
-
-// Start starts a command. If it still runs when the test ends, it gets SIGTERM and then SIGKILL.
-func (s *Shell) Start(argv ...string) *Process {
-	s.t.Helper()
-	name := argv[0]
-	if built := filepath.Join(Bin(s.t), name); !strings.Contains(name, "/") {
-		if _, err := os.Stat(built); err == nil {
-			name = built
-		}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	p := &Process{t: s.t, cmd: exec.CommandContext(ctx, name, argv[1:]...), done: make(chan struct{})}
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.Dir, s.Env, &p.stdout, &p.stderr
-	p.cmd.Cancel, p.cmd.WaitDelay = func() error { return p.cmd.Process.Signal(syscall.SIGTERM) }, 5*time.Second
-	s.t.Cleanup(cancel)
-	require.NoError(s.t, p.cmd.Start())
-	go func() {
-		_ = p.cmd.Wait() // its status is in ProcessState
-		close(p.done)
-	}()
-	s.t.Cleanup(func() {
-		running := p.Running()
-		cancel()
-		<-p.done
-		if running && s.t.Failed() {
-			s.t.Logf("%q:\n%s%s", argv, p.Stdout(), p.Stderr())
-		}
-	})
-	return p
-}
-
-// PID returns the process's id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
-// Signal sends a signal to the process.
-func (p *Process) Signal(signal syscall.Signal) {
-	p.t.Helper()
-	require.NoError(p.t, p.cmd.Process.Signal(signal))
-}
-
-// Running reports whether the process has not ended yet.
-func (p *Process) Running() bool {
-	select {
-	case <-p.done:
-		return false
-	default:
-		return true
-	}
-}
-
-// Stdout returns what the process has printed so far.
-func (p *Process) Stdout() string { return p.stdout.String() }
-
-// Stderr returns what the process has logged so far.
-func (p *Process) Stderr() string { return p.stderr.String() }
-
-// Await waits until the process has written text to either stream.
-func (p *Process) Await(text string) {
-	p.t.Helper()
-	Until(p.t, "the output "+text, func() bool {
-		running := p.Running()
-		found := strings.Contains(p.Stdout()+p.Stderr(), text)
-		require.True(p.t, found || running, "%q ended without printing %q:\n%s%s", p.cmd.Args, text, p.Stdout(), p.Stderr())
-		return found
-	})
-}
-
-// Wait waits for the process to end.
-func (p *Process) Wait() Result {
-	p.t.Helper()
-	select {
-	case <-p.done:
-	case <-time.After(2 * Patience):
-		require.FailNow(p.t, "the command did not end", "%q", p.cmd.Args)
-	}
-	status := p.cmd.ProcessState.ExitCode()
-	if wait, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && wait.Signaled() {
-		status = 128 + int(wait.Signal())
-	}
-	return Result{status, p.Stdout(), p.Stderr()}
-}
-
-type buffer struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (b *buffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.Write(data)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.String()
 }

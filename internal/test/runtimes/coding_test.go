@@ -193,6 +193,8 @@ func TestProgressLeavesCodexsSandboxAlsoWithNoStream(t *testing.T) {
 	c.add(fakemodel.Script{Command: lubdub + " progress job --token $LUBDUB_TASK_TOKEN --step halfway && " + untilToldToGoOn})
 	c.Start(append([]string{"lubdub", "work", "main", "--"}, strings.Fields(codingCommands[c.cli])...)...)
 	programtest.Until(t, "the step", func() bool { return strings.Contains(c.OK("lubdub", "task", "show", "job"), "halfway") })
+	c.Write("go-on", "")
+	assert.Contains(t, c.ended().Results, fakemodel.Answer)
 }
 
 func TestClaudeCodesBackgroundCommandIsWaitedFor(t *testing.T) {

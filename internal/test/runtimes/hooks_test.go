@@ -28,13 +28,8 @@ func (c coder) onTerminal(command string) *programtest.Process {
 	c.WriteHome(".claude.json", fmt.Sprintf(`{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["made-up"]},
 		"projects": {%q: {"hasTrustDialogAccepted": true}}}`, c.Dir))
 	c.OK("mkfifo", "keys")
-	session := c.With("TERM=xterm", "COLUMNS=200", "LINES=50").Start("sh", "-c",
-		`exec python -c 'import pty, sys; pty.spawn(sys.argv[1:])' sh -c "$0" <> keys`, "echo $$ > pid; exec "+command)
-	c.t.Cleanup(func() { // otherwise it would still write to its home while that is removed
-		c.OK("sh", "-c", `kill "$(cat pid)"`)
-		session.Wait()
-	})
-	return session
+	return c.With("TERM=xterm", "COLUMNS=200", "LINES=50").Start("sh", "-c",
+		`exec python -c 'import pty, sys; pty.spawn(sys.argv[1:])' sh -c "$0" <> keys`, "exec "+command)
 }
 
 func TestAnInteractiveSessionWaitsForPermissionAndGoesOn(t *testing.T) {
