@@ -1,7 +1,9 @@
 package host_test
 
 import (
+	"context"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -9,8 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/agentapi"
+	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/host"
+	"github.com/lubdub-go/lubdub/internal/host/succession"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/rules/records"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -119,4 +124,48 @@ func TestAClaimWhoseWorkerDiedHidesNoOtherFromTheProxy(t *testing.T) {
 		next := p.claim()
 		assert.Equal(p, []activity.HeldClaim{{Task: "t", Token: next.Token}}, p.host.Held("a"))
 	})
+}
+
+func TestABrakeInAnOutageCostsNoAttemptWhenItsHostEnds(t *testing.T) {
+	crash := records.Exit{Detail: "exited with status 1"}
+	for name, restarts := range map[string]bool{"in the outage": true, "just after it": false} {
+		t.Run(name, func(t *testing.T) {
+			fleettest.Bubble(t, func(f *fleettest.Fleet) {
+				f.Apply("agents: {a: {budget: {day: $5}}}")
+				f.Add("t")
+				first, exit := runHost(f)
+				owner := first.claim()
+				first.tell("x", owner, activity.Report{Event: "model", Call: "m"})
+				time.Sleep(time.Second)
+				f.Store.FailWith(fleettest.ErrAway)
+				first.tell("x", owner, activity.Report{Event: "result", Call: "m", Usage: fleet.Usage{CostUSD: 5}})
+				time.Sleep(20 * time.Second)
+				if restarts {
+					assert.Error(f, exit(crash))
+					_, exit = runHost(f)
+					time.Sleep(20 * time.Second)
+					f.Store.FailWith(nil)
+					time.Sleep(time.Minute)
+				} else {
+					f.Store.FailWith(nil)
+				}
+				f.OK(exit(crash))
+				assert.Equal(f, []any{fleet.Pending, 0}, []any{f.Task("t").Status, f.Task("t").Attempts})
+			})
+		})
+	}
+}
+
+// runHost runs a host of the agent a with a lock, as the programs do, until its exit.
+func runHost(f *fleettest.Fleet) (_ hosted, exit func(records.Exit) error) {
+	log := slog.New(slog.DiscardHandler)
+	h := fleettest.Must(host.New(f.DB, host.Options{Agents: []string{"a"}, Machine: fleettest.Must(os.Hostname()), Log: log}))
+	h.Lock = succession.Hold(h.Writer.Instance(), log)
+	h.Lock.Vouch(0)
+	stop := timing.Go(f.Ctx, func(ctx context.Context) { _ = h.Run(ctx) })
+	time.Sleep(time.Second)
+	return hosted{f, h}, func(exit records.Exit) error {
+		stop()
+		return h.Exit(f.Ctx, exit)
+	}
 }

@@ -85,7 +85,7 @@ func (h *Host) Run(ctx context.Context) error {
 		return h.Writer.Run(ctx)
 	}
 	defer timing.Go(ctx, h.Lock.KeepFresh)()
-	return succession.Run(ctx, h.store, h.Writer, h.log)
+	return succession.Run(ctx, h.store, h.Writer, h.Turns.Meter().Settle, h.log)
 }
 
 // startTurns runs the Manager until Close, so that it has every report, and nothing that happens to it stops the beats.

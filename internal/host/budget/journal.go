@@ -28,6 +28,8 @@ type book struct {
 	Batch   string         `json:"batch,omitzero"`
 	Sending []spend.Charge `json:"sending,omitempty"`
 	Pending []spend.Charge `json:"pending,omitempty"`
+	// Halts are by task, until they are stored.
+	Halts map[string]halt `json:"halts"`
 
 	// What the store last said, with the charges above added.
 	Agents map[string]standing    `json:"agents"`
@@ -36,6 +38,17 @@ type book struct {
 	// Ahead is how far the store's clock is ahead of this host's.
 	Ahead  time.Duration   `json:"ahead"`
 	Policy json.RawMessage `json:"policy"`
+}
+
+func newBook(id string) book {
+	return book{ID: id, Halts: map[string]halt{}, Agents: map[string]standing{}}
+}
+
+func (b *book) hasUnstored() bool { return len(b.Sending)+len(b.Pending)+len(b.Halts) > 0 }
+
+type halt struct {
+	records.Halt
+	At time.Time `json:"at"` // by the store's clock
 }
 
 type standing struct {
@@ -52,10 +65,10 @@ func (m *Meter) SetJournal(journal Journal) {
 	if len(text) == 0 {
 		return
 	}
-	var b book
+	b := newBook("")
 	err := json.NewDecoder(bytes.NewReader(text)).Decode(&b) // the end of a longer, earlier text may follow
 	saved, policyErr := policy.Load(b.Policy)
-	if err != nil || policyErr != nil || b.ID == "" || b.Agents == nil {
+	if err != nil || policyErr != nil || b.ID == "" || b.Agents == nil || b.Halts == nil {
 		m.log.Warn("the last process's counts of spending are unreadable; those that it had not stored are lost")
 		return
 	}
@@ -97,7 +110,7 @@ func (m *Meter) save() error {
 func (m *Meter) entry() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.journal == nil || m.readAt.IsZero() && len(m.book.Pending)+len(m.book.Sending) == 0 {
+	if m.journal == nil || m.readAt.IsZero() && !m.book.hasUnstored() {
 		return nil
 	}
 	b, needed := m.book, *m.policy

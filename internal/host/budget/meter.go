@@ -59,7 +59,6 @@ type Meter struct {
 	total  spend.Spent // charged here
 	policy *policy.Policy
 	tasks  map[string]*servedTask
-	halts  map[string]halt // by task, until they are stored
 
 	// These are by the wall clock, which runs on in a freeze, as the store's does.
 	activeAt, readAt, wroteAt time.Time
@@ -81,18 +80,13 @@ type servedTask struct {
 	usedAt time.Time
 }
 
-type halt struct {
-	records.Halt
-	at time.Time // by the store's clock
-}
-
 // New returns a Meter. It does not contact the store.
 func New(store storeio.Store, instance string, log *slog.Logger, learnt func()) *Meter {
 	return &Meter{
 		store: store, instance: instance, log: log, learnt: learnt,
 		due: make(chan struct{}, 1), unsaved: make(chan struct{}, 1), passed: make(chan struct{}),
-		book: book{ID: random.ID(), Agents: map[string]standing{}}, policy: store.Policy().Policy,
-		asked: map[asker][]spend.Limit{}, tasks: map[string]*servedTask{}, halts: map[string]halt{}, announced: true,
+		book: newBook(random.ID()), policy: store.Policy().Policy,
+		asked: map[asker][]spend.Limit{}, tasks: map[string]*servedTask{}, announced: true,
 	}
 }
 
@@ -228,9 +222,10 @@ func (m *Meter) stop(turn activity.Spender) (why string, own bool) {
 	} else {
 		why = m.braked(turn.Agent)
 	}
-	if why != "" && turn.Task != "" && !m.halts[turn.Task].ForGood {
-		m.halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, m.view().Now}
+	if why != "" && turn.Task != "" && !m.book.Halts[turn.Task].ForGood {
+		m.book.Halts[turn.Task] = halt{records.Halt{Token: turn.Token, Why: why, ForGood: own}, m.view().Now}
 		timing.Wake(m.due)
+		timing.Wake(m.unsaved)
 	}
 	return why, own
 }
@@ -272,19 +267,21 @@ func (m *Meter) Prepare(ctx context.Context, reports []activity.Report) {
 	m.await(ctx, func() bool { return now.Sub(m.readAt) < freshFor && !slices.ContainsFunc(wanted, unread) })
 }
 
-// Settle returns when the store knows of the tasks whose work has been cut short. Call it before telling of an abort,
-// so that whoever ends those claims finds out why.
-func (m *Meter) Settle(ctx context.Context) {
+// Settle waits briefly for the store to know of the tasks whose work has been cut short, and reports whether it does.
+// Call it before telling of an abort or releasing a predecessor's tasks, so that whoever ends those claims finds out why.
+func (m *Meter) Settle(ctx context.Context) (settled bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.await(ctx, func() bool { return len(m.halts) == 0 })
+	done := func() bool { return len(m.book.Halts) == 0 }
+	m.await(ctx, done)
+	return done()
 }
 
 // Settled reports whether the store knows all that the Meter does of how a task's claim has to end.
 func (m *Meter) Settled(task string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, unstored := m.halts[task]
+	_, unstored := m.book.Halts[task]
 	return !unstored
 }
 

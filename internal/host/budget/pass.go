@@ -42,7 +42,7 @@ func (m *Meter) Run(ctx context.Context) {
 
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	for answering := !m.isAway(); answering && m.hasUnstored(); {
+	for answering := m.worthALastPass(); answering && m.hasUnstored(); {
 		answering = m.pass(last, true) == nil
 	}
 	_ = m.save() // keepJournal has told of any trouble
@@ -51,13 +51,14 @@ func (m *Meter) Run(ctx context.Context) {
 func (m *Meter) hasUnstored() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(m.book.Sending)+len(m.book.Pending)+len(m.halts) > 0
+	return m.book.hasUnstored()
 }
 
-func (m *Meter) isAway() bool {
+// worthALastPass leaves charges to a successor if the store was away. A halt cannot wait, since the exit ends its claim.
+func (m *Meter) worthALastPass() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.away
+	return !m.away || len(m.book.Halts) > 0
 }
 
 // awaitPass waits until a pass is due, and reports whether ctx is still good.
@@ -117,11 +118,13 @@ func (m *Meter) pass(ctx context.Context, closing bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err == nil {
-		if len(m.book.Sending) > 0 {
-			m.book.Sending, m.wroteAt = nil, began
+		if len(m.book.Sending)+len(req.halts) > 0 {
 			timing.Wake(m.unsaved)
 		}
-		maps.DeleteFunc(m.halts, func(task string, h halt) bool { return req.halts[task].Halt == h.Halt })
+		if len(m.book.Sending) > 0 {
+			m.book.Sending, m.wroteAt = nil, began
+		}
+		maps.DeleteFunc(m.book.Halts, func(task string, h halt) bool { return req.halts[task].Halt == h.Halt })
 		m.announced = m.announced || r.instance.Exists() && maps.EqualFunc(req.limits, m.limits, slices.Equal)
 	}
 	if ctx.Err() == nil {
@@ -139,15 +142,15 @@ func (m *Meter) begin(now time.Time, closing bool) (req request, sealed bool) {
 	b := &m.book
 	budgeted := len(m.policy.FleetLimits()) > 0 ||
 		slices.ContainsFunc(b.Pending, func(c spend.Charge) bool { return len(m.limitsOf(c.Agent)) > 0 })
-	due := budgeted || closing || len(m.halts) > 0 || now.Sub(m.wroteAt).Abs() >= min(writeEvery, m.policy.BeatInterval)
+	due := budgeted || closing || len(m.book.Halts) > 0 || now.Sub(m.wroteAt).Abs() >= min(writeEvery, m.policy.BeatInterval)
 	if sealed = due && len(b.Sending) == 0 && len(b.Pending) > 0; sealed {
 		n := min(len(b.Pending), maxBatch)
 		b.Batch, b.Sending, b.Pending = random.ID(), b.Pending[:n:n], b.Pending[n:]
 	}
 	maps.DeleteFunc(m.tasks, func(_ string, t *servedTask) bool { return !m.away && now.Sub(t.usedAt) > idleAfter })
 
-	req = request{served: maps.Clone(m.tasks), halts: maps.Clone(m.halts), announce: !m.announced, limits: m.limits}
-	agents, tasks := slices.Clone(m.agents), slices.AppendSeq(slices.Collect(maps.Keys(m.tasks)), maps.Keys(m.halts))
+	req = request{served: maps.Clone(m.tasks), halts: maps.Clone(m.book.Halts), announce: !m.announced, limits: m.limits}
+	agents, tasks := slices.Clone(m.agents), slices.AppendSeq(slices.Collect(maps.Keys(m.tasks)), maps.Keys(m.book.Halts))
 	for _, c := range b.Sending {
 		agents, tasks = append(agents, c.Agent), append(tasks, c.Task)
 	}
@@ -224,7 +227,7 @@ func (m *Meter) write(tx *records.Tx, req request, r *reading) {
 	}
 	for id, h := range req.halts {
 		// A turn with no token serves the claim that was held at its halt. The margin is for the skew between the clocks.
-		if task := tasks[id]; task != nil && (h.Token != 0 || !task.ClaimedAt.After(h.at.Add(timing.Tick/4))) {
+		if task := tasks[id]; task != nil && (h.Token != 0 || !task.ClaimedAt.After(h.At.Add(timing.Tick/4))) {
 			h.Token = cmp.Or(h.Token, task.Token)
 			tx.Halt(task, h.Halt)
 		}

@@ -20,12 +20,13 @@ type Writer interface {
 
 // Run closes the instances that are gone, and then runs the successor's writer. For one infra threshold it
 // looks again now and then, because a predecessor's processes may still be in their grace.
-func Run(ctx context.Context, store storeio.Store, writer Writer, log *slog.Logger) error {
+// It closes none until settle says that the store has what was left in their Journal about their tasks.
+func Run(ctx context.Context, store storeio.Store, writer Writer, settle func(context.Context) bool, log *slog.Logger) error {
 	folder, err := Folder()
 	if err != nil { // whoever wanted a lock there has said so
 		return writer.Run(ctx)
 	}
-	s := successor{store: store, folder: folder, log: log}
+	s := successor{store: store, folder: folder, settle: settle, log: log}
 	if _, settled := s.look(ctx); !settled {
 		defer timing.Go(ctx, func(ctx context.Context) { s.keepLooking(ctx, writer) })()
 	}
@@ -35,6 +36,7 @@ func Run(ctx context.Context, store storeio.Store, writer Writer, log *slog.Logg
 type successor struct {
 	store  storeio.Store
 	folder string
+	settle func(context.Context) bool
 	log    *slog.Logger
 	living int // at the last look
 }
@@ -88,7 +90,7 @@ func (s *successor) look(ctx context.Context) (closed, settled bool) {
 			continue
 		}
 		if instance.Open {
-			if Close(ctx, s.store, instance, g.asked) != nil {
+			if !s.settle(ctx) || Close(ctx, s.store, instance, g.asked) != nil {
 				return closed, false
 			}
 			closed = true
