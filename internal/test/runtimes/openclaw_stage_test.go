@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -62,9 +61,6 @@ func newStage(t *testing.T, store storetest.Store, settings []string, agents ...
 		watching.Wait()
 		if t.Failed() && !s.sidecar.Running() { // the shell shows the output only of what still runs
 			t.Log(s.sidecar.Stdout(), s.sidecar.Stderr())
-		}
-		if pid := s.pid(); pid != 0 && s.sidecar.Running() {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // asked politely, it would wait five minutes for a turn that hangs
 		}
 	})
 	return s
