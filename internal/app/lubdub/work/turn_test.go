@@ -73,7 +73,6 @@ func TestWhatAStreamHasSaidStandsWhenItsCommandDoesNotExit(t *testing.T) {
 			t.Parallel()
 			sh := fleetWithJob(t, "{policy: {max_attempts: 1}, agents: {main: {"+c.agent+"}}}", streams())
 			program := sh.Write(c.program, "#!/bin/sh\ncd \"$STREAMS\"; "+c.script)
-			sh.OK("chmod", "+x", program)
 			sh.Start(append(strings.Fields("lubdub work main --stream claude "+c.flags+" --"), program)...)
 			task := awaitJob(t, sh, func(task fleet.Task) bool { return ended(task) || task.ErrorMessage != "" })
 			assert.Equal(t, []any{c.result, c.attempts}, []any{task.Results, task.Attempts}, task.ErrorMessage)
