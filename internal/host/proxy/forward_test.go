@@ -239,7 +239,7 @@ func TestAVendorThatIsAwayGivesA502WithoutTheKey(t *testing.T) {
 	got := r.post(geminiPath+"?key=private", formats["gemini"].first)
 	assert.Equal(t, 502, got.status)
 	assert.Contains(t, got.body, "connection refused")
-	assert.NotContains(t, got.body+r.log(), "private")
+	assert.NotContains(t, got.body+r.log.String(), "private")
 	assert.Empty(t, r.host.usage())
 }
 

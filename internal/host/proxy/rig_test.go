@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -121,11 +122,11 @@ type rig struct {
 	t      *testing.T
 	host   *fakeHost
 	vendor *httptest.Server
+	log    programtest.Buffer
 
 	mu      sync.Mutex
 	replies []http.HandlerFunc
 	got     []received
-	logged  strings.Builder
 }
 
 type received struct {
@@ -147,7 +148,7 @@ func newRig(t *testing.T, options ...func(*Options)) *rig {
 		reply(w, request)
 	}))
 	t.Cleanup(r.vendor.Close)
-	o := Options{Host: r.host, Agent: "a", Log: slog.New(slog.NewTextHandler(r, nil)), Upstreams: upstreams(t,
+	o := Options{Host: r.host, Agent: "a", Log: slog.New(slog.NewTextHandler(&r.log, nil)), Upstreams: upstreams(t,
 		"OPENAI_BASE_URL="+r.vendor.URL+"/v1", "ANTHROPIC_BASE_URL="+r.vendor.URL, "GOOGLE_GEMINI_BASE_URL="+r.vendor.URL)}
 	for _, option := range options {
 		option(&o)
@@ -157,7 +158,7 @@ func newRig(t *testing.T, options ...func(*Options)) *rig {
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		r.Close(false)
-		assert.NotContains(t, r.log(), "bug in lubdub")
+		assert.NotContains(t, r.log.String(), "bug in lubdub")
 	})
 	return r
 }
@@ -166,18 +167,6 @@ func upstreams(t *testing.T, env ...string) *Upstreams {
 	found, err := FindUpstreams(nil, env, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	return found
-}
-
-func (r *rig) Write(line []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.logged.Write(line)
-}
-
-func (r *rig) log() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.logged.String()
 }
 
 func (r *rig) queue(replies ...http.HandlerFunc) {

@@ -248,7 +248,7 @@ func TestAVendorsErrorIsReportedWithoutItsWords(t *testing.T) {
 
 			r.post(chatPath, chatOf(user("private")), replying(done))
 			assert.Equal(t, map[bool]string{true: "1 end error", false: "1 model"}[c.ends], r.host.told()[4])
-			assert.NotContains(t, string(encode(r.host.all()))+r.log(), "private")
+			assert.NotContains(t, string(encode(r.host.all()))+r.log.String(), "private")
 		})
 	}
 }

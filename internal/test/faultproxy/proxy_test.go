@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,33 +16,17 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/test/faultproxy"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// echoServer sends back what it gets, and remembers it.
-type echoServer struct {
-	mu       sync.Mutex
-	received strings.Builder
-}
-
-func (e *echoServer) Write(data []byte) (int, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.received.Write(data)
-}
-
-func (e *echoServer) heard() string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.received.String()
-}
-
-func proxiedEcho(t *testing.T) (*faultproxy.Proxy, *echoServer) {
+// proxiedEcho starts a server that sends back what it gets, and returns what that has heard.
+func proxiedEcho(t *testing.T) (*faultproxy.Proxy, *programtest.Buffer) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	echo := &echoServer{}
+	echo := &programtest.Buffer{}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -127,7 +110,7 @@ func TestRefuseCutsOldAndNewConnections(t *testing.T) {
 
 	p.Pass()
 	require.NoError(t, exchange(dial(t, p), "after"))
-	assert.Equal(t, "before after", echo.heard())
+	assert.Equal(t, "before after", echo.String())
 }
 
 func TestSilentKeepsConnectionsOpenAndForwardsNothing(t *testing.T) {
@@ -142,7 +125,7 @@ func TestSilentKeepsConnectionsOpenAndForwardsNothing(t *testing.T) {
 	p.Pass()
 	assertSilent(t, old)
 	require.NoError(t, exchange(idle, "after"))
-	assert.Equal(t, "before after", echo.heard())
+	assert.Equal(t, "before after", echo.String())
 }
 
 func TestDelayIsPaidOnceByPipelinedRequests(t *testing.T) {
@@ -163,7 +146,7 @@ func TestDropReplyDeliversTheRequest(t *testing.T) {
 
 	assertCut(t, exchange(dial(t, p), "one "))
 	assertCut(t, exchange(dial(t, p), "two"))
-	assert.Equal(t, "one two", echo.heard())
+	assert.Equal(t, "one two", echo.String())
 	assert.Equal(t, 2, p.DroppedReplies())
 }
 
@@ -175,7 +158,7 @@ func TestDropReplyToLosesOneChosenReply(t *testing.T) {
 	require.NoError(t, exchange(conn, "read "))
 	assertCut(t, exchange(conn, "write "))
 	require.NoError(t, exchange(dial(t, p), "write"))
-	assert.Equal(t, "read write write", echo.heard())
+	assert.Equal(t, "read write write", echo.String())
 	assert.Equal(t, 1, p.DroppedReplies())
 }
 

@@ -1,14 +1,12 @@
 package programtest
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -22,7 +20,7 @@ import (
 type Process struct {
 	t              testing.TB
 	cmd            *exec.Cmd
-	stdout, stderr buffer
+	stdout, stderr Buffer
 	done           chan struct{}
 	family         []ps.Process // it and all that it has started, as last seen
 }
@@ -135,21 +133,4 @@ func (p *Process) Wait() Result {
 		status = 128 + int(wait.Signal())
 	}
 	return Result{status, p.Stdout(), p.Stderr()}
-}
-
-type buffer struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (b *buffer) Write(data []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.Write(data)
-}
-
-func (b *buffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.String()
 }
