@@ -9,6 +9,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - lll
     - misspell
     - nilerr
@@ -16,6 +17,10 @@ linters:
     - unconvert
     - unparam
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use faketime.Test, without which the race detector can crash
     lll:
       line-length: 130
       tab-width: 4

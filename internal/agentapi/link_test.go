@@ -17,6 +17,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -54,7 +55,7 @@ func (h *fakeHost) Report(ctx context.Context, batch activity.Batch) (activity.R
 }
 
 func onALink(t *testing.T, test func(*testing.T, *fakeHost, *Link)) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		h := &fakeHost{}
 		link := NewLink(h, slog.New(slog.DiscardHandler))
 		defer link.Close()

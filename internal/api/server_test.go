@@ -22,6 +22,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/api/front"
 	"github.com/lubdub-go/lubdub/internal/store/views/page"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -86,7 +87,7 @@ func TestAStoreThatIsAwayIsNeverAnOldAnswer(t *testing.T) {
 }
 
 func TestManyViewersCostOneRead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var cache overviewCache
 		reads := 0
 		read := func(ctx context.Context) (page.Overview, error) {

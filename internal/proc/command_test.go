@@ -9,12 +9,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 // startScript starts a script that prints "ready", and returns once it has.
@@ -152,7 +153,7 @@ func TestAStopThatFollowsAnExitBelongsToIt(t *testing.T) {
 		{1, 100 * time.Millisecond, true}, {0, 100 * time.Millisecond, true}, {1, time.Second, false},
 		{137, time.Millisecond, false},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		faketime.Test(t, func(t *testing.T) {
 			stopping, cancel := context.WithTimeout(t.Context(), c.after)
 			defer cancel()
 			assert.Equal(t, c.want, StopFollows(c.status, stopping.Done()), "%+v", c)

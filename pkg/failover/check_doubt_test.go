@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
@@ -14,6 +13,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -36,7 +36,7 @@ func (p *probeCounter) LastOutage(ctx context.Context, agents []string) (driver.
 var infraOnly = failover.CheckOptions{Tier: failover.InfraTier}
 
 func TestSilenceProvesNothingWhileTheStoreKeepsBeatsOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		store := &probeCounter{Store: memdriver.New()}
 		db := storeio.Wrap(store)
 		f := fleettest.New(t, db)
@@ -140,7 +140,7 @@ func (s lockedAgents) LastOutage(context.Context, []string) (driver.Outage, erro
 }
 
 func TestALockThatStopsOnlyBeatsIsABlindGap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		db := storeio.Wrap(lockedAgents{memdriver.New(), time.Now().Add(5 * time.Minute)})
 		f := fleettest.New(t, db)
 		f.Up("main")

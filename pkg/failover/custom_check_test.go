@@ -8,12 +8,12 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -59,7 +59,7 @@ func TestABrokenCheckDoesNotStopThePass(t *testing.T) {
 		"ended its goroutine":       func(<-chan struct{}) error { runtime.Goexit(); return nil },
 		"did not finish within 10s": func(ended <-chan struct{}) error { <-ended; return nil },
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		faketime.Test(t, func(t *testing.T) {
 			f := fleettest.Stopped(t)
 			events := append(strand(f), "HEALTH_CHECK_FAILED disk opened critical")
 			m := checking(f, func() (fleet.Severity, error) { return fleet.OK, breakDown(t.Context().Done()) })
@@ -91,7 +91,7 @@ func TestACheckThatBreaksAgainHasOneOpenTask(t *testing.T) {
 }
 
 func TestAHungCheckNeitherDelaysPassesNorPilesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		passes := 0
 		m, err := failover.NewMonitor(fleettest.Stopped(t).DB, failover.MonitorOptions{

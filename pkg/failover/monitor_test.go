@@ -8,13 +8,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -181,7 +181,7 @@ func TestWritesThatTheStoreRefusesDoNotStopThePass(t *testing.T) {
 }
 
 func TestRunReturnsOnlyAFirstPassThatIsMisconfigured(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		f, trouble := fleettest.Stopped(t), fleet.ErrMisconfigured
 		ctx, cancel := context.WithTimeout(t.Context(), 3500*time.Millisecond)
 		defer cancel()
@@ -226,7 +226,7 @@ func slowly(f *fleettest.Fleet, each time.Duration) *failover.Monitor {
 }
 
 func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		f := fleettest.Stopped(t)
 		events := strand(f)
 		var backlog []driver.Change
@@ -241,7 +241,7 @@ func TestABacklogOfOtherProgramsTasksDoesNotCrowdOutVerdicts(t *testing.T) {
 }
 
 func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		f := fleettest.Stopped(t)
 		events := strand(f)
 		slowCommits := 2
@@ -257,7 +257,7 @@ func TestAPassThatIsSlowOnlyAtFirstReadsAgain(t *testing.T) {
 }
 
 func TestAPassThatIsTooSlowToActFails(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		f := fleettest.Stopped(t)
 		strand(f)
 		_, err := slowly(f, 6*time.Second).Pass(t.Context())

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
@@ -100,7 +100,7 @@ func TestAWaitIsWokenOnEachStore(t *testing.T) {
 
 // idleFleet runs waiting claims for as many agents, each on the handle that open gives it, and lets them settle.
 func idleFleet(t *testing.T, agents int, open func(*fleettest.Fleet) *fleet.DB, then func(*fleettest.Fleet, <-chan string)) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		f := fleettest.New(t, storeio.Wrap(memdriver.New()))
 		ctx, cancel := context.WithCancel(f.Ctx)
 		var waiting sync.WaitGroup

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 // slowReader takes nothing until it is open, and then needs a while for each write.
@@ -27,7 +29,7 @@ func (r *slowReader) Write(data []byte) (int, error) {
 }
 
 func TestALogThatIsNotReadBlocksNothingAndCountsWhatItDrops(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		reader := &slowReader{open: make(chan struct{})}
 		stream := NewLogStream(reader)
 		log, err := NewLogger(stream, "json")
@@ -58,7 +60,7 @@ func TestALogThatIsNotReadBlocksNothingAndCountsWhatItDrops(t *testing.T) {
 }
 
 func TestAFloodIsCopiedWholeToAReaderThatKeepsReading(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		reader := &slowReader{open: make(chan struct{}), each: time.Millisecond}
 		close(reader.open)
 		stream := NewLogStream(reader)

@@ -2,16 +2,16 @@ package timing_test
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 func TestAnAwakeClockCountsNoFreeze(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var clock timing.AwakeClock
 		start := clock.Now()
 		for range 10 {

@@ -6,16 +6,16 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 func TestAFailureLogTellsEachCauseOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		log := timing.NewFailureLog(slog.New(slog.NewTextHandler(&out, nil)), "failed", "recovered")
 		says := func(err error) bool {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/config/roster"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 const config = "openclaw.json"
@@ -189,7 +189,7 @@ func TestIncludeRootsWidenWhatMayBeIncluded(t *testing.T) {
 
 func TestALiveRosterFollowsTheFileAndRidesOutABadOne(t *testing.T) {
 	home := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		live, err := roster.NewLive(roster.Auto, environment{"OPENCLAW_STATE_DIR": home}.get)
 		require.NoError(t, err, "OpenClaw needs no file")
 		var changes []string

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -185,7 +185,7 @@ func TestABrakeKeepsEveryCallFromTheVendorUntilItEnds(t *testing.T) {
 }
 
 func TestAStoppedTurnIsForgottenAWhileAfterItsFirstRefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		turns, asked := newTable(), readRequest(&chat, []byte(chatOf(user("go"))))
 		take := func() (*turn, bool) { return turns.take("a", asked, nil, func(error) {}) }
 		first, _ := take()
@@ -323,7 +323,7 @@ func TestCallsGoOnWithoutTheHostAndAreCountedLater(t *testing.T) {
 
 func TestAStoppedTurnMayNotStartOverAtOnce(t *testing.T) {
 	for pause, refused := range map[time.Duration]bool{startsOver - 1: true, startsOver: false} {
-		synctest.Test(t, func(t *testing.T) {
+		faketime.Test(t, func(t *testing.T) {
 			turns := newTable()
 			take := func(prompt string) *turn {
 				taken, _ := turns.take("a", readRequest(&chat, []byte(chatOf(user(prompt)))), nil, func(error) {})

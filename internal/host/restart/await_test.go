@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +19,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -52,7 +52,7 @@ type child struct {
 }
 
 func withChild(t *testing.T, failingFromTheStart bool, test func(c *child)) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		c := &child{store: &faultyStore{Store: memdriver.New()}}
 		c.Fleet = fleettest.New(t, storeio.Wrap(c.store))
 		c.agent = c.Agent("a", heartbeat.WithInstance("i"))

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +16,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/rules/activity"
 	"github.com/lubdub-go/lubdub/internal/rules/policy"
 	"github.com/lubdub-go/lubdub/internal/rules/refusal"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
 
@@ -247,7 +247,7 @@ func TestHowAStreamEnds(t *testing.T) {
 		return Outcome{Finished: true, Answer: "yes", Denied: []string{denied}, Error: failure}
 	}
 	type lines = []string
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		resets := fmt.Sprintf(`{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":%d}}`,
 			time.Now().Add(time.Hour).Unix())
 		for name, c := range map[string]struct {

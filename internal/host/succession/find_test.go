@@ -8,11 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 const noProcess = 1<<31 - 1
@@ -88,7 +89,7 @@ func TestAFolderThatOthersCanWriteIsRefused(t *testing.T) {
 
 func TestARemovedLockIsTakenAgain(t *testing.T) {
 	t.Setenv("LUBDUB_LOCK_DIR", t.TempDir())
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		l := Hold("i", slog.New(slog.DiscardHandler))
 		l.Vouch(noProcess)
 		folder := filepath.Dir(l.File().Name())

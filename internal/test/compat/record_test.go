@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/sim"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
@@ -63,7 +63,7 @@ func storeStatistics(t *testing.T, db *fleet.DB) {
 // storeTurnsAndWaits runs two processes for half a minute, and cuts them off in the middle of their work.
 func storeTurnsAndWaits(t *testing.T, db *fleet.DB) {
 	store := sim.OnFakeTime(t, storeio.Backend(db))
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(storyStart))
 		f := fleettest.New(t, storeio.Wrap(store))
 		ctx, stop := context.WithCancel(f.Ctx)

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"testing"
 	"testing/cryptotest"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -20,6 +19,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/delegation"
 	"github.com/lubdub-go/lubdub/pkg/failover"
@@ -85,14 +85,14 @@ func OnRealStores(t *testing.T, test func(f *Fleet)) {
 func Bubble(t *testing.T, test func(f *Fleet)) {
 	t.Helper()
 	Seed(t)
-	synctest.Test(t, func(t *testing.T) { test(New(t, storeio.Wrap(memdriver.New()))) })
+	faketime.Test(t, func(t *testing.T) { test(New(t, storeio.Wrap(memdriver.New()))) })
 }
 
 // BubbleOnSQLite is [Bubble] for a test that needs what only that store has, such as its counter of changes.
 func BubbleOnSQLite(t *testing.T, test func(f *Fleet)) {
 	t.Helper()
 	Seed(t)
-	synctest.Test(t, func(t *testing.T) { test(New(t, storetest.SQLite(t).Open(t))) })
+	faketime.Test(t, func(t *testing.T) { test(New(t, storetest.SQLite(t).Open(t))) })
 }
 
 // Seed makes ids and jitter the same in each run, or those of LUBDUB_TEST_SEED. The test cannot be parallel.

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/lubdub-go/lubdub/internal/base/timing"
@@ -16,6 +15,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/store/driver"
 	"github.com/lubdub-go/lubdub/internal/store/driver/memdriver"
 	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
 )
@@ -90,7 +90,7 @@ func simulate(t *testing.T, s setting, script func(*world)) (result Result) {
 	}
 	dice, restore := loadDice(s.seed)
 	defer restore()
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		w := &world{
 			setting: s, ctx: ctx, dice: dice, began: time.Now(), referee: newReferee(p),

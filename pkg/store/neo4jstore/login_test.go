@@ -2,7 +2,6 @@ package neo4jstore
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/neo4j/neo4j-go-driver/v5/neo4j"
@@ -10,12 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/store/driver"
+	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
 var errUnauthorized = &neo4j.Neo4jError{Code: "Neo.ClientError.Security.Unauthorized"}
 
 func TestAWrongPasswordBacksOffForMinutes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		l, start := newLogin("old", nil), time.Now()
 		var tries []time.Duration
 		for range 15 * 60 {
