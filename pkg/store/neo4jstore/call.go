@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -82,14 +83,20 @@ func (s *store) firstQuery(ctx context.Context, access access, cypher string, ar
 	var warming atomic.Bool
 	deadline, _ := ctx.Deadline()
 	third := time.Until(deadline) / 3
-	defer time.AfterFunc(third, func() {
+	var asking sync.WaitGroup
+	defer asking.Wait() // the application may close its driver next
+	meanwhile, stop := context.WithCancel(ctx)
+	defer stop()
+	asking.Go(func() {
+		if !timing.Sleep(meanwhile, third) {
+			return
+		}
 		s.plan(cypher)
-		timing.Sleep(ctx, third/3)
-		if !s.isPlanned(cypher) {
-			_, err := s.readHeader(ctx)
+		if timing.Sleep(meanwhile, third/3) && !s.isPlanned(cypher) {
+			_, err := s.readHeader(meanwhile)
 			warming.Store(err == nil)
 		}
-	}).Stop()
+	})
 	if job, ok := s.awaited.LoadAndDelete(cypher); ok {
 		_ = job.(*timing.Job).Wait(ctx) // the statement itself meets any error again
 	}

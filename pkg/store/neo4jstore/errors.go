@@ -83,6 +83,8 @@ func (s *store) explain(ctx context.Context, err error) error {
 		// The driver's errors do not unwrap to the context's.
 		return errs.New(driver.ErrUnavailable, "%s did not answer in time: %w", s, ctx.Err()).
 			WithHint("Check the server and the network, or run `lubdub doctor`.")
+	case errors.Is(err, errClosed):
+		return errs.New(driver.ErrUnavailable, "cannot use %s: %w", s, err)
 	case strings.Contains(code, ".TransactionTimedOut"): // the server was first to see the deadline
 		return errs.New(driver.ErrUnavailable, "%s did not finish in time: %w", s, context.DeadlineExceeded).
 			WithHint("Look for a long transaction, with SHOW TRANSACTIONS, or run `lubdub doctor`.")

@@ -5,13 +5,17 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lubdub-go/lubdub/internal/base/errs"
+	"github.com/lubdub-go/lubdub/internal/store/storeio"
+	"github.com/lubdub-go/lubdub/internal/test/fleettest"
 	"github.com/lubdub-go/lubdub/internal/test/neo4jtest"
+	"github.com/lubdub-go/lubdub/internal/test/programtest"
 	"github.com/lubdub-go/lubdub/internal/test/storetest"
 	"github.com/lubdub-go/lubdub/pkg/failover"
 	"github.com/lubdub-go/lubdub/pkg/fleet"
@@ -147,4 +151,30 @@ func TestManyHandlesFinishTheSchemaAtOnce(t *testing.T) {
 	assert.Len(t, s.Neo4j.Query(t, "SHOW CONSTRAINTS YIELD name "+
 		"WHERE name IN ['lubdub_task_key', 'lubdub_task_claim', 'lubdub_meta_key'] RETURN name", nil), 3)
 	assert.Empty(t, s.Neo4j.Query(t, "SHOW INDEXES YIELD name, state WHERE state <> 'ONLINE' RETURN name", nil))
+}
+
+// The race detector judges whether the driver is closed beside a session.
+func TestAHandleMayBeClosedWhileItIsUsed(t *testing.T) {
+	s := storetest.Neo4j(t)
+	db := open(t, neo4jstore.Config{URI: s.Neo4j.URI, Password: s.Neo4j.Password})
+	var using sync.WaitGroup
+	var beats atomic.Int32
+	var closed atomic.Bool
+	for _, name := range []string{"a", "b", "c", "d"} {
+		writer := fleettest.Must(heartbeat.NewWriter(db, []string{name}))
+		using.Go(func() {
+			for !closed.Load() && t.Context().Err() == nil {
+				if writer.Beat(t.Context()) == nil {
+					beats.Add(1)
+				}
+			}
+		})
+	}
+	t.Cleanup(using.Wait)
+	programtest.Until(t, "some beats", func() bool { return beats.Load() > 20 })
+	require.NoError(t, db.Close())
+	closed.Store(true)
+	_, err := storeio.From(db).Read(t.Context())
+	require.ErrorIs(t, err, fleet.ErrUnavailable)
+	assert.ErrorContains(t, err, "the handle is closed")
 }

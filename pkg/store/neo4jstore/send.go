@@ -128,6 +128,7 @@ func (s *store) inSession(ctx context.Context, use func(neo4j.SessionWithContext
 	if err != nil {
 		return err
 	}
+	defer func() { _ = s.pool.release(client) }()
 	database := cmp.Or(s.database, s.cluster.resolvedDatabase())
 	session := client.NewSession(ctx, neo4j.SessionConfig{DatabaseName: database, FetchSize: neo4j.FetchAll})
 	defer func() { _ = session.Close(ctx) }() // use has met any error
