@@ -22,6 +22,7 @@ const (
 	notALeader  = "Neo.ClientError.Cluster.NotALeader"
 	rateLimited = "Neo.ClientError.Security.AuthenticationRateLimit"
 	noThreads   = "Neo.TransientError.Request.NoThreadsAvailable"
+	deadlocked  = "Neo.TransientError.Transaction.DeadlockDetected"
 	forbidden   = "Neo.ClientError.Security.Forbidden"
 	// unplanned is what a statement gets, among others, if an index that it names appears while it is planned.
 	unplanned = "Neo.DatabaseError.Statement.ExecutionFailed"
@@ -32,8 +33,7 @@ const (
 // lostRace reports a failure that wrote nothing, and that another transaction caused.
 func lostRace(code string) bool {
 	switch code {
-	case "Neo.TransientError.Transaction.DeadlockDetected",
-		"Neo.TransientError.Transaction.Outdated",
+	case "Neo.TransientError.Transaction.Outdated",
 		"Neo.TransientError.Transaction.ConstraintsChanged",
 		"Neo.ClientError.Statement.EntityNotFound",          // deleted under us
 		"Neo.ClientError.Schema.ConstraintValidationFailed": // created under us

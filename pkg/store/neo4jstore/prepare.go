@@ -17,11 +17,11 @@ func (s *store) Start(ctx context.Context, properties []string) error {
 	}
 	before := s.defined.Load()
 	schema, err := s.storedSchema(ctx, once)
-	if errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before {
-		return errs.New(driver.ErrWarmingUp, "%w", err)
-	}
 	if err == nil {
 		_, err = s.call(ctx, repeatable, commitStatement(schema), params{})
+	}
+	if errors.Is(err, context.DeadlineExceeded) && s.defined.Load() > before {
+		return errs.New(driver.ErrWarmingUp, "%w", err)
 	}
 	s.started.Store(err == nil)
 	return err

@@ -79,6 +79,8 @@ func (s *store) worthRetrying(err error, access access, tries int, spent time.Du
 	)
 	_, broken := errors.AsType[*neo4j.ConnectivityError](err)
 	switch code := serverCode(err); {
+	case code == deadlocked: // another went ahead, so its turn comes; those that set up one store can lose many times
+		return true
 	case lostRace(code), code == unplanned && access == reads: // only reads run beside a store's set-up
 		return tries < maxRaces
 	case code == rateLimited, s.routes && (passing(code) || code == notALeader):
