@@ -86,6 +86,7 @@ func (s *store) prepare(ctx context.Context, access access) error {
 // firstHeader goes ahead unasked, so that a program of one call pays nothing for crowds.
 // It keeps enough of the call's time to tell a crowded server from a silent one.
 func (s *store) firstHeader(ctx context.Context) (header, error) {
+	start := time.Now()
 	if deadline, bounded := ctx.Deadline(); bounded && driver.PatienceFrom(ctx) > 0 && !s.line.wary() {
 		early, cancel := context.WithTimeout(ctx, time.Until(deadline)*4/5)
 		defer cancel()
@@ -95,6 +96,10 @@ func (s *store) firstHeader(ctx context.Context) (header, error) {
 	}
 	if err := s.giveWay(ctx); err != nil {
 		return header{}, err
+	}
+	// The server answers, so the read may have met another process's change of schema. Giving it up has ended that.
+	if startsOver(ctx, start) && !s.startedOver.Swap(true) {
+		return header{}, s.crowdError()
 	}
 	stored, err := s.readHeader(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {

@@ -38,6 +38,8 @@ type store struct {
 	defined    atomic.Int64 // schema items, so far
 	properties atomic.Pointer[[]string]
 
+	startedOver atomic.Bool // after a first read that stalled
+
 	planned   sync.Map                  // the statements that the server has had time to plan
 	awaited   sync.Map                  // the *timing.Job that a statement's next try waits for
 	refusedAt atomic.Pointer[time.Time] // when a write last failed

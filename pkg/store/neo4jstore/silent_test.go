@@ -16,7 +16,7 @@ import (
 	"github.com/lubdub-go/lubdub/internal/test/faketime"
 )
 
-// silentDriver answers no statement. It counts what the real one forbids: to be closed beside a session.
+// silentDriver answers no statement that reads the graph. It fails the test if it is closed beside a session.
 type silentDriver struct {
 	neo4j.DriverWithContext
 	t        *testing.T
@@ -46,8 +46,15 @@ type silentSession struct {
 
 func (s silentSession) Close(context.Context) error { s.driver.sessions.Add(-1); return nil }
 
+func (silentSession) BeginTransaction(context.Context, ...func(*neo4j.TransactionConfig)) (neo4j.ExplicitTransaction, error) {
+	return nil, nil
+}
+
 func (silentSession) Run(ctx context.Context, cypher string, _ params, _ ...func(*neo4j.TransactionConfig),
 ) (neo4j.ResultWithContext, error) {
+	if cypher == marksStatement {
+		return nil, &neo4j.Neo4jError{Code: forbidden}
+	}
 	<-ctx.Done()
 	if cypher == headerStatement {
 		time.Sleep(time.Second) // so that it is the last to let go
@@ -110,5 +117,21 @@ func TestAnApplicationMayCloseItsDriverAfterTheHandle(t *testing.T) {
 		require.NoError(t, s.Close())
 		assert.False(t, own.closed.Load())
 		assert.Zero(t, own.sessions.Load())
+	})
+}
+
+func TestAFirstReadThatStallsOnAServerThatAnswersStartsOverOnce(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
+		s := newStore(&silentDriver{t: t}, "")
+		defer func() { _ = s.Close() }()
+		prepare := func() error {
+			ctx, cancel := context.WithTimeout(driver.WithPatience(t.Context(), time.Minute), driver.CallTimeout)
+			defer cancel()
+			return s.prepare(ctx, reads)
+		}
+		require.ErrorIs(t, prepare(), driver.ErrWarmingUp)
+		err := prepare()
+		require.ErrorIs(t, err, driver.ErrUnavailable)
+		assert.NotErrorIs(t, err, driver.ErrWarmingUp)
 	})
 }
